@@ -1,0 +1,97 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * A bounds-checked, big-endian cursor that works in both directions, so that one function
+ * describes a layout and its reader and writer cannot drift apart. After an overrun every
+ * call does nothing, and the caller checks `failed` once, at the end.
+ */
+#ifndef PROTO_WIRE_H
+#define PROTO_WIRE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct wire {
+	const uint8_t *in; /* when reading */
+	uint8_t *out; /* when writing */
+	size_t size;
+	size_t at;
+	bool failed;
+};
+
+/* Bytes that belong to someone else; after reading, they lie in the input buffer. */
+struct bytes {
+	const uint8_t *data;
+	size_t size;
+};
+
+static inline struct wire wire_reader(const void *data, size_t size)
+{
+	return (struct wire){ .in = data, .size = size };
+}
+
+static inline struct wire wire_writer(void *buffer, size_t size)
+{
+	return (struct wire){ .out = buffer, .size = size };
+}
+
+static inline bool wire_reading(const struct wire *wire)
+{
+	return !wire->out;
+}
+
+static inline size_t wire_left(const struct wire *wire)
+{
+	return wire->size - wire->at;
+}
+
+/* Fails the cursor unless a value makes sense. */
+static inline void wire_require(struct wire *wire, bool condition)
+{
+	if (!condition)
+		wire->failed = true;
+}
+
+void wire_raw(struct wire *wire, void *data, size_t size);
+void wire_bool(struct wire *wire, bool *value);
+void wire_u8(struct wire *wire, uint8_t *value);
+void wire_u16(struct wire *wire, uint16_t *value);
+void wire_u32(struct wire *wire, uint32_t *value);
+void wire_i32(struct wire *wire, int32_t *value);
+void wire_u64(struct wire *wire, uint64_t *value);
+
+/* Writes zeros, or passes over the input. */
+void wire_skip(struct wire *wire, size_t size);
+
+/* A 16-bit length and at most @limit bytes. */
+void wire_bytes(struct wire *wire, struct bytes *bytes, size_t limit);
+
+/* The same for a string in a buffer of @capacity bytes; a NUL inside it is an error. */
+void wire_text(struct wire *wire, char *text, size_t capacity);
+
+/* An enumeration, as one byte. */
+#define wire_enum(wire, field)                          \
+	do {                                            \
+		uint8_t byte_ = (uint8_t)*(field);      \
+		wire_u8(wire, &byte_);                  \
+		if (wire_reading(wire))                 \
+			*(field) = byte_;               \
+	} while (0)
+
+/*
+ * Both protocols are a sequence of frames: a 16-bit length that counts the whole frame, a
+ * one-byte operation, and a body. A reader ignores whatever follows the fields that it knows.
+ */
+#define FRAME_HEADER_SIZE 3
+
+/* Starts a frame at the writer's position. Pass the result to wire_frame_end(). */
+size_t wire_frame_begin(struct wire *wire, uint8_t op);
+void wire_frame_end(struct wire *wire, size_t start);
+
+/* The size that the frame at the start of @data claims, or 0 if that has not arrived yet. */
+size_t wire_frame_size(const uint8_t *data, size_t size);
+
+/* Takes the next frame off a reader, and returns a reader for its body. */
+struct wire wire_frame_take(struct wire *wire, uint8_t *op);
+
+#endif
