@@ -1,0 +1,156 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The daemon's settings, as plain data without pointers. Durations are in microseconds, sizes in
+ * bytes, and text that is not set is empty.
+ *
+ * To add a setting, add a field here and a row in table.c, then run `make update-conf`.
+ */
+#ifndef DAEMON_CONFIG_SETTINGS_H
+#define DAEMON_CONFIG_SETTINGS_H
+
+#include "daemon/config/subnet.h"
+#include "daemon/log.h"
+#include "proto/negotiate.h"
+
+#include <stdio.h>
+#include <sys/types.h>
+
+#define SETTINGS_SOCKET_SIZE 108
+#define SETTINGS_PATH_SIZE 512
+#define ACCOUNT_NAME_SIZE 64
+#define RESERVATIONS_MAX 256
+#define QP_OVERRIDES_MAX 256
+
+/* A user or a group, looked up when the settings were read. */
+struct account {
+	char name[ACCOUNT_NAME_SIZE]; /* empty: none, and the id means nothing */
+	uint32_t id;
+};
+
+struct reservation {
+	char service[QPLINK_SERVICE_MAX + 2]; /* a final '*' stands for any ending */
+	struct account user;
+};
+
+struct reservation_list {
+	uint32_t count;
+	struct reservation items[RESERVATIONS_MAX];
+};
+
+struct qp_settings {
+	struct qp_wishes wishes; /* all set */
+	uint32_t max_rd_in;
+	uint32_t max_rd_out;
+	enum qplink_drive drive;
+};
+
+/* A [qp device NAME] or [qp subnet PREFIX] section. */
+struct qp_override {
+	char device[QPLINK_DEVICE_MAX + 1]; /* empty for a subnet's */
+	struct subnet subnet;
+	struct qp_settings values;
+	struct qp_settings mask; /* all ones in the fields that the section sets */
+};
+
+struct settings {
+	struct {
+		char socket[SETTINGS_SOCKET_SIZE];
+		uint32_t workers;
+		enum log_level log_level;
+	} daemon;
+	struct {
+		uint16_t port;
+		struct address listen; /* ADDRESS_NONE: every address; its port is 0 */
+		enum qplink_transport transport;
+		char device[QPLINK_DEVICE_MAX + 1];
+		struct subnet_list subnet; /* empty: no preference */
+		uint64_t greeting_timeout;
+		uint64_t idle_timeout;
+	} network;
+	struct {
+		uint64_t timeout;
+		uint64_t time_wait;
+		uint64_t linger;
+	} handshake;
+	struct {
+		uint32_t window;
+		uint64_t retry_min;
+		uint64_t retry_initial;
+		uint64_t retry_max;
+		uint64_t answer_delay;
+		uint32_t queue_depth;
+	} ud;
+	struct {
+		uint64_t timeout;
+		uint64_t redial;
+		uint64_t forget;
+	} peers;
+	struct qp_settings qp; /* without overrides: see settings_qp() */
+	struct {
+		uint32_t backlog;
+		uint32_t listener_queue;
+		uint32_t peer_requests;
+		uint32_t peers;
+		uint32_t greetings;
+		uint32_t request_rate;
+		uint32_t output;
+		uint32_t user_clients;
+		uint32_t user_listeners;
+		uint32_t user_pending;
+		uint32_t user_connections;
+		uint32_t user_descriptors;
+	} limits;
+	struct {
+		char key_file[SETTINGS_PATH_SIZE]; /* by default the systemd credential, if any */
+		struct subnet_list allow; /* see settings_allow_peer() */
+		bool allow_udapl;
+		bool allow_fabric_addresses;
+		struct account admin_group;
+		struct reservation_list reserve; /* see settings_allow_service() */
+	} security;
+
+	uint32_t override_count;
+	struct qp_override overrides[QP_OVERRIDES_MAX]; /* the weakest first */
+};
+
+/* Where settings come from, besides the defaults. */
+struct settings_sources {
+	const char *file; /* followed by FILE.d/NAME.conf, in order of name */
+	bool file_optional;
+	const char *const *options; /* SECTION.KEY=VALUE, which beat the files */
+	size_t option_count;
+};
+
+/* One sentence, which starts with the file and line or the option at fault. */
+struct settings_error {
+	char text[1024];
+};
+
+/* These return settings to be released with free(), or NULL with @error filled in. */
+struct settings *settings_load(const struct settings_sources *sources,
+			       struct settings_error *error);
+struct settings *settings_parse(const char *text, size_t size, struct settings_error *error);
+
+/* Writes every setting, in a form that loads again. */
+void settings_print(const struct settings *settings, FILE *out);
+
+/*
+ * Gives each setting of @fresh that only a restart can change its @running value, and logs those
+ * that differed. Returns their number.
+ */
+unsigned int settings_keep_fixed(struct settings *fresh, const struct settings *running);
+
+/*
+ * The QP settings for a connection: [qp], then the device's section, then those of the subnets
+ * that hold the peer, from wide to narrow. @device and @peer may be NULL.
+ */
+void settings_qp(const struct settings *settings, const char *device, const struct address *peer,
+		 struct qp_settings *out);
+
+/* Whether security.allow admits the peer. A LID is in no subnet. */
+bool settings_allow_peer(const struct settings *settings, const struct address *peer);
+
+/* Whether security.reserve lets the user listen on the service. The closest match decides. */
+bool settings_allow_service(const struct settings *settings, const char *service, uid_t user);
+
+#endif
