@@ -45,6 +45,17 @@ static inline size_t wire_left(const struct wire *wire)
 	return wire->size - wire->at;
 }
 
+/* Lends a constant structure to a layout function; a writer never changes what it is given. */
+static inline void *wire_for_writing(const void *source)
+{
+	const union {
+		const void *constant;
+		void *lent;
+	} pointer = { source };
+
+	return pointer.lent;
+}
+
 /* Fails the cursor unless a value makes sense. */
 static inline void wire_require(struct wire *wire, bool condition)
 {
@@ -86,9 +97,11 @@ void wire_text(struct wire *wire, char *text, size_t capacity);
 
 /* Starts a frame at the writer's position. Pass the result to wire_frame_end(). */
 size_t wire_frame_begin(struct wire *wire, uint8_t op);
-void wire_frame_end(struct wire *wire, size_t start);
 
-/* The size that the frame at the start of @data claims, or 0 if that has not arrived yet. */
+/* If the frame did not fit, returns false and puts the writer back where the frame began. */
+bool wire_frame_end(struct wire *wire, size_t start);
+
+/* The size that the frame at the start of @data claims; SIZE_MAX until that has arrived. */
 size_t wire_frame_size(const uint8_t *data, size_t size);
 
 /* Takes the next frame off a reader, and returns a reader for its body. */
