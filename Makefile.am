@@ -1,0 +1,59 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# One non-recursive build: each folder's Makefile.inc appends (+=) to the variables below.
+#
+# configure sets NAME_CFLAGS and NAME_LIBS for IBVERBS, EVENT, EVENT_OPENSSL, OPENSSL, SYSTEMD,
+# JSON, INIPARSER, RDMACM and CMOCKA. The CFLAGS of all of them are in AM_CPPFLAGS, so a target
+# names only its LIBS. Every file sees _GNU_SOURCE, PACKAGE_VERSION, SYSCONFDIR and PKGLIBDIR.
+
+ACLOCAL_AMFLAGS = -I build-aux/m4
+
+AM_CPPFLAGS = -D_GNU_SOURCE -include $(top_builddir)/build-aux/config.h \
+	-DSYSCONFDIR='"$(sysconfdir)"' -DPKGLIBDIR='"$(pkglibdir)"' \
+	-I$(top_srcdir) -I$(top_srcdir)/include \
+	$(IBVERBS_CFLAGS) $(EVENT_CFLAGS) $(EVENT_OPENSSL_CFLAGS) $(OPENSSL_CFLAGS) \
+	$(SYSTEMD_CFLAGS) $(JSON_CFLAGS) $(INIPARSER_CFLAGS) $(RDMACM_CFLAGS) $(CMOCKA_CFLAGS)
+AM_CFLAGS = $(QPLINK_CFLAGS)
+AM_LDFLAGS = $(QPLINK_LDFLAGS)
+
+bin_PROGRAMS =
+sbin_PROGRAMS =
+lib_LTLIBRARIES =
+pkglib_LTLIBRARIES =
+include_HEADERS =
+pkginclude_HEADERS =
+pkgconfig_DATA =
+dist_doc_DATA =
+dist_man_MANS =
+noinst_PROGRAMS =
+noinst_LTLIBRARIES =
+noinst_LIBRARIES =
+noinst_HEADERS =
+check_PROGRAMS =
+check_LTLIBRARIES =
+check_LIBRARIES =
+TESTS =
+BUILT_SOURCES =
+CLEANFILES =
+EXTRA_DIST = LICENSE
+
+# What the end-to-end tests need in the guests, besides all that is installed or is in
+# noinst_PROGRAMS: programs, and preloads (link those with $(PRELOAD_LDFLAGS)). List each one in
+# EXTRA_PROGRAMS or EXTRA_LTLIBRARIES too, so that a plain `make` leaves it out.
+EXTRA_PROGRAMS =
+EXTRA_LTLIBRARIES =
+GUEST_FILES =
+PRELOAD_LDFLAGS = $(AM_LDFLAGS) -module -avoid-version -shared -rpath $(pkglibdir)
+
+include proto/Makefile.inc
+include lib/Makefile.inc
+include daemon/Makefile.inc
+include cli/Makefile.inc
+include rdmacm/Makefile.inc
+include examples/Makefile.inc
+include conf/Makefile.inc
+include doc/Makefile.inc
+include test/unit/Makefile.inc
+include test/sim/Makefile.inc
+include test/fuzz/Makefile.inc
+include test/vm/Makefile.inc
+include test/bench/Makefile.inc
