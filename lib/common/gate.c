@@ -1,0 +1,179 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Holds jobs back until their destination is known to answer. */
+#include "lib/common/gate.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <time.h>
+
+#define HASH_NONFATAL_OOM 1
+#include <uthash.h>
+#include <utlist.h>
+
+/* The kernel trusts a neighbour's answer for at least 15 s by default. */
+#define TRUST_SECONDS 10
+
+struct gate_entry {
+	struct gate_key key;
+	int64_t trusted_until;
+	struct gate_job *held;
+	struct gate_job *passed; /* with the workers */
+	UT_hash_handle hh;
+};
+
+static int64_t now_seconds(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+	return now.tv_sec;
+}
+
+static bool is_unreachable(int error)
+{
+	return error == ETIMEDOUT || error == ENETUNREACH || error == EHOSTUNREACH;
+}
+
+static void sweep(struct gate *gate, int64_t now)
+{
+	struct gate_entry *entry, *next;
+
+	gate->swept_at = now;
+	HASH_ITER(hh, gate->entries, entry, next) {
+		if (entry->held || entry->passed || entry->trusted_until > now)
+			continue;
+		HASH_DEL(gate->entries, entry); /* NOLINT(clang-analyzer-unix.Malloc) */
+		free(entry);
+	}
+}
+
+static struct gate_entry *entry_for(struct gate *gate, const struct gate_key *key)
+{
+	struct gate_entry *entry;
+	int64_t now;
+
+	HASH_FIND(hh, gate->entries, key, sizeof(*key), entry);
+	if (entry)
+		return entry;
+	now = now_seconds();
+	if (now - gate->swept_at > TRUST_SECONDS)
+		sweep(gate, now);
+	entry = calloc(1, sizeof(*entry));
+	if (!entry)
+		return NULL;
+	entry->key = *key;
+	HASH_ADD(hh, gate->entries, key, sizeof(*key), entry);
+	if (entry->hh.tbl)
+		return entry;
+	free(entry);
+	return NULL;
+}
+
+/* Lets every held job go if the destination is trusted, or else one to find out. */
+static void admit(struct gate *gate, struct gate_entry *entry)
+{
+	bool trusted = entry->held && entry->trusted_until > now_seconds();
+
+	while (entry->held && (trusted || !entry->passed)) {
+		struct gate_job *job = entry->held;
+
+		DL_DELETE(entry->held, job);
+		DL_APPEND(entry->passed, job);
+		job->state = GATE_JOB_PASSED;
+		workers_submit(gate->workers, &job->job);
+	}
+}
+
+static void leave(struct gate_job *job)
+{
+	if (job->state == GATE_JOB_HELD)
+		DL_DELETE(job->entry->held, job);
+	else if (job->entry)
+		DL_DELETE(job->entry->passed, job);
+	job->entry = NULL;
+	job->state = GATE_JOB_IDLE;
+}
+
+/* The workers deliver the verdict, so that no done() runs while the lists are being walked. */
+static void doom(struct gate_job *job, int error)
+{
+	leave(job);
+	job->state = GATE_JOB_DOOMED;
+	job->error = error;
+	workers_submit(job->gate->workers, &job->job);
+}
+
+static void share_failure(struct gate *gate, struct gate_entry *entry, int error)
+{
+	struct gate_job *job, *next;
+
+	entry->trusted_until = 0;
+	DL_FOREACH_SAFE(entry->passed, job, next) {
+		if (workers_cancel(gate->workers, &job->job))
+			doom(job, error);
+	}
+	DL_FOREACH_SAFE(entry->held, job, next) {
+		doom(job, error);
+	}
+}
+
+static void job_run(struct job *work)
+{
+	struct gate_job *job = container_of(work, struct gate_job, job);
+
+	if (!job->error)
+		job->error = job->run(job);
+}
+
+static void job_done(struct job *work)
+{
+	struct gate_job *job = container_of(work, struct gate_job, job);
+	struct gate_entry *entry = job->entry;
+
+	leave(job);
+	if (entry) {
+		if (!job->error)
+			entry->trusted_until = now_seconds() + TRUST_SECONDS;
+		else if (is_unreachable(job->error))
+			share_failure(job->gate, entry, job->error);
+		admit(job->gate, entry);
+	}
+	job->done(job, job->error);
+}
+
+void gate_submit(struct gate *gate, struct gate_job *job, const struct gate_key *key)
+{
+	job->job = (struct job){ .run = job_run, .done = job_done, .owner = key->owner };
+	job->gate = gate;
+	job->error = 0;
+	job->entry = entry_for(gate, key);
+	if (job->entry) {
+		job->state = GATE_JOB_HELD;
+		DL_APPEND(job->entry->held, job);
+		admit(gate, job->entry);
+	} else {
+		/* Out of memory: better to go unguarded than to fail. */
+		job->state = GATE_JOB_PASSED;
+		workers_submit(gate->workers, &job->job);
+	}
+}
+
+bool gate_cancel(struct gate_job *job)
+{
+	struct gate_entry *entry = job->entry;
+
+	if (job->state == GATE_JOB_IDLE)
+		return false;
+	if (job->state != GATE_JOB_HELD && !workers_cancel(job->gate->workers, &job->job))
+		return false;
+	leave(job);
+	if (entry)
+		admit(job->gate, entry);
+	return true;
+}
+
+void gate_clear(struct gate *gate)
+{
+	sweep(gate, INT64_MAX);
+	gate->swept_at = 0;
+}

@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Keeps a dead neighbour from filling the workers.
+ *
+ * On RoCE, RTR waits for the neighbour's address. So only one job at a time goes to a
+ * destination that has not answered lately; the rest share its failure or are let go together.
+ * A gate has no lock: call it, and workers_complete(), from one thread or under one lock.
+ */
+#ifndef LIB_COMMON_GATE_H
+#define LIB_COMMON_GATE_H
+
+#include "lib/common/workers.h"
+#include "proto/address.h"
+
+struct gate_key {
+	uint64_t owner; /* as in struct job */
+	uint8_t source[GID_SIZE];
+	uint8_t destination[GID_SIZE];
+};
+
+/* Embed it, zeroed, and keep it alive from submission until done() or a successful cancel. */
+struct gate_job {
+	/* On a worker. Returns 0 or a positive errno. */
+	int (*run)(struct gate_job *job);
+	/* In workers_complete(). Gets run()'s result, or another job's if run() was not called. */
+	void (*done)(struct gate_job *job, int error);
+
+	/* Private. */
+	struct job job;
+	struct gate *gate;
+	struct gate_entry *entry;
+	struct gate_job *prev, *next;
+	int error;
+	enum { GATE_JOB_IDLE, GATE_JOB_HELD, GATE_JOB_PASSED, GATE_JOB_DOOMED } state;
+};
+
+/* Set @workers and zero the rest. */
+struct gate {
+	struct workers *workers;
+	struct gate_entry *entries;
+	int64_t swept_at;
+};
+
+/* Frees what the gate remembers. No job may be left: call it after workers_free(). */
+void gate_clear(struct gate *gate);
+
+/* Cannot fail, and never calls done(). */
+void gate_submit(struct gate *gate, struct gate_job *job, const struct gate_key *key);
+
+/* True if the job had not started: neither run() nor done() will be called. */
+bool gate_cancel(struct gate_job *job);
+
+#endif

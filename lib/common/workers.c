@@ -1,0 +1,309 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * The worker pool.
+ *
+ * Nobody can tell beforehand whether a job will sleep. So a worker that leaves anything behind,
+ * queued jobs or unannounced results, first makes sure that one spare thread is on its way.
+ * The spare gets the CPU only if there is one to be had, because another is idle or the job
+ * sleeps; it then announces the results, takes a job and calls the next spare.
+ */
+#include "lib/common/workers.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+#include <utlist.h>
+
+#define STACK_SIZE ((size_t)256 * 1024)
+#define LANES 128 /* owners with work at once; any more share lanes */
+#define BATCH 32 /* results that are worth a wake-up of their own */
+
+/* One owner's jobs. */
+struct lane {
+	uint64_t owner;
+	unsigned int running;
+	struct job *queued;
+	struct lane *prev, *next;
+};
+
+struct workers {
+	pthread_mutex_t lock;
+	pthread_cond_t wake;
+	int event_fd;
+	unsigned int max_threads, started, idle, running;
+	bool spare_called;
+	bool stopping;
+
+	struct job *finished;
+	unsigned int finished_count;
+	bool announced; /* event_fd has been, or is about to be, written for the finished jobs */
+
+	struct lane *busy_lanes; /* in the order of their turns */
+	struct lane *free_lanes;
+	struct lane lanes[LANES];
+	pthread_t threads[WORKERS_MAX];
+};
+
+static struct lane *lane_for(struct workers *workers, uint64_t owner)
+{
+	struct lane *lane;
+
+	DL_SEARCH_SCALAR(workers->busy_lanes, lane, owner, owner);
+	if (lane)
+		return lane;
+	lane = workers->free_lanes;
+	if (!lane)
+		return &workers->lanes[owner % LANES];
+	DL_DELETE(workers->free_lanes, lane);
+	DL_APPEND(workers->busy_lanes, lane);
+	lane->owner = owner;
+	return lane;
+}
+
+static void lane_retire_if_idle(struct workers *workers, struct lane *lane)
+{
+	if (lane->queued || lane->running)
+		return;
+	DL_DELETE(workers->busy_lanes, lane);
+	DL_PREPEND(workers->free_lanes, lane);
+}
+
+static struct lane *next_lane(const struct workers *workers)
+{
+	struct lane *lane;
+
+	DL_FOREACH(workers->busy_lanes, lane) {
+		if (lane->queued && lane->running < workers->max_threads - workers->running)
+			break;
+	}
+	return lane;
+}
+
+static struct job *take_job(struct workers *workers, struct lane *lane)
+{
+	struct job *job = lane->queued;
+
+	DL_DELETE(lane->queued, job);
+	job->lane = NULL;
+	lane->running++;
+	workers->running++;
+	DL_DELETE(workers->busy_lanes, lane);
+	DL_APPEND(workers->busy_lanes, lane);
+	return job;
+}
+
+static void finish_job(struct workers *workers, struct lane *lane, struct job *job)
+{
+	lane->running--;
+	workers->running--;
+	lane_retire_if_idle(workers, lane);
+	DL_APPEND(workers->finished, job);
+	workers->finished_count++;
+}
+
+static bool has_news(const struct workers *workers)
+{
+	return workers->finished && !workers->announced;
+}
+
+/* Drops the lock meanwhile, because the thread that it wakes wants it at once. */
+static void announce(struct workers *workers)
+{
+	if (!has_news(workers))
+		return;
+	workers->announced = true;
+	pthread_mutex_unlock(&workers->lock);
+	eventfd_write(workers->event_fd, 1);
+	pthread_mutex_lock(&workers->lock);
+}
+
+static void *worker_main(void *arg);
+
+static bool start_thread(struct workers *workers)
+{
+	pthread_t *thread = &workers->threads[workers->started];
+	pthread_attr_t attr;
+	sigset_t all, before;
+	int error;
+
+	if (workers->started == workers->max_threads || pthread_attr_init(&attr))
+		return false;
+	pthread_attr_setstacksize(&attr, STACK_SIZE);
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	error = pthread_create(thread, &attr, worker_main, workers);
+	if (error == EINVAL) /* the program's thread-local storage outgrows a small stack */
+		error = pthread_create(thread, NULL, worker_main, workers);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	pthread_attr_destroy(&attr);
+	if (!error)
+		workers->started++;
+	return !error;
+}
+
+/* Returns false if no thread is to be had. */
+static bool call_spare(struct workers *workers)
+{
+	if (workers->spare_called)
+		return true;
+	if (workers->idle)
+		pthread_cond_signal(&workers->wake);
+	else if (workers->stopping || !start_thread(workers))
+		return false;
+	workers->spare_called = true;
+	return true;
+}
+
+/* Returns false if there is no job that may run now. */
+static bool run_one(struct workers *workers)
+{
+	struct lane *lane = next_lane(workers);
+	struct job *job;
+
+	if (!lane)
+		return false;
+	job = take_job(workers, lane);
+	if (workers->finished_count >= BATCH)
+		announce(workers);
+	if ((next_lane(workers) || has_news(workers)) && !call_spare(workers))
+		announce(workers);
+	pthread_mutex_unlock(&workers->lock);
+	job->run(job);
+	pthread_mutex_lock(&workers->lock);
+	finish_job(workers, lane, job);
+	return true;
+}
+
+/*
+ * A batch thread does not push its waker off the CPU. That only saves time, so it is not worth
+ * the risk under a system call filter, which may punish the call with death.
+ */
+static void wake_politely(void)
+{
+	static const struct sched_param no_priority;
+
+	if (prctl(PR_GET_SECCOMP) <= 0 && sched_getscheduler(0) == SCHED_OTHER)
+		sched_setscheduler(0, SCHED_BATCH, &no_priority);
+}
+
+static void *worker_main(void *arg)
+{
+	struct workers *workers = arg;
+
+	prctl(PR_SET_NAME, "qplink-worker");
+	wake_politely();
+	pthread_mutex_lock(&workers->lock);
+	for (;;) {
+		workers->spare_called = false;
+		do {
+			announce(workers);
+			while (run_one(workers))
+				;
+		} while (has_news(workers));
+		if (workers->stopping)
+			break;
+		workers->idle++;
+		pthread_cond_wait(&workers->wake, &workers->lock);
+		workers->idle--;
+	}
+	pthread_mutex_unlock(&workers->lock);
+	return NULL;
+}
+
+void workers_submit(struct workers *workers, struct job *job)
+{
+	pthread_mutex_lock(&workers->lock);
+	job->lane = lane_for(workers, job->owner);
+	DL_APPEND(job->lane->queued, job);
+	if (next_lane(workers) && !call_spare(workers) && !workers->started) {
+		while (run_one(workers))
+			;
+		announce(workers);
+	}
+	pthread_mutex_unlock(&workers->lock);
+}
+
+bool workers_cancel(struct workers *workers, struct job *job)
+{
+	struct lane *lane;
+
+	pthread_mutex_lock(&workers->lock);
+	lane = job->lane;
+	if (lane) {
+		DL_DELETE(lane->queued, job);
+		job->lane = NULL;
+		lane_retire_if_idle(workers, lane);
+	}
+	pthread_mutex_unlock(&workers->lock);
+	return lane != NULL;
+}
+
+void workers_complete(struct workers *workers)
+{
+	struct job *finished, *job, *next;
+	eventfd_t count;
+
+	eventfd_read(workers->event_fd, &count);
+	pthread_mutex_lock(&workers->lock);
+	finished = workers->finished;
+	workers->finished = NULL;
+	workers->finished_count = 0;
+	workers->announced = false;
+	pthread_mutex_unlock(&workers->lock);
+	DL_FOREACH_SAFE(finished, job, next) {
+		job->done(job);
+	}
+}
+
+int workers_fd(const struct workers *workers)
+{
+	return workers->event_fd;
+}
+
+struct workers *workers_new(unsigned int max_threads)
+{
+	struct workers *workers = calloc(1, sizeof(*workers));
+
+	if (!workers)
+		return NULL;
+	workers->event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (workers->event_fd < 0) {
+		free(workers);
+		return NULL;
+	}
+	pthread_mutex_init(&workers->lock, NULL);
+	pthread_cond_init(&workers->wake, NULL);
+	workers->max_threads = max_threads ? max_threads : 1;
+	if (workers->max_threads > WORKERS_MAX)
+		workers->max_threads = WORKERS_MAX;
+	for (size_t i = 0; i < LANES; i++)
+		DL_APPEND(workers->free_lanes, &workers->lanes[i]);
+	return workers;
+}
+
+void workers_free(struct workers *workers)
+{
+	if (!workers)
+		return;
+	pthread_mutex_lock(&workers->lock);
+	workers->stopping = true;
+	pthread_cond_broadcast(&workers->wake);
+	pthread_mutex_unlock(&workers->lock);
+	for (unsigned int i = 0; i < workers->started; i++)
+		pthread_join(workers->threads[i], NULL);
+
+	/* With no threads left, whatever a done() submits runs here. */
+	workers->started = 0;
+	workers->spare_called = false;
+	while (workers->finished)
+		workers_complete(workers);
+	close(workers->event_fd);
+	pthread_cond_destroy(&workers->wake);
+	pthread_mutex_destroy(&workers->lock);
+	free(workers);
+}
