@@ -1,0 +1,488 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * libqplink connects RDMA queue pairs (QPs) through this host's qplinkd.
+ *
+ *   caller                      listener
+ *   qplink_open()               qplink_open()
+ *                               qplink_listen()
+ *   qplink_resolve()
+ *   qplink_create_qp()
+ *   post receives
+ *   qplink_connect() ---------> qplink_get_request()
+ *                               qplink_create_qp()
+ *                               post receives
+ *                    <--------- qplink_accept()
+ *   qplink_conn_close()         qplink_conn_close()
+ *
+ * Errors. A call returns 0 or a negative errno, and after a failure qplink_last_reason() and
+ * qplink_last_message() say why. A call refused for its arguments, or made at the wrong stage,
+ * changes nothing. A connection that has ended stays a valid handle until it is closed, and
+ * calls on it fail with the reason for its end.
+ *
+ * Blocking. A call with a twin named _start is that twin plus a wait. The twin never blocks; if
+ * it returns 0, one event reports the outcome. The blocking call returns the outcome instead,
+ * and leaves no event. Calls made in a burst may be held for a few milliseconds to share a
+ * packet; whatever waits, or finds no event left, sends them at once.
+ *
+ * Structs. Set `size` to sizeof the struct and the rest to zero, then fill in what you need. NULL
+ * in place of options means all defaults. Nothing that options point to is needed after the
+ * call, except verbs objects.
+ *
+ * Threads. Any thread may make any call. Closing a handle makes the calls that are blocked on it
+ * fail; no call may start on it afterwards. No call is a cancellation point, and signals do not
+ * end a wait: see qplink_interrupt(). In a forked child, calls on the parent's handles fail or
+ * do nothing, and the child may open a context of its own.
+ *
+ * Restarts. Listeners and ready connections outlive the daemon. Handshakes under way fail with
+ * QPLINK_REASON_DAEMON_RESTARTED, and new calls wait for its return until their deadline.
+ */
+#ifndef QPLINK_H
+#define QPLINK_H
+
+#include <infiniband/verbs.h>
+#include <qplink/types.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/socket.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct qplink_context;
+struct qplink_listener;
+struct qplink_conn;
+struct qplink_query;
+
+/* As the timeout of a wait. With 0, a call does not wait at all. */
+#define QPLINK_FOREVER (-1)
+
+/* Bytes in an address as text, without the NUL. */
+#define QPLINK_ADDRESS_MAX 71
+
+/*
+ * Errors and names
+ */
+
+/* Why this thread's last failing call failed. The sentence lasts until its next one. */
+enum qplink_reason qplink_last_reason(void);
+const char *qplink_last_message(void);
+
+/* Stable lower-case names, such as "no_service", "tcp" and "daemon". Never NULL. */
+const char *qplink_reason_name(enum qplink_reason reason);
+const char *qplink_transport_name(enum qplink_transport transport);
+const char *qplink_drive_name(enum qplink_drive drive);
+
+/* The positive errno that stands for a reason. */
+int qplink_reason_errno(enum qplink_reason reason);
+
+/* The library's release, such as "1.0.0". */
+const char *qplink_version(void);
+
+/*
+ * Contexts
+ */
+
+enum qplink_open_flags {
+	/* Move QPs in this process, and never pass a verbs descriptor to the daemon. */
+	QPLINK_OPEN_DRIVE_CLIENT = 1 << 0,
+};
+
+struct qplink_open_options {
+	size_t size;
+	const char *socket; /* default: $QPLINK_SOCKET, else QPLINK_DEFAULT_SOCKET */
+	uint32_t timeout_ms; /* for the daemon's greeting; default 10 s */
+	uint32_t flags; /* enum qplink_open_flags */
+};
+
+/* Connects to the daemon, and fails at once if there is none. One context serves a process. */
+int qplink_open(const struct qplink_open_options *options, struct qplink_context **context);
+
+/*
+ * Closes every handle that is still open, in order, and frees the context. Waits for QP
+ * transitions in flight. Destroy what you made on the library's devices first. NULL is allowed.
+ */
+void qplink_close(struct qplink_context *context);
+
+/*
+ * Events
+ */
+
+/* Later releases may add types: ignore those that you do not know. */
+enum qplink_event_type {
+	QPLINK_EVENT_RESOLVED = 1, /* qplink_resolve_start() succeeded */
+	QPLINK_EVENT_QP_CREATED = 2, /* qplink_create_qp_start() succeeded */
+	QPLINK_EVENT_REQUEST = 3, /* `conn` is new, and yours to close; `user` is the listener's */
+	QPLINK_EVENT_MOVE = 4, /* manual connections: apply RTR and RTS, then confirm */
+	QPLINK_EVENT_READY = 5, /* the QP is in RTS, and the peer's can receive */
+	QPLINK_EVENT_FAILED = 6, /* the connection ended before it was ready */
+	QPLINK_EVENT_DISCONNECTED = 7, /* it ended after it was ready */
+	QPLINK_EVENT_RELEASED = 8, /* see qplink_conn_close(); only `user` is set */
+	QPLINK_EVENT_LISTENING = 9, /* qplink_listen_start() succeeded */
+	QPLINK_EVENT_LISTEN_FAILED = 10, /* it failed, or the listener was lost later */
+	QPLINK_EVENT_QUERY = 11, /* qplink_query_next() has something to return */
+	QPLINK_EVENT_DEVICE_ADDED = 12,
+	QPLINK_EVENT_DEVICE_CHANGED = 13, /* a port's state or addresses */
+	QPLINK_EVENT_DEVICE_REMOVED = 14, /* close what uses it: its removal may wait for that */
+};
+
+/* A plain copy, with nothing to acknowledge or free. Fields that do not apply are zero. */
+struct qplink_event {
+	size_t size;
+	enum qplink_event_type type;
+	enum qplink_reason reason;
+	struct qplink_conn *conn;
+	struct qplink_listener *listener;
+	struct qplink_query *query;
+	void *user; /* the handle's user pointer */
+	char device[QPLINK_DEVICE_MAX + 1]; /* in device events */
+	char message[QPLINK_MESSAGE_MAX + 1]; /* the reason, as a sentence */
+};
+
+/*
+ * Takes the oldest event; set event->size first. Returns -EAGAIN if none came in time. Closing a
+ * handle withdraws its events. Nobody has to read events: connections are served regardless, and
+ * what waits is bounded by the number of handles and devices.
+ */
+int qplink_get_event(struct qplink_context *context, struct qplink_event *event, int timeout_ms);
+
+/* A descriptor that is readable exactly while events wait. Poll it; never read or close it. */
+int qplink_fd(struct qplink_context *context);
+
+/*
+ * Makes one wait with a timeout argument return -EINTR: one that is blocked now, or else the next
+ * that would block. Safe in a signal handler.
+ */
+void qplink_interrupt(struct qplink_context *context);
+
+/*
+ * Listeners
+ */
+
+enum qplink_listen_flags {
+	QPLINK_LISTEN_UDAPL = 1 << 0, /* also over scm and ucm; the service must be a number */
+	QPLINK_LISTEN_OWN_UID = 1 << 1, /* refuse callers with another uid */
+	QPLINK_LISTEN_NO_REQUEST_EVENTS = 1 << 2, /* requests go to qplink_get_request() alone */
+};
+
+struct qplink_listen_options {
+	size_t size;
+	void *user;
+	const char *device; /* connect on this device only, as your own PD or SRQ requires */
+	const char *address; /* take only requests made to this numeric IP address */
+	uint32_t backlog; /* undecided requests at once; further callers wait their turn */
+	uint32_t timeout_ms; /* for registering with the daemon */
+	uint64_t flags; /* enum qplink_listen_flags */
+};
+
+/*
+ * Offers a service: a name of up to QPLINK_SERVICE_MAX bytes, or NULL for any free port number.
+ * If either call fails, there is no handle to close.
+ */
+int qplink_listen(struct qplink_context *context, const char *service,
+		  const struct qplink_listen_options *options, struct qplink_listener **listener);
+int qplink_listen_start(struct qplink_context *context, const char *service,
+			const struct qplink_listen_options *options,
+			struct qplink_listener **listener);
+
+/* The service's name. One that the daemon picks is known once the listener is listening. */
+const char *qplink_listener_service(struct qplink_listener *listener);
+
+void qplink_listener_set_user(struct qplink_listener *listener, void *user);
+void *qplink_listener_user(struct qplink_listener *listener);
+
+/*
+ * Takes the oldest request, in place of its event; -EAGAIN if none came in time. The connection
+ * starts with the listener's user pointer. Accept or reject it, and close it in the end.
+ */
+int qplink_get_request(struct qplink_listener *listener, struct qplink_conn **conn, int timeout_ms);
+
+/* Refuses the requests not yet taken, and leaves the others alone. NULL is allowed. */
+void qplink_listener_close(struct qplink_listener *listener);
+
+/*
+ * Choosing a path
+ */
+
+struct qplink_resolve_options {
+	size_t size;
+	void *user;
+	const char *source; /* a numeric IP address of this host */
+	const char *device;
+	uint32_t port_num;
+	enum qplink_transport transport;
+	uint32_t timeout_ms;
+	uint32_t flags; /* none yet */
+};
+
+/*
+ * Makes a connection handle and picks the device, port and GID that reach @host: HOST, HOST:PORT,
+ * an IPv6 address, [IPV6]:PORT, gid/GID/QPN or lid/LID/QPN. PORT is that of the host's daemon.
+ * Names are looked up on another thread, and an answer is reused for a second. If either call
+ * fails, there is no handle to close.
+ */
+int qplink_resolve(struct qplink_context *context, const char *host,
+		   const struct qplink_resolve_options *options, struct qplink_conn **conn);
+int qplink_resolve_start(struct qplink_context *context, const char *host,
+			 const struct qplink_resolve_options *options, struct qplink_conn **conn);
+
+/*
+ * Devices and QPs
+ *
+ * The library keeps one verbs context and one PD for each device, shared by all connections. They
+ * last until qplink_close(), or until the device is removed and nothing holds it any more. An open
+ * connection that has used them holds it.
+ */
+
+/* Those of a resolved or requested connection's device. NULL on failure, with the last error. */
+struct ibv_context *qplink_verbs(struct qplink_conn *conn);
+struct ibv_pd *qplink_pd(struct qplink_conn *conn); /* once there is a QP, that QP's PD */
+
+/* Holds a device by name, for objects that outlive connections. Its context is (*pd)->context. */
+int qplink_hold_device(struct qplink_context *context, const char *name, struct ibv_pd **pd);
+void qplink_release_device(struct qplink_context *context, struct ibv_pd *pd);
+
+/* Objects given here stay yours. They must share one verbs context, on the connection's device. */
+struct qplink_qp_options {
+	size_t size;
+	struct ibv_pd *pd; /* default: the SRQ's, else the library's */
+	struct ibv_cq *send_cq; /* in place of either or both, the library makes one CQ, */
+	struct ibv_cq *recv_cq; /* which goes with the QP */
+	struct ibv_comp_channel *channel; /* for that CQ; acknowledge its events before closing */
+	struct ibv_srq *srq;
+	void *qp_context; /* also the cq_context of the library's CQ */
+	struct ibv_qp_cap cap; /* zeros: 64 work requests and 1 SGE each way, no inline data */
+	enum ibv_qp_type qp_type; /* IBV_QPT_RC or IBV_QPT_UC; default: the request's, else RC */
+	uint32_t sq_sig_all;
+	uint32_t flags; /* none yet */
+};
+
+/*
+ * Creates the connection's QP, in INIT, so that receives can be posted before connect or accept.
+ * If qplink_create_qp() fails, the handle stays usable. The twin works on other threads, many QPs
+ * at once, which pays where each verbs call waits for firmware; its failure ends the connection.
+ */
+int qplink_create_qp(struct qplink_conn *conn, const struct qplink_qp_options *options);
+int qplink_create_qp_start(struct qplink_conn *conn, const struct qplink_qp_options *options);
+
+/*
+ * Uses your own RC or UC QP instead, which must be in RESET or INIT, and leaves it in INIT. Do
+ * not modify or destroy it until qplink_conn_close() has given it back.
+ */
+int qplink_set_qp(struct qplink_conn *conn, struct ibv_qp *qp);
+
+/* The QP, whose send_cq and recv_cq are there to poll; NULL if there is none. */
+struct ibv_qp *qplink_qp(struct qplink_conn *conn);
+
+/*
+ * Connecting
+ */
+
+/* Where 0 is a real value, a plain 0 still means the default, and QPLINK_EXACTLY(0) means 0. */
+#define QPLINK_EXACTLY(value) (0x80000000U | (uint32_t)(value))
+
+enum qplink_conn_flags {
+	/* When the connection ends, report it but do not move the QP to ERR. */
+	QPLINK_CONN_NO_FLUSH = 1 << 0,
+};
+
+/* Defaults are the daemon's, except that an accept's depths mirror the request's. */
+struct qplink_conn_options {
+	size_t size;
+	const void *data; /* private data for the peer: see QPLINK_DATA_MAX */
+	size_t data_size;
+	uint32_t timeout_ms; /* for the handshake */
+	uint32_t flags; /* enum qplink_conn_flags */
+
+	/* Each of these is a number above 0, or QPLINK_EXACTLY(any number). */
+	uint32_t rd_in; /* READs and atomics to serve at once; with 0, none are allowed */
+	uint32_t rd_out; /* those to issue at once; the result never exceeds the peer's rd_in */
+	uint32_t min_rd_out; /* fail rather than get a lower rd_out */
+	uint32_t mtu; /* an upper bound, in bytes */
+	uint32_t ack_timeout; /* these four as in struct ibv_qp_attr, the first its `timeout` */
+	uint32_t retry_cnt;
+	uint32_t rnr_retry;
+	uint32_t min_rnr_timer;
+	uint32_t traffic_class;
+	uint32_t sl;
+	uint32_t pkey; /* a value, not an index */
+	uint32_t hop_limit;
+};
+
+/*
+ * Connects a resolved handle that has a QP to a service. The outcome is READY or FAILED. Private
+ * data past the transport's limit gives -EMSGSIZE, here and below, and the handle stays usable.
+ */
+int qplink_connect(struct qplink_conn *conn, const char *service,
+		   const struct qplink_conn_options *options);
+int qplink_connect_start(struct qplink_conn *conn, const char *service,
+			 const struct qplink_conn_options *options);
+
+/* Accepts a request that has a QP. The outcome is READY or FAILED. */
+int qplink_accept(struct qplink_conn *conn, const struct qplink_conn_options *options);
+int qplink_accept_start(struct qplink_conn *conn, const struct qplink_conn_options *options);
+
+/* Refuses a request, with private data for the caller. Never blocks, and leaves no event. */
+int qplink_reject(struct qplink_conn *conn, const void *data, size_t data_size);
+
+/*
+ * A receive may complete before the READY event: it is valid, and may be answered at once. Report
+ * it here, and an accept whose last message was lost becomes ready. Harmless at any other stage.
+ */
+int qplink_notify(struct qplink_conn *conn);
+
+/*
+ * Manual connections, for those who keep the QP to themselves
+ *
+ * qplink never touches such a QP, not even to flush it. Give its number in place of creating one,
+ * then connect or accept. The outcome of that is MOVE, not READY; a caller now has the accept's
+ * private data. Apply RTR and RTS, and confirm.
+ */
+
+int qplink_set_manual(struct qplink_conn *conn, enum ibv_qp_type qp_type, uint32_t qpn);
+
+/*
+ * The arguments of ibv_modify_qp() for IBV_QPS_INIT, IBV_QPS_RTR or IBV_QPS_RTS. INIT is known
+ * once the handle is resolved or requested, the others from MOVE on. Before that, a request gives
+ * what an accept with default options will apply.
+ */
+int qplink_qp_attr(struct qplink_conn *conn, enum ibv_qp_state state, struct ibv_qp_attr *attr,
+		   int *mask);
+
+/* Says that the QP is in RTS. The outcome is READY or FAILED. */
+int qplink_confirm(struct qplink_conn *conn);
+int qplink_confirm_start(struct qplink_conn *conn);
+
+/* Like qplink_disconnect(), but tells both hosts that the QP failed, and why. */
+int qplink_abort(struct qplink_conn *conn, const char *cause);
+
+/*
+ * Looking at a connection
+ */
+
+enum qplink_state {
+	QPLINK_STATE_RESOLVING = 1,
+	QPLINK_STATE_RESOLVED = 2,
+	QPLINK_STATE_REQUESTED = 3,
+	QPLINK_STATE_CONNECTING = 4, /* in either role */
+	QPLINK_STATE_READY = 5,
+	QPLINK_STATE_ENDED = 6,
+};
+
+/* What is not known yet is zero. Pointers last until the connection is closed. */
+struct qplink_info {
+	size_t size;
+	enum qplink_state state;
+	enum qplink_reason reason; /* why it ended */
+	const char *message; /* that as a sentence, else "" */
+	enum qplink_transport transport;
+	enum qplink_drive drive;
+	enum ibv_qp_type qp_type;
+	uint32_t port_num;
+	char service[QPLINK_SERVICE_MAX + 1];
+	char device[QPLINK_DEVICE_MAX + 1];
+	char peer[QPLINK_ADDRESS_MAX + 1]; /* the other host, in a form that resolves */
+	struct sockaddr_storage address; /* AF_UNSPEC where there is no IP address */
+	struct sockaddr_storage peer_address;
+	union ibv_gid gid;
+	union ibv_gid peer_gid;
+	uint32_t gid_index;
+	uint16_t lid;
+	uint16_t peer_lid;
+	uint32_t qpn;
+	uint32_t peer_qpn;
+	uint32_t mtu; /* bytes */
+
+	int32_t asked_rd_in; /* -1 where the default was taken */
+	int32_t asked_rd_out;
+	uint32_t rd_in; /* what was agreed; in a request, what a default accept would get */
+	uint32_t rd_out;
+	uint32_t peer_rd_in; /* what the peer offered */
+	uint32_t peer_rd_out;
+	uint32_t peer_min_rd_out;
+
+	uint32_t peer_uid; /* of a request's caller, by its daemon's word; else UINT32_MAX */
+	uint32_t peer_pid;
+	uint32_t authenticated; /* 1 if that daemon proved that it has the cluster key */
+	uint32_t incoming; /* 1 on the listener's side */
+
+	const void *data; /* the private data of the peer's request, accept or reject */
+	size_t data_size;
+};
+
+/* Set info->size first. Never blocks. */
+int qplink_get_info(struct qplink_conn *conn, struct qplink_info *info);
+
+void qplink_conn_set_user(struct qplink_conn *conn, void *user);
+void *qplink_conn_user(struct qplink_conn *conn);
+
+/*
+ * Ending
+ *
+ * However a connection ends, its QP goes to ERR, which completes all posted work, even while you
+ * wait only on the CQ. Then one FAILED or DISCONNECTED event says why.
+ */
+
+/*
+ * Ends the connection at any stage, with QPLINK_REASON_CLOSED, and tells the peer. Never blocks,
+ * and does nothing if it has ended already. Let your sends complete first.
+ */
+int qplink_disconnect(struct qplink_conn *conn);
+
+/*
+ * Waits, in place of the event, until the connection has ended and its QP is flushed and idle.
+ * Returns 0 then, whatever the reason, or -EAGAIN if the time ran out.
+ */
+int qplink_wait_end(struct qplink_conn *conn, int timeout_ms);
+
+/*
+ * Disconnects, frees the handle and destroys what the library made for it. Never blocks; NULL is
+ * allowed. Returns 0 if nothing of yours is in use any more. If a transition is still in flight on
+ * your QP, or on one that uses your PD, CQ, channel or SRQ, it returns -EINPROGRESS: the handle is
+ * gone all the same, and QPLINK_EVENT_RELEASED brings its user pointer once they are free. That
+ * cannot happen after READY, FAILED or a successful qplink_wait_end().
+ */
+int qplink_conn_close(struct qplink_conn *conn);
+
+/*
+ * Asking the daemon
+ */
+
+enum qplink_field_type {
+	QPLINK_FIELD_TEXT = 1,
+	QPLINK_FIELD_NUMBER = 2,
+	QPLINK_FIELD_FLAG = 3, /* `number` is 0 or 1 */
+};
+
+/* This struct never grows. */
+struct qplink_field {
+	const char *key;
+	const char *text; /* "" unless TEXT; may come from others, so escape it for display */
+	uint64_t number;
+	enum qplink_field_type type;
+};
+
+/*
+ * Asks about a topic, such as "status" or "watch"; doc/library.md lists them. @host, with
+ * @options as in qplink_resolve(), is for topics that concern a peer, else NULL. Never blocks.
+ * options->timeout_ms bounds the wait for the name and for an absent daemon, not for the rows.
+ */
+int qplink_query(struct qplink_context *context, const char *topic, const char *host,
+		 const struct qplink_resolve_options *options, struct qplink_query **query);
+
+/*
+ * Takes the next row, which lasts until the next call on this query. Returns -ENODATA after the
+ * last, -EAGAIN if none came in time, or the query's failure once the rows before it are taken. A
+ * stream has no last row; it fails when the daemon goes away.
+ */
+int qplink_query_next(struct qplink_query *query, const struct qplink_field **fields, size_t *count,
+		      int timeout_ms);
+
+/* NULL is allowed. */
+void qplink_query_close(struct qplink_query *query);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
