@@ -1,0 +1,119 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The host's RDMA devices and their ports, kept up to date as they come, change and go.
+ *
+ * Everything in daemon/rdma is for the loop's thread. To stop: close the service QPs, put the
+ * verbs files, devices_free(), workers_free(), driver_free(), and only then free the event base.
+ */
+#ifndef DAEMON_RDMA_DEVICE_H
+#define DAEMON_RDMA_DEVICE_H
+
+#include "proto/negotiate.h"
+
+#include <infiniband/verbs.h>
+#include <sys/types.h>
+
+struct devices;
+struct event_base;
+
+struct gid_entry {
+	uint8_t gid[GID_SIZE];
+	uint32_t ifindex; /* 0 on InfiniBand */
+	uint8_t index;
+	uint8_t fabric; /* enum fabric_kind */
+};
+
+/* For others to read only. The tables may be replaced by any call that is given the port. */
+struct port {
+	struct device *device;
+	uint8_t number;
+	enum ibv_port_state state; /* DOWN, with empty tables, once the device is removed */
+	bool is_ethernet;
+	uint8_t mtu; /* enum mtu_code: the active one */
+	uint16_t lid;
+	struct gid_entry *gids; /* by rising index, without the empty slots */
+	size_t gid_count;
+	uint16_t *pkeys;
+	size_t pkey_count;
+	uint32_t gid_generation; /* changes whenever @gids does */
+
+	/* Private: the entry that the kernel last confirmed, and in which pass of the loop. */
+	uint8_t confirmed_index;
+	struct timeval confirmed_at;
+};
+
+/* For others to read only. A pointer to it or to a port is good until the loop runs again. */
+struct device {
+	struct device *next; /* in order of name */
+	char name[QPLINK_DEVICE_MAX + 1];
+	int open_error; /* above 0: why it could not be opened; it then has no ports */
+	bool is_iwarp; /* listed, but never chosen */
+	bool removed;
+	uint8_t max_rd_in;
+	uint8_t max_rd_out;
+	uint32_t driver_id; /* enum rdma_driver_id; 0 if the kernel takes no commands by ioctl */
+	uint64_t node_guid; /* in network order */
+	dev_t node; /* the number of its character device */
+	uint8_t port_count;
+	struct port *ports; /* port N is ports[N - 1] */
+
+	/* Private to daemon/rdma. */
+	struct devices *table;
+	struct ibv_context *context;
+	struct event *async_event;
+	char node_name[IBV_SYSFS_NAME_MAX];
+	ino_t node_inode;
+	unsigned int references, context_users;
+	bool changed;
+};
+
+enum device_change {
+	DEVICE_ADDED,
+	DEVICE_CHANGED, /* a port's state, MTU, LID, GIDs or P_Keys */
+	DEVICE_REMOVED, /* close its service QPs and put its verbs files: the kernel waits for them */
+};
+
+/* Called from the loop, never from inside another call, and only for devices that are open. */
+typedef void device_change_fn(void *arg, struct device *device, enum device_change change);
+
+/* Reads the devices there are, if any, without calling back for them. NULL, with errno set. */
+struct devices *devices_new(struct event_base *base, device_change_fn *changed, void *arg);
+void devices_free(struct devices *devices);
+
+/* Each returns NULL if there is none. */
+struct device *devices_first(const struct devices *devices);
+struct device *devices_find(const struct devices *devices, const char *name);
+struct port *device_port(const struct device *device, unsigned int number);
+
+/* A reference keeps the memory, not the device: it never delays a removal. put takes NULL. */
+struct device *device_get(struct device *device);
+void device_put(struct device *device);
+struct port *port_get(struct port *port);
+void port_put(struct port *port);
+
+/* DAEMON or CLIENT: what a qp.drive of @setting comes to on this device. */
+enum qplink_drive device_drive(const struct device *device, enum qplink_drive setting);
+
+/* Such as "rxe" or "mlx5"; "unknown" if the kernel does not tell. */
+const char *device_driver_name(const struct device *device);
+
+/* Active, and not iWARP. */
+bool port_is_usable(const struct port *port);
+
+/* Finds a P_Key by value, preferring full membership. 0 stands for the port's first. */
+int port_find_pkey(const struct port *port, uint16_t pkey, uint16_t *index, struct fault *fault);
+
+/*
+ * The index that a GID (with its fabric) has now, confirmed by the kernel once in each pass of
+ * the loop. Call it just before RTR. Fails if the GID or the device has gone. On entry @index
+ * is a hint, which decides between equal GIDs on several interfaces.
+ */
+int port_find_gid(struct port *port, const struct port_address *address, uint8_t *index,
+		  struct fault *fault);
+
+/* For the rest of daemon/rdma. A hold keeps the context open, even after a removal. */
+struct ibv_context *device_hold_context(struct device *device);
+void device_release_context(struct device *device);
+struct routes *devices_routes(const struct devices *devices);
+
+#endif
