@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* uthash and utlist, set up so that running out of memory is an ordinary error. */
+#ifndef PROTO_TABLE_H
+#define PROTO_TABLE_H
+
+#define HASH_NONFATAL_OOM 1
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <uthash.h>
+#include <utlist.h>
+
+#ifndef container_of
+#define container_of(pointer, type, member) \
+	((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+#endif
+
+/* Adds @item under its field @key, which must have no padding. False if memory ran out. */
+#define table_add(table, handle, key, item)                                    \
+	({                                                                     \
+		HASH_ADD(handle, table, key, sizeof((item)->key), item);       \
+		(item)->handle.tbl != NULL;                                    \
+	})
+
+#define table_find(table, handle, key)                                         \
+	({                                                                     \
+		__typeof__(*(table)) *found_;                                  \
+		HASH_FIND(handle, table, key, sizeof(*(key)), found_);         \
+		found_;                                                        \
+	})
+
+/* Does nothing if @item is in no table. */
+#define table_remove(table, handle, item)                                      \
+	do {                                                                   \
+		if ((table) && (item)->handle.tbl) {                           \
+			HASH_DELETE(handle, table, item);                      \
+			(item)->handle.tbl = NULL;                             \
+		}                                                              \
+	} while (0)
+
+#endif
