@@ -63,8 +63,8 @@ static void seek(struct contact *contact, const struct timing *timing, usec_t no
 	    now >= contact->greeted_at + MAX(contact->greet_gap, GREET_GAP_MIN)) {
 		actions->greet = true;
 		contact->greeted_at = now;
-		contact->greet_gap = MIN(contact->greet_gap * 2 ?: timing->retry_initial,
-					 timing->redial);
+		contact->greet_gap =
+			MIN(contact->greet_gap * 2 ?: timing->retry_initial, timing->redial);
 	}
 	actions->next =
 		MIN(actions->next, contact->greeted_at + MAX(contact->greet_gap, GREET_GAP_MIN));

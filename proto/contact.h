@@ -16,20 +16,20 @@ struct contact {
 	uint8_t version;
 	uint8_t probes; /* since we last heard from it */
 	bool watching;
-	bool away; /* its host is there, but its daemon is not */
+	bool away;     /* its host is there, but its daemon is not */
 	bool stopping; /* it said so, and is never taken for lost */
 	usec_t heard_at;
 	usec_t probe_at;
 	usec_t greeted_at;
-	usec_t greet_gap; /* 0: no greeting is outstanding */
+	usec_t greet_gap;	  /* 0: no greeting is outstanding */
 	usec_t stream_idle_since; /* 0: in use, or closed */
 	usec_t used_at;
 };
 
 /* What the peer's connections and links need at the moment. */
 struct contact_demand {
-	bool in_use; /* something is connected, connecting or closing */
-	bool remembered; /* something is kept, if only in time-wait */
+	bool in_use;	  /* something is connected, connecting or closing */
+	bool remembered;  /* something is kept, if only in time-wait */
 	bool link_wanted; /* a link that is in use is down, or has stopped answering */
 	bool stream_idle; /* the stream is open, but no connection uses it */
 };
@@ -71,7 +71,7 @@ enum meeting contact_meet(struct contact *contact, const struct hello *hello, ui
 /* The send window and retransmission time of a link that may lose messages. */
 struct window {
 	uint32_t in_flight; /* bytes sent and not answered */
-	usec_t round_trip; /* smoothed; 0: not measured yet */
+	usec_t round_trip;  /* smoothed; 0: not measured yet */
 	usec_t deviation;
 	usec_t backed_off; /* a floor for the retransmission time, until the next measurement */
 };

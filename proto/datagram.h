@@ -12,7 +12,7 @@
 
 struct datagram_header {
 	uint8_t version;
-	bool tagged; /* a tag follows the frames */
+	bool tagged;	 /* a tag follows the frames */
 	uint16_t length; /* of the whole datagram, with any tag */
 	uint64_t src_epoch;
 	uint64_t dst_epoch; /* 0 in a greeting that asks */

@@ -26,7 +26,7 @@ void peer_drop_aliases(struct peer *peer)
 {
 	struct alias *alias, *next;
 
-	DL_FOREACH_SAFE (peer->aliases, alias, next)
+	DL_FOREACH_SAFE(peer->aliases, alias, next)
 		alias_free(alias);
 }
 
@@ -43,7 +43,7 @@ static bool alias_learn(struct peer *peer, const struct address *address)
 	const usec_t now = engine_now(engine);
 	struct alias *alias, *next;
 
-	DL_FOREACH_SAFE (peer->aliases, alias, next)
+	DL_FOREACH_SAFE(peer->aliases, alias, next)
 		if (alias_expired(alias, now))
 			alias_free(alias);
 	alias = table_find(engine->aliases, by_address, address);
@@ -106,7 +106,7 @@ static void verify_claims(struct peer *holder, const struct peer *peer)
 {
 	struct conn *conn;
 
-	DL_FOREACH (holder->conns, conn)
+	DL_FOREACH(holder->conns, conn)
 		if (conn->hs.was_ready && memcmp(&conn->host, &peer->id, sizeof(peer->id)) != 0)
 			conn_abandon(conn, QPLINK_REASON_HOST_REBOOTED, NULL);
 }
@@ -125,7 +125,7 @@ static void succeed(struct peer *old, struct peer *peer)
 {
 	struct conn *conn, *next;
 
-	DL_FOREACH_SAFE (old->conns, conn, next)
+	DL_FOREACH_SAFE(old->conns, conn, next)
 		if (conn->hs.state == HS_REQUESTING)
 			conn_move(conn, peer);
 	peer_retire(old, QPLINK_REASON_HOST_REBOOTED);

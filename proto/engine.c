@@ -24,7 +24,7 @@ void engine_destroy(struct engine *engine)
 {
 	struct peer *peer, *next;
 
-	DL_FOREACH_SAFE (engine->peers, peer, next)
+	DL_FOREACH_SAFE(engine->peers, peer, next)
 		peer_free(peer);
 }
 
@@ -69,7 +69,7 @@ void peer_free(struct peer *peer)
 	struct conn *conn, *next;
 
 	engine->ops->peer_freed(peer);
-	DL_FOREACH_SAFE (peer->conns, conn, next)
+	DL_FOREACH_SAFE(peer->conns, conn, next)
 		conn_free(conn);
 	peer_drop_aliases(peer);
 	table_remove(engine->by_id, by_id, peer);
@@ -84,7 +84,7 @@ void peer_retire(struct peer *peer, enum qplink_reason reason)
 {
 	struct conn *conn;
 
-	DL_FOREACH (peer->conns, conn) {
+	DL_FOREACH(peer->conns, conn) {
 		/* A host that never answered was not lost: it was never found. */
 		const bool found = reason != QPLINK_REASON_HOST_LOST || conn->hs.peer_may_know;
 
@@ -97,7 +97,7 @@ void peer_signal_all(struct peer *peer, enum hs_event event)
 {
 	struct conn *conn;
 
-	DL_FOREACH (peer->conns, conn)
+	DL_FOREACH(peer->conns, conn)
 		conn_signal(conn, event);
 }
 
@@ -113,7 +113,7 @@ static void link_reset(struct link *link, bool up)
 	struct conn *conn;
 
 	if (link->up) {
-		DL_FOREACH (link->peer->conns, conn)
+		DL_FOREACH(link->peer->conns, conn)
 			if (conn->link == link && conn->hs.pending)
 				conn_signal(conn, HS_LINK_RESET);
 	}
@@ -137,7 +137,7 @@ void engine_link_failed(struct link *link, const struct fault *fault)
 {
 	struct conn *conn;
 
-	DL_FOREACH (link->peer->conns, conn) {
+	DL_FOREACH(link->peer->conns, conn) {
 		if (conn->link != link)
 			continue;
 		/* A daemon that has our REQ learns of this when it answers, or at its deadline. */
@@ -153,7 +153,7 @@ static void daemon_is_away(struct link *link)
 	struct conn *conn;
 
 	link->peer->contact.away = true;
-	DL_FOREACH (link->peer->conns, conn)
+	DL_FOREACH(link->peer->conns, conn)
 		if (conn->link == link && conn->hs.state < HS_READY)
 			conn_signal(conn, HS_PEER_RESTARTED);
 	peer_touch(link->peer);
@@ -195,7 +195,7 @@ void engine_goodbye(struct engine *engine)
 {
 	struct peer *peer;
 
-	DL_FOREACH (engine->peers, peer)
+	DL_FOREACH(engine->peers, peer)
 		if (!peer->foreign && peer->conns)
 			send_on_all_links(peer, MSG_GOODBYE);
 }

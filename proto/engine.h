@@ -18,7 +18,7 @@
 #include "proto/timer.h"
 
 enum link_kind {
-	LINK_STREAM, /* loses nothing while it is up */
+	LINK_STREAM,   /* loses nothing while it is up */
 	LINK_DATAGRAM, /* may lose, repeat and reorder */
 	LINK_KINDS,
 };
@@ -38,7 +38,7 @@ struct link {
 struct peer {
 	struct engine *engine;
 	struct address address; /* where to greet it */
-	struct host_id id; /* once contact.epoch is set */
+	struct host_id id;	/* once contact.epoch is set */
 	char name[HOST_NAME_SIZE];
 	bool foreign; /* speaks another protocol, without greetings, liveness or reconciliation */
 	struct contact contact;
@@ -82,7 +82,7 @@ struct ending {
 
 struct admission {
 	uint32_t uid; /* of the user who will decide */
-	void *user; /* the connection's first */
+	void *user;   /* the connection's first */
 };
 
 struct engine_ops {
@@ -103,7 +103,8 @@ struct engine_ops {
 	void (*request)(struct conn *conn, const struct msg *req);
 	/* The peer has a connection from an earlier epoch of ours that nobody has claimed yet. */
 	void (*orphan)(struct conn *conn);
-	/* Applies conn->plan, then calls engine_moved() or engine_close(). A caller gets REP's data. */
+	/* Applies conn->plan, then calls engine_moved() or engine_close(). A caller gets REP's
+	 * data. */
 	void (*move_qp)(struct conn *conn, struct bytes data);
 	void (*ready)(struct conn *conn);
 	/* The last call about a connection, made once however it ends. */
@@ -120,13 +121,13 @@ struct engine_config {
 struct engine_stats {
 	uint64_t sent, received;
 	uint64_t resent; /* for want of an answer */
-	uint64_t stale; /* messages for no connection that we know */
+	uint64_t stale;	 /* messages for no connection that we know */
 };
 
 struct engine {
 	const struct engine_ops *ops;
 	struct engine_config config; /* may be changed at any time */
-	struct hello self; /* all but the fields that differ from peer to peer */
+	struct hello self;	     /* all but the fields that differ from peer to peer */
 	struct engine_stats stats;
 	struct peer *peers;
 	uint32_t peer_count;

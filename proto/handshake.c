@@ -234,7 +234,8 @@ static void on_end(struct step *step)
 		hs->reason = reason;
 		hs->told = QPLINK_REASON_PEER_CLOSED;
 	} else if (hs_is_live(hs->state)) {
-		/* A DREQ says that the caller was ready, so it stands for the RTU that it overtook. */
+		/* A DREQ says that the caller was ready, so it stands for the RTU that it overtook.
+		 */
 		if (hs->state == HS_REPLIED && step->input->op == MSG_DREQ)
 			become_ready(step);
 		if (reason == QPLINK_REASON_PEER_CLOSED && !hs->was_ready)
@@ -463,16 +464,11 @@ usec_t hs_next_timer(const struct handshake *hs)
 const char *hs_state_name(enum hs_state state)
 {
 	static const char *const names[] = {
-		[HS_IDLE] = "idle",
-		[HS_REQUESTING] = "requesting",
-		[HS_MOVING] = "moving",
-		[HS_DECIDING] = "deciding",
-		[HS_ACCEPTING] = "accepting",
-		[HS_REPLIED] = "replied",
-		[HS_READY] = "ready",
-		[HS_CLOSING] = "closing",
-		[HS_TIME_WAIT] = "time_wait",
-		[HS_GONE] = "gone",
+		[HS_IDLE] = "idle",	      [HS_REQUESTING] = "requesting",
+		[HS_MOVING] = "moving",	      [HS_DECIDING] = "deciding",
+		[HS_ACCEPTING] = "accepting", [HS_REPLIED] = "replied",
+		[HS_READY] = "ready",	      [HS_CLOSING] = "closing",
+		[HS_TIME_WAIT] = "time_wait", [HS_GONE] = "gone",
 	};
 
 	return names[state];

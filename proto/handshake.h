@@ -18,10 +18,10 @@
 enum hs_state {
 	HS_IDLE,
 	HS_REQUESTING, /* waiting for REP */
-	HS_MOVING, /* the caller's QP is on its way to RTS */
-	HS_DECIDING, /* waiting for the listening application */
-	HS_ACCEPTING, /* the acceptor's QP is on its way to RTS */
-	HS_REPLIED, /* waiting for RTU */
+	HS_MOVING,     /* the caller's QP is on its way to RTS */
+	HS_DECIDING,   /* waiting for the listening application */
+	HS_ACCEPTING,  /* the acceptor's QP is on its way to RTS */
+	HS_REPLIED,    /* waiting for RTU */
 	HS_READY,
 	HS_CLOSING, /* waiting for DREP */
 	HS_TIME_WAIT,
@@ -32,8 +32,8 @@ enum hs_state {
 enum hs_delivery {
 	DELIVERY_NONE,
 	DELIVERY_QUEUED, /* waiting for the link, or for room in its window */
-	DELIVERY_SENT, /* takes up room in the window */
-	DELIVERY_HELD, /* the peer has it, and has asked us to wait */
+	DELIVERY_SENT,	 /* takes up room in the window */
+	DELIVERY_HELD,	 /* the peer has it, and has asked us to wait */
 };
 
 struct handshake {
@@ -41,14 +41,14 @@ struct handshake {
 	enum hs_delivery delivery;
 	enum msg_op pending;
 	enum qplink_reason reason; /* why it ended */
-	enum qplink_reason told; /* the same, as the peer is to report it */
+	enum qplink_reason told;   /* the same, as the peer is to report it */
 	bool is_caller;
 	bool was_ready;
 	bool peer_may_know; /* of this attempt */
 	bool peer_may_be_ready;
 	bool peer_may_have_forgotten; /* so check, once ready */
 	bool unclaimed; /* an earlier daemon's, and its application has not come back yet */
-	uint8_t sends; /* of the pending message */
+	uint8_t sends;	/* of the pending message */
 	usec_t sent_at;
 	usec_t resend_gap;
 	usec_t resend_at;
@@ -62,13 +62,13 @@ enum hs_event {
 	HS_ACCEPT,
 	HS_MOVED,
 	HS_NOTIFY, /* data has arrived on the QP */
-	HS_CLOSE, /* with reason */
-	HS_CLAIM, /* it had this connection ready under an earlier daemon */
+	HS_CLOSE,  /* with reason */
+	HS_CLAIM,  /* it had this connection ready under an earlier daemon */
 
 	/* From the network. */
-	HS_MESSAGE, /* with op; REQ has timeout, REJ and DREQ have reason */
-	HS_TRANSMIT, /* the link has room for the queued message */
-	HS_LINK_RESET, /* what was sent may have been lost */
+	HS_MESSAGE,	/* with op; REQ has timeout, REJ and DREQ have reason */
+	HS_TRANSMIT,	/* the link has room for the queued message */
+	HS_LINK_RESET,	/* what was sent may have been lost */
 	HS_PEER_FORGOT, /* the peer may have dropped connections silently */
 	HS_PEER_RESTARTED,
 	HS_ABANDON, /* with reason: end it, but there is nobody to tell */
@@ -86,15 +86,15 @@ struct hs_input {
 struct hs_context {
 	const struct timing *timing;
 	usec_t now;
-	usec_t retry; /* the link's time to wait for an answer; 0 if it loses nothing */
+	usec_t retry;	/* the link's time to wait for an answer; 0 if it loses nothing */
 	uint8_t jitter; /* random, in 1/1024 of a wait */
 };
 
 /* To be carried out in this order. */
 struct hs_actions {
 	enum msg_op send;
-	usec_t round_trip; /* a measurement, or 0 */
-	bool timed_out; /* what is sent is sent again because no answer came */
+	usec_t round_trip;     /* a measurement, or 0 */
+	bool timed_out;	       /* what is sent is sent again because no answer came */
 	bool dropped_silently; /* the peer may be ready, and has not heard of the end */
 	bool show_request;
 	bool move_qp;

@@ -48,38 +48,38 @@ enum ipc_op {
 	IPC_HELLO = 1, /* hello */
 
 	/* From the client. */
-	IPC_RESOLVE = 2, /* resolve */
-	IPC_LISTEN = 3, /* listen */
-	IPC_CONNECT = 4, /* start, with data */
-	IPC_ACCEPT = 5, /* start without its route and service, with data */
-	IPC_REJECT = 6, /* data */
-	IPC_MOVED = 7, /* the QP is in RTS; a failure is a CLOSE with QP_FAILED instead */
-	IPC_NOTIFY = 8, /* data has arrived on an accepted QP that is not yet ready */
-	IPC_CLOSE = 9, /* end: a connection at any stage, a listener or a query */
-	IPC_VERBS_ADD = 10, /* verbs; the handle names the descriptor that comes with it */
+	IPC_RESOLVE = 2,     /* resolve */
+	IPC_LISTEN = 3,	     /* listen */
+	IPC_CONNECT = 4,     /* start, with data */
+	IPC_ACCEPT = 5,	     /* start without its route and service, with data */
+	IPC_REJECT = 6,	     /* data */
+	IPC_MOVED = 7,	     /* the QP is in RTS; a failure is a CLOSE with QP_FAILED instead */
+	IPC_NOTIFY = 8,	     /* data has arrived on an accepted QP that is not yet ready */
+	IPC_CLOSE = 9,	     /* end: a connection at any stage, a listener or a query */
+	IPC_VERBS_ADD = 10,  /* verbs; the handle names the descriptor that comes with it */
 	IPC_VERBS_DROP = 11, /* the daemon closes it once no attempt uses it */
-	IPC_CLAIM = 12, /* data: READY's record, to a restarted daemon; silence means yes */
+	IPC_CLAIM = 12,	     /* data: READY's record, to a restarted daemon; silence means yes */
 	IPC_REGISTERED = 13, /* every claim has been sent; also when there were none */
-	IPC_BYE = 14, /* what is still open ends in order, not as by a dead process */
-	IPC_QUERY = 15, /* query */
+	IPC_BYE = 14,	     /* what is still open ends in order, not as by a dead process */
+	IPC_QUERY = 15,	     /* query */
 
 	/* From the daemon. */
-	IPC_RESOLVED = 32, /* resolved */
+	IPC_RESOLVED = 32,  /* resolved */
 	IPC_LISTENING = 33, /* listen, with the service filled in */
-	IPC_REQUEST = 34, /* request, with data */
-	IPC_MOVE = 35, /* move, with the accept's data for a caller */
-	IPC_READY = 36, /* ready, with the accept's data for a caller that got no MOVE */
+	IPC_REQUEST = 34,   /* request, with data */
+	IPC_MOVE = 35,	    /* move, with the accept's data for a caller */
+	IPC_READY = 36,	    /* ready, with the accept's data for a caller that got no MOVE */
 	IPC_ENDED = 37, /* end, with a reject's data; on handle 0 the client itself is refused */
 	IPC_RELEASED = 38,
 	IPC_DEVICE = 39, /* device; resolves made before it may be out of date */
-	IPC_ROW = 40, /* data: fields, see ipc_field() */
-	IPC_DONE = 41, /* the query has no more rows */
+	IPC_ROW = 40,	 /* data: fields, see ipc_field() */
+	IPC_DONE = 41,	 /* the query has no more rows */
 };
 
 struct ipc_hello {
 	uint8_t version_min;
 	uint8_t version_max;
-	uint64_t context; /* from the client: random, not 0, and the same after a restart */
+	uint64_t context;    /* from the client: random, not 0, and the same after a restart */
 	uint32_t timeout_ms; /* from the daemon: the default deadline of a handshake */
 };
 
@@ -101,16 +101,16 @@ struct ipc_resolve {
 
 struct ipc_resolved {
 	struct ipc_route route; /* complete: hand it to CONNECT as it is */
-	struct address local; /* the source address that routing picks, if there is one */
+	struct address local;	/* the source address that routing picks, if there is one */
 	struct port_address port;
 	enum qplink_drive drive; /* DAEMON or CLIENT: what qp.drive says for this device */
 };
 
 struct ipc_listen {
 	char service[QPLINK_SERVICE_MAX + 1]; /* empty: the daemon picks a free port number */
-	char device[QPLINK_DEVICE_MAX + 1]; /* empty: any */
-	struct address address; /* only requests made to this IP address; none: any */
-	uint32_t backlog; /* undecided requests shown at once; 0: the default */
+	char device[QPLINK_DEVICE_MAX + 1];   /* empty: any */
+	struct address address;		      /* only requests made to this IP address; none: any */
+	uint32_t backlog;		      /* undecided requests shown at once; 0: the default */
 	bool udapl;
 	bool own_uid_only;
 };
@@ -124,24 +124,24 @@ struct ipc_start {
 	enum qplink_drive drive; /* DAEMON only if the daemon proposed it; never AUTO */
 	uint32_t qpn;
 	uint32_t qp_handle; /* with DAEMON: ibv_qp.handle */
-	uint64_t verbs; /* with DAEMON: the handle of an IPC_VERBS_ADD */
+	uint64_t verbs;	    /* with DAEMON: the handle of an IPC_VERBS_ADD */
 };
 
 struct ipc_request {
 	uint64_t listener;
 	struct ipc_resolved path; /* route.peer is the caller's host, local what it dialled */
-	struct offer offer; /* the caller's */
-	struct qp_plan plan; /* what an accept without wishes would apply */
-	uint32_t uid; /* the caller's, by its daemon's word; UINT32_MAX if unknown */
+	struct offer offer;	  /* the caller's */
+	struct qp_plan plan;	  /* what an accept without wishes would apply */
+	uint32_t uid;		  /* the caller's, by its daemon's word; UINT32_MAX if unknown */
 	uint32_t pid;
 	bool authenticated;
 };
 
 struct ipc_ready {
 	struct qp_plan plan;
-	struct offer offer; /* the peer's */
+	struct offer offer;	  /* the peer's */
 	struct port_address port; /* ours */
-	struct bytes record; /* READY only: opaque, to be kept for IPC_CLAIM */
+	struct bytes record;	  /* READY only: opaque, to be kept for IPC_CLAIM */
 };
 
 /* From the client, the reason is CLOSED, QP_FAILED, NO_RESOURCES, DEVICE_REMOVED or TIMED_OUT. */

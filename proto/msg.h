@@ -23,7 +23,7 @@ enum msg_op {
 	MSG_REQ = 16,
 	MSG_REP = 17,
 	MSG_RTU = 18,
-	MSG_REJ = 19, /* the sender ended the attempt without having been ready */
+	MSG_REJ = 19,  /* the sender ended the attempt without having been ready */
 	MSG_DREQ = 20, /* the sender was ready, and has ended the connection */
 	MSG_DREP = 21, /* answers REJ and DREQ */
 	MSG_WAIT = 22, /* the REQ or REP has arrived, and its answer will take a while */
@@ -44,8 +44,8 @@ struct conn_id {
 /* The process that holds an end. */
 struct owner {
 	uint64_t context; /* its library context */
-	uint32_t pid; /* 0: not visible to its daemon */
-	uint32_t birth; /* tells it from a later process with the same pid; 0: unknown */
+	uint32_t pid;	  /* 0: not visible to its daemon */
+	uint32_t birth;	  /* tells it from a later process with the same pid; 0: unknown */
 };
 
 /* Outlives restarts of a daemon, but not a reboot. */
@@ -58,11 +58,11 @@ struct hello {
 	uint8_t version_min;
 	uint8_t version_max;
 	struct host_id id;
-	uint64_t epoch; /* random for each start of the daemon */
-	uint64_t started; /* the time since boot then, which orders epochs */
+	uint64_t epoch;	     /* random for each start of the daemon */
+	uint64_t started;    /* the time since boot then, which orders epochs */
 	uint32_t generation; /* rises when the sender drops a connection without telling its peer */
 	bool is_answer;
-	struct address called; /* what the asker dialled; the answer repeats it */
+	struct address called;	    /* what the asker dialled; the answer repeats it */
 	struct port_address fabric; /* the sender's service QP, if service_qpn is not 0 */
 	uint32_t service_qpn;
 	char name[HOST_NAME_SIZE];
@@ -72,17 +72,17 @@ struct msg {
 	enum msg_op op;
 	struct conn_id src;
 	struct conn_id dst;
-	uint8_t resends; /* how often it has been sent before */
-	struct bytes data; /* REQ, REP, REJ */
-	struct offer offer; /* REQ, REP */
-	struct owner owner; /* REQ, REP, SYNC: the sender's */
-	struct owner your_owner; /* SYNC */
+	uint8_t resends;	   /* how often it has been sent before */
+	struct bytes data;	   /* REQ, REP, REJ */
+	struct offer offer;	   /* REQ, REP */
+	struct owner owner;	   /* REQ, REP, SYNC: the sender's */
+	struct owner your_owner;   /* SYNC */
 	enum qplink_reason reason; /* REJ, DREQ: for the receiver to report */
-	struct bytes text; /* REJ, DREQ: the cause, if the sender knows more than the reason */
+	struct bytes text;   /* REJ, DREQ: the cause, if the sender knows more than the reason */
 	uint32_t timeout_ms; /* REQ: what is left of the caller's deadline */
 	uint8_t called[GID_SIZE]; /* REQ: the IP address that the caller named, or zeros */
 	char service[QPLINK_SERVICE_MAX + 1]; /* REQ */
-	const struct hello *hello; /* HELLO */
+	const struct hello *hello;	      /* HELLO */
 };
 
 static inline bool conn_id_equal(const struct conn_id *a, const struct conn_id *b)

@@ -10,7 +10,10 @@
 	((local)->wishes.name != WISH_UNSET ? (local)->wishes.name : (int32_t)(fallback))
 #define WISH(local, name) WISH_OR(local, name, (local)->defaults->name)
 
-#define WISH_RANGE(name, max) { #name, offsetof(struct qp_wishes, name), max }
+#define WISH_RANGE(name, max)                                \
+	{                                                    \
+#name, offsetof(struct qp_wishes, name), max \
+	}
 
 static const struct wish_range {
 	const char *name;

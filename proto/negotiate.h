@@ -42,15 +42,15 @@ struct port_address {
 	uint8_t gid[GID_SIZE];
 	uint16_t lid;
 	uint8_t fabric; /* enum fabric_kind */
-	uint8_t mtu; /* enum mtu_code */
+	uint8_t mtu;	/* enum mtu_code */
 };
 
 /* What a REQ or a REP says about its sender's QP. */
 struct offer {
 	struct port_address port;
 	uint32_t qpn;
-	uint32_t psn; /* of the first packet that the sender will send */
-	uint16_t pkey; /* 0: unstated */
+	uint32_t psn;	 /* of the first packet that the sender will send */
+	uint16_t pkey;	 /* 0: unstated */
 	uint8_t qp_kind; /* enum qp_kind */
 	uint8_t rd_in;
 	uint8_t rd_out;
@@ -103,7 +103,7 @@ struct qp_plan {
 	uint8_t qp_kind; /* enum qp_kind */
 	uint8_t port_num;
 	uint8_t sgid_index;
-	uint8_t mtu; /* enum mtu_code */
+	uint8_t mtu;   /* enum mtu_code */
 	uint8_t rd_in; /* above 0, RTR also grants remote read and atomic access */
 	uint8_t rd_out;
 	uint8_t timeout;
@@ -119,7 +119,7 @@ struct qp_plan {
 /* One end's side of a negotiation. */
 struct local_end {
 	struct local_path path;
-	struct qp_wishes wishes; /* the application's */
+	struct qp_wishes wishes;	  /* the application's */
 	const struct qp_wishes *defaults; /* the configured ones, all set */
 	uint32_t qpn;
 	uint32_t psn;

@@ -16,26 +16,26 @@
 #endif
 
 /* Adds @item under its field @key, which must have no padding. False if memory ran out. */
-#define table_add(table, handle, key, item)                                    \
-	({                                                                     \
-		HASH_ADD(handle, table, key, sizeof((item)->key), item);       \
-		(item)->handle.tbl != NULL;                                    \
+#define table_add(table, handle, key, item)                              \
+	({                                                               \
+		HASH_ADD(handle, table, key, sizeof((item)->key), item); \
+		(item)->handle.tbl != NULL;                              \
 	})
 
-#define table_find(table, handle, key)                                         \
-	({                                                                     \
-		__typeof__(*(table)) *found_;                                  \
-		HASH_FIND(handle, table, key, sizeof(*(key)), found_);         \
-		found_;                                                        \
+#define table_find(table, handle, key)                                 \
+	({                                                             \
+		__typeof__(*(table)) *found_;                          \
+		HASH_FIND(handle, table, key, sizeof(*(key)), found_); \
+		found_;                                                \
 	})
 
 /* Does nothing if @item is in no table. */
-#define table_remove(table, handle, item)                                      \
-	do {                                                                   \
-		if ((table) && (item)->handle.tbl) {                           \
-			HASH_DELETE(handle, table, item);                      \
-			(item)->handle.tbl = NULL;                             \
-		}                                                              \
+#define table_remove(table, handle, item)                 \
+	do {                                              \
+		if ((table) && (item)->handle.tbl) {      \
+			HASH_DELETE(handle, table, item); \
+			(item)->handle.tbl = NULL;        \
+		}                                         \
 	} while (0)
 
 #endif

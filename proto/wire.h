@@ -13,7 +13,7 @@
 
 struct wire {
 	const uint8_t *in; /* when reading */
-	uint8_t *out; /* when writing */
+	uint8_t *out;	   /* when writing */
 	size_t size;
 	size_t at;
 	bool failed;
@@ -81,12 +81,12 @@ void wire_bytes(struct wire *wire, struct bytes *bytes, size_t limit);
 void wire_text(struct wire *wire, char *text, size_t capacity);
 
 /* An enumeration, as one byte. */
-#define wire_enum(wire, field)                          \
-	do {                                            \
-		uint8_t byte_ = (uint8_t)*(field);      \
-		wire_u8(wire, &byte_);                  \
-		if (wire_reading(wire))                 \
-			*(field) = byte_;               \
+#define wire_enum(wire, field)                       \
+	do {                                         \
+		uint8_t byte_ = (uint8_t) * (field); \
+		wire_u8(wire, &byte_);               \
+		if (wire_reading(wire))              \
+			*(field) = byte_;            \
 	} while (0)
 
 /*
