@@ -37,12 +37,12 @@ CLEANFILES =
 EXTRA_DIST = LICENSE
 
 # What the end-to-end tests need in the guests, besides all that is installed or is in
-# noinst_PROGRAMS: programs, and preloads (link those with $(PRELOAD_LDFLAGS)). List each one in
+# noinst_PROGRAMS: programs, and preloads (link those with $(PRELOAD_FLAGS)). List each one in
 # EXTRA_PROGRAMS or EXTRA_LTLIBRARIES too, so that a plain `make` leaves it out.
 EXTRA_PROGRAMS =
 EXTRA_LTLIBRARIES =
 GUEST_FILES =
-PRELOAD_LDFLAGS = $(AM_LDFLAGS) -module -avoid-version -shared -rpath $(pkglibdir)
+PRELOAD_FLAGS = $(AM_LDFLAGS) -module -avoid-version -shared -rpath $(pkglibdir)
 
 include proto/Makefile.inc
 include lib/Makefile.inc
