@@ -4,6 +4,7 @@
 # configure sets NAME_CFLAGS and NAME_LIBS for IBVERBS, EVENT, EVENT_OPENSSL, OPENSSL, SYSTEMD,
 # JSON, INIPARSER, RDMACM and CMOCKA. The CFLAGS of all of them are in AM_CPPFLAGS, so a target
 # names only its LIBS. Every file sees _GNU_SOURCE, PACKAGE_VERSION, SYSCONFDIR and PKGLIBDIR.
+# librdmacm and cmocka are optional: see the conditionals HAVE_RDMACM and HAVE_CMOCKA.
 
 ACLOCAL_AMFLAGS = -I build-aux/m4
 
@@ -14,6 +15,11 @@ AM_CPPFLAGS = -D_GNU_SOURCE -include $(top_builddir)/build-aux/config.h \
 	$(SYSTEMD_CFLAGS) $(JSON_CFLAGS) $(INIPARSER_CFLAGS) $(RDMACM_CFLAGS) $(CMOCKA_CFLAGS)
 AM_CFLAGS = $(QPLINK_CFLAGS)
 AM_LDFLAGS = $(QPLINK_LDFLAGS)
+
+# Compile each library object once, as PIC: libtool then puts that one in static libraries too.
+if BUILD_SHARED
+%.lo: AM_LIBTOOLFLAGS = --tag=disable-static
+endif
 
 bin_PROGRAMS =
 sbin_PROGRAMS =
@@ -45,7 +51,9 @@ GUEST_FILES =
 PRELOAD_FLAGS = $(AM_LDFLAGS) -module -avoid-version -shared -rpath $(pkglibdir)
 
 include proto/Makefile.inc
+include lib/common/Makefile.inc
 include lib/Makefile.inc
+include daemon/rdma/Makefile.inc
 include daemon/Makefile.inc
 include cli/Makefile.inc
 include rdmacm/Makefile.inc

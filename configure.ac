@@ -12,6 +12,7 @@ AM_PROG_AR
 AC_PROG_LN_S
 AC_PROG_SED
 LT_INIT
+AM_CONDITIONAL([BUILD_SHARED], [test "$enable_shared" = yes])
 PKG_PROG_PKG_CONFIG
 PKG_INSTALLDIR
 
@@ -22,7 +23,6 @@ PKG_CHECK_MODULES([EVENT_OPENSSL], [libevent_openssl >= 2.1])
 PKG_CHECK_MODULES([OPENSSL], [openssl >= 1.1.1])
 PKG_CHECK_MODULES([SYSTEMD], [libsystemd])
 PKG_CHECK_MODULES([JSON], [json-c])
-PKG_CHECK_MODULES([RDMACM], [librdmacm])
 AC_CHECK_HEADER([uthash.h], [], [AC_MSG_ERROR([uthash.h is missing: install uthash])])
 
 # Before 4.2.2 iniparser has no pkg-config file.
@@ -30,9 +30,20 @@ PKG_CHECK_MODULES([INIPARSER], [iniparser], [], [
 	AC_CHECK_LIB([iniparser], [iniparser_load], [INIPARSER_LIBS=-liniparser],
 		[AC_MSG_ERROR([libiniparser is missing: install iniparser's development files])])
 ])
+save_CPPFLAGS=$CPPFLAGS
+CPPFLAGS="$CPPFLAGS $INIPARSER_CFLAGS"
+AC_CHECK_HEADERS([iniparser/iniparser.h iniparser.h], [have_iniparser_h=yes; break])
+CPPFLAGS=$save_CPPFLAGS
+AS_IF([test "$have_iniparser_h" != yes],
+	[AC_MSG_ERROR([iniparser.h is missing: install iniparser's development files])])
 
-PKG_CHECK_MODULES([CMOCKA], [cmocka], [],
+# Optional libraries
+PKG_CHECK_MODULES([RDMACM], [librdmacm], [have_rdmacm=yes],
+	[AC_MSG_WARN([librdmacm is missing: the preload for its programs will not be built])])
+AM_CONDITIONAL([HAVE_RDMACM], [test "$have_rdmacm" = yes])
+PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes],
 	[AC_MSG_WARN([cmocka is missing: "make check" needs it])])
+AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
 
 # Warnings that both gcc and clang know
 QPLINK_CFLAGS="-std=gnu11 -pthread -Wall -Wextra -Wno-unused-parameter -Wshadow -Wformat=2 \
