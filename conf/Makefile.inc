@@ -1,1 +1,46 @@
 # SPDX-License-Identifier: BSD-2-Clause
+# The sample configuration, the daemon's man pages and the systemd service.
+
+# systemd searches these under /usr and /usr/local. Elsewhere, set them on make's command line.
+systemdunitdir = $(prefix)/lib/systemd/system
+sysusersdir = $(prefix)/lib/sysusers.d
+pkgsysconfdir = $(sysconfdir)/qplink
+
+DAEMON_TEMPLATED = conf/qplinkd.service doc/man/qplinkd.8 doc/man/qplinkd.conf.5
+
+nodist_systemdunit_DATA = conf/qplinkd.service
+nodist_man5_MANS = doc/man/qplinkd.conf.5
+nodist_man8_MANS = doc/man/qplinkd.8
+dist_doc_DATA += conf/qplinkd.conf
+CLEANFILES += $(DAEMON_TEMPLATED)
+EXTRA_DIST += conf/qplinkd.service.in doc/man/qplinkd.8.in doc/man/qplinkd.conf.5.in \
+	conf/qplink.sysusers conf/check-current.sh
+
+$(DAEMON_TEMPLATED): %: %.in Makefile
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(SED) -e 's|[@]sbindir[@]|$(sbindir)|g' \
+		-e 's|[@]sysconfdir[@]|$(sysconfdir)|g' -e 's|[@]VERSION[@]|$(VERSION)|g' $< >$@
+
+# An administrator's own qplinkd.conf is neither replaced nor removed.
+install-data-local:
+	$(MKDIR_P) '$(DESTDIR)$(pkgsysconfdir)/qplinkd.conf.d' '$(DESTDIR)$(sysusersdir)'
+	$(INSTALL_DATA) $(srcdir)/conf/qplink.sysusers '$(DESTDIR)$(sysusersdir)/qplink.conf'
+	test -e '$(DESTDIR)$(pkgsysconfdir)/qplinkd.conf' || \
+		$(INSTALL_DATA) $(srcdir)/conf/qplinkd.conf '$(DESTDIR)$(pkgsysconfdir)'
+
+uninstall-local:
+	rm -f '$(DESTDIR)$(sysusersdir)/qplink.conf'
+	if cmp -s $(srcdir)/conf/qplinkd.conf '$(DESTDIR)$(pkgsysconfdir)/qplinkd.conf'; then \
+		rm -f '$(DESTDIR)$(pkgsysconfdir)/qplinkd.conf'; \
+	fi
+
+check_PROGRAMS += conf/describe
+conf_describe_SOURCES = conf/describe.c
+conf_describe_LDADD = daemon/libconfig.la proto/libproto.la
+TESTS += conf/check-current.sh
+
+.PHONY: update-conf
+update-conf: conf/describe$(EXEEXT)
+	conf/describe sample <$(srcdir)/conf/qplinkd.conf >conf/described
+	cp conf/described $(srcdir)/conf/qplinkd.conf
+	conf/describe man <$(srcdir)/doc/man/qplinkd.conf.5.in >conf/described
+	mv conf/described $(srcdir)/doc/man/qplinkd.conf.5.in

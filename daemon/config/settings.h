@@ -102,7 +102,7 @@ struct settings {
 	} limits;
 	struct {
 		char key_file[SETTINGS_PATH_SIZE]; /* by default the systemd credential, if any */
-		struct subnet_list allow; /* see settings_allow_peer() */
+		struct subnet_list allow;	   /* see settings_allow_peer() */
 		bool allow_udapl;
 		bool allow_fabric_addresses;
 		struct account admin_group;

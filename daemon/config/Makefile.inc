@@ -1,0 +1,17 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# Settings and the log. Whatever links this library must link proto/libproto.la after it.
+
+noinst_LTLIBRARIES += daemon/libconfig.la
+daemon_libconfig_la_SOURCES = \
+	daemon/log.c daemon/log.h \
+	daemon/config/builder.c daemon/config/builder.h \
+	daemon/config/ini.c daemon/config/ini.h \
+	daemon/config/load.c \
+	daemon/config/lookup.c \
+	daemon/config/names.c \
+	daemon/config/numbers.c \
+	daemon/config/settings.c daemon/config/settings.h \
+	daemon/config/subnet.c daemon/config/subnet.h \
+	daemon/config/table.c daemon/config/table.h \
+	daemon/config/value.c daemon/config/value.h
+daemon_libconfig_la_LIBADD = $(INIPARSER_LIBS)

@@ -1,0 +1,80 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* What values of every type have in common: lists, and the word for an empty field. */
+#include "daemon/config/value.h"
+
+#include <stdarg.h>
+#include <string.h>
+#include <strings.h>
+
+#define ITEM_SEPARATORS ", \t"
+
+struct value_text value_printf(const char *format, ...)
+{
+	struct value_text out;
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(out.text, sizeof(out.text), format, arguments);
+	va_end(arguments);
+	return out;
+}
+
+bool value_is_empty(const struct setting *row, const void *field)
+{
+	const uint8_t *bytes = field;
+
+	for (size_t i = 0; i < row->size; i++)
+		if (bytes[i])
+			return false;
+	return true;
+}
+
+static bool parse_list(const struct setting *row, const char *text, void *field)
+{
+	text += strspn(text, ITEM_SEPARATORS);
+	do {
+		const size_t length = strcspn(text, ITEM_SEPARATORS);
+		struct value_text item = value_printf("%.*s", (int)length, text);
+
+		if (length >= sizeof(item.text) || !row->type->parse(row, item.text, field))
+			return false;
+		text += length;
+		text += strspn(text, ITEM_SEPARATORS);
+	} while (*text);
+	return true;
+}
+
+bool value_parse(const struct setting *row, const char *text, void *field)
+{
+	/* Equal values must be equal bytes, whatever the field held before. */
+	if (!row->type->is_list)
+		memset(field, 0, row->size);
+	if (row->optional && !strcasecmp(text, row->initial))
+		return value_is_empty(row, field);
+	return row->type->is_list ? parse_list(row, text, field) :
+				    row->type->parse(row, text, field);
+}
+
+uint32_t value_lines(const struct setting *row, const void *field)
+{
+	const uint32_t *count = field;
+
+	return row->type->is_list && *count ? *count : 1;
+}
+
+struct value_text value_format(const struct setting *row, const void *field, uint32_t line)
+{
+	struct value_text plain;
+
+	if (row->optional && value_is_empty(row, field))
+		return value_printf("%s", row->initial);
+	plain = row->type->format(row, field, line);
+	return strpbrk(plain.text, " #;'") ? value_printf("\"%s\"", plain.text) : plain;
+}
+
+struct value_text value_describe(const struct setting *row)
+{
+	const struct value_text allowed = row->type->describe(row);
+
+	return row->optional ? value_printf("%s, or %s", allowed.text, row->initial) : allowed;
+}
