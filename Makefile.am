@@ -53,6 +53,7 @@ PRELOAD_FLAGS = $(AM_LDFLAGS) -module -avoid-version -shared -rpath $(pkglibdir)
 include proto/Makefile.inc
 include lib/common/Makefile.inc
 include lib/Makefile.inc
+include daemon/config/Makefile.inc
 include daemon/rdma/Makefile.inc
 include daemon/Makefile.inc
 include cli/Makefile.inc

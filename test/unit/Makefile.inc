@@ -1,1 +1,6 @@
 # SPDX-License-Identifier: BSD-2-Clause
+
+check_PROGRAMS += test/unit/log_test test/unit/settings_test
+TESTS += test/unit/log_test test/unit/settings_test
+test_unit_log_test_LDADD = daemon/libconfig.la proto/libproto.la $(CMOCKA_LIBS)
+test_unit_settings_test_LDADD = daemon/libconfig.la proto/libproto.la $(CMOCKA_LIBS)
