@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The one place where a command sleeps: until a descriptor is readable, a deadline or a signal. */
+#ifndef CLI_LOOP_H
+#define CLI_LOOP_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include <qplink.h>
+
+#define NS_PER_MS INT64_C(1000000)
+#define NEVER INT64_MAX
+
+enum wake {
+	WAKE_READY, /* some descriptor may be readable */
+	WAKE_DEADLINE,
+	WAKE_SIGNAL, /* SIGINT or SIGTERM */
+};
+
+/* Nanoseconds on the monotonic clock. */
+int64_t clock_now(void);
+
+static inline int64_t clock_after_ms(int64_t ms)
+{
+	return clock_now() + ms * NS_PER_MS;
+}
+
+static inline double ms_of(int64_t ns)
+{
+	return (double)ns / NS_PER_MS;
+}
+
+/*
+ * Opens the library and watches its descriptor; from then on SIGINT and SIGTERM end a wait instead
+ * of the process. Returns NULL after reporting a failure. A timeout of 0 is the library's.
+ */
+struct qplink_context *loop_open(uint32_t timeout_ms);
+
+/* Watches a further descriptor until it is closed. Returns 0 or a negative errno. */
+int loop_watch(int fd);
+void loop_unwatch(int fd);
+
+/* Flushes the output first, so that a batch of lines costs one write. */
+enum wake loop_wait(int64_t deadline);
+
+/* True, once, if the last wait found the descriptor readable. */
+bool loop_take_ready(int fd);
+
+#endif

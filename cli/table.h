@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Lays rows of fields out for people. A number whose key ends in _ms is shown as a duration. */
+#ifndef CLI_TABLE_H
+#define CLI_TABLE_H
+
+#include <stddef.h>
+
+#include "cli/output.h"
+
+/* Starts out zeroed. Its columns are all the keys that its rows have, in order of appearance. */
+struct table {
+	struct column *columns;
+	size_t rows;
+};
+
+void table_add(struct table *table, const struct field *fields);
+
+/* Prints the rows aligned under a heading; nothing if there are none. */
+void table_print(const struct table *table);
+
+void table_free(struct table *table);
+
+/* One row, as aligned lines of key and value. */
+void print_record(const struct field *fields);
+
+/* One row, as a flushed line of key=value after the time of day. */
+void print_log_line(const struct field *fields);
+
+#endif
