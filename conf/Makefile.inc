@@ -44,3 +44,10 @@ update-conf: conf/describe$(EXEEXT)
 	cp conf/described $(srcdir)/conf/qplinkd.conf
 	conf/describe man <$(srcdir)/doc/man/qplinkd.conf.5.in >conf/described
 	mv conf/described $(srcdir)/doc/man/qplinkd.conf.5.in
+
+EXTRA_DIST += conf/debian conf/build-deb.sh
+
+# Leaves the packages in deb/.
+.PHONY: deb
+deb: distdir
+	$(srcdir)/conf/build-deb.sh $(distdir) $(VERSION) deb

@@ -1,0 +1,134 @@
+#!/usr/bin/env python3
+# SPDX-License-Identifier: BSD-2-Clause
+"""qplinkd as a process: its command line, signals and messages to the service manager."""
+
+import os
+import re
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+import unittest
+from pathlib import Path
+
+QPLINKD = os.path.abspath(os.environ.get("QPLINKD", "daemon/qplinkd"))
+SAMPLE = Path(__file__).resolve().parents[2] / "conf" / "qplinkd.conf"
+DEADLINE = 60
+
+
+def run(*arguments):
+    return subprocess.run(
+        [QPLINKD, *arguments], capture_output=True, text=True, timeout=DEADLINE, check=False
+    )
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class WithFolder(unittest.TestCase):
+    def setUp(self):
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.folder = Path(folder.name)
+        self.conf = self.folder / "qplinkd.conf"
+
+
+class CommandLine(WithFolder):
+    def test_help_and_version(self):
+        self.assertIn("SECTION.KEY=VALUE", run("--help").stdout)
+        self.assertRegex(run("--version").stdout, r"^qplinkd \d+\.\d+")
+
+    def test_wrong_usage_exits_with_2(self):
+        for arguments in (["-x"], ["-c"], ["extra"], ["-c", "a", "-c", "b"]):
+            self.assertEqual(run("-n", *arguments).returncode, 2, arguments)
+
+    def test_a_missing_file_exits_with_1(self):
+        result = run("-n", "-c", self.conf)
+        self.assertEqual((result.returncode, result.stdout), (1, ""))
+        self.assertIn(f"{self.conf}: cannot open", result.stderr)
+
+    def test_the_sample_shows_the_defaults(self):
+        text, count = re.subn(r"(?m)^#(?!socket)(?=\w)", "", SAMPLE.read_text())
+        self.assertGreater(count, 40)
+        self.conf.write_text(text)
+        defaults = run("-n", "-c", os.devnull).stdout
+        self.assertIn("port = 7620\n", defaults)
+        self.assertEqual(run("-n", "-c", self.conf).stdout, defaults)
+
+
+class Running(WithFolder):
+    def setUp(self):
+        super().setUp()
+        self.log = self.folder / "log"
+        self.manager = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+        self.addCleanup(self.manager.close)
+        self.manager.bind(str(self.folder / "notify"))
+        self.manager.settimeout(DEADLINE)
+
+    def start(self, settings, **environment):
+        self.conf.write_text(settings)
+        options = ["-o", "network.listen=127.0.0.1", "-o", f"network.port={free_port()}"]
+        environment["QPLINK_SOCKET"] = str(self.folder / "qplinkd.sock")
+        environment["NOTIFY_SOCKET"] = self.manager.getsockname()
+        with self.log.open("w") as log:
+            self.daemon = subprocess.Popen(
+                [QPLINKD, "-c", self.conf, *options], env={**os.environ, **environment}, stderr=log
+            )
+        self.addCleanup(self.daemon.wait)
+        self.addCleanup(self.daemon.kill)
+        self.told_until("READY=1")
+
+    def told_until(self, wanted):
+        told = []
+        while wanted not in told:
+            told += self.manager.recv(4096).decode().splitlines()
+        return "\n".join(told)
+
+    def reload(self, settings):
+        self.conf.write_text(settings)
+        self.daemon.send_signal(signal.SIGHUP)
+        self.told_until("RELOADING=1")
+        return self.told_until("READY=1")
+
+    def stop(self, number=signal.SIGTERM):
+        self.daemon.send_signal(number)
+        self.told_until("STOPPING=1")
+        self.assertEqual(self.daemon.wait(DEADLINE), 0, self.log.read_text())
+
+    def test_ready_is_logged_once_at_any_level(self):
+        self.start("[daemon]\nlog_level = error\n")
+        self.assertEqual(len(re.findall(r"\bready\b", self.log.read_text())), 1)
+        self.stop(signal.SIGINT)
+
+    def test_the_watchdog_is_fed(self):
+        self.start("", WATCHDOG_USEC="100000")
+        # These take a second. At the pace kept without a watchdog they would miss the deadline.
+        deadline = time.monotonic() + DEADLINE
+        for _ in range(20):
+            self.told_until("WATCHDOG=1")
+            self.assertLess(time.monotonic(), deadline)
+        self.stop()
+
+    def test_a_good_file_applies_except_what_needs_a_restart(self):
+        self.start("[daemon]\nlog_level = warning\n")
+        self.assertNotIn("reload failed", self.reload("[daemon]\nworkers = 3\n"))
+        self.stop()
+        log = self.log.read_text()
+        self.assertIn("daemon.workers = 3 needs a restart; until then it stays 16", log)
+        self.assertIn("stopping on SIGTERM", log)
+
+    def test_a_bad_file_changes_nothing(self):
+        self.start("[daemon]\nlog_level = warning\n")
+        self.assertIn("reload failed", self.reload("[daemon]\nlog_level = info\nwrokers = 3\n"))
+        self.stop()
+        log = self.log.read_text()
+        self.assertIn(f"{self.conf}:3: unknown key 'wrokers'", log)
+        self.assertNotIn("stopping on SIGTERM", log)
+
+
+if __name__ == "__main__":
+    unittest.main()
