@@ -40,7 +40,11 @@ check_LIBRARIES =
 TESTS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = LICENSE
+EXTRA_DIST = LICENSE run test/tasks test/pyproject.toml .clang-format .clang-tidy .flake8 \
+	test/.clang-tidy
+
+# Definitions that only some targets get, and that clang-tidy needs to read their sources.
+LINT_CPPFLAGS =
 
 # What the end-to-end tests need in the guests, besides all that is installed or is in
 # noinst_PROGRAMS: programs, and preloads (link those with $(PRELOAD_FLAGS)). List each one in
@@ -66,3 +70,12 @@ include test/sim/Makefile.inc
 include test/fuzz/Makefile.inc
 include test/vm/Makefile.inc
 include test/bench/Makefile.inc
+
+CLEANFILES += $(GUEST_FILES)
+
+# For ./run. The second make starts once the generated sources exist.
+.PHONY: guest-files check-programs
+guest-files: $(BUILT_SOURCES)
+	@$(MAKE) $(AM_MAKEFLAGS) all-am $(GUEST_FILES)
+check-programs: $(BUILT_SOURCES)
+	@$(MAKE) $(AM_MAKEFLAGS) all-am $(check_LIBRARIES) $(check_LTLIBRARIES) $(check_PROGRAMS)

@@ -1,0 +1,110 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# Runs the unit tests and the end-to-end tests, and counts their results.
+
+# The system's Python, since that is where the distribution installs pytest.
+readonly python=/usr/bin/python3
+
+passed=0
+failed=0
+
+# Adds one test program's cmocka cases to the counts. Any other program counts as one test.
+count_program() {
+	local log=$1.log started good
+
+	if [[ ! -e $log ]]; then
+		((failed += 1))
+		return
+	fi
+	started=$(grep -ac '^\[ RUN      \]' "$log" || true)
+	good=$(grep -ac '^\[       OK \]' "$log" || true)
+	if grep -qx ':global-test-result: PASS' "$1.trs"; then
+		((passed += started ? good : 1, 1))
+	else
+		((passed += good, failed += started > good ? started - good : 1))
+	fi
+}
+
+# unit_tests [WORD]...: runs `make check` under ASan and UBSan, or its tests whose names hold a WORD.
+unit_tests() {
+	local folder tests test word before=$failed status=0
+
+	folder=$(build_folder asan)
+	configure_build asan
+	# shellcheck disable=SC2016 # make expands it
+	read -ra tests <<<"$(make_value asan '$(TESTS)')"
+	if (($#)); then
+		for word; do
+			[[ ${tests[*]} == *"$word"* ]] ||
+				usage_error "no test has '$word' in its name. There are: ${tests[*]}"
+		done
+		mapfile -t tests < <(printf '%s\n' "${tests[@]}" | grep -F "${@/#/-e}")
+		build asan "${tests[@]}"
+	else
+		build asan check-programs
+	fi
+
+	step "Running the unit tests under ASan and UBSan"
+	UBSAN_OPTIONS=${UBSAN_OPTIONS-print_stacktrace=1} VERBOSE=1 \
+		make_in asan check-TESTS TESTS="${tests[*]}" check_PROGRAMS= || status=$?
+	for test in "${tests[@]}"; do
+		count_program "$folder/${test%.test}"
+	done
+	((status == 0 || failed > before)) || ((failed += 1))
+}
+
+# Builds what the guests run, and names the folder to the harness.
+build_for_guests() {
+	local variable=QPLINK_BUILD
+
+	[[ $1 == plain ]] || variable+=_${1^^}
+	build "$1" guest-files
+	export "$variable=$(build_folder "$1")"
+}
+
+# Adds the tests of a JUnit report to the counts.
+count_report() {
+	local good bad
+
+	[[ -e $1 ]] || return 0
+	read -r good bad < <("$python" test/tasks/lib/count.py "$1")
+	((passed += good, failed += bad, 1))
+}
+
+# guest_tests [PYTEST ARGUMENT]...: a sanitizer build is made only if a chosen test, one of its
+# parameters or one of its fixtures has the word asan or tsan in its name.
+guest_tests() {
+	local pytest=("$python" -m pytest) everything=(test/vm) argument plan kind report
+	local before=$failed status=0
+
+	for argument; do
+		[[ ! -f test/vm/${argument%%::*} ]] || argument=test/vm/$argument
+		[[ ${argument#./} != test/vm* && $argument != "$PWD"/test/vm* ]] || everything=()
+		pytest+=("$argument")
+	done
+	pytest+=("${everything[@]}")
+
+	build_for_guests plain
+	# What is wrong with the arguments, the real run will say.
+	plan=$("${pytest[@]}" --setup-plan 2>&1 || true)
+	for kind in asan tsan; do
+		[[ ! $plan =~ [^[:alpha:]]${kind}[^[:alpha:]] ]] || build_for_guests "$kind"
+	done
+
+	step "Running the end-to-end tests"
+	report=$(build_folder plain)/junit.xml
+	rm -f "$report"
+	"${pytest[@]}" --junitxml="$report" || status=$?
+	count_report "$report"
+	((status == 0 || failed > before)) || ((failed += 1))
+}
+
+# Prints the counts. Succeeds only if tests ran and all passed.
+summarise() {
+	echo "$passed passed, $failed failed"
+	((passed > 0 && failed == 0))
+}
+
+# run_in_lab [PYTHON ARGUMENT]...: hands over to Python, with the harness on its path.
+run_in_lab() {
+	cd test/vm && exec "$python" "$@"
+}

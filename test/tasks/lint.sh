@@ -1,0 +1,55 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# Usage: lint [PATH]...: check formatting, and run the linters and the static analyser
+
+complaints=()
+
+# linter TOOL [OPTION]... -- [FILE]...
+linter() {
+	[[ ${*: -1} != -- ]] || return 0
+	step "$1"
+	"$@" || complaints+=("$1")
+}
+
+tidy() {
+	local flags
+
+	configure_build plain
+	# shellcheck disable=SC2016 # make expands these
+	flags=$(make_value plain '$(DEFS) $(AM_CPPFLAGS) $(AM_CFLAGS) $(LINT_CPPFLAGS)')
+	# shellcheck disable=SC2016
+	make_in plain --eval 'built-sources: $(BUILT_SOURCES)' built-sources
+	step clang-tidy
+	(
+		cd "$(build_folder plain)" && mkdir -p tidy || exit
+		# The flags are quoted for a shell, as in a recipe.
+		eval "flags=($flags)"
+		TIDY_SETUP=$(clang-tidy --version && cat ../.clang-tidy ../test/.clang-tidy)
+		export TIDY_SETUP
+		printf '../%s\0' "$@" | xargs -0 -P "$(nproc)" -I {} \
+			../test/tasks/lib/tidy-file {} "${flags[@]}"
+	) || complaints+=(clang-tidy)
+}
+
+main() {
+	local file units=() typed=()
+
+	need build format lint
+	find_sources "$@"
+	for file in "${c_files[@]}"; do
+		[[ $file != *.c ]] || units+=("$file")
+	done
+	for file in "${python_files[@]}"; do
+		[[ $file == */test_*.py || $file == */conftest.py ]] || typed+=("$file")
+	done
+
+	linter clang-format --dry-run --Werror -- "${c_files[@]}"
+	linter shellcheck -- "${shell_files[@]}"
+	linter black --quiet --check --diff --config test/pyproject.toml -- "${python_files[@]}"
+	linter flake8 -- "${python_files[@]}"
+	linter mypy --config-file test/pyproject.toml -- "${typed[@]}"
+	((${#units[@]} == 0)) || tidy "${units[@]}"
+
+	((${#complaints[@]} == 0)) ||
+		die "complaints from ${complaints[*]} (./run format mends formatting)"
+	step "Lint passed"
+}
