@@ -59,10 +59,17 @@ char *ini_trim(char *text)
 	return text;
 }
 
+/* Makes spaces of an invisible character, except within a word or a quote, where it may be meant.
+ */
 static void blank_out(char *line, const char *invisible)
 {
-	for (char *at = strstr(line, invisible); at; at = strstr(at, invisible))
-		memset(at, ' ', strlen(invisible));
+	const char *quote = line + strcspn(line, "\"'");
+	const size_t length = strlen(invisible);
+
+	for (char *at = strstr(line, invisible); at && at < quote;
+	     at = strstr(at + length, invisible))
+		if (at == line || strchr(BLANKS "=,", at[-1]) || strchr(BLANKS "=#;", at[length]))
+			memset(at, ' ', length);
 }
 
 static bool at_end(const char *rest)

@@ -2,6 +2,7 @@
 /* What values of every type have in common: lists, and the word for an empty field. */
 #include "daemon/config/value.h"
 
+#include <ctype.h>
 #include <stdarg.h>
 #include <string.h>
 #include <strings.h>
@@ -62,6 +63,14 @@ uint32_t value_lines(const struct setting *row, const void *field)
 	return row->type->is_list && *count ? *count : 1;
 }
 
+static bool needs_quotes(const char *text)
+{
+	for (; *text; text++)
+		if (!isgraph((unsigned char)*text) || strchr("#;'", *text))
+			return true;
+	return false;
+}
+
 struct value_text value_format(const struct setting *row, const void *field, uint32_t line)
 {
 	struct value_text plain;
@@ -69,7 +78,7 @@ struct value_text value_format(const struct setting *row, const void *field, uin
 	if (row->optional && value_is_empty(row, field))
 		return value_printf("%s", row->initial);
 	plain = row->type->format(row, field, line);
-	return strpbrk(plain.text, " #;'") ? value_printf("\"%s\"", plain.text) : plain;
+	return needs_quotes(plain.text) ? value_printf("\"%s\"", plain.text) : plain;
 }
 
 struct value_text value_describe(const struct setting *row)

@@ -100,6 +100,14 @@ static void files_as_people_save_them_load_like_clean_ones(void **state)
 		assert_same(parse(saved[i]), parse(clean));
 }
 
+static void an_invisible_character_within_a_path_is_kept(void **state)
+{
+	struct settings *settings = parse("[daemon]\nsocket =\xc2\xa0/x\xc2\xa0y\xc2\xa0\n");
+
+	assert_string_equal(settings->daemon.socket, "/x\xc2\xa0y");
+	free(settings);
+}
+
 static void units_are_exact(void **state)
 {
 	struct settings *settings = parse("[ud]\nwindow = 1.5K\nanswer_delay = 0\n"
@@ -382,6 +390,7 @@ int main(void)
 		cmocka_unit_test(defaults_are_complete_and_valid),
 		cmocka_unit_test(every_qp_range_ends_at_a_valid_wish),
 		cmocka_unit_test(files_as_people_save_them_load_like_clean_ones),
+		cmocka_unit_test(an_invisible_character_within_a_path_is_kept),
 		cmocka_unit_test(units_are_exact),
 		cmocka_unit_test(mistakes_are_named),
 		cmocka_unit_test(limits_are_enforced_but_spare_comments),
