@@ -39,7 +39,7 @@ main() {
 		[[ $file != *.c ]] || units+=("$file")
 	done
 	for file in "${python_files[@]}"; do
-		[[ $file == */test_*.py || $file == */conftest.py ]] || typed+=("$file")
+		[[ ${file##*/} =~ ^test_|_test\.py$|^conftest\.py$ ]] || typed+=("$file")
 	done
 
 	linter clang-format --dry-run --Werror -- "${c_files[@]}"
