@@ -47,13 +47,13 @@ struct device {
 	struct device *next; /* in order of name */
 	char name[QPLINK_DEVICE_MAX + 1];
 	int open_error; /* above 0: why it could not be opened; it then has no ports */
-	bool is_iwarp; /* listed, but never chosen */
+	bool is_iwarp;	/* listed, but never chosen */
 	bool removed;
 	uint8_t max_rd_in;
 	uint8_t max_rd_out;
 	uint32_t driver_id; /* enum rdma_driver_id; 0 if the kernel takes no commands by ioctl */
 	uint64_t node_guid; /* in network order */
-	dev_t node; /* the number of its character device */
+	dev_t node;	    /* the number of its character device */
 	uint8_t port_count;
 	struct port *ports; /* port N is ports[N - 1] */
 
@@ -70,7 +70,8 @@ struct device {
 enum device_change {
 	DEVICE_ADDED,
 	DEVICE_CHANGED, /* a port's state, MTU, LID, GIDs or P_Keys */
-	DEVICE_REMOVED, /* close its service QPs and put its verbs files: the kernel waits for them */
+	DEVICE_REMOVED, /* close its service QPs and put its verbs files: the kernel waits for them
+			 */
 };
 
 /* Called from the loop, never from inside another call, and only for devices that are open. */

@@ -15,7 +15,7 @@ struct path_view {
 	struct device *devices;
 	route_fn *route;
 	struct routes *routes;
-	const char *device; /* network.device; NULL or empty: any */
+	const char *device;		   /* network.device; NULL or empty: any */
 	const struct subnet_list *subnets; /* network.subnet; NULL or empty: any */
 };
 
@@ -28,8 +28,8 @@ static inline struct path_view path_view(const struct devices *devices, const ch
 
 /* What the application names. A device or a source overrides the configured device and subnet. */
 struct path_wish {
-	const char *device; /* NULL or empty: any */
-	uint8_t port_num; /* 0: any */
+	const char *device;    /* NULL or empty: any */
+	uint8_t port_num;      /* 0: any */
 	struct address source; /* an IP address of this host, or none */
 };
 
@@ -37,7 +37,7 @@ struct path {
 	struct port *port; /* port_get() it to keep it */
 	struct local_path local;
 	struct address source; /* the IP address that routing picks, or the one named; or none */
-	const char *why; /* static, such as "routing picks this address for the peer" */
+	const char *why;       /* static, such as "routing picks this address for the peer" */
 };
 
 /*

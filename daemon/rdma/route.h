@@ -11,7 +11,7 @@ struct routes;
 struct route_query {
 	uint8_t destination[GID_SIZE];
 	uint8_t source[GID_SIZE]; /* zeros: any */
-	uint32_t ifindex; /* the route must leave by this interface; 0: any */
+	uint32_t ifindex;	  /* the route must leave by this interface; 0: any */
 };
 
 struct route {

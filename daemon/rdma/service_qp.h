@@ -19,10 +19,10 @@ struct service_peer {
 };
 
 struct service_qp_options {
-	uint32_t qkey; /* without the top bit, which takes a privilege */
-	uint32_t receives; /* each pins about max_payload bytes; 256 to 512 is plenty */
+	uint32_t qkey;	      /* without the top bit, which takes a privilege */
+	uint32_t receives;    /* each pins about max_payload bytes; 256 to 512 is plenty */
 	uint32_t max_payload; /* up to 4096; a longer datagram is counted and dropped */
-	uint16_t pkey; /* a value; 0: the port's first */
+	uint16_t pkey;	      /* a value; 0: the port's first */
 	uint8_t sl;
 	uint8_t traffic_class;
 	uint8_t hop_limit; /* 0: 64 */
@@ -42,9 +42,9 @@ struct service_qp_options {
 struct service_qp_counters {
 	uint64_t sent;
 	uint64_t received;
-	uint64_t send_dropped; /* no address handle, no room to wait, or a failed send */
+	uint64_t send_dropped;	  /* no address handle, no room to wait, or a failed send */
 	uint64_t receive_dropped; /* oversized, truncated or failed */
-	uint64_t recoveries; /* times that the QP was brought back from an error */
+	uint64_t recoveries;	  /* times that the QP was brought back from an error */
 };
 
 /* The port need not be active yet. Returns NULL, with @fault filled in, on failure. */

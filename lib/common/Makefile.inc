@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: BSD-2-Clause
 # What the daemon and the library share.
 noinst_LTLIBRARIES += lib/common/libcommon.la
 lib_common_libcommon_la_SOURCES = \

@@ -21,7 +21,7 @@
 
 #define STACK_SIZE ((size_t)256 * 1024)
 #define LANES 128 /* owners with work at once; any more share lanes */
-#define BATCH 32 /* results that are worth a wake-up of their own */
+#define BATCH 32  /* results that are worth a wake-up of their own */
 
 /* One owner's jobs. */
 struct lane {

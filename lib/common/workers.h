@@ -15,7 +15,7 @@
 
 #ifndef container_of
 #define container_of(pointer, type, member) \
-	((type *)(void *)((char *)(pointer) - offsetof(type, member)))
+	((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 #endif
 
 #define WORKERS_MAX 64
@@ -24,9 +24,9 @@ struct workers;
 
 /* Embed it, zeroed, and keep it alive from submission until done() or a successful cancel. */
 struct job {
-	void (*run)(struct job *job); /* on a worker; takes no lock that a submitter may hold */
+	void (*run)(struct job *job);  /* on a worker; takes no lock that a submitter may hold */
 	void (*done)(struct job *job); /* in workers_complete(); may free or resubmit the job */
-	uint64_t owner; /* any number that names whose work this is */
+	uint64_t owner;		       /* any number that names whose work this is */
 
 	/* Private. */
 	struct lane *lane; /* set while the job is queued */

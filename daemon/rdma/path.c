@@ -1,0 +1,482 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Ranks every GID of every usable port against what is known of the peer. No I/O of its own. */
+#include "daemon/rdma/path.h"
+
+#include <netinet/in.h>
+#include <stdio.h>
+#include <string.h>
+
+#define PREFIX_SIZE 8
+
+/* A GID's merits, weakest first: any one outweighs all those before it. */
+enum merit {
+	MERIT_IPV4 = 1 << 0,
+	MERIT_INFINIBAND = 1 << 1,
+	MERIT_ROUTABLE = 1 << 2, /* RoCE v2 or InfiniBand */
+	MERIT_GLOBAL = 1 << 3,	 /* not link-local, or InfiniBand */
+	MERIT_ROUTED_LINK = 1 << 4,
+	MERIT_DIALLED_PORT = 1 << 5,
+	MERIT_ROUTED = 1 << 6,
+	MERIT_DIALLED = 1 << 7,
+	MERIT_SAME_GID = 1 << 8,
+	MERIT_CONFIGURED = 1 << 9,
+	MERIT_REACHES = 1 << 10,
+	MERIT_NAMED = 1 << 11,
+};
+
+/* The tests that a GID must pass, in order. The furthest one reached explains a failure. */
+enum hurdle {
+	HURDLE_DEVICE,
+	HURDLE_OPEN,
+	HURDLE_IWARP,
+	HURDLE_PORT,
+	HURDLE_ACTIVE,
+	HURDLE_GID,
+	HURDLE_SOURCE,
+	HURDLE_SUBNET,
+	HURDLE_FABRIC,
+	HURDLE_ROUTE,
+	HURDLE_NONE,
+};
+
+struct search {
+	const struct path_view *view;
+
+	/* What is asked; NULL or 0 where anything will do. */
+	const char *device;
+	bool device_is_configured;
+	uint8_t port_num;
+	const uint8_t *source;
+	const struct subnet_list *subnets;
+	const struct port_address *remote;
+	const uint8_t *dialled;
+
+	/* What is known of the peer. */
+	bool remote_is_here;
+	bool has_route;
+	struct route route;
+
+	/* The best so far. */
+	enum hurdle hurdle;
+	const struct device *nearest; /* the device that got as far as that */
+	struct port *port;
+	const struct gid_entry *gid;
+	unsigned int merits;
+};
+
+static bool same_gid(const uint8_t *a, const uint8_t *b)
+{
+	return a && b && !memcmp(a, b, GID_SIZE);
+}
+
+static bool is_zero(const uint8_t gid[GID_SIZE])
+{
+	return same_gid(gid, in6addr_any.s6_addr);
+}
+
+static bool is_loopback(const uint8_t ip[GID_SIZE])
+{
+	return gid_is_ipv4(ip) ? ip[12] == IN_LOOPBACKNET : same_gid(ip, in6addr_loopback.s6_addr);
+}
+
+static const char *name_or_null(const char *name)
+{
+	return name && *name ? name : NULL;
+}
+
+static const struct subnet_list *subnets_or_null(const struct subnet_list *subnets)
+{
+	return subnets && subnets->count ? subnets : NULL;
+}
+
+static bool port_has_gid(const struct port *port, const uint8_t *gid)
+{
+	for (size_t i = 0; gid && i < port->gid_count; i++) {
+		if (same_gid(port->gids[i].gid, gid))
+			return true;
+	}
+	return false;
+}
+
+static bool host_has_gid(const struct path_view *view, const uint8_t *gid)
+{
+	for (const struct device *device = view->devices; device; device = device->next) {
+		for (unsigned int i = 0; i < device->port_count; i++) {
+			if (port_has_gid(&device->ports[i], gid))
+				return true;
+		}
+	}
+	return false;
+}
+
+static int find_route(const struct path_view *view, const uint8_t *destination,
+		      const uint8_t *source, uint32_t ifindex, struct route *route)
+{
+	struct route_query query = { .ifindex = ifindex };
+
+	memcpy(query.destination, destination, GID_SIZE);
+	if (source && gid_is_ipv4(source) == gid_is_ipv4(destination))
+		memcpy(query.source, source, GID_SIZE);
+	return view->route(view->routes, &query, route);
+}
+
+/* Whether packets from this GID could be understood by the remote port at all. */
+static bool fits(const struct port *port, const struct gid_entry *gid,
+		 const struct port_address *remote)
+{
+	if (remote->fabric != FABRIC_UNSTATED && remote->fabric != gid->fabric)
+		return false;
+	if (is_zero(remote->gid))
+		return port->lid && remote->lid;
+	if (gid->fabric == FABRIC_INFINIBAND)
+		return remote->lid && !gid_is_ipv4(remote->gid);
+	return gid_is_ipv4(gid->gid) == gid_is_ipv4(remote->gid) &&
+	       gid_is_link_local(gid->gid) == gid_is_link_local(remote->gid);
+}
+
+static bool needs_route(const struct search *search, const struct gid_entry *gid)
+{
+	return gid->fabric != FABRIC_INFINIBAND && !search->remote_is_here &&
+	       !is_zero(search->remote->gid) && !gid_is_link_local(search->remote->gid);
+}
+
+/* RoCE leaves by the GID's own interface, whatever routing would pick if it were free to. */
+static bool reaches(const struct search *search, const struct gid_entry *gid)
+{
+	const uint8_t *remote = search->remote->gid;
+	struct route route;
+
+	if (gid->fabric == FABRIC_INFINIBAND)
+		return is_zero(remote) || !memcmp(gid->gid, remote, PREFIX_SIZE);
+	if (!needs_route(search, gid))
+		return true;
+	return (search->has_route && search->route.ifindex == gid->ifindex) ||
+	       !find_route(search->view, remote, gid->gid, gid->ifindex, &route);
+}
+
+static bool is_configured(const struct path_view *view, const struct port *port,
+			  const struct gid_entry *gid)
+{
+	const char *device = name_or_null(view->device);
+	const struct subnet_list *subnets = subnets_or_null(view->subnets);
+
+	return (device || subnets) && (!device || !strcmp(device, port->device->name)) &&
+	       (!subnets || subnet_list_match(subnets, gid->gid));
+}
+
+static unsigned int merits_of(const struct search *search, const struct port *port,
+			      const struct gid_entry *gid)
+{
+	const bool infiniband = gid->fabric == FABRIC_INFINIBAND;
+	const struct route *route = search->has_route && !infiniband ? &search->route : NULL;
+	unsigned int merits = 0;
+
+	if (gid_is_ipv4(gid->gid))
+		merits |= MERIT_IPV4;
+	if (infiniband)
+		merits |= MERIT_INFINIBAND;
+	if (gid->fabric != FABRIC_ROCE_V1)
+		merits |= MERIT_ROUTABLE;
+	if (infiniband || !gid_is_link_local(gid->gid))
+		merits |= MERIT_GLOBAL;
+	if (route && route->ifindex == gid->ifindex &&
+	    (merits & MERIT_GLOBAL || same_gid(route->source, gid->gid)))
+		merits |= MERIT_ROUTED_LINK;
+	if (port_has_gid(port, search->dialled))
+		merits |= MERIT_DIALLED_PORT;
+	if (route && same_gid(route->source, gid->gid))
+		merits |= MERIT_ROUTED;
+	if (same_gid(search->dialled, gid->gid))
+		merits |= MERIT_DIALLED;
+	if (search->remote && same_gid(search->remote->gid, gid->gid))
+		merits |= MERIT_SAME_GID;
+	if (is_configured(search->view, port, gid))
+		merits |= MERIT_CONFIGURED;
+	if (search->remote && reaches(search, gid))
+		merits |= MERIT_REACHES;
+	if (same_gid(search->source, gid->gid))
+		merits |= MERIT_NAMED;
+	return merits;
+}
+
+static enum hurdle try_gid(struct search *search, struct port *port, const struct gid_entry *gid)
+{
+	unsigned int merits;
+
+	/* An IPoIB address is nobody's GID. */
+	if (search->source && gid->fabric != FABRIC_INFINIBAND &&
+	    !same_gid(search->source, gid->gid))
+		return HURDLE_SOURCE;
+	if (search->subnets && !subnet_list_match(search->subnets, gid->gid))
+		return HURDLE_SUBNET;
+	if (search->remote && !fits(port, gid, search->remote))
+		return HURDLE_FABRIC;
+	merits = merits_of(search, port, gid);
+	if (search->remote && needs_route(search, gid) && !search->has_route &&
+	    !(merits & MERIT_REACHES))
+		return HURDLE_ROUTE;
+
+	/* Ties go to the first port, and there to the lowest address: RoCE's indexes move. */
+	if (!search->gid || merits > search->merits ||
+	    (merits == search->merits && port == search->port && port->is_ethernet &&
+	     memcmp(gid->gid, search->gid->gid, GID_SIZE) < 0)) {
+		search->port = port;
+		search->gid = gid;
+		search->merits = merits;
+	}
+	return HURDLE_NONE;
+}
+
+static enum hurdle furthest(enum hurdle a, enum hurdle b)
+{
+	return a > b ? a : b;
+}
+
+static enum hurdle try_port(struct search *search, struct port *port)
+{
+	enum hurdle hurdle = HURDLE_GID;
+
+	if (search->port_num && search->port_num != port->number)
+		return HURDLE_PORT;
+	if (port->state != IBV_PORT_ACTIVE)
+		return HURDLE_ACTIVE;
+	for (size_t i = 0; i < port->gid_count; i++)
+		hurdle = furthest(hurdle, try_gid(search, port, &port->gids[i]));
+	return hurdle;
+}
+
+static enum hurdle try_device(struct search *search, const struct device *device)
+{
+	enum hurdle hurdle = HURDLE_PORT;
+
+	if (search->device && strcmp(search->device, device->name) != 0)
+		return HURDLE_DEVICE;
+	if (device->open_error)
+		return HURDLE_OPEN;
+	if (device->is_iwarp)
+		return HURDLE_IWARP;
+	for (unsigned int i = 0; i < device->port_count; i++)
+		hurdle = furthest(hurdle, try_port(search, &device->ports[i]));
+	return hurdle;
+}
+
+static int explain_misfit(const struct search *search, struct fault *fault)
+{
+	static const char *const kinds[] = {
+		[FABRIC_UNSTATED] = "RoCE",
+		[FABRIC_INFINIBAND] = "InfiniBand",
+		[FABRIC_ROCE_V1] = "RoCE v1",
+		[FABRIC_ROCE_V2] = "RoCE v2",
+	};
+	const struct port_address *remote = search->remote;
+	const char *name = search->nearest->name;
+	const char *family = gid_is_ipv4(remote->gid) ? "IPv4" : "IPv6";
+
+	if (is_zero(remote->gid))
+		return fault_set(fault, QPLINK_REASON_NO_PATH,
+				 "LID %u needs InfiniBand, but %s has no LID; on RoCE use a GID",
+				 remote->lid, name);
+	return fault_set(fault, QPLINK_REASON_NO_PATH,
+			 "the peer uses the %s%s GID %s on %s, but %s (%s) has none of that kind",
+			 gid_is_link_local(remote->gid) ? "link-local " : "", family,
+			 gid_text(remote->gid).text,
+			 remote->fabric <= FABRIC_ROCE_V2 ? kinds[remote->fabric] :
+							    "another fabric",
+			 name, search->nearest->ports[0].is_ethernet ? "RoCE" : "InfiniBand");
+}
+
+static int explain(const struct search *search, struct fault *fault)
+{
+	const enum qplink_reason no_device = QPLINK_REASON_NO_DEVICE;
+	const struct device *device = search->nearest;
+
+	if (!device && !search->device)
+		return fault_set(fault, no_device,
+				 "there is no RDMA device; load its driver, or add Soft-RoCE with "
+				 "'rdma link add rxe0 type rxe netdev INTERFACE'");
+	if (!device)
+		return fault_set(
+			fault, no_device, "there is no RDMA device called %s%s", search->device,
+			search->device_is_configured ? ", which network.device names" : "");
+	switch (search->hurdle) {
+	case HURDLE_OPEN:
+		return fault_set(fault, no_device,
+				 "qplinkd cannot open %s (/dev/infiniband/%s): %s", device->name,
+				 device->node_name, strerror(device->open_error));
+	case HURDLE_IWARP:
+		return fault_set(fault, no_device,
+				 "%s is an iWARP device, and iWARP cannot be connected out of band",
+				 device->name);
+	case HURDLE_PORT:
+		return fault_set(fault, no_device, "%s has no port %u", device->name,
+				 search->port_num);
+	case HURDLE_ACTIVE:
+		return fault_set(fault, no_device,
+				 "%s port %u is not active; check its link or subnet manager",
+				 device->name, search->port_num ? search->port_num : 1);
+	case HURDLE_GID:
+		return fault_set(fault, no_device, "%s has no GID; give its interface an address",
+				 device->name);
+	case HURDLE_SOURCE:
+		return fault_set(fault, QPLINK_REASON_NO_PATH,
+				 "the source address %s is not a GID of an active port%s%s",
+				 gid_text(search->source).text, search->device ? " of " : "",
+				 search->device ? search->device : "");
+	case HURDLE_SUBNET:
+		return fault_set(fault, QPLINK_REASON_NO_PATH,
+				 "no active port, of %s or another, has a GID in network.subnet",
+				 device->name);
+	case HURDLE_FABRIC:
+		return explain_misfit(search, fault);
+	default:
+		return fault_set(fault, QPLINK_REASON_NO_PATH,
+				 "there is no route from %s to the peer's RDMA address %s",
+				 device->name, gid_text(search->remote->gid).text);
+	}
+}
+
+static const char *why(const struct search *search)
+{
+	static const struct {
+		enum merit merit;
+		const char *text;
+	} reasons[] = {
+		{ MERIT_NAMED, "the application named this source address" },
+		{ MERIT_CONFIGURED, "the settings name this device or subnet" },
+		{ MERIT_SAME_GID, "the peer is on this host and uses this GID" },
+		{ MERIT_DIALLED, "the caller dialled this address" },
+		{ MERIT_ROUTED, "routing picks this address for the peer" },
+		{ MERIT_DIALLED_PORT, "the caller dialled an address of this port" },
+		{ MERIT_ROUTED_LINK, "routing picks this interface for the peer" },
+	};
+
+	for (size_t i = 0; i < sizeof(reasons) / sizeof(*reasons); i++) {
+		if (search->merits & reasons[i].merit)
+			return reasons[i].text;
+	}
+	if (search->device || search->port_num)
+		return "the application named this device or port";
+	if (search->remote)
+		return "this is the best active port that suits the peer's";
+	return "the routed address has no GID, and this is the best active port";
+}
+
+static void use_gid(struct path *path, const struct gid_entry *gid)
+{
+	memcpy(path->local.address.gid, gid->gid, GID_SIZE);
+	path->local.address.fabric = gid->fabric;
+	path->local.gid_index = gid->index;
+}
+
+static int choose(struct search *search, struct path *path, struct fault *fault)
+{
+	struct port *port;
+
+	for (const struct device *device = search->view->devices; device; device = device->next) {
+		const enum hurdle hurdle = try_device(search, device);
+
+		if (hurdle > search->hurdle) {
+			search->hurdle = hurdle;
+			search->nearest = device;
+		}
+	}
+	port = search->port;
+	if (!port)
+		return explain(search, fault);
+	*path = (struct path){
+		.port = port,
+		.local = {
+			.address = { .lid = port->lid, .mtu = port->mtu },
+			.port_num = port->number,
+			.max_rd_in = port->device->max_rd_in,
+			.max_rd_out = port->device->max_rd_out,
+		},
+		.why = why(search),
+	};
+	use_gid(path, search->gid);
+	if (search->has_route && !is_zero(search->route.source)) {
+		path->source.kind = ADDRESS_IP;
+		memcpy(path->source.bytes, search->route.source, GID_SIZE);
+		if (!gid_is_ipv4(path->source.bytes) && gid_is_link_local(path->source.bytes))
+			path->source.scope = search->route.ifindex;
+	}
+	return 0;
+}
+
+static void aim_at_port(struct search *search, const struct port_address *remote)
+{
+	search->remote = remote;
+	search->remote_is_here = host_has_gid(search->view, remote->gid);
+	if (remote->fabric != FABRIC_INFINIBAND && !is_zero(remote->gid) &&
+	    !gid_is_link_local(remote->gid))
+		search->has_route = !find_route(search->view, remote->gid, NULL, 0, &search->route);
+}
+
+int path_for_caller(const struct path_view *view, const struct address *peer,
+		    const struct path_wish *wish, struct path *path, struct fault *fault)
+{
+	const uint8_t *source = wish->source.kind == ADDRESS_IP ? wish->source.bytes : NULL;
+	struct search search = {
+		.view = view,
+		.device = name_or_null(wish->device),
+		.port_num = wish->port_num,
+		.source = source && !is_loopback(source) ? source : NULL,
+	};
+	struct port_address remote = { .lid = peer->kind == ADDRESS_LID ? peer->lid : 0 };
+	int route_error = 0, error;
+
+	if (!search.device && !search.source) {
+		search.device = name_or_null(view->device);
+		search.device_is_configured = true;
+		search.subnets = subnets_or_null(view->subnets);
+	}
+	if (address_is_fabric(peer)) {
+		memcpy(remote.gid, peer->bytes, GID_SIZE);
+		aim_at_port(&search, &remote);
+	} else if (peer->kind == ADDRESS_IP) {
+		route_error = find_route(view, peer->bytes, source, peer->scope, &search.route);
+		search.has_route = !route_error;
+	}
+	error = choose(&search, path, fault);
+	if (error)
+		return error;
+	if (route_error)
+		return fault_set(fault, QPLINK_REASON_UNREACHABLE,
+				 "there is no route to %s%s%s (%s)", gid_text(peer->bytes).text,
+				 source ? " from " : "", source ? gid_text(source).text : "",
+				 strerror(-route_error));
+	if (source)
+		path->source = wish->source;
+	return 0;
+}
+
+int path_for_acceptor(const struct path_view *view, const struct port_address *caller,
+		      const struct address *dialled, const char *device, struct path *path,
+		      struct fault *fault)
+{
+	struct search search = {
+		.view = view,
+		.device = name_or_null(device),
+		.dialled = dialled && dialled->kind != ADDRESS_NONE ? dialled->bytes : NULL,
+	};
+	int error;
+
+	aim_at_port(&search, caller);
+	error = choose(&search, path, fault);
+	if (!error && dialled && dialled->kind == ADDRESS_IP)
+		path->source = *dialled;
+	return error;
+}
+
+int path_use_first_gid(struct path *path, struct fault *fault)
+{
+	const struct port *port = path->port;
+
+	if (!port->gid_count || port->gids[0].index)
+		return fault_set(fault, QPLINK_REASON_NO_PATH,
+				 "%s port %u has no GID at index 0, the only one that uDAPL uses",
+				 port->device->name, port->number);
+	use_gid(path, &port->gids[0]);
+	path->why = "uDAPL always uses the GID at index 0";
+	return 0;
+}
