@@ -74,8 +74,9 @@ include test/bench/Makefile.inc
 CLEANFILES += $(GUEST_FILES)
 
 # For ./run. The second make starts once the generated sources exist.
-.PHONY: guest-files check-programs
-guest-files: $(BUILT_SOURCES)
+.PHONY: built-sources guest-files check-programs
+built-sources: $(BUILT_SOURCES)
+guest-files: built-sources
 	@$(MAKE) $(AM_MAKEFLAGS) all-am $(GUEST_FILES)
-check-programs: $(BUILT_SOURCES)
+check-programs: built-sources
 	@$(MAKE) $(AM_MAKEFLAGS) all-am $(check_LIBRARIES) $(check_LTLIBRARIES) $(check_PROGRAMS)

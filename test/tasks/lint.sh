@@ -16,8 +16,7 @@ tidy() {
 	configure_build plain
 	# shellcheck disable=SC2016 # make expands these
 	flags=$(make_value plain '$(DEFS) $(AM_CPPFLAGS) $(AM_CFLAGS) $(LINT_CPPFLAGS)')
-	# shellcheck disable=SC2016
-	make_in plain --eval 'built-sources: $(BUILT_SOURCES)' built-sources
+	make_in plain built-sources
 	step clang-tidy
 	(
 		cd "$(build_folder plain)" && mkdir -p tidy || exit

@@ -24,7 +24,7 @@ count_program() {
 	fi
 }
 
-# unit_tests [WORD]...: runs `make check` under ASan and UBSan, or its tests whose names hold a WORD.
+# unit_tests [WORD]...: runs `make check` under ASan and UBSan, or the tests whose names hold a WORD
 unit_tests() {
 	local folder tests test word before=$failed status=0
 
@@ -38,6 +38,10 @@ unit_tests() {
 				usage_error "no test has '$word' in its name. There are: ${tests[*]}"
 		done
 		mapfile -t tests < <(printf '%s\n' "${tests[@]}" | grep -F "${@/#/-e}")
+	fi
+	# A test program is a target of its own, but a script may run any program.
+	if (($#)) && [[ ${tests[*]} != *.* ]]; then
+		make_in asan built-sources
 		build asan "${tests[@]}"
 	else
 		build asan check-programs
