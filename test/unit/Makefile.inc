@@ -5,3 +5,11 @@ TESTS += test/unit/log_test test/unit/settings_test
 test_unit_log_test_LDADD = daemon/libconfig.la proto/libproto.la $(CMOCKA_LIBS)
 test_unit_settings_test_LDADD = daemon/libconfig.la proto/libproto.la $(CMOCKA_LIBS)
 EXTRA_DIST += test/unit/test_qplinkd.py
+
+check_PROGRAMS += test/unit/workers_test test/unit/path_test test/unit/verbs_test
+TESTS += test/unit/workers_test test/unit/path_test test/unit/verbs_test
+RDMA_TEST_LIBS = daemon/librdma.la lib/common/libcommon.la daemon/libconfig.la \
+	proto/libproto.la $(CMOCKA_LIBS)
+test_unit_workers_test_LDADD = lib/common/libcommon.la proto/libproto.la $(CMOCKA_LIBS)
+test_unit_path_test_LDADD = $(RDMA_TEST_LIBS)
+test_unit_verbs_test_LDADD = $(RDMA_TEST_LIBS)

@@ -1,0 +1,166 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* QP attributes, datagram headers, P_Keys and the check of a descriptor: none needs a device. */
+#include "daemon/rdma/datagram.h"
+#include "daemon/rdma/driver.h"
+#include "lib/common/qp_attr.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <string.h>
+#include <unistd.h>
+
+#include <cmocka.h>
+
+static void remote_reads_come_with_rtr_and_only_with_a_depth(void **state)
+{
+	struct qp_plan plan = { .qp_kind = QP_RC, .rd_in = 4, .rd_out = 2 };
+	struct ibv_qp_attr attr;
+
+	qp_attr_init(&plan, &attr);
+	assert_int_equal(attr.qp_access_flags, IBV_ACCESS_REMOTE_WRITE);
+	assert_true(qp_attr_rtr(&plan, &attr) & IBV_QP_ACCESS_FLAGS);
+	assert_int_equal(attr.qp_access_flags, IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |
+						       IBV_ACCESS_REMOTE_ATOMIC);
+	assert_int_equal(attr.max_dest_rd_atomic, 4);
+	qp_attr_rts(&plan, &attr);
+	assert_int_equal(attr.max_rd_atomic, 2);
+	plan.rd_in = 0;
+	qp_attr_rtr(&plan, &attr);
+	assert_int_equal(attr.qp_access_flags, IBV_ACCESS_REMOTE_WRITE);
+}
+
+static void uc_gets_no_reliable_attributes(void **state)
+{
+	const struct qp_plan plan = { .qp_kind = QP_UC };
+	struct ibv_qp_attr attr;
+
+	assert_false(qp_attr_rtr(&plan, &attr) &
+		     (IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER));
+	assert_int_equal(qp_attr_rts(&plan, &attr), IBV_QP_STATE | IBV_QP_SQ_PSN);
+}
+
+static int time_out(void *arg, struct ibv_qp_attr *attr, int mask)
+{
+	int *times = arg;
+
+	return (*times)-- > 0 ? ETIMEDOUT : 0;
+}
+
+static void rtr_is_tried_twice_and_its_failure_is_explained(void **state)
+{
+	const struct qp_plan plan = { .qp_kind = QP_RC, .port_num = 1, .dlid = 7, .mtu = MTU_2048 };
+	enum ibv_qp_state stage;
+	struct fault fault;
+
+	assert_int_equal(qp_move(&plan, time_out, &(int){ 1 }, &stage), 0);
+	assert_int_equal(qp_move(&plan, time_out, &(int){ 2 }, &stage), ETIMEDOUT);
+	qp_move_fault(&fault, &plan, "mlx5_0", plan.dgid, stage, ETIMEDOUT);
+	assert_int_equal(fault.reason, QPLINK_REASON_QP_FAILED);
+	assert_non_null(strstr(fault.text, "RTR failed on mlx5_0 port 1"));
+	assert_non_null(strstr(fault.text, "to LID 7, MTU 2048"));
+}
+
+static void an_ipv4_header_is_found_behind_stale_bytes(void **state)
+{
+	const uint8_t header[GRH_SIZE] = { 0x60, [20] = 0x45, 0,    0,	 0x40, 0,    0,
+					   0x40, 0,	      0x40, 17,	 0xb6, 0xa9, 192,
+					   0,	 2,	      1,    192, 0,    2,    2 };
+	const struct port port = { .is_ethernet = true };
+	struct service_peer from;
+
+	datagram_source(&port, &(struct ibv_wc){ .src_qp = 17 }, header, &from);
+	assert_string_equal(gid_text(from.port.gid).text, "::ffff:192.0.2.1");
+	assert_string_equal(gid_text(from.local_gid).text, "::ffff:192.0.2.2");
+	assert_int_equal(from.qpn, 17);
+}
+
+static void a_grh_tells_the_fabric_and_infiniband_may_lack_one(void **state)
+{
+	uint8_t header[GRH_SIZE] = { 0x60, [6] = 17, [8] = 0xfd, [23] = 1, 0xfe, [39] = 2 };
+	struct ibv_wc completion = { .slid = 9, .wc_flags = IBV_WC_GRH };
+	struct port port = { .is_ethernet = true };
+	struct service_peer from;
+
+	datagram_source(&port, &completion, header, &from);
+	assert_int_equal(from.port.fabric, FABRIC_ROCE_V2);
+	assert_string_equal(gid_text(from.port.gid).text, "fd00::1");
+	header[6] = 0x1b;
+	datagram_source(&port, &completion, header, &from);
+	assert_int_equal(from.port.fabric, FABRIC_ROCE_V1);
+
+	port.is_ethernet = false;
+	datagram_source(&port, &completion, header, &from);
+	assert_true(datagram_is_global(&port, &from));
+	completion.wc_flags = 0;
+	datagram_source(&port, &completion, header, &from);
+	assert_false(datagram_is_global(&port, &from));
+	assert_int_equal(from.port.lid, 9);
+}
+
+static void a_pkey_is_found_by_value_and_full_membership_wins(void **state)
+{
+	uint16_t pkeys[] = { 0xffff, 0x0012, 0, 0x8012, 0x0034 };
+	struct device device = { .name = "ib0" };
+	const struct port port = { .device = &device, .pkeys = pkeys, .pkey_count = 5 };
+	struct fault fault;
+	uint16_t index;
+
+	assert_int_equal(port_find_pkey(&port, 0x0012, &index, &fault), 0);
+	assert_int_equal(index, 3);
+	assert_int_equal(port_find_pkey(&port, 0x8034, &index, &fault), 0);
+	assert_int_equal(index, 4);
+	assert_true(port_find_pkey(&port, 0x8000, &index, &fault) < 0);
+}
+
+static struct fault move_fault;
+
+static void move_ended(struct move *move, const struct fault *fault)
+{
+	assert_non_null(fault);
+	move_fault = *fault;
+}
+
+static void assert_descriptor_refused(int fd, const char *words)
+{
+	struct device device = { .name = "rxe0", .driver_id = 14, .references = 1 };
+	const struct qp_plan plan = { .qp_kind = QP_RC };
+	struct move move = { .done = move_ended };
+	struct workers *workers = workers_new(2);
+	struct driver *driver = driver_new(workers);
+	struct verbs_file *file = verbs_file_new(driver, fd, &device, 1);
+
+	move_start(&move, file, 0, &plan, plan.dgid);
+	verbs_file_put(file);
+	workers_free(workers);
+	driver_free(driver);
+	assert_non_null(strstr(move_fault.text, words));
+	assert_int_equal(fcntl(fd, F_GETFD), -1);
+	assert_int_equal(device.references, 1);
+}
+
+static void a_descriptor_of_another_kind_is_refused_and_closed(void **state)
+{
+	int ends[2];
+
+	assert_int_equal(pipe(ends), 0);
+	close(ends[1]);
+	assert_descriptor_refused(ends[0], "not an RDMA device");
+	assert_descriptor_refused(open("/dev/null", O_RDONLY), "another device");
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(remote_reads_come_with_rtr_and_only_with_a_depth),
+		cmocka_unit_test(uc_gets_no_reliable_attributes),
+		cmocka_unit_test(rtr_is_tried_twice_and_its_failure_is_explained),
+		cmocka_unit_test(an_ipv4_header_is_found_behind_stale_bytes),
+		cmocka_unit_test(a_grh_tells_the_fabric_and_infiniband_may_lack_one),
+		cmocka_unit_test(a_pkey_is_found_by_value_and_full_membership_wins),
+		cmocka_unit_test(a_descriptor_of_another_kind_is_refused_and_closed),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
