@@ -13,6 +13,8 @@ daemon_librdma_la_SOURCES = \
 	daemon/rdma/hotplug.h \
 	daemon/rdma/path.c \
 	daemon/rdma/path.h \
+	daemon/rdma/path_search.h \
+	daemon/rdma/path_words.c \
 	daemon/rdma/port.c \
 	daemon/rdma/port.h \
 	daemon/rdma/route.c \

@@ -1,77 +1,15 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Ranks every GID of every usable port against what is known of the peer. No I/O of its own. */
-#include "daemon/rdma/path.h"
+#include "daemon/rdma/path_search.h"
 
 #include <netinet/in.h>
-#include <stdio.h>
 #include <string.h>
 
 #define PREFIX_SIZE 8
 
-/* A GID's merits, weakest first: any one outweighs all those before it. */
-enum merit {
-	MERIT_IPV4 = 1 << 0,
-	MERIT_INFINIBAND = 1 << 1,
-	MERIT_ROUTABLE = 1 << 2, /* RoCE v2 or InfiniBand */
-	MERIT_GLOBAL = 1 << 3,	 /* not link-local, or InfiniBand */
-	MERIT_ROUTED_LINK = 1 << 4,
-	MERIT_DIALLED_PORT = 1 << 5,
-	MERIT_ROUTED = 1 << 6,
-	MERIT_DIALLED = 1 << 7,
-	MERIT_SAME_GID = 1 << 8,
-	MERIT_CONFIGURED = 1 << 9,
-	MERIT_REACHES = 1 << 10,
-	MERIT_NAMED = 1 << 11,
-};
-
-/* The tests that a GID must pass, in order. The furthest one reached explains a failure. */
-enum hurdle {
-	HURDLE_DEVICE,
-	HURDLE_OPEN,
-	HURDLE_IWARP,
-	HURDLE_PORT,
-	HURDLE_ACTIVE,
-	HURDLE_GID,
-	HURDLE_SOURCE,
-	HURDLE_SUBNET,
-	HURDLE_FABRIC,
-	HURDLE_ROUTE,
-	HURDLE_NONE,
-};
-
-struct search {
-	const struct path_view *view;
-
-	/* What is asked; NULL or 0 where anything will do. */
-	const char *device;
-	bool device_is_configured;
-	uint8_t port_num;
-	const uint8_t *source;
-	const struct subnet_list *subnets;
-	const struct port_address *remote;
-	const uint8_t *dialled;
-
-	/* What is known of the peer. */
-	bool remote_is_here;
-	bool has_route;
-	struct route route;
-
-	/* The best so far. */
-	enum hurdle hurdle;
-	const struct device *nearest; /* the device that got as far as that */
-	struct port *port;
-	const struct gid_entry *gid;
-	unsigned int merits;
-};
-
 static bool same_gid(const uint8_t *a, const uint8_t *b)
 {
 	return a && b && !memcmp(a, b, GID_SIZE);
-}
-
-static bool is_zero(const uint8_t gid[GID_SIZE])
-{
-	return same_gid(gid, in6addr_any.s6_addr);
 }
 
 static bool is_loopback(const uint8_t ip[GID_SIZE])
@@ -260,107 +198,6 @@ static enum hurdle try_device(struct search *search, const struct device *device
 	return hurdle;
 }
 
-static int explain_misfit(const struct search *search, struct fault *fault)
-{
-	static const char *const kinds[] = {
-		[FABRIC_UNSTATED] = "RoCE",
-		[FABRIC_INFINIBAND] = "InfiniBand",
-		[FABRIC_ROCE_V1] = "RoCE v1",
-		[FABRIC_ROCE_V2] = "RoCE v2",
-	};
-	const struct port_address *remote = search->remote;
-	const char *name = search->nearest->name;
-	const char *family = gid_is_ipv4(remote->gid) ? "IPv4" : "IPv6";
-
-	if (is_zero(remote->gid))
-		return fault_set(fault, QPLINK_REASON_NO_PATH,
-				 "LID %u needs InfiniBand, but %s has no LID; on RoCE use a GID",
-				 remote->lid, name);
-	return fault_set(fault, QPLINK_REASON_NO_PATH,
-			 "the peer uses the %s%s GID %s on %s, but %s (%s) has none of that kind",
-			 gid_is_link_local(remote->gid) ? "link-local " : "", family,
-			 gid_text(remote->gid).text,
-			 remote->fabric <= FABRIC_ROCE_V2 ? kinds[remote->fabric] :
-							    "another fabric",
-			 name, search->nearest->ports[0].is_ethernet ? "RoCE" : "InfiniBand");
-}
-
-static int explain(const struct search *search, struct fault *fault)
-{
-	const enum qplink_reason no_device = QPLINK_REASON_NO_DEVICE;
-	const struct device *device = search->nearest;
-
-	if (!device && !search->device)
-		return fault_set(fault, no_device,
-				 "there is no RDMA device; load its driver, or add Soft-RoCE with "
-				 "'rdma link add rxe0 type rxe netdev INTERFACE'");
-	if (!device)
-		return fault_set(
-			fault, no_device, "there is no RDMA device called %s%s", search->device,
-			search->device_is_configured ? ", which network.device names" : "");
-	switch (search->hurdle) {
-	case HURDLE_OPEN:
-		return fault_set(fault, no_device,
-				 "qplinkd cannot open %s (/dev/infiniband/%s): %s", device->name,
-				 device->node_name, strerror(device->open_error));
-	case HURDLE_IWARP:
-		return fault_set(fault, no_device,
-				 "%s is an iWARP device, and iWARP cannot be connected out of band",
-				 device->name);
-	case HURDLE_PORT:
-		return fault_set(fault, no_device, "%s has no port %u", device->name,
-				 search->port_num);
-	case HURDLE_ACTIVE:
-		return fault_set(fault, no_device,
-				 "%s port %u is not active; check its link or subnet manager",
-				 device->name, search->port_num ? search->port_num : 1);
-	case HURDLE_GID:
-		return fault_set(fault, no_device, "%s has no GID; give its interface an address",
-				 device->name);
-	case HURDLE_SOURCE:
-		return fault_set(fault, QPLINK_REASON_NO_PATH,
-				 "the source address %s is not a GID of an active port%s%s",
-				 gid_text(search->source).text, search->device ? " of " : "",
-				 search->device ? search->device : "");
-	case HURDLE_SUBNET:
-		return fault_set(fault, QPLINK_REASON_NO_PATH,
-				 "no active port, of %s or another, has a GID in network.subnet",
-				 device->name);
-	case HURDLE_FABRIC:
-		return explain_misfit(search, fault);
-	default:
-		return fault_set(fault, QPLINK_REASON_NO_PATH,
-				 "there is no route from %s to the peer's RDMA address %s",
-				 device->name, gid_text(search->remote->gid).text);
-	}
-}
-
-static const char *why(const struct search *search)
-{
-	static const struct {
-		enum merit merit;
-		const char *text;
-	} reasons[] = {
-		{ MERIT_NAMED, "the application named this source address" },
-		{ MERIT_CONFIGURED, "the settings name this device or subnet" },
-		{ MERIT_SAME_GID, "the peer is on this host and uses this GID" },
-		{ MERIT_DIALLED, "the caller dialled this address" },
-		{ MERIT_ROUTED, "routing picks this address for the peer" },
-		{ MERIT_DIALLED_PORT, "the caller dialled an address of this port" },
-		{ MERIT_ROUTED_LINK, "routing picks this interface for the peer" },
-	};
-
-	for (size_t i = 0; i < sizeof(reasons) / sizeof(*reasons); i++) {
-		if (search->merits & reasons[i].merit)
-			return reasons[i].text;
-	}
-	if (search->device || search->port_num)
-		return "the application named this device or port";
-	if (search->remote)
-		return "this is the best active port that suits the peer's";
-	return "the routed address has no GID, and this is the best active port";
-}
-
 static void use_gid(struct path *path, const struct gid_entry *gid)
 {
 	memcpy(path->local.address.gid, gid->gid, GID_SIZE);
@@ -382,7 +219,7 @@ static int choose(struct search *search, struct path *path, struct fault *fault)
 	}
 	port = search->port;
 	if (!port)
-		return explain(search, fault);
+		return search_explain(search, fault);
 	*path = (struct path){
 		.port = port,
 		.local = {
@@ -391,7 +228,7 @@ static int choose(struct search *search, struct path *path, struct fault *fault)
 			.max_rd_in = port->device->max_rd_in,
 			.max_rd_out = port->device->max_rd_out,
 		},
-		.why = why(search),
+		.why = search_why(search),
 	};
 	use_gid(path, search->gid);
 	if (search->has_route && !is_zero(search->route.source)) {

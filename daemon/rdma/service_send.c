@@ -32,7 +32,7 @@ struct handle {
 	uint32_t gid_generation;
 	int64_t renew_at;
 	uint64_t used_until; /* the count of sends that must complete before it is destroyed */
-	struct handle *prev, *next;
+	struct handle *next;
 };
 
 struct waiting {
@@ -85,13 +85,16 @@ static void destroy_done(struct job *job)
 
 static void destroy_unused_handles(struct sender *sender)
 {
+	struct handle *retired = sender->retired;
 	struct handle *handle, *next;
 
-	DL_FOREACH_SAFE(sender->retired, handle, next) {
+	sender->retired = NULL;
+	LL_FOREACH_SAFE(retired, handle, next) {
 		if (handle->used_until > sender->completed)
-			continue;
-		DL_DELETE(sender->retired, handle);
-		handle_submit(handle, (struct job){ destroy_run, destroy_done, OWNER_DESTROYING });
+			LL_PREPEND(sender->retired, handle);
+		else
+			handle_submit(handle,
+				      (struct job){ destroy_run, destroy_done, OWNER_DESTROYING });
 	}
 }
 
@@ -116,7 +119,7 @@ static void retire_handle(struct sender *sender, struct destination *destination
 		return;
 	destination->handle = NULL;
 	handle->destination = NULL;
-	DL_APPEND(sender->retired, handle);
+	LL_PREPEND(sender->retired, handle);
 	update_ready(sender, destination);
 }
 
@@ -279,7 +282,7 @@ static void make_done(struct job *job)
 		update_ready(sender, destination);
 		sender_resume(service);
 	} else {
-		DL_APPEND(sender->retired, handle);
+		LL_PREPEND(sender->retired, handle);
 	}
 	service_release(service);
 }
@@ -433,15 +436,18 @@ int service_qp_send(struct service_qp *service, const struct service_peer *to, c
 
 void sender_close(struct service_qp *service)
 {
-	while (service->sender.destinations)
-		destination_free(service, service->sender.destinations);
+	struct destination *destination, *next;
+
+	HASH_ITER(hh, service->sender.destinations, destination, next) {
+		destination_free(service, destination);
+	}
 }
 
 void sender_destroy_handles(struct sender *sender)
 {
 	struct handle *handle, *next;
 
-	DL_FOREACH_SAFE(sender->retired, handle, next) {
+	LL_FOREACH_SAFE(sender->retired, handle, next) {
 		ibv_destroy_ah(handle->ah);
 		free(handle);
 	}
