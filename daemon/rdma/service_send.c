@@ -106,6 +106,7 @@ static void update_ready(struct sender *sender, struct destination *destination)
 	if (ready && !destination->prev) {
 		DL_APPEND(sender->ready, destination);
 	} else if (!ready && destination->prev) {
+		/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is in the list */
 		DL_DELETE(sender->ready, destination);
 		destination->prev = NULL;
 	}
@@ -364,6 +365,7 @@ static void destination_free(struct service_qp *service, struct destination *des
 	}
 	drop_waiting(service, destination);
 	retire_handle(&service->sender, destination);
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference,clang-analyzer-unix.Malloc) */
 	HASH_DEL(service->sender.destinations, destination);
 	free(destination);
 }
