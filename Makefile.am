@@ -41,7 +41,7 @@ TESTS =
 BUILT_SOURCES =
 CLEANFILES =
 EXTRA_DIST = LICENSE run test/tasks test/pyproject.toml .clang-format .clang-tidy .flake8 \
-	test/.clang-tidy
+	test/.clang-tidy test/vm/demo.py
 
 # Definitions that only some targets get, and that clang-tidy needs to read their sources.
 LINT_CPPFLAGS =
