@@ -279,8 +279,8 @@ int path_for_caller(const struct path_view *view, const struct address *peer,
 		return error;
 	if (route_error)
 		return fault_set(fault, QPLINK_REASON_UNREACHABLE,
-				 "there is no route to %s%s%s (%s)", gid_text(peer->bytes).text,
-				 source ? " from " : "", source ? gid_text(source).text : "",
+				 "there is no route to %s%s%s (%s)", ip_text(peer->bytes).text,
+				 source ? " from " : "", source ? ip_text(source).text : "",
 				 strerror(-route_error));
 	if (source)
 		path->source = wish->source;

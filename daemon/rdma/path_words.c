@@ -62,7 +62,7 @@ int search_explain(const struct search *search, struct fault *fault)
 	case HURDLE_SOURCE:
 		return fault_set(fault, QPLINK_REASON_NO_PATH,
 				 "the source address %s is not a GID of an active port%s%s",
-				 gid_text(search->source).text, search->device ? " of " : "",
+				 ip_text(search->source).text, search->device ? " of " : "",
 				 search->device ? search->device : "");
 	case HURDLE_SUBNET:
 		return fault_set(fault, QPLINK_REASON_NO_PATH,

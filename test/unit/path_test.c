@@ -163,7 +163,7 @@ static void the_routed_address_wins_in_version_2(void **state)
 	assert_int_equal(path.local.max_rd_out, 8);
 	assert_chosen(call("fd00::2"), "roce0", 9);
 	assert_chosen(call("10.1.0.2"), "roce1", 1);
-	assert_refused(call("10.9.0.2"), UNREACHABLE, "10.9.0.2");
+	assert_refused(call("10.9.0.2"), UNREACHABLE, "to 10.9.0.2");
 }
 
 static void a_control_address_without_a_gid_gets_the_best_active_port(void **state)
