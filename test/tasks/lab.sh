@@ -3,6 +3,7 @@
 
 main() {
 	need build guests
-	build_for_guests plain
+	# These run nothing in the guests, so they work while the build is broken.
+	[[ ${1-} =~ ^(status|down|-h|--help|)$ ]] || build_for_guests plain
 	run_in_lab -m lab "$@"
 }
