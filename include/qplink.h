@@ -90,9 +90,9 @@ enum qplink_open_flags {
 
 struct qplink_open_options {
 	size_t size;
-	const char *socket; /* default: $QPLINK_SOCKET, else QPLINK_DEFAULT_SOCKET */
+	const char *socket;  /* default: $QPLINK_SOCKET, else QPLINK_DEFAULT_SOCKET */
 	uint32_t timeout_ms; /* for the daemon's greeting; default 10 s */
-	uint32_t flags; /* enum qplink_open_flags */
+	uint32_t flags;	     /* enum qplink_open_flags */
 };
 
 /* Connects to the daemon, and fails at once if there is none. One context serves a process. */
@@ -110,17 +110,17 @@ void qplink_close(struct qplink_context *context);
 
 /* Later releases may add types: ignore those that you do not know. */
 enum qplink_event_type {
-	QPLINK_EVENT_RESOLVED = 1, /* qplink_resolve_start() succeeded */
+	QPLINK_EVENT_RESOLVED = 1,   /* qplink_resolve_start() succeeded */
 	QPLINK_EVENT_QP_CREATED = 2, /* qplink_create_qp_start() succeeded */
 	QPLINK_EVENT_REQUEST = 3, /* `conn` is new, and yours to close; `user` is the listener's */
-	QPLINK_EVENT_MOVE = 4, /* manual connections: apply RTR and RTS, then confirm */
-	QPLINK_EVENT_READY = 5, /* the QP is in RTS, and the peer's can receive */
-	QPLINK_EVENT_FAILED = 6, /* the connection ended before it was ready */
-	QPLINK_EVENT_DISCONNECTED = 7, /* it ended after it was ready */
-	QPLINK_EVENT_RELEASED = 8, /* see qplink_conn_close(); only `user` is set */
-	QPLINK_EVENT_LISTENING = 9, /* qplink_listen_start() succeeded */
+	QPLINK_EVENT_MOVE = 4,	  /* manual connections: apply RTR and RTS, then confirm */
+	QPLINK_EVENT_READY = 5,	  /* the QP is in RTS, and the peer's can receive */
+	QPLINK_EVENT_FAILED = 6,  /* the connection ended before it was ready */
+	QPLINK_EVENT_DISCONNECTED = 7,	 /* it ended after it was ready */
+	QPLINK_EVENT_RELEASED = 8,	 /* see qplink_conn_close(); only `user` is set */
+	QPLINK_EVENT_LISTENING = 9,	 /* qplink_listen_start() succeeded */
 	QPLINK_EVENT_LISTEN_FAILED = 10, /* it failed, or the listener was lost later */
-	QPLINK_EVENT_QUERY = 11, /* qplink_query_next() has something to return */
+	QPLINK_EVENT_QUERY = 11,	 /* qplink_query_next() has something to return */
 	QPLINK_EVENT_DEVICE_ADDED = 12,
 	QPLINK_EVENT_DEVICE_CHANGED = 13, /* a port's state or addresses */
 	QPLINK_EVENT_DEVICE_REMOVED = 14, /* close what uses it: its removal may wait for that */
@@ -134,8 +134,8 @@ struct qplink_event {
 	struct qplink_conn *conn;
 	struct qplink_listener *listener;
 	struct qplink_query *query;
-	void *user; /* the handle's user pointer */
-	char device[QPLINK_DEVICE_MAX + 1]; /* in device events */
+	void *user;			      /* the handle's user pointer */
+	char device[QPLINK_DEVICE_MAX + 1];   /* in device events */
 	char message[QPLINK_MESSAGE_MAX + 1]; /* the reason, as a sentence */
 };
 
@@ -160,7 +160,7 @@ void qplink_interrupt(struct qplink_context *context);
  */
 
 enum qplink_listen_flags {
-	QPLINK_LISTEN_UDAPL = 1 << 0, /* also over scm and ucm; the service must be a number */
+	QPLINK_LISTEN_UDAPL = 1 << 0,	/* also over scm and ucm; the service must be a number */
 	QPLINK_LISTEN_OWN_UID = 1 << 1, /* refuse callers with another uid */
 	QPLINK_LISTEN_NO_REQUEST_EVENTS = 1 << 2, /* requests go to qplink_get_request() alone */
 };
@@ -168,11 +168,11 @@ enum qplink_listen_flags {
 struct qplink_listen_options {
 	size_t size;
 	void *user;
-	const char *device; /* connect on this device only, as your own PD or SRQ requires */
+	const char *device;  /* connect on this device only, as your own PD or SRQ requires */
 	const char *address; /* take only requests made to this numeric IP address */
-	uint32_t backlog; /* undecided requests at once; further callers wait their turn */
+	uint32_t backlog;    /* undecided requests at once; further callers wait their turn */
 	uint32_t timeout_ms; /* for registering with the daemon */
-	uint64_t flags; /* enum qplink_listen_flags */
+	uint64_t flags;	     /* enum qplink_listen_flags */
 };
 
 /*
@@ -245,13 +245,13 @@ void qplink_release_device(struct qplink_context *context, struct ibv_pd *pd);
 /* Objects given here stay yours. They must share one verbs context, on the connection's device. */
 struct qplink_qp_options {
 	size_t size;
-	struct ibv_pd *pd; /* default: the SRQ's, else the library's */
+	struct ibv_pd *pd;	/* default: the SRQ's, else the library's */
 	struct ibv_cq *send_cq; /* in place of either or both, the library makes one CQ, */
 	struct ibv_cq *recv_cq; /* which goes with the QP */
 	struct ibv_comp_channel *channel; /* for that CQ; acknowledge its events before closing */
 	struct ibv_srq *srq;
-	void *qp_context; /* also the cq_context of the library's CQ */
-	struct ibv_qp_cap cap; /* zeros: 64 work requests and 1 SGE each way, no inline data */
+	void *qp_context;	  /* also the cq_context of the library's CQ */
+	struct ibv_qp_cap cap;	  /* zeros: 64 work requests and 1 SGE each way, no inline data */
 	enum ibv_qp_type qp_type; /* IBV_QPT_RC or IBV_QPT_UC; default: the request's, else RC */
 	uint32_t sq_sig_all;
 	uint32_t flags; /* none yet */
@@ -292,13 +292,13 @@ struct qplink_conn_options {
 	const void *data; /* private data for the peer: see QPLINK_DATA_MAX */
 	size_t data_size;
 	uint32_t timeout_ms; /* for the handshake */
-	uint32_t flags; /* enum qplink_conn_flags */
+	uint32_t flags;	     /* enum qplink_conn_flags */
 
 	/* Each of these is a number above 0, or QPLINK_EXACTLY(any number). */
-	uint32_t rd_in; /* READs and atomics to serve at once; with 0, none are allowed */
-	uint32_t rd_out; /* those to issue at once; the result never exceeds the peer's rd_in */
+	uint32_t rd_in;	     /* READs and atomics to serve at once; with 0, none are allowed */
+	uint32_t rd_out;     /* those to issue at once; the result never exceeds the peer's rd_in */
 	uint32_t min_rd_out; /* fail rather than get a lower rd_out */
-	uint32_t mtu; /* an upper bound, in bytes */
+	uint32_t mtu;	     /* an upper bound, in bytes */
 	uint32_t ack_timeout; /* these four as in struct ibv_qp_attr, the first its `timeout` */
 	uint32_t retry_cnt;
 	uint32_t rnr_retry;
@@ -374,7 +374,7 @@ struct qplink_info {
 	size_t size;
 	enum qplink_state state;
 	enum qplink_reason reason; /* why it ended */
-	const char *message; /* that as a sentence, else "" */
+	const char *message;	   /* that as a sentence, else "" */
 	enum qplink_transport transport;
 	enum qplink_drive drive;
 	enum ibv_qp_type qp_type;
@@ -382,7 +382,7 @@ struct qplink_info {
 	char service[QPLINK_SERVICE_MAX + 1];
 	char device[QPLINK_DEVICE_MAX + 1];
 	char peer[QPLINK_ADDRESS_MAX + 1]; /* the other host, in a form that resolves */
-	struct sockaddr_storage address; /* AF_UNSPEC where there is no IP address */
+	struct sockaddr_storage address;   /* AF_UNSPEC where there is no IP address */
 	struct sockaddr_storage peer_address;
 	union ibv_gid gid;
 	union ibv_gid peer_gid;
@@ -404,7 +404,7 @@ struct qplink_info {
 	uint32_t peer_uid; /* of a request's caller, by its daemon's word; else UINT32_MAX */
 	uint32_t peer_pid;
 	uint32_t authenticated; /* 1 if that daemon proved that it has the cluster key */
-	uint32_t incoming; /* 1 on the listener's side */
+	uint32_t incoming;	/* 1 on the listener's side */
 
 	const void *data; /* the private data of the peer's request, accept or reject */
 	size_t data_size;
@@ -420,7 +420,8 @@ void *qplink_conn_user(struct qplink_conn *conn);
  * Ending
  *
  * However a connection ends, its QP goes to ERR, which completes all posted work, even while you
- * wait only on the CQ. Then one FAILED or DISCONNECTED event says why.
+ * wait only on the CQ. One FAILED or DISCONNECTED event says why. The flush comes before that
+ * event, unless it has to wait for a transition in flight.
  */
 
 /*
@@ -440,7 +441,7 @@ int qplink_wait_end(struct qplink_conn *conn, int timeout_ms);
  * allowed. Returns 0 if nothing of yours is in use any more. If a transition is still in flight on
  * your QP, or on one that uses your PD, CQ, channel or SRQ, it returns -EINPROGRESS: the handle is
  * gone all the same, and QPLINK_EVENT_RELEASED brings its user pointer once they are free. That
- * cannot happen after READY, FAILED or a successful qplink_wait_end().
+ * cannot happen once the connection has been ready, or after qplink_wait_end() has returned 0.
  */
 int qplink_conn_close(struct qplink_conn *conn);
 

@@ -1,0 +1,115 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The queue of events, and the blocking calls that take an event's place. */
+#include "lib/context.h"
+
+#include <stdio.h>
+
+static void enqueue(struct handle *handle, struct notice *notice)
+{
+	if (!notice->handle || notice->prev || notice->awaited)
+		return;
+	handle_get(handle);
+	DL_APPEND(handle->context->events, notice);
+}
+
+static void dequeue(struct handle *handle, struct notice *notice)
+{
+	if (!notice->prev)
+		return;
+	DL_DELETE(handle->context->events, notice);
+	notice->prev = NULL;
+	handle_put(handle);
+}
+
+void event_withdraw(struct handle *handle, enum qplink_event_type type)
+{
+	handle->notices[type].handle = NULL;
+	dequeue(handle, &handle->notices[type]);
+}
+
+void event_post(struct handle *handle, enum qplink_event_type type)
+{
+	event_withdraw(handle, type);
+	handle->notices[type].handle = handle;
+	handle->context->loop.changed = true;
+	enqueue(handle, &handle->notices[type]);
+}
+
+struct handle_wait {
+	const struct handle *handle;
+	bool (*done)(const struct handle *handle);
+};
+
+static bool wait_is_over(const void *arg)
+{
+	const struct handle_wait *wait = arg;
+
+	return wait->handle->closed || wait->done(wait->handle);
+}
+
+int handle_wait(struct handle *handle, bool (*done)(const struct handle *handle), uint32_t events,
+		int timeout_ms)
+{
+	const struct handle_wait wait = { handle, done };
+	int error;
+
+	handle_get(handle);
+	for (int type = 0; type < EVENT_TYPES; type++) {
+		if (events & 1U << type) {
+			handle->notices[type].awaited++;
+			dequeue(handle, &handle->notices[type]);
+		}
+	}
+	error = loop_wait(handle->context, wait_is_over, &wait, timeout_ms);
+	if (handle->closed)
+		error = fail(CLOSED, "another thread closed the handle");
+	for (int type = 0; type < EVENT_TYPES; type++) {
+		if (events & 1U << type) {
+			handle->notices[type].awaited--;
+			if (!error)
+				event_withdraw(handle, type);
+			enqueue(handle, &handle->notices[type]);
+		}
+	}
+	handle_put(handle);
+	return error;
+}
+
+static void take_event(struct qplink_context *context, struct qplink_event *result)
+{
+	struct handle *handle = context->events->handle;
+	struct qplink_event event = {
+		.type = (enum qplink_event_type)(context->events - handle->notices),
+		.user = handle->user,
+	};
+
+	if (event.type == QPLINK_EVENT_FAILED || event.type == QPLINK_EVENT_DISCONNECTED ||
+	    event.type == QPLINK_EVENT_LISTEN_FAILED) {
+		event.reason = handle->reason;
+		snprintf(event.message, sizeof(event.message), "%s", handle_message(handle));
+	}
+	handle->ops->describe(handle, &event);
+	event_withdraw(handle, event.type);
+	result_write(result, &event, sizeof(event));
+}
+
+static bool has_event(const void *arg)
+{
+	const struct qplink_context *context = arg;
+
+	return context->events || context->closing;
+}
+
+int qplink_get_event(struct qplink_context *context, struct qplink_event *event, int timeout_ms)
+{
+	int error = result_check(event, "the event") ?: context_enter(context);
+
+	if (error)
+		return error;
+	error = loop_wait(context, has_event, context, caller_timeout(timeout_ms));
+	if (context->closing)
+		error = fail(CLOSED, "another thread closed the context");
+	if (!error)
+		take_event(context, event);
+	return context_leave(context, error);
+}

@@ -1,0 +1,188 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The table of handles, their lifetimes and their deadlines. */
+#include "lib/context.h"
+
+/* Deadlines are checked together, at most this often. */
+#define SWEEP_INTERVAL_US (10 * US_PER_MS)
+
+static bool set_id(struct handle *handle, uint64_t id)
+{
+	struct qplink_context *context = handle->context;
+
+	handle->id = id ? id : ++context->last_id;
+	HASH_ADD(hh, context->by_id, id, sizeof(handle->id), handle);
+	if (!handle->hh.tbl)
+		handle->id = 0;
+	return handle->id != 0;
+}
+
+void *handle_new(struct qplink_context *context, const struct handle_ops *ops, size_t size,
+		 uint64_t id)
+{
+	struct handle *handle = context->closing ? NULL : calloc(1, size);
+
+	if (!handle)
+		return NULL;
+	handle->ops = ops;
+	handle->context = context;
+	handle->refs = 1;
+	if (!set_id(handle, id)) {
+		free(handle);
+		return NULL;
+	}
+	DL_APPEND(context->handles, handle);
+	return handle;
+}
+
+struct handle *handle_find(struct qplink_context *context, uint64_t id)
+{
+	struct handle *handle;
+
+	HASH_FIND(hh, context->by_id, &id, sizeof(id), handle);
+	return handle;
+}
+
+void handle_drop_id(struct handle *handle)
+{
+	if (handle->id)
+		HASH_DELETE(hh, handle->context->by_id, handle);
+	handle->id = 0;
+}
+
+bool handle_renumber(struct handle *handle)
+{
+	handle_drop_id(handle);
+	return set_id(handle, 0);
+}
+
+void handle_get(struct handle *handle)
+{
+	handle->refs++;
+}
+
+void handle_put(struct handle *handle)
+{
+	if (--handle->refs)
+		return;
+	handle_drop_id(handle);
+	LL_PREPEND2(handle->context->dead, handle, next_dead);
+}
+
+void handle_close(struct handle *handle)
+{
+	handle->closed = true;
+	handle->context->loop.changed = true;
+	handle_set_deadline(handle, 0);
+	for (int type = 0; type < EVENT_TYPES; type++)
+		event_withdraw(handle, type);
+	handle_put(handle);
+}
+
+void handles_reap(struct qplink_context *context)
+{
+	while (context->dead) {
+		struct handle *handle = context->dead;
+
+		context->dead = handle->next_dead;
+		DL_DELETE(context->handles, handle);
+		if (handle->ops->free)
+			handle->ops->free(handle);
+		free(handle->message);
+		free(handle);
+	}
+}
+
+void handle_set_deadline(struct handle *handle, int64_t deadline)
+{
+	struct qplink_context *context = handle->context;
+
+	if (handle->deadline && !deadline)
+		DL_DELETE2(context->timed, handle, timed_prev, timed_next);
+	else if (!handle->deadline && deadline)
+		DL_APPEND2(context->timed, handle, timed_prev, timed_next);
+	handle->deadline = deadline;
+	if (deadline)
+		loop_schedule(context, CHORE_EXPIRE, deadline);
+}
+
+void handles_expire(struct qplink_context *context)
+{
+	const int64_t now = now_us();
+	struct handle *handle;
+	int64_t next = INT64_MAX;
+	size_t count;
+
+	/* One expiry may take others off the list, so rotate it instead of walking it. */
+	DL_COUNT2(context->timed, handle, count, timed_next);
+	for (; count && context->timed; count--) {
+		handle = context->timed;
+		DL_DELETE2(context->timed, handle, timed_prev, timed_next);
+		if (handle->deadline > now) {
+			DL_APPEND2(context->timed, handle, timed_prev, timed_next);
+		} else {
+			handle->deadline = 0;
+			handle->ops->expire(handle);
+		}
+	}
+	DL_FOREACH2(context->timed, handle, timed_next) {
+		if (handle->deadline < next)
+			next = handle->deadline;
+	}
+	if (context->timed)
+		loop_schedule(context, CHORE_EXPIRE,
+			      next > now + SWEEP_INTERVAL_US ? next : now + SWEEP_INTERVAL_US);
+}
+
+void handle_end(struct handle *handle, const struct fault *fault)
+{
+	handle->reason = fault->reason;
+	handle->message = fault->text[0] ? strdup(fault->text) : NULL;
+	if (handle->message)
+		text_make_printable(handle->message);
+	handle->context->loop.changed = true;
+	handle_set_deadline(handle, 0);
+}
+
+const char *handle_message(const struct handle *handle)
+{
+	if (handle->message)
+		return handle->message;
+	return handle->reason ? reason_advice(handle->reason) : "";
+}
+
+int handle_failure(const struct handle *handle)
+{
+	return negative(fault_set(last_fault(), handle->reason, "%s", handle_message(handle)));
+}
+
+int handle_enter(struct handle *handle)
+{
+	return handle ? context_enter(handle->context) : fail_null("the handle");
+}
+
+void handle_set_user(struct handle *handle, void *user)
+{
+	if (handle_enter(handle))
+		return;
+	handle->user = user;
+	context_leave(handle->context, 0);
+}
+
+void *handle_user(struct handle *handle)
+{
+	void *user;
+
+	if (handle_enter(handle))
+		return NULL;
+	user = handle->user;
+	context_leave(handle->context, 0);
+	return user;
+}
+
+void handle_close_call(struct handle *handle)
+{
+	if (!handle || handle_enter(handle))
+		return;
+	handle->ops->close(handle);
+	context_leave(handle->context, 0);
+}
