@@ -80,7 +80,7 @@ static void stop(struct qplink_conn *conn, const struct fault *fault, const char
 	if (conn->holder == HELD_BY_NOBODY)
 		qp_flush(conn);
 	if (conn->known_to_daemon)
-		link_send_close(context, conn->handle.id, fault->reason, cause);
+		link_queue_close(context, conn->handle.id, fault->reason, cause);
 	conn->known_to_daemon = false;
 }
 
@@ -187,7 +187,7 @@ static void claim(struct qplink_conn *conn)
 		return;
 	}
 	msg.handle = conn->handle.id;
-	link_send(conn->handle.context, &msg);
+	link_queue(conn->handle.context, &msg);
 	conn->known_to_daemon = true;
 }
 
@@ -258,7 +258,7 @@ static void conn_free(struct handle *handle)
 	free(conn->record.data);
 }
 
-struct qplink_conn *conn_new(struct qplink_context *context, uint64_t id)
+struct qplink_conn *conn_create(struct qplink_context *context, uint64_t id)
 {
 	static const struct handle_ops ops = {
 		.receive = conn_receive,

@@ -78,7 +78,7 @@ struct qplink_conn {
 };
 
 /* conn.c */
-struct qplink_conn *conn_new(struct qplink_context *context, uint64_t id);
+struct qplink_conn *conn_create(struct qplink_context *context, uint64_t id);
 
 /* Ends it from this side, telling the daemon. @fault's text is the whole sentence. */
 void conn_end(struct qplink_conn *conn, const struct fault *fault);

@@ -184,7 +184,7 @@ void qplink_close(struct qplink_context *context)
 		return;
 	context->closing = true;
 	close_handles(context);
-	link_send(context, &(struct ipc_msg){ .op = IPC_BYE });
+	link_queue(context, &(struct ipc_msg){ .op = IPC_BYE });
 	loop_stop(context, farewell_is_over, FAREWELL_MS);
 
 	workers_free(context->workers);

@@ -98,8 +98,8 @@ struct device *device_of(struct qplink_context *context, struct ibv_context *ver
 static void end_loan(struct device *device)
 {
 	if (device->loan)
-		link_send(device->context,
-			  &(struct ipc_msg){ .op = IPC_VERBS_DROP, .handle = device->loan });
+		link_queue(device->context,
+			   &(struct ipc_msg){ .op = IPC_VERBS_DROP, .handle = device->loan });
 	device->loan = 0;
 }
 
@@ -140,7 +140,7 @@ uint64_t device_lend(struct device *device)
 
 		snprintf(msg.verbs.name, sizeof(msg.verbs.name), "%s",
 			 ibv_get_device_name(device->verbs->device));
-		if (!link_send_fd(context, &msg, device->verbs->cmd_fd))
+		if (!link_queue_fd(context, &msg, device->verbs->cmd_fd))
 			return 0;
 		device->loan = msg.handle;
 	}

@@ -88,7 +88,7 @@ void handshake_send(struct qplink_conn *conn, struct bytes data)
 		conn_hold(conn, HELD_BY_DAEMON);
 	}
 	conn->known_to_daemon = true;
-	link_send(conn->handle.context, &msg);
+	link_queue(conn->handle.context, &msg);
 	handle_set_deadline(&conn->handle, conn->deadline + (conn->incoming ? 0 : DAEMON_GRACE_US));
 }
 
@@ -121,8 +121,8 @@ void handshake_on_move(struct qplink_conn *conn, const struct ipc_msg *msg)
 void handshake_moved(struct qplink_conn *conn)
 {
 	conn->step = STEP_AWAIT_READY;
-	link_send(conn->handle.context,
-		  &(struct ipc_msg){ .op = IPC_MOVED, .handle = conn->handle.id });
+	link_queue(conn->handle.context,
+		   &(struct ipc_msg){ .op = IPC_MOVED, .handle = conn->handle.id });
 }
 
 /* Some providers refuse to send until their own copy of the state says RTS. */
@@ -273,7 +273,7 @@ int qplink_reject(struct qplink_conn *conn, const void *data, size_t data_size)
 	error = error ?: check_data(conn, data, data_size);
 	if (!error) {
 		msg.handle = conn->handle.id;
-		link_send(conn->handle.context, &msg);
+		link_queue(conn->handle.context, &msg);
 		conn->known_to_daemon = false;
 		conn_fail(conn, QPLINK_REASON_REJECTED, "this application rejected it");
 		event_withdraw(&conn->handle, QPLINK_EVENT_FAILED);
@@ -292,8 +292,9 @@ int qplink_notify(struct qplink_conn *conn)
 		conn->notified = true;
 		note_rts(conn);
 		if (conn->incoming)
-			link_send(conn->handle.context,
-				  &(struct ipc_msg){ .op = IPC_NOTIFY, .handle = conn->handle.id });
+			link_queue(
+				conn->handle.context,
+				&(struct ipc_msg){ .op = IPC_NOTIFY, .handle = conn->handle.id });
 	}
 	return context_leave(conn->handle.context, 0);
 }

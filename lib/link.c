@@ -134,7 +134,7 @@ static bool queue(struct link *link, const struct ipc_msg *msg, int fd)
 	return true;
 }
 
-void link_send(struct qplink_context *context, const struct ipc_msg *msg)
+void link_queue(struct qplink_context *context, const struct ipc_msg *msg)
 {
 	struct link *link = &context->link;
 
@@ -147,7 +147,7 @@ void link_send(struct qplink_context *context, const struct ipc_msg *msg)
 		shutdown(link->fd, SHUT_WR);
 }
 
-bool link_send_fd(struct qplink_context *context, const struct ipc_msg *msg, int fd)
+bool link_queue_fd(struct qplink_context *context, const struct ipc_msg *msg, int fd)
 {
 	const int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
 
@@ -159,8 +159,8 @@ bool link_send_fd(struct qplink_context *context, const struct ipc_msg *msg, int
 	return false;
 }
 
-void link_send_close(struct qplink_context *context, uint64_t id, enum qplink_reason reason,
-		     const char *cause)
+void link_queue_close(struct qplink_context *context, uint64_t id, enum qplink_reason reason,
+		      const char *cause)
 {
 	const struct ipc_msg msg = {
 		.op = IPC_CLOSE,
@@ -168,7 +168,7 @@ void link_send_close(struct qplink_context *context, uint64_t id, enum qplink_re
 		.end = { reason, { (const uint8_t *)cause, strnlen(cause, QPLINK_MESSAGE_MAX) } },
 	};
 
-	link_send(context, &msg);
+	link_queue(context, &msg);
 }
 
 static int send_packet(int socket, struct packet *packet)

@@ -29,12 +29,12 @@ int link_connect(struct qplink_context *context);
 void link_disconnect(struct qplink_context *context);
 
 /* Queues a message, or drops it if there is no daemon. The second also passes a copy of @fd. */
-void link_send(struct qplink_context *context, const struct ipc_msg *msg);
-bool link_send_fd(struct qplink_context *context, const struct ipc_msg *msg, int fd);
+void link_queue(struct qplink_context *context, const struct ipc_msg *msg);
+bool link_queue_fd(struct qplink_context *context, const struct ipc_msg *msg, int fd);
 
 /* Queues the CLOSE of a handle, with @cause as its text. */
-void link_send_close(struct qplink_context *context, uint64_t id, enum qplink_reason reason,
-		     const char *cause);
+void link_queue_close(struct qplink_context *context, uint64_t id, enum qplink_reason reason,
+		      const char *cause);
 
 void link_flush(struct qplink_context *context);
 

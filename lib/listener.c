@@ -31,13 +31,13 @@ static void listener_register(struct handle *handle)
 	};
 
 	if (handle->context->registered && !handle->reason)
-		link_send(handle->context, &msg);
+		link_queue(handle->context, &msg);
 }
 
 static void listener_withdraw(const struct handle *handle)
 {
 	if (handle->context->registered && !handle->reason)
-		link_send_close(handle->context, handle->id, QPLINK_REASON_CLOSED, "");
+		link_queue_close(handle->context, handle->id, QPLINK_REASON_CLOSED, "");
 }
 
 static void listener_fail(struct handle *handle, const struct fault *fault)
@@ -54,9 +54,9 @@ static void on_request(struct qplink_listener *listener, const struct ipc_msg *m
 
 	if (msg->handle < IPC_HANDLE_DAEMON || handle_find(context, msg->handle))
 		return;
-	conn = conn_new(context, msg->handle);
+	conn = conn_create(context, msg->handle);
 	if (!conn) {
-		link_send_close(context, msg->handle, QPLINK_REASON_NO_RESOURCES, "");
+		link_queue_close(context, msg->handle, QPLINK_REASON_NO_RESOURCES, "");
 		return;
 	}
 	conn->state = QPLINK_STATE_REQUESTED;

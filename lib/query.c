@@ -69,7 +69,7 @@ static struct row *row_parse(struct bytes data, struct fault *fault)
 static void withdraw_question(struct qplink_query *query)
 {
 	if (query->state == QUERY_ASKED)
-		link_send_close(query->handle.context, query->handle.id, QPLINK_REASON_CLOSED, "");
+		link_queue_close(query->handle.context, query->handle.id, QPLINK_REASON_CLOSED, "");
 	query->state = QUERY_OVER;
 }
 
@@ -88,7 +88,7 @@ static void ask(struct handle *handle)
 	if (!handle->context->registered || query->host.owner || query->state != QUERY_UNSENT)
 		return;
 	msg.query.route.peer = query->host.addresses[0];
-	link_send(handle->context, &msg);
+	link_queue(handle->context, &msg);
 	query->state = QUERY_ASKED;
 	handle_set_deadline(handle, 0);
 }

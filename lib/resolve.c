@@ -69,7 +69,7 @@ static void ask_daemon(struct handle *handle)
 	msg.resolve.route = lookup->key.route;
 	msg.resolve.count = lookup->host.count;
 	memcpy(msg.resolve.peers, lookup->host.addresses, sizeof(msg.resolve.peers));
-	link_send(handle->context, &msg);
+	link_queue(handle->context, &msg);
 }
 
 static void give_answer(struct qplink_conn *conn, const struct ipc_resolved *answer)
@@ -226,7 +226,7 @@ static int resolve(struct qplink_context *context, const char *host,
 	error = error ?: context_enter(context);
 	if (error)
 		return error;
-	conn = conn_new(context, 0);
+	conn = conn_create(context, 0);
 	if (!conn)
 		return context_leave(context, fail_no_memory());
 	conn->handle.user = options.user;

@@ -51,7 +51,7 @@ static int greet(struct qplink_context *context)
 		return error;
 	}
 	set_absence(context, "does not answer", "check whether it is stopped or overloaded");
-	link_send(context, &hello);
+	link_queue(context, &hello);
 	return 0;
 }
 
@@ -131,7 +131,7 @@ static void on_hello(struct qplink_context *context, const struct ipc_hello *hel
 		if (!handle->closed && handle->ops->daemon_back)
 			handle->ops->daemon_back(handle);
 	}
-	link_send(context, &(struct ipc_msg){ .op = IPC_REGISTERED });
+	link_queue(context, &(struct ipc_msg){ .op = IPC_REGISTERED });
 }
 
 /* A request may cross its listener's CLOSE, and its caller should not be left waiting. */
@@ -140,7 +140,7 @@ static void on_request(struct qplink_context *context, const struct ipc_msg *msg
 	struct handle *listener = handle_find(context, msg->request.listener);
 
 	if (!listener || listener->closed || listener->reason)
-		link_send_close(context, msg->handle, QPLINK_REASON_CLOSED, "");
+		link_queue_close(context, msg->handle, QPLINK_REASON_CLOSED, "");
 	else if (listener->ops->receive)
 		listener->ops->receive(listener, msg);
 }
