@@ -89,9 +89,24 @@ def test_a_second_device_reaches_the_peer(a, b):
     assert a.listdir("/sys/class/infiniband") == ["rxe0"]
 
 
-def test_reboot(a, b):
+def test_a_built_preload_is_staged(a):
+    preload = a.library("lid-adapter.so")
+    assert preload in a.run("cat /proc/self/maps", env={"LD_PRELOAD": preload}).stdout
+
+
+def test_a_device_comes_back(a):
+    with a.without_device():
+        assert a.listdir("/sys/class/infiniband") == []
+    assert "rxe0" in a.run("ibv_devinfo", user="alice").stdout
+
+
+def test_a_kernel_crash_is_noticed_and_the_guest_reboots(a, b):
     before = b.read(BOOT_ID)
     sleeper = b.start("sleep 100")
+    b.start(["sh", "-c", "read _; echo c >/proc/sysrq-trigger"]).send("")
+    wait_until(lambda: not b.is_up)
+    with pytest.raises(Unmet, match="Kernel panic"):
+        b.check_kernel()
     b.reboot()
     assert b.read(BOOT_ID) != before
     assert not sleeper.running

@@ -62,7 +62,7 @@ class Daemon:
         argv = ["qplinkd", *launch.args]
         for key, value in launch.settings.items():
             argv += ["-o", f"{key}={_text(value)}"]
-        env = {**self.env, **launch.env}
+        env: dict[str, object] = {**self.env, **launch.env}
         self.process = self.host.spawn(argv, user=launch.user, env=env, build=launch.build)
         self._agent = self.host.agent
         try:

@@ -42,6 +42,7 @@ class Guest:
         self._staged: set[str] = set()
         self._console_read = 0
         self._killed = False
+        self._first_state: list[object] = []
 
     def __repr__(self) -> str:
         return f"<host {self.name}>"
@@ -88,6 +89,21 @@ class Guest:
         """Restores the network and rxe0, and empties /tmp. No process may hold a device."""
         self.store("/opt/lab/reset.sh", (GUEST_FILES / "reset.sh").read_bytes())
         self.run(["sh", "/opt/lab/reset.sh", self.ip, self.ip6, staging.CHECKOUT], build=None)
+        self._first_state = self._network_state()
+
+    def _network_state(self) -> list[object]:
+        gids = "/sys/class/infiniband/rxe0/ports/1/gids"
+        files = ["/proc/net/route", "/proc/net/if_inet6", "/sys/class/net/eth0/mtu", f"{gids}/1"]
+        return [
+            *(self.listdir(f"/sys/class/{kind}") for kind in ("net", "infiniband")),
+            *(sorted(self.read(path).splitlines()) for path in files if self.exists(path)),
+        ]
+
+    def reset_if_changed(self) -> None:
+        """Keeps what one module has left of links, addresses or devices from the next."""
+        if self.is_up and self.machine.init == "agent":
+            if self._network_state() != self._first_state:
+                self.reset()
 
     def kill_strays(self) -> None:
         """Ends every process in the guest, unless systemd looks after it."""

@@ -118,6 +118,8 @@ class Host(Guest):
             try:
                 # Processes started in the block end with it, or they would block the removal.
                 with self.scope():
+                    # Otherwise eth0 would answer for the new address, and take its packets.
+                    self.write("/proc/sys/net/ipv4/conf/eth0/arp_ignore", "1")
                     yield name
             finally:
                 if agent.connected:

@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -43,22 +44,22 @@ def tool(*argv: str | Path, cwd: Path | None = None, stdin: bytes = b"") -> byte
     return done.stdout
 
 
-def _parts(package: str) -> set[str]:
+def _parts(package: str, apt: list[str]) -> set[str]:
     """The packages that hold the image and modules for which `package` stands."""
-    parts = set(KERNEL_PART.findall(tool("apt-cache", "depends", package).decode()))
+    parts = set(KERNEL_PART.findall(tool("apt-cache", *apt, "depends", package).decode()))
     if re.match(r"linux-image-\d+\.\d+\.\d", package):
         parts.add(package)
-    return parts.union(*(_parts(part) for part in parts - {package}))
+    return parts.union(*(_parts(part, apt) for part in parts - {package}))
 
 
-def _unpack(package: str, target: Path) -> None:
-    parts = _parts(package)
+def _unpack(package: str, target: Path, apt: list[str]) -> None:
+    parts = _parts(package, apt)
     if not parts:
-        raise LabError("apt knows no such kernel (try apt-get update)")
+        raise LabError("apt knows no such kernel")
     print(f"lab: fetching {' '.join(sorted(parts))}", file=sys.stderr)
     with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
         root = Path(scratch, "root")
-        tool("apt-get", "-qq", "download", *parts, cwd=Path(scratch))
+        tool("apt-get", *apt, "-qq", "download", *parts, cwd=Path(scratch))
         for archive in Path(scratch).glob("*.deb"):
             tool("dpkg", "-x", archive, root)
         if not (root / "lib").exists():
@@ -73,17 +74,31 @@ def _version(root: Path) -> str:
     return next((root / "lib/modules").iterdir()).name
 
 
+def _apt_options() -> Iterator[list[str]]:
+    """First the machine's package lists; then, as those may be empty or stale, fresh ones."""
+    yield []
+    with tempfile.TemporaryDirectory(dir=CACHE) as lists:
+        Path(lists, "partial").mkdir()
+        options = ["-o", f"Dir::State::lists={lists}", "-o", f"Dir::Cache={lists}"]
+        tool("apt-get", *options, "-qq", "update")
+        yield options
+
+
 def _find_kernel() -> Path:
     chosen = os.environ.get("QPLINK_LAB_KERNEL")
-    problems = []
-    for package in [chosen] if chosen else METAPACKAGES:
-        try:
-            if not (CACHE / package).exists():
-                _unpack(package, CACHE / package)
+    packages = [chosen] if chosen else METAPACKAGES
+    for package in packages:
+        if (CACHE / package).exists():
             return CACHE / package
-        except LabError as error:
-            problems.append(f"{package}: {error}")
-    raise LabError("\n".join(["no kernel for the guests; set QPLINK_LAB_KERNEL", *problems]))
+    problems = {}
+    for apt in _apt_options():
+        for package in packages:
+            try:
+                _unpack(package, CACHE / package, apt)
+                return CACHE / package
+            except LabError as error:
+                problems[package] = f"{package}: {error}"
+    raise LabError("\n".join(["no kernel for the guests (QPLINK_LAB_KERNEL)", *problems.values()]))
 
 
 def _copy_boot_modules(root: Path, target: Path) -> None:

@@ -49,8 +49,7 @@ class Pair:
 
     def revive(self) -> None:
         """Boots whichever guest is down."""
-        if not all(host.is_up for host in self):
-            self.each(lambda host: host.is_up or host.reboot())
+        together(*(host.reboot for host in self if not host.is_up))
 
     def pause(self) -> None:
         for host in self:

@@ -43,6 +43,7 @@ def _session_pair(pytestconfig: pytest.Config) -> Iterator[Pair]:
 
 def _end_module(host: Host) -> None:
     with ExitStack() as stack:
+        stack.callback(host.reset_if_changed)
         stack.callback(host.kill_strays)
         stack.callback(host.stop_kept_daemons)
         host.close_scope()

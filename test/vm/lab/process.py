@@ -113,7 +113,7 @@ class Process:
     def expect(self, event: str, /, *, timeout: float = TIMEOUT, **keys: object) -> Event:
         """Takes the first JSON line not yet taken that has this event and these values."""
         __tracebackhide__ = True
-        wanted = {"event": event, **keys}
+        wanted: dict[str, object] = {"event": event, **keys}
 
         def find() -> Event | None:
             for index, candidate in enumerate(self._unread_events):

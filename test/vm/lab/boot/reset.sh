@@ -38,3 +38,6 @@ busybox umount -l /tmp
 busybox mount -t tmpfs tmpfs /tmp
 busybox mkdir -p "$3"
 busybox mount --bind "/host$3" "$3"
+
+# For systemd-run, and for systemctl as an ordinary user.
+[ ! -d /run/systemd/system ] || [ ! -e /lib/systemd/system/dbus.socket ] || systemctl start dbus.socket
