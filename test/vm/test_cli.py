@@ -6,7 +6,12 @@ import signal
 
 import pytest
 
-from lab import wait_until
+from lab import ROCE, TCP, wait_until
+
+
+@pytest.fixture(autouse=True)
+def daemons(pair):
+    pair.each(lambda host: host.daemon(keep=True))
 
 
 def serve(host, *options, service="cli"):
@@ -19,20 +24,24 @@ def ping(host, address, *options, service="cli"):
     return host.start(["qplink", "ping", address, service, "--json", *options], user="alice")
 
 
+def stop(process):
+    process.signal(signal.SIGTERM)
+    return process.wait()
+
+
 def rows(host, *command):
     output = host.run(["qplink", *command, "--json"]).stdout
     return [json.loads(line) for line in output.splitlines()]
 
 
 def test_no_daemon_is_a_failed_event(a):
-    env = {"QPLINK_SOCKET": a.path("absent.sock")}
+    env = {"QPLINK_SOCKET": "/tmp/absent.sock"}
     for command in (["serve", "x"], ["ping", a.ip, "x"], ["bench", a.ip, "x"], ["status"]):
         run = a.run(["qplink", *command, "--json"], env=env, status=1)
         assert "absent.sock" in run.expect("failed", reason="no_daemon")["message"]
 
 
-def test_ping_reports_both_ends_and_checks_data(a, b, daemons):
-    daemons()
+def test_ping_reports_both_ends_and_checks_data(a, b):
     server = serve(b, "--rd-in", 2)
     client = ping(a, b.ip, "--rd-out", 16, "--size", 9001, "--count", 3)
     ours, theirs = client.expect("connected"), server.expect("connected")
@@ -42,31 +51,28 @@ def test_ping_reports_both_ends_and_checks_data(a, b, daemons):
     for key in ("gid", "qpn"):
         assert (ours[key], ours[f"peer_{key}"]) == (theirs[f"peer_{key}"], theirs[key])
     assert client.wait() == 0
-    assert [r["round"] for r in client.events("round", size=9001, read=True)] == [1, 2, 3]
+    assert [client.expect("round", size=9001, read=True)["round"] for _ in range(3)] == [1, 2, 3]
     server.expect("disconnected", reason="peer_closed", qpn=theirs["qpn"])
 
 
-def test_depth_zero_leaves_the_read_out(a, b, daemons):
-    daemons()
+def test_depth_zero_leaves_the_read_out(a, b):
     serve(b, "--rd-in", 0)
     text = a.run(["qplink", "ping", b.ip, "cli", "--rd-out=4", "--size=0"]).stdout
     assert "rd_out 0 (asked 4)" in text and "SEND and WRITE" in text
 
 
-def test_serve_answers_many_clients_at_once(a, b, daemons):
-    daemons()
+def test_serve_answers_many_clients_at_once(a, b):
     server = serve(b, "--quiet")
     pings = [ping(host, b.ip, "--count", 10, "--size", "8k") for host in (a, b)]
     bench = a.run(["qplink", "bench", b.ip, "cli", "--connections", 200, "--window", 50, "--json"])
     result = bench.expect("bench", connections=200, failed=0, window=50)
     assert 0 < result["p50_ms"] <= result["p99_ms"] < result["total_ms"]
     assert [client.wait() for client in pings] == [0, 0]
-    assert server.stop() == 0
-    assert [event["event"] for event in server.events()] == ["listening"]
+    assert stop(server) == 0
+    assert [event["event"] for event in server.events] == ["listening"]
 
 
-def test_bench_honours_its_window(a, b, daemons):
-    daemons()
+def test_bench_honours_its_window(a, b):
     serve(b)
     run = a.run(["qplink", "bench", b.ip, "cli", "--connections", 20, "--window", 1, "--json"])
     result = run.expect("bench", failed=0)
@@ -74,16 +80,14 @@ def test_bench_honours_its_window(a, b, daemons):
     assert 11 * result["p50_ms"] <= result["total_ms"]
 
 
-def test_bench_counts_failures_by_reason(a, b, daemons):
-    daemons()
+def test_bench_counts_failures_by_reason(a, b):
     command = ["qplink", "bench", b.ip, "nobody", "--connections", 30, "--window", 5, "--json"]
     run = a.run(command, status=1)
     run.expect("failed", reason="no_service", count=30)
     run.expect("bench", connections=30, failed=30)
 
 
-def test_signals_end_connections_in_order(a, b, daemons):
-    daemons()
+def test_signals_end_connections_in_order(a, b):
     server = serve(b)
     first, second = (ping(a, b.ip, "--hold", 600) for _ in range(2))
     for client in (first, second):
@@ -91,15 +95,14 @@ def test_signals_end_connections_in_order(a, b, daemons):
     first.signal(signal.SIGINT)
     assert first.wait() == 0
     server.expect("disconnected", reason="peer_closed")
-    assert server.stop() == 0
+    assert stop(server) == 0
     second.expect("disconnected", reason="peer_closed")
     assert second.wait() == 1
 
 
-def test_ping_says_what_it_waited_for(a, b, daemons):
-    daemons()
+def test_ping_says_what_it_waited_for(a, b):
     server = serve(b)
-    with b.drop_roce():
+    with b.drop(ROCE):
         client = ping(a, b.ip, "--timeout", 2)
         assert "first SEND" in client.expect("failed")["message"]
         assert client.wait() == 1
@@ -109,42 +112,39 @@ def test_ping_says_what_it_waited_for(a, b, daemons):
     assert client.wait() == 1
 
 
-def test_rule_5_serve_answers_data_that_overtakes_the_ready_event(a, b, daemons):
-    daemons()
+def test_rule_5_serve_answers_data_that_overtakes_the_ready_event(a, b):
     server = serve(b)
     server.signal(signal.SIGSTOP)
     client = ping(a, b.ip, "--hold", 600)
     wait_until(lambda: any(a.ip in str(row) for row in rows(b, "list")), "the request")
-    with b.drop_tcp():  # the REP can leave, but no RTU can arrive
+    with b.drop(TCP):  # the REP can leave, but no RTU can arrive
         server.signal(signal.SIGCONT)
         client.expect("holding")
         server.expect("connected")
 
 
-def test_a_ping_beyond_the_servers_means_harms_no_other(a, b, daemons):
-    daemons()
-    server = b.start("ulimit -l 1024; exec qplink serve cli --json", user="bob")
+def test_a_ping_beyond_the_servers_means_harms_no_other(a, b):
+    server = b.start("prlimit --memlock=1048576 qplink serve cli --json", user="bob")
     server.expect("listening")
     assert "ulimit -l" in ping(a, b.ip, "--size", "1M").expect("failed")["message"]
     assert ping(a, b.ip).wait() == 0
 
 
-def test_serve_follows_devices_that_come_and_go(a, b, daemons):
-    daemons()
+def test_serve_follows_devices_that_come_and_go(a, b):
     server = serve(b)
-    with a.address("198.51.100.1/24"), b.second_device("198.51.100.2/24") as device:
+    device = "rxe1"
+    with a.address("198.51.100.1/24"), b.second_device("198.51.100.2/24"):
         wait_until(lambda: device in str(rows(b, "devices")), "the daemon to see the device")
         client = ping(a, "198.51.100.2", "--count", 0, "--hold", 600)
         server.expect("connected", device=device)
-        b.run(["rdma", "link", "delete", device])
+        b.remove_device(device)
         server.expect("disconnected", reason="device_removed")
         assert client.wait() == 1
     assert ping(a, b.ip).wait() == 0
 
 
 @pytest.mark.parametrize("command", ["status", "list", "peers", "devices", "failures"])
-def test_queries_show_the_same_keys_to_people_and_scripts(a, b, daemons, command):
-    daemons()
+def test_queries_show_the_same_keys_to_people_and_scripts(a, b, command):
     serve(b)
     ping(a, b.ip, "--hold", 600).expect("holding")
     if command == "failures":
@@ -157,18 +157,16 @@ def test_queries_show_the_same_keys_to_people_and_scripts(a, b, daemons, command
     assert set(shown) - {"event"} == keys - {"event"}
 
 
-def test_a_hostile_name_stays_text(b, daemons):
-    daemons()
+def test_a_hostile_name_stays_text(b):
     name = 'x\033[2J\n"y'
     serve(b, service=name)
     assert any(row.get("service") == name for row in rows(b, "list"))
     assert r'x\x1b[2J\x0a"y' in b.run(["qplink", "list"]).stdout
 
 
-def test_watch_streams_until_it_is_stopped(a, b, daemons):
-    daemons()
+def test_watch_streams_until_it_is_stopped(a, b):
     watch = a.start(["qplink", "watch", "--json"])
     watch.expect("watching")
     assert ping(a, b.ip, service="nobody").wait() == 1
     watch.expect_line("no_service")
-    assert watch.stop() == 0
+    assert stop(watch) == 0
