@@ -7,8 +7,6 @@
 
 #include "cli/output.h"
 
-#define FINISH_TIMEOUT_MS 5000
-
 static uint32_t depth(int64_t option)
 {
 	return option == OPTION_UNSET ? 0 : QPLINK_EXACTLY(option);

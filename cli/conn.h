@@ -7,6 +7,9 @@
 
 #include "cli/command.h"
 
+/* At exit, how long to wait for a QP transition in flight. */
+#define FINISH_TIMEOUT_MS 5000
+
 /* clang-format off */
 #define TRANSPORT_OPTION(value) \
 	{ "transport", OPTION_TRANSPORT, value, 0, 0, \

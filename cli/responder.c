@@ -58,7 +58,7 @@ static bool is_waiting(const struct session *session)
 	return session->answer_due && !session->sending;
 }
 
-void session_close(struct session *session)
+void session_detach(struct session *session)
 {
 	struct responder *responder = session->responder;
 
@@ -68,6 +68,17 @@ void session_close(struct session *session)
 		responder->sending--;
 	if (session->qp)
 		HASH_DEL(responder->by_qpn, session);
+	session->answer_due = false;
+	session->sending = 0;
+	session->qp = NULL;
+	session->conn = NULL;
+}
+
+void session_close(struct session *session)
+{
+	struct responder *responder = session->responder;
+
+	session_detach(session);
 	DL_DELETE(responder->sessions, session);
 	responder->reserved -= session->buffer.size;
 	region_close(&session->buffer);

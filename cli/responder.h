@@ -10,7 +10,7 @@
 /* One connection. */
 struct session {
 	struct responder *responder;
-	struct qplink_conn *conn;
+	struct qplink_conn *conn; /* NULL once detached */
 	struct session *prev, *next;
 	bool ready;
 
@@ -51,7 +51,10 @@ struct session *session_open(struct responder *responder, struct qplink_conn *co
 /* The connection has its QP. Call this before accepting: data may overtake the ready event. */
 void session_attach(struct session *session);
 
-/* Leaves the connection to the caller. */
+/* The connection has been closed. Its QP may linger, and so hold on to the responder's queues. */
+void session_detach(struct session *session);
+
+/* The QP is gone too. */
 void session_close(struct session *session);
 
 #endif

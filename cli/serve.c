@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* qplink serve: accepts every request for a service, on whichever devices the host has. */
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -32,6 +33,7 @@ struct server {
 	struct qplink_conn_options options;
 	struct device *devices;
 	char problem[QPLINK_MESSAGE_MAX + 1]; /* why a device could not be opened */
+	unsigned int lingering;		      /* closed connections whose RELEASED event is due */
 	bool failed;
 };
 
@@ -134,7 +136,7 @@ static void report_end(const char *name, const struct qplink_event *event)
 		     "%s, peer QP %u: %s (%s)", name, info.peer_qpn, event->message, reason);
 }
 
-static void take_end(const struct qplink_event *event)
+static void take_end(struct server *server, const struct qplink_event *event)
 {
 	struct session *session = qplink_conn_user(event->conn);
 
@@ -142,9 +144,12 @@ static void take_end(const struct qplink_event *event)
 		report_end("failed", event);
 	else if (!asked.quiet)
 		report_end("disconnected", event);
-	qplink_conn_close(event->conn);
-	if (session)
+	if (qplink_conn_close(event->conn) == -EINPROGRESS) {
+		session_detach(session); /* only a session's QP uses what is ours */
+		server->lingering++;
+	} else if (session) {
 		session_close(session);
+	}
 }
 
 static void take_event(struct server *server, const struct qplink_event *event)
@@ -167,7 +172,11 @@ static void take_event(struct server *server, const struct qplink_event *event)
 		break;
 	case QPLINK_EVENT_FAILED:
 	case QPLINK_EVENT_DISCONNECTED:
-		take_end(event);
+		take_end(server, event);
+		break;
+	case QPLINK_EVENT_RELEASED:
+		session_close(session);
+		server->lingering--;
 		break;
 	case QPLINK_EVENT_LISTEN_FAILED:
 		output_failure("failed", event->reason, "%s", event->message);
@@ -214,6 +223,19 @@ static int start_listening(struct server *server, const char *service)
 	return 0;
 }
 
+static void shut_down(struct server *server)
+{
+	struct qplink_event event = { .size = sizeof(event) };
+
+	qplink_listener_close(server->listener);
+	while (server->lingering &&
+	       qplink_get_event(server->context, &event, FINISH_TIMEOUT_MS) == 0)
+		take_event(server, &event);
+	while (server->devices)
+		close_device(server, server->devices);
+	qplink_close(server->context);
+}
+
 static int serve(const struct command *command, char **operands)
 {
 	struct server server = { .options = conn_options(asked.rd_in, asked.rd_out) };
@@ -228,10 +250,7 @@ static int serve(const struct command *command, char **operands)
 	while (!server.failed && loop_wait(NEVER) != WAKE_SIGNAL)
 		take_turn(&server);
 
-	qplink_listener_close(server.listener);
-	while (server.devices)
-		close_device(&server, server.devices);
-	qplink_close(server.context);
+	shut_down(&server);
 	return server.failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
