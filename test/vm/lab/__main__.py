@@ -92,8 +92,9 @@ def refresh(_: argparse.Namespace) -> int:
 def shell(options: argparse.Namespace) -> int:
     """open a shell in a guest"""
     columns, rows = shutil.get_terminal_size()
-    argv = ["script", "-qec", f"stty rows {rows} cols {columns}; exec bash --norc", "/dev/null"]
-    env = {"TERM": os.environ.get("TERM", "dumb"), "SHELL": "/bin/bash", "PS1": r"\u@\h:\w\$ "}
+    start = rf"stty rows {rows} cols {columns}; PS1='\u@\h:\w\$ ' exec bash --norc"
+    argv = ["script", "-qec", start, "/dev/null"]
+    env = {"TERM": os.environ.get("TERM", "dumb"), "SHELL": "/bin/bash"}
     with _host(options) as host, _raw_terminal():
         return _relay(host.start(argv, user=options.user, env=env), float("inf"))
 
