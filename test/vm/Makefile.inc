@@ -7,3 +7,4 @@ test_vm_programs_lid_adapter_la_LDFLAGS = $(PRELOAD_FLAGS)
 test_vm_programs_lid_adapter_la_LIBADD = $(IBVERBS_LIBS) -ldl
 
 EXTRA_DIST += $(wildcard $(addprefix $(srcdir)/test/vm/,*.py lab/*.py lab/boot/*))
+EXTRA_DIST += doc/testing.md
