@@ -110,6 +110,15 @@ static void time_wait(struct step *step)
 	hs->deadline = roundup(step->now + wait, TIME_WAIT_GRID);
 }
 
+/* A caller that has not heard our REJ may ask again until its deadline, which ours follows. */
+static void outwait_caller(struct step *step)
+{
+	const usec_t deadline = step->hs->deadline;
+
+	time_wait(step);
+	step->hs->deadline = MAX(step->hs->deadline, deadline);
+}
+
 static void report_end(struct step *step, enum qplink_reason reason, enum qplink_reason told)
 {
 	step->hs->reason = reason;
@@ -151,7 +160,10 @@ static void abandon(struct step *step, enum qplink_reason reason)
 	else if (hs->state != HS_CLOSING)
 		return;
 	step->actions.dropped_silently = hs->peer_may_be_ready;
-	time_wait(step);
+	if (hs->state == HS_CLOSING && !hs->is_caller && !hs->peer_may_be_ready)
+		outwait_caller(step);
+	else
+		time_wait(step);
 }
 
 static void on_req(struct step *step)
@@ -179,7 +191,7 @@ static void on_req(struct step *step)
 		break;
 	case HS_TIME_WAIT:
 		/* The caller is still asking, so more copies may follow. */
-		time_wait(step);
+		outwait_caller(step);
 		step->actions.send = farewell(hs);
 		break;
 	default:
