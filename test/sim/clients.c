@@ -1,0 +1,262 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The glue between a daemon's engine and its applications. */
+#include "test/sim/sim.h"
+
+#define BYTES_OF(object) ((struct bytes){ (const uint8_t *)&(object), sizeof(object) })
+#define NO_BYTES ((struct bytes){ 0 })
+
+static void tell(struct end *end, event_fn *run, struct bytes bytes)
+{
+	struct process *process = end->process;
+
+	schedule_bytes(socket_delay(&process->told_at), &process->actor, run, end, bytes)->value =
+		process->host->daemon.life;
+}
+
+static void tell_ended(struct end *end, enum qplink_reason reason)
+{
+	const uint8_t code = (uint8_t)reason;
+
+	TRACE(end->process->host, "qp %u ends: %s", end->qpn, reason_name(reason));
+	end->ended = true;
+	end->conn = NULL;
+	tell(end, app_ended, BYTES_OF(code));
+}
+
+static void attach(struct end *end, struct conn *conn)
+{
+	TRACE(end->process->host, "qp %u is %04x", end->qpn, (uint16_t)conn->local.serial);
+	conn->user = end;
+	end->conn = conn;
+	end->epoch = end->process->host->daemon.life;
+	end->watched_since = world.now;
+}
+
+/* The end's connection in the daemon that is running now, which is about to have work. */
+static struct conn *conn_of(const struct end *end)
+{
+	struct host *host = end->process->host;
+
+	daemon_wake(host);
+	return end->epoch == host->daemon.life ? end->conn : NULL;
+}
+
+static struct proposal proposal_of(const struct end *end)
+{
+	static const struct qp_wishes defaults = { .rd_in = 16, .rd_out = 16, .mtu = 4096 };
+	struct proposal proposal = {
+		.end = { .path = end->process->host->path,
+			 .defaults = &defaults,
+			 .qpn = end->qpn,
+			 .psn = (uint32_t)random_bits(),
+			 .qp_kind = QP_RC },
+		.owner = end->process->owner,
+		.data = end_data(end),
+	};
+
+	wishes_init(&proposal.end.wishes);
+	proposal.end.wishes.rd_in = end->rd_in;
+	proposal.end.wishes.rd_out = end->rd_out;
+	if (chance(world.weather.mischief / 2))
+		proposal.end.wishes.min_rd_out = 2;
+	return proposal;
+}
+
+void client_connect(struct event *event)
+{
+	struct end *end = event->subject;
+	struct host *host = end->process->host;
+	const struct attempt *attempt = end->attempt;
+	const struct connect_request request = {
+		.proposal = proposal_of(end),
+		.uid = end->process->uid,
+		.service = "service",
+		.called = &attempt->address,
+		.timeout = attempt->timeout,
+	};
+	struct fault fault;
+	struct peer *peer = engine_peer_at(&host->engine, &attempt->address, &fault);
+	struct conn *conn =
+		peer ? engine_connect(&peer->links[attempt->link], &request, &fault) : NULL;
+
+	CHECK("a connect begins", conn);
+	attach(end, conn);
+	daemon_wake(host);
+}
+
+void client_accept(struct event *event)
+{
+	struct conn *conn = conn_of(event->subject);
+	const struct proposal proposal = proposal_of(event->subject);
+
+	if (conn)
+		engine_accept(conn, &proposal);
+}
+
+void client_moved(struct event *event)
+{
+	struct conn *conn = conn_of(event->subject);
+
+	if (conn)
+		engine_moved(conn);
+}
+
+void client_notify(struct event *event)
+{
+	const struct end *end = event->subject;
+	struct conn *conn = conn_of(end);
+
+	if (!conn)
+		return;
+	engine_notify(conn);
+	CHECK("rule 5: data may overtake the ready event", end->was_ready);
+}
+
+void client_close(struct event *event)
+{
+	const enum qplink_reason reason = (enum qplink_reason)event->value;
+	struct end *end = event->subject;
+	struct conn *conn = conn_of(end);
+
+	if (conn)
+		engine_close(conn, reason, reason == QPLINK_REASON_QP_FAILED ? "RTR failed" : NULL,
+			     reason == QPLINK_REASON_REJECTED ? end_data(end->attempt->caller) :
+								NO_BYTES);
+}
+
+void client_claim(struct event *event)
+{
+	struct end *end = event->subject;
+	struct host *host = end->process->host;
+	struct fault fault;
+	struct conn *conn = engine_claim(&host->engine, &end->claim, &fault);
+
+	totals.claims++;
+	if (conn) {
+		attach(end, conn);
+	} else {
+		TRACE(host, "qp %u cannot be claimed: %s", end->qpn, fault.text);
+		check_end_has_cause(end, fault.reason);
+		tell_ended(end, fault.reason);
+	}
+	daemon_wake(host);
+}
+
+static void settle_orphan(struct conn *conn)
+{
+	const struct host *host = host_of(conn->link->peer);
+
+	for (size_t slot = 0; slot < PROCESSES_PER_HOST; slot++) {
+		const struct process *process = host->processes[slot];
+
+		if (process->actor.life != conn->owner.context)
+			continue;
+		if (process->registered == host->daemon.life)
+			engine_close(conn, QPLINK_REASON_CLOSED, NULL, NO_BYTES);
+		return;
+	}
+	engine_close(conn, QPLINK_REASON_PEER_DIED, NULL, NO_BYTES);
+}
+
+static void settle_orphans(struct host *host)
+{
+	struct conn *conn, *next;
+
+	HASH_ITER(by_local, host->engine.by_local, conn, next)
+		if (conn->hs.unclaimed)
+			settle_orphan(conn);
+	daemon_wake(host);
+}
+
+void client_registered(struct event *event)
+{
+	struct process *process = event->subject;
+
+	process->registered = process->host->daemon.life;
+	settle_orphans(process->host);
+}
+
+void client_gone(struct event *event)
+{
+	struct process *process = event->subject;
+	struct end *end;
+
+	LL_FOREACH(process->ends, end)
+		if (conn_of(end))
+			engine_close(end->conn, QPLINK_REASON_PEER_DIED, NULL, NO_BYTES);
+	settle_orphans(process->host);
+}
+
+static int admit(struct link *link, const struct msg *req, struct admission *admission,
+		 struct fault *fault)
+{
+	const struct host *host = host_of(link->peer);
+	struct process *listener = PICK(host->processes);
+
+	if (listener->registered != host->daemon.life)
+		return fault_set(fault, QPLINK_REASON_NO_SERVICE, "nothing listens");
+	if (chance(world.weather.mischief / 4))
+		return fault_set(fault, QPLINK_REASON_BUSY, "the queue is full");
+	*admission = (struct admission){ .uid = listener->uid, .user = listener };
+	return 0;
+}
+
+static void request(struct conn *conn, const struct msg *req)
+{
+	struct end *caller = end_by_qpn(req->offer.qpn);
+	struct end *end = end_new(caller->attempt, ACCEPTOR, conn->user);
+
+	attach(end, conn);
+	check_request(end->process->host, caller->attempt);
+	check_data(caller, req->data);
+	tell(end, app_request, NO_BYTES);
+}
+
+static void orphan(struct conn *conn)
+{
+	totals.orphans++;
+	settle_orphan(conn);
+}
+
+static void move_qp(struct conn *conn, struct bytes data)
+{
+	struct end *end = conn->user;
+
+	CHECK("rule 1: a new QP is in INIT, and moves once", end && !end->moving);
+	end->moving = true;
+	if (end->side == CALLER)
+		check_data(end_by_qpn(conn->plan.dest_qpn), data);
+	tell(end, app_move, BYTES_OF(conn->plan));
+}
+
+static void ready(struct conn *conn)
+{
+	struct end *end = conn->user;
+	struct claim claim;
+
+	CHECK("one outcome: ready comes once, and before the end", end && !end->was_ready);
+	TRACE(end->process->host, "qp %u is ready, with qp %u", end->qpn, end->qp.dest_qpn);
+	end->was_ready = true;
+	check_ready(end);
+	engine_describe(conn, &claim);
+	tell(end, app_ready, BYTES_OF(claim));
+}
+
+static void ended(struct conn *conn, const struct ending *ending)
+{
+	struct end *end = conn->user;
+
+	CHECK("one outcome: the end comes once", end ? end->conn == conn : conn->hs.unclaimed);
+	check_ending(end, conn, ending);
+	if (end)
+		tell_ended(end, ending->reason);
+}
+
+const struct engine_ops client_ops = {
+	.admit = admit,
+	.request = request,
+	.orphan = orphan,
+	.move_qp = move_qp,
+	.ready = ready,
+	.ended = ended,
+};
