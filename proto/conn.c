@@ -159,6 +159,7 @@ static void send_message(struct conn *conn, enum msg_op op, usec_t now)
 		.src = conn->local,
 		.dst = conn->remote,
 		.resends = op == hs->pending && hs->sends ? hs->sends - 1 : 0,
+		.generation = conn->link->peer->generation,
 		.offer = conn->offer,
 		.owner = conn->owner,
 		.your_owner = conn->peer_owner,
@@ -278,7 +279,7 @@ void conn_step(struct conn *conn, const struct hs_input *input, const struct msg
 	if (actions.send)
 		send_message(conn, actions.send, now);
 	if (actions.dropped_silently && !link->peer->foreign)
-		engine->self.generation++;
+		link->peer->generation = ++engine->self.generation;
 	if (actions.show_request)
 		engine->ops->request(conn, msg);
 	if (actions.move_qp)

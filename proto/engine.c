@@ -44,6 +44,7 @@ struct peer *peer_new(struct engine *engine, const struct address *address, stru
 	}
 	peer->engine = engine;
 	peer->address = *address;
+	peer->generation = engine->self.generation;
 	peer->timer = TIMER_UNSET;
 	for (enum link_kind kind = 0; kind < LINK_KINDS; kind++)
 		peer->links[kind] = (struct link){ .peer = peer, .kind = kind };
@@ -185,10 +186,15 @@ void engine_greeting_failed(struct peer *peer, const struct fault *fault)
 		engine_peer_alive(peer, 0);
 }
 
+static void send_signal(struct link *link, enum msg_op op)
+{
+	link_send(link, &(struct msg){ .op = op, .generation = link->peer->generation });
+}
+
 static void send_on_all_links(struct peer *peer, enum msg_op op)
 {
 	for (enum link_kind kind = 0; kind < LINK_KINDS; kind++)
-		link_send(&peer->links[kind], &(struct msg){ .op = op });
+		send_signal(&peer->links[kind], op);
 }
 
 void engine_goodbye(struct engine *engine)
@@ -209,9 +215,14 @@ void engine_receive(struct link *link, const struct msg *msg)
 	link->heard_at = peer->contact.heard_at;
 	link->silent = false;
 	peer->contact.away = peer->contact.stopping;
+	/* The HELLO that said so may have been lost, or never called for. */
+	if (msg->generation > peer->contact.generation) {
+		peer->contact.generation = msg->generation;
+		peer_signal_all(peer, HS_PEER_FORGOT);
+	}
 	switch (msg->op) {
 	case MSG_PING:
-		link_send(link, &(struct msg){ .op = MSG_PONG });
+		send_signal(link, MSG_PONG);
 		break;
 	case MSG_GOODBYE:
 		peer->contact.stopping = peer->contact.away = true;

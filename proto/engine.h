@@ -42,6 +42,7 @@ struct peer {
 	char name[HOST_NAME_SIZE];
 	bool foreign; /* speaks another protocol, without greetings, liveness or reconciliation */
 	struct contact contact;
+	uint32_t generation; /* ours, when we last may have dropped a connection of its */
 	struct link links[LINK_KINDS];
 	struct conn *conns;
 	uint32_t states[HS_GONE + 1]; /* how many of them are in each */

@@ -73,6 +73,7 @@ struct msg {
 	struct conn_id src;
 	struct conn_id dst;
 	uint8_t resends;	   /* how often it has been sent before */
+	uint32_t generation;	   /* PING, PONG, REQ, REP: see struct hello */
 	struct bytes data;	   /* REQ, REP, REJ */
 	struct offer offer;	   /* REQ, REP */
 	struct owner owner;	   /* REQ, REP, SYNC: the sender's */

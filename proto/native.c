@@ -49,6 +49,7 @@ static void wire_hello(struct wire *wire, struct hello *hello)
 
 static void wire_proposal(struct wire *wire, struct msg *msg)
 {
+	wire_u32(wire, &msg->generation);
 	wire_offer(wire, &msg->offer);
 	wire_owner(wire, &msg->owner);
 	wire_bytes(wire, &msg->data, QPLINK_DATA_MAX);
@@ -71,6 +72,8 @@ static bool wire_body(struct wire *wire, struct msg *msg, struct hello *hello)
 		return true;
 	case MSG_PING:
 	case MSG_PONG:
+		wire_u32(wire, &msg->generation);
+		return true;
 	case MSG_GOODBYE:
 		return true;
 	case MSG_REQ:
