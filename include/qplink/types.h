@@ -39,17 +39,17 @@ enum qplink_drive {
 /* Why a call failed or a connection ended. */
 enum qplink_reason {
 	QPLINK_REASON_NONE = 0,
-	QPLINK_REASON_CLOSED = 1, /* this application ended it */
+	QPLINK_REASON_CLOSED = 1,      /* this application ended it */
 	QPLINK_REASON_PEER_CLOSED = 2, /* the other application ended it in order */
-	QPLINK_REASON_PEER_DIED = 3, /* the other process went away without closing */
-	QPLINK_REASON_HOST_LOST = 4, /* the other host fell silent */
+	QPLINK_REASON_PEER_DIED = 3,   /* the other process went away without closing */
+	QPLINK_REASON_HOST_LOST = 4,   /* the other host fell silent */
 	QPLINK_REASON_HOST_REBOOTED = 5,
 	QPLINK_REASON_DEVICE_REMOVED = 6,
 	QPLINK_REASON_PEER_DEVICE_REMOVED = 7,
-	QPLINK_REASON_NO_DAEMON = 8, /* no qplinkd on this host */
-	QPLINK_REASON_NO_DEVICE = 9, /* no usable RDMA port on this host */
-	QPLINK_REASON_UNKNOWN_HOST = 10, /* the name does not resolve */
-	QPLINK_REASON_UNREACHABLE = 11, /* no route, or no answer from the host */
+	QPLINK_REASON_NO_DAEMON = 8,	   /* no qplinkd on this host */
+	QPLINK_REASON_NO_DEVICE = 9,	   /* no usable RDMA port on this host */
+	QPLINK_REASON_UNKNOWN_HOST = 10,   /* the name does not resolve */
+	QPLINK_REASON_UNREACHABLE = 11,	   /* no route, or no answer from the host */
 	QPLINK_REASON_NO_PEER_DAEMON = 12, /* the host answers, but no qplinkd does */
 	QPLINK_REASON_NO_SERVICE = 13,
 	QPLINK_REASON_SERVICE_TAKEN = 14,
@@ -59,14 +59,14 @@ enum qplink_reason {
 	QPLINK_REASON_VERSION_MISMATCH = 18,
 	QPLINK_REASON_QP_FAILED = 19, /* creating or moving the local QP failed */
 	QPLINK_REASON_PEER_QP_FAILED = 20,
-	QPLINK_REASON_DEPTH_TOO_LOW = 21, /* a read depth is below a stated minimum */
-	QPLINK_REASON_NO_PATH = 22, /* the two ends' ports or QPs do not fit together */
-	QPLINK_REASON_BUSY = 23, /* the listener's queue is full */
+	QPLINK_REASON_DEPTH_TOO_LOW = 21,    /* a read depth is below a stated minimum */
+	QPLINK_REASON_NO_PATH = 22,	     /* the two ends' ports or QPs do not fit together */
+	QPLINK_REASON_BUSY = 23,	     /* the listener's queue is full */
 	QPLINK_REASON_DAEMON_RESTARTED = 24, /* either daemon went away in mid-handshake */
-	QPLINK_REASON_DENIED = 25, /* a rule forbids it */
+	QPLINK_REASON_DENIED = 25,	     /* a rule forbids it */
 	QPLINK_REASON_QUOTA = 26,
-	QPLINK_REASON_AUTH_FAILED = 27, /* the two daemons do not share a key */
-	QPLINK_REASON_INVALID = 28, /* a bad argument */
+	QPLINK_REASON_AUTH_FAILED = 27,	 /* the two daemons do not share a key */
+	QPLINK_REASON_INVALID = 28,	 /* a bad argument */
 	QPLINK_REASON_NO_RESOURCES = 29, /* memory or descriptors ran out */
 	QPLINK_REASON_PROTOCOL_ERROR = 30,
 };

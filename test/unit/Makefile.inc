@@ -13,3 +13,11 @@ RDMA_TEST_LIBS = daemon/librdma.la lib/common/libcommon.la daemon/libconfig.la \
 test_unit_workers_test_LDADD = lib/common/libcommon.la proto/libproto.la $(CMOCKA_LIBS)
 test_unit_path_test_LDADD = $(RDMA_TEST_LIBS)
 test_unit_verbs_test_LDADD = $(RDMA_TEST_LIBS)
+
+check_PROGRAMS += test/unit/library/context_test test/unit/library/handshake_test
+TESTS += test/unit/library/context_test test/unit/library/handshake_test
+LIBRARY_STAGE = test/unit/library/fake_verbs.c test/unit/library/stage.c test/unit/library/stage.h
+test_unit_library_context_test_SOURCES = test/unit/library/context_test.c $(LIBRARY_STAGE)
+test_unit_library_context_test_LDADD = lib/libqplink.la proto/libproto.la $(CMOCKA_LIBS)
+test_unit_library_handshake_test_SOURCES = test/unit/library/handshake_test.c $(LIBRARY_STAGE)
+test_unit_library_handshake_test_LDADD = lib/libqplink.la proto/libproto.la $(CMOCKA_LIBS)
