@@ -1,0 +1,240 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Starts and stops the daemon's parts, and joins them to the engine and the event loop. */
+#include "daemon/daemon.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+#include "daemon/client.h"
+#include "daemon/endpoint.h"
+#include "daemon/identity.h"
+#include "daemon/rdma/driver.h"
+#include "daemon/recovery.h"
+#include "daemon/service.h"
+#include "daemon/transport/native.h"
+
+/* A goodbye gets no answer, and a datagram may be lost. */
+#define GOODBYE_COPIES 3
+
+usec_t daemon_now(struct daemon *daemon)
+{
+	struct timespec now;
+
+	if (!daemon->now) {
+		clock_gettime(CLOCK_MONOTONIC, &now);
+		daemon->now = (usec_t)now.tv_sec * SECOND + (usec_t)now.tv_nsec / 1000;
+		event_active(daemon->end_of_pass, 0, 0);
+	}
+	return daemon->now;
+}
+
+/* The timer is only ever brought forward: waking once for nothing costs less than moving it. */
+static void wake_at(struct daemon *daemon, usec_t when)
+{
+	const struct timeval wait = to_timeval(when - daemon->now);
+
+	if (when < daemon->timer_at && !evtimer_add(daemon->timer, &wait))
+		daemon->timer_at = when;
+}
+
+static void on_end_of_pass(evutil_socket_t fd, short what, void *arg)
+{
+	struct daemon *daemon = arg;
+
+	daemon_wake(daemon);
+	wake_at(daemon, engine_run(&daemon->engine));
+	daemon->now = 0;
+	transports_flush(daemon);
+	clients_flush(daemon->clients);
+}
+
+static void on_timer(evutil_socket_t fd, short what, void *arg)
+{
+	struct daemon *daemon = arg;
+
+	daemon->timer_at = NEVER;
+	daemon_wake(daemon);
+}
+
+static void on_work_done(evutil_socket_t fd, short what, void *arg)
+{
+	struct daemon *daemon = arg;
+
+	workers_complete(daemon->workers);
+}
+
+static void on_device_change(void *arg, struct device *device, enum device_change change)
+{
+	static const enum ipc_device_change changes[] = {
+		[DEVICE_ADDED] = IPC_DEVICE_ADDED,
+		[DEVICE_CHANGED] = IPC_DEVICE_CHANGED,
+		[DEVICE_REMOVED] = IPC_DEVICE_REMOVED,
+	};
+	struct ipc_msg notice = { .op = IPC_DEVICE, .device.change = changes[change] };
+	struct daemon *daemon = arg;
+	struct client *client;
+
+	daemon_wake(daemon);
+	memcpy(notice.device.name, device->name, sizeof(notice.device.name));
+	DL_FOREACH (daemon->clients->all, client) {
+		if (change == DEVICE_REMOVED)
+			client_lose_device(client, device);
+		if (client->greeted)
+			client_send(client, &notice);
+	}
+	transports_device_changed(daemon, device, change);
+}
+
+static usec_t engine_clock(struct engine *engine)
+{
+	return daemon_now(container_of(engine, struct daemon, engine));
+}
+
+static void on_ended(struct conn *conn, const struct ending *ending)
+{
+	if (!conn->user)
+		return;
+	if (conn->hs.unclaimed)
+		orphan_ended(conn);
+	else
+		endpoint_ended(conn, ending);
+}
+
+static const struct engine_ops engine_ops = {
+	.now = engine_clock,
+	.send = transport_send,
+	.greet = native_greet,
+	.hang_up = tcp_hang_up,
+	.peer_freed = transport_peer_freed,
+	.admit = service_admit,
+	.request = service_request,
+	.orphan = orphan_found,
+	.move_qp = endpoint_move_qp,
+	.ready = endpoint_ready,
+	.ended = on_ended,
+};
+
+static struct engine_config engine_config_from(const struct settings *settings)
+{
+	return (struct engine_config){
+		.timing = {
+			.time_wait = settings->handshake.time_wait,
+			.linger = settings->handshake.linger,
+			.answer_delay = settings->ud.answer_delay,
+			.retry_min = settings->ud.retry_min,
+			.retry_initial = settings->ud.retry_initial,
+			.retry_max = settings->ud.retry_max,
+			.peer_timeout = settings->peers.timeout,
+			.redial = settings->peers.redial,
+			.idle = settings->network.idle_timeout,
+			.forget = settings->peers.forget,
+		},
+		.window = settings->ud.window,
+		.max_peers = settings->limits.peers,
+		.max_remembered = settings->limits.peer_requests,
+	};
+}
+
+static bool start_engine(struct daemon *daemon)
+{
+	const struct engine_config config = engine_config_from(daemon->settings);
+	struct hello self;
+
+	if (!identity_of_daemon(&self, daemon->settings->network.port))
+		return false;
+	engine_init(&daemon->engine, &engine_ops, &config, &self, random_u64());
+	return true;
+}
+
+static bool start_machinery(struct daemon *daemon)
+{
+	daemon->end_of_pass = event_new(daemon->base, -1, 0, on_end_of_pass, daemon);
+	daemon->timer = evtimer_new(daemon->base, on_timer, daemon);
+	daemon->workers = workers_new(daemon->settings->daemon.workers);
+	if (!daemon->end_of_pass || !daemon->timer || !daemon->workers)
+		return false;
+	daemon->work_done = event_new(daemon->base, workers_fd(daemon->workers),
+				      EV_READ | EV_PERSIST, on_work_done, daemon);
+	daemon->driver = driver_new(daemon->workers);
+	daemon->devices = devices_new(daemon->base, on_device_change, daemon);
+	daemon->recovery = recovery_new(daemon);
+	return daemon->work_done && daemon->driver && daemon->devices && daemon->recovery &&
+	       !event_add(daemon->work_done, NULL);
+}
+
+struct daemon *daemon_start(struct event_base *base, const struct settings *settings)
+{
+	struct daemon *daemon = calloc(1, sizeof(*daemon));
+
+	if (!daemon) {
+		log_error("cannot start: %m");
+		return NULL;
+	}
+	daemon->base = base;
+	daemon->settings = settings;
+	daemon->timer_at = NEVER;
+	if (!start_machinery(daemon)) {
+		log_error("cannot start: %m");
+	} else if (start_engine(daemon) && clients_start(daemon) && transports_start(daemon)) {
+		daemon->started_at = daemon_now(daemon);
+		return daemon;
+	}
+	daemon_stop(daemon);
+	return NULL;
+}
+
+int daemon_reload(struct daemon *daemon, const struct settings *settings)
+{
+	daemon->settings = settings;
+	daemon->engine.config = engine_config_from(settings);
+	return 0;
+}
+
+uint32_t count_handshakes(const uint32_t states[HS_GONE + 1])
+{
+	uint32_t count = 0;
+
+	for (enum hs_state state = HS_REQUESTING; state < HS_READY; state++)
+		count += states[state];
+	return count;
+}
+
+void daemon_status(const struct daemon *daemon, char *text, size_t size)
+{
+	snprintf(text, size, "%u connections, %u handshakes, %u clients, %u peers",
+		 daemon->engine.states[HS_READY], count_handshakes(daemon->engine.states),
+		 daemon->clients->count, daemon->engine.peer_count);
+}
+
+static void say_goodbye(struct daemon *daemon)
+{
+	engine_run(&daemon->engine);
+	for (int i = 0; i < GOODBYE_COPIES; i++) {
+		engine_goodbye(&daemon->engine);
+		transports_flush(daemon);
+	}
+	clients_flush(daemon->clients);
+}
+
+void daemon_stop(struct daemon *daemon)
+{
+	if (daemon->started_at)
+		say_goodbye(daemon);
+	/* From here on nothing is scheduled. */
+	daemon->now = daemon->now ?: 1;
+	clients_abandon(daemon->clients);
+	recovery_free(daemon->recovery);
+	engine_destroy(&daemon->engine);
+	transports_stop(daemon);
+	if (daemon->devices)
+		devices_free(daemon->devices);
+	event_discard(daemon->work_done);
+	if (daemon->workers)
+		workers_free(daemon->workers);
+	if (daemon->driver)
+		driver_free(daemon->driver);
+	clients_free(daemon->clients);
+	event_discard(daemon->timer);
+	event_discard(daemon->end_of_pass);
+	free(daemon);
+}

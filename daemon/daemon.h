@@ -1,0 +1,90 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The daemon as a whole. All of it runs on the event loop's thread, except the workers' jobs.
+ *
+ * Callbacks only change state and gather output. Once every callback of a pass has run, the
+ * engine runs and the output is written, so whatever happens together travels together.
+ */
+#ifndef DAEMON_DAEMON_H
+#define DAEMON_DAEMON_H
+
+#include <event2/event.h>
+
+#include "daemon/config/settings.h"
+#include "daemon/rdma/path.h"
+#include "proto/engine.h"
+
+struct daemon {
+	struct event_base *base;
+	const struct settings *settings;
+	struct engine engine;
+	struct workers *workers;
+	struct devices *devices;
+	struct driver *driver;
+
+	struct clients *clients;
+	struct user *users;
+	struct service *services;
+	struct recovery *recovery;
+	struct stream *unflushed_streams;
+	struct tcp *tcp;
+	struct ud *ud;
+
+	usec_t started_at;
+	usec_t now; /* 0: not read in this pass */
+	usec_t timer_at;
+	struct event *end_of_pass, *timer, *work_done;
+};
+
+/* Returns NULL after logging why. The settings must last until a reload or the end. */
+struct daemon *daemon_start(struct event_base *base, const struct settings *settings);
+
+/* On 0 the old settings are no longer used; else the new ones are not. */
+int daemon_reload(struct daemon *daemon, const struct settings *settings);
+
+/* One line about what the daemon holds. */
+void daemon_status(const struct daemon *daemon, char *text, size_t size);
+
+/* Says goodbye to the peers and frees everything. Connections are left as they are. */
+void daemon_stop(struct daemon *daemon);
+
+/* The time of this pass. Asking for it also schedules the end-of-pass work. */
+usec_t daemon_now(struct daemon *daemon);
+
+static inline void daemon_wake(struct daemon *daemon)
+{
+	(void)daemon_now(daemon);
+}
+
+static inline struct daemon *daemon_of(const struct peer *peer)
+{
+	return container_of(peer->engine, struct daemon, engine);
+}
+
+static inline struct path_view daemon_view(const struct daemon *daemon)
+{
+	return path_view(daemon->devices, daemon->settings->network.device,
+			 &daemon->settings->network.subnet);
+}
+
+static inline struct timeval to_timeval(usec_t duration)
+{
+	return (struct timeval){ (time_t)(duration / SECOND), (suseconds_t)(duration % SECOND) };
+}
+
+/* Unlike event_free(), takes NULL. */
+static inline void event_discard(struct event *event)
+{
+	if (event)
+		event_free(event);
+}
+
+static inline int fault_no_memory(struct fault *fault)
+{
+	return fault_set(fault, QPLINK_REASON_NO_RESOURCES, "qplinkd is out of memory");
+}
+
+/* How many connections are between their request and being ready. */
+uint32_t count_handshakes(const uint32_t states[HS_GONE + 1]);
+
+#endif

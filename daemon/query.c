@@ -1,0 +1,280 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* What the daemon tells about itself. */
+#include "daemon/query.h"
+
+#include <unistd.h>
+
+#include "daemon/recovery.h"
+#include "daemon/row.h"
+#include "daemon/service.h"
+#include "daemon/transport/native.h"
+
+static uint64_t age_ms(struct daemon *daemon, usec_t since)
+{
+	return (daemon_now(daemon) - since) / MILLISECOND;
+}
+
+static uint32_t count_listeners(const struct daemon *daemon)
+{
+	const struct client *client;
+	uint32_t count = 0;
+
+	DL_FOREACH (daemon->clients->all, client)
+		count += HASH_CNT(by_handle, client->listeners);
+	return count;
+}
+
+static void add_traffic(struct row *row, const struct daemon *daemon)
+{
+	const struct engine_stats *stats = &daemon->engine.stats;
+
+	row_number(row, "messages_sent", stats->sent);
+	row_number(row, "messages_received", stats->received);
+	row_number(row, "messages_resent", stats->resent);
+	row_number(row, "messages_stale", stats->stale);
+	row_number(row, "channels_dropped", tcp_counters(daemon)->dropped);
+	row_number(row, "datagrams_received", ud_count(daemon, DATAGRAM_GOOD));
+	row_number(row, "datagrams_foreign", ud_count(daemon, DATAGRAM_FOREIGN));
+	row_number(row, "datagrams_truncated", ud_count(daemon, DATAGRAM_TRUNCATED));
+	row_number(row, "datagrams_oversized", ud_count(daemon, DATAGRAM_OVERSIZED));
+	row_number(row, "datagrams_malformed", ud_count(daemon, DATAGRAM_MALFORMED));
+	row_number(row, "datagrams_stale", ud_count(daemon, DATAGRAM_STALE));
+}
+
+static int tell_status(struct row *row, const struct ipc_query *query, struct fault *fault)
+{
+	struct daemon *daemon = row->client->daemon;
+	const struct engine *engine = &daemon->engine;
+
+	row_text(row, "host", engine->self.name);
+	row_text(row, "version", PACKAGE_VERSION);
+	row_number(row, "pid", (uint64_t)getpid());
+	row_number(row, "uptime_ms", age_ms(daemon, daemon->started_at));
+	row_number(row, "port", daemon->settings->network.port);
+	row_text(row, "transport", transport_name(daemon->settings->network.transport));
+	/* The one who asks is not counted. */
+	row_number(row, "clients", daemon->clients->count - 1);
+	row_number(row, "listeners", count_listeners(daemon));
+	row_number(row, "connections", engine->states[HS_READY]);
+	row_number(row, "handshakes", count_handshakes(engine->states));
+	row_number(row, "closing", engine->states[HS_CLOSING]);
+	row_number(row, "time_wait", engine->states[HS_TIME_WAIT]);
+	row_number(row, "orphans", recovery_orphans(daemon->recovery));
+	row_number(row, "verbs_files", daemon->clients->lent_files);
+	row_number(row, "peers", engine->peer_count);
+	row_number(row, "channels", tcp_counters(daemon)->channels);
+	row_number(row, "greetings", tcp_counters(daemon)->greetings);
+	add_traffic(row, daemon);
+	row_send(row);
+	return 0;
+}
+
+static void add_holder(struct row *row, const struct client *client, const char *service,
+		       const char *state)
+{
+	row_number(row, "pid", client->owner.pid);
+	row_number(row, "uid", client->uid);
+	row_text(row, "service", service);
+	row_text(row, "state", state);
+}
+
+static void tell_listener(struct row *row, const struct listener *listener)
+{
+	add_holder(row, listener->client, listener->options.service, "listening");
+	if (listener->options.device[0])
+		row_text(row, "device", listener->options.device);
+	row_number(row, "age_ms", age_ms(row->client->daemon, listener->started_at));
+	row_send(row);
+}
+
+static void add_depth(struct row *row, const char *key, int16_t asked)
+{
+	if (asked >= 0)
+		row_number(row, key, (uint64_t)asked);
+}
+
+static void tell_endpoint(struct row *row, const struct endpoint *endpoint)
+{
+	const struct conn *conn = endpoint->conn;
+
+	add_holder(row, endpoint->client, endpoint->service, hs_state_name(conn->hs.state));
+	row_text(row, "peer", address_text(&endpoint->peer).text);
+	row_text(row, "transport", transport_name(endpoint->transport->id));
+	if (endpoint->port)
+		row_text(row, "device", endpoint->port->device->name);
+	row_number(row, "qpn", conn->offer.qpn);
+	row_number(row, "peer_qpn", conn->peer_offer.qpn);
+	add_depth(row, "rd_in_asked", endpoint->rd_in_asked);
+	add_depth(row, "rd_out_asked", endpoint->rd_out_asked);
+	if (conn->plan.mtu) {
+		row_number(row, "rd_in", conn->plan.rd_in);
+		row_number(row, "rd_out", conn->plan.rd_out);
+		row_number(row, "mtu", mtu_bytes(conn->plan.mtu));
+	}
+	row_number(row, "age_ms", age_ms(row->client->daemon, endpoint->started_at));
+	row_send(row);
+}
+
+static int tell_list(struct row *row, const struct ipc_query *query, struct fault *fault)
+{
+	const struct endpoint *endpoint, *next_endpoint;
+	const struct listener *listener, *next_listener;
+	const struct client *client;
+
+	DL_FOREACH (row->client->daemon->clients->all, client) {
+		if (row->client->uid && row->client->uid != client->uid)
+			continue;
+		HASH_ITER (by_handle, client->listeners, listener, next_listener)
+			tell_listener(row, listener);
+		HASH_ITER (by_handle, client->endpoints, endpoint, next_endpoint)
+			tell_endpoint(row, endpoint);
+	}
+	return 0;
+}
+
+static const char *peer_state(const struct peer *peer)
+{
+	const struct contact *contact = &peer->contact;
+
+	if (peer->foreign)
+		return "udapl";
+	if (contact->away)
+		return contact->stopping ? "stopped" : "away";
+	if (!contact->epoch)
+		return "calling";
+	if (!contact->watching)
+		return "idle";
+	return contact_is_quiet(contact) ? "silent" : "alive";
+}
+
+static const char *link_state(const struct link *link)
+{
+	if (!link->up)
+		return "down";
+	return link->silent ? "silent" : "up";
+}
+
+static int tell_peers(struct row *row, const struct ipc_query *query, struct fault *fault)
+{
+	struct daemon *daemon = row->client->daemon;
+	const struct peer *peer;
+
+	DL_FOREACH (daemon->engine.peers, peer) {
+		row_text(row, "address", address_text(&peer->address).text);
+		row_text(row, "name", peer->name);
+		row_text(row, "state", peer_state(peer));
+		row_number(row, "version", peer->contact.version);
+		row_text(row, "tcp", link_state(&peer->links[LINK_STREAM]));
+		row_text(row, "ud", link_state(&peer->links[LINK_DATAGRAM]));
+		row_number(row, "connections", peer->states[HS_READY]);
+		row_number(row, "handshakes", count_handshakes(peer->states));
+		if (peer->contact.heard_at)
+			row_number(row, "heard_ms", age_ms(daemon, peer->contact.heard_at));
+		row_send(row);
+	}
+	return 0;
+}
+
+static void add_choice(struct row *row, const struct path *path)
+{
+	const struct address address = ud_address(row->client->daemon, path);
+
+	row_text(row, "gid", gid_text(path->local.address.gid).text);
+	row_number(row, "gid_index", path->local.gid_index);
+	if (address.kind)
+		row_text(row, "address", address_text(&address).text);
+	row_text(row, "why", path->why);
+}
+
+static void add_port(struct row *row, const struct port *port)
+{
+	const struct device *device = port->device;
+	struct qp_settings qp;
+
+	settings_qp(row->client->daemon->settings, device->name, NULL, &qp);
+	row_text(row, "device", device->name);
+	row_number(row, "port", port->number);
+	row_text(row, "state", port->state == IBV_PORT_ACTIVE ? "active" : "down");
+	row_text(row, "link", port->is_ethernet ? "ethernet" : "infiniband");
+	row_number(row, "mtu", mtu_bytes(port->mtu));
+	row_text(row, "driven_by", drive_name(device_drive(device, qp.drive)));
+}
+
+/* Without a peer to go by: the GID that would be taken for a host that routing says nothing of. */
+static void tell_port(struct row *row, const struct port *port)
+{
+	const struct address loopback = { .bytes = { [10] = 0xff, 0xff, 127, 0, 0, 1 },
+					  .kind = ADDRESS_IP };
+	const struct path_wish wish = { .device = port->device->name, .port_num = port->number };
+	const struct path_view view = daemon_view(row->client->daemon);
+	struct fault fault;
+	struct path path;
+
+	add_port(row, port);
+	if (path_for_caller(&view, &loopback, &wish, &path, &fault)) {
+		row_text(row, "why", fault.text);
+	} else {
+		path.why = "the port's best GID; for each peer, routing may pick another";
+		add_choice(row, &path);
+	}
+	row_send(row);
+}
+
+static int tell_devices(struct row *row, const struct ipc_query *query, struct fault *fault)
+{
+	struct daemon *daemon = row->client->daemon;
+	struct resolution resolution;
+
+	if (query->route.peer.kind != ADDRESS_NONE) {
+		const int error = resolve_route(daemon, &query->route, &resolution, fault);
+
+		if (error)
+			return error;
+		add_port(row, resolution.path.port);
+		add_choice(row, &resolution.path);
+		row_send(row);
+		return 0;
+	}
+	for (struct device *device = devices_first(daemon->devices); device; device = device->next) {
+		for (uint8_t i = 0; i < device->port_count; i++)
+			tell_port(row, &device->ports[i]);
+		if (device->open_error) {
+			row_text(row, "device", device->name);
+			row_text(row, "state", "unusable");
+			row_text(row, "why", strerror(device->open_error));
+			row_send(row);
+		}
+	}
+	return 0;
+}
+
+static const struct topic {
+	const char *name;
+	int (*tell)(struct row *row, const struct ipc_query *query, struct fault *fault);
+} topics[] = {
+	{ "status", tell_status },
+	{ "list", tell_list },
+	{ "peers", tell_peers },
+	{ "devices", tell_devices },
+};
+
+static int tell(struct row *row, const struct ipc_query *query, struct fault *fault)
+{
+	for (size_t i = 0; i < sizeof(topics) / sizeof(*topics); i++)
+		if (!strcmp(topics[i].name, query->topic))
+			return topics[i].tell(row, query, fault);
+	return fault_set(fault, QPLINK_REASON_INVALID, "qplinkd %s knows no such topic",
+			 PACKAGE_VERSION);
+}
+
+void query_answer(struct client *client, const struct ipc_msg *msg)
+{
+	struct fault fault;
+	struct row row;
+
+	row_init(&row, client, msg->handle);
+	if (tell(&row, &msg->query, &fault))
+		client_send_fault(client, msg->handle, &fault);
+	else
+		client_send(client, &(struct ipc_msg){ .op = IPC_DONE, .handle = msg->handle });
+}

@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* From what a caller names to a transport, a port and a GID. */
+#ifndef DAEMON_RESOLVE_H
+#define DAEMON_RESOLVE_H
+
+#include "daemon/transport/transport.h"
+
+struct resolution {
+	const struct transport *transport;
+	struct address peer; /* with its port filled in */
+	struct path path;
+};
+
+int resolve_route(struct daemon *daemon, const struct ipc_route *route,
+		  struct resolution *resolution, struct fault *fault);
+
+/* Takes the first of a host's addresses that can be used. */
+int resolve_best(struct daemon *daemon, const struct ipc_resolve *question,
+		 struct ipc_resolved *answer, struct fault *fault);
+
+/* Describes a resolution for a client. */
+void resolve_describe(const struct daemon *daemon, const struct resolution *resolution,
+		      struct ipc_resolved *resolved);
+
+#endif

@@ -1,0 +1,47 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The rows that answer a query. */
+#include "daemon/row.h"
+
+void row_init(struct row *row, struct client *client, uint64_t handle)
+{
+	row->client = client;
+	row->handle = handle;
+	row->wire = wire_writer(row->bytes, sizeof(row->bytes));
+}
+
+static void add(struct row *row, const char *key, struct ipc_field *field)
+{
+	snprintf(field->key, sizeof(field->key), "%s", key);
+	ipc_field(&row->wire, field);
+}
+
+void row_text(struct row *row, const char *key, const char *text)
+{
+	struct ipc_field field = { .type = IPC_FIELD_TEXT };
+
+	snprintf(field.text, sizeof(field.text), "%s", text);
+	text_make_printable(field.text);
+	add(row, key, &field);
+}
+
+void row_number(struct row *row, const char *key, uint64_t number)
+{
+	add(row, key, &(struct ipc_field){ .type = IPC_FIELD_NUMBER, .number = number });
+}
+
+void row_flag(struct row *row, const char *key, bool flag)
+{
+	add(row, key, &(struct ipc_field){ .type = IPC_FIELD_FLAG, .number = flag });
+}
+
+void row_send(struct row *row)
+{
+	const struct ipc_msg msg = {
+		.op = IPC_ROW,
+		.handle = row->handle,
+		.data = { row->bytes, row->wire.at },
+	};
+
+	client_send(row->client, &msg);
+	row_init(row, row->client, row->handle);
+}

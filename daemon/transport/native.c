@@ -1,0 +1,56 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* What the two native transports keep about a peer. */
+#include "daemon/transport/native.h"
+
+#include <stdlib.h>
+
+static void native_free(struct remote *remote)
+{
+	struct native *native = container_of(remote, struct native, remote);
+
+	tcp_forget(native);
+	ud_forget(native);
+	free(native);
+}
+
+struct native *native_of(struct peer *peer)
+{
+	struct native *native;
+
+	if (peer->user)
+		return container_of(peer->user, struct native, remote);
+	native = calloc(1, sizeof(*native));
+	if (!native)
+		return NULL;
+	native->remote.transports[LINK_STREAM] = &tcp_transport;
+	native->remote.transports[LINK_DATAGRAM] = &ud_transport;
+	native->remote.free = native_free;
+	native->peer = peer;
+	peer->user = &native->remote;
+	return native;
+}
+
+struct link *native_reach(struct daemon *daemon, const struct address *address, enum link_kind kind,
+			  struct fault *fault)
+{
+	struct peer *peer = engine_peer_at(&daemon->engine, address, fault);
+
+	if (!peer)
+		return NULL;
+	if (native_of(peer))
+		return &peer->links[kind];
+	fault_no_memory(fault);
+	return NULL;
+}
+
+void native_greet(struct peer *peer)
+{
+	struct native *native = native_of(peer);
+
+	if (!native)
+		return;
+	if (address_is_fabric(&peer->address))
+		ud_greet(native);
+	else
+		tcp_greet(native);
+}

@@ -1,0 +1,278 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* A TCP connection whose writes are gathered until the end of the pass. */
+#include "daemon/transport/stream.h"
+
+#include <errno.h>
+#include <event2/buffer.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define READ_SIZE 65536
+
+struct stream {
+	struct daemon *daemon;
+	const struct stream_ops *ops;
+	void *arg;
+	int fd;
+	int error; /* found inside a call, and to be reported from the loop */
+	bool connecting;
+	bool in_input, closed;
+	struct event *readable, *writable;
+	struct evbuffer *output;
+	uint8_t *leftover;
+	size_t leftover_size;
+	struct stream *prev, *next; /* among the unflushed */
+};
+
+static void fail(struct stream *stream, int error)
+{
+	if (stream->error)
+		return;
+	stream->error = error;
+	event_active(stream->readable, EV_READ, 0);
+}
+
+static void flush(struct stream *stream)
+{
+	if (stream->connecting || stream->error || !evbuffer_get_length(stream->output))
+		return;
+	if (evbuffer_write(stream->output, stream->fd) < 0 && errno != EAGAIN && errno != EINTR)
+		fail(stream, errno);
+	else if (evbuffer_get_length(stream->output) && event_add(stream->writable, NULL))
+		fail(stream, ENOMEM);
+}
+
+static void leave_flush_list(struct stream *stream)
+{
+	if (stream->prev)
+		DL_DELETE(stream->daemon->unflushed_streams, stream);
+	stream->prev = NULL;
+}
+
+void streams_flush(struct daemon *daemon)
+{
+	while (daemon->unflushed_streams) {
+		struct stream *stream = daemon->unflushed_streams;
+
+		leave_flush_list(stream);
+		flush(stream);
+	}
+}
+
+void stream_write(struct stream *stream, const void *data, size_t size)
+{
+	struct daemon *daemon = stream->daemon;
+
+	if (evbuffer_get_length(stream->output) + size > daemon->settings->limits.output)
+		flush(stream);
+	if (stream->error)
+		return;
+	if (evbuffer_get_length(stream->output) + size > daemon->settings->limits.output)
+		fail(stream, ENOBUFS);
+	else if (evbuffer_add(stream->output, data, size))
+		fail(stream, ENOMEM);
+	if (!stream->prev)
+		DL_APPEND(daemon->unflushed_streams, stream);
+	daemon_wake(daemon);
+}
+
+static void stream_free(struct stream *stream)
+{
+	leave_flush_list(stream);
+	event_discard(stream->readable);
+	event_discard(stream->writable);
+	if (stream->output)
+		evbuffer_free(stream->output);
+	if (stream->fd >= 0)
+		close(stream->fd);
+	free(stream->leftover);
+	free(stream);
+}
+
+void stream_close(struct stream *stream)
+{
+	if (!stream)
+		return;
+	flush(stream);
+	stream->closed = true;
+	if (!stream->in_input)
+		stream_free(stream);
+}
+
+static void keep_leftover(struct stream *stream, const uint8_t *data, size_t size)
+{
+	free(stream->leftover);
+	stream->leftover = size && size <= STREAM_LEFTOVER_MAX ? malloc(size) : NULL;
+	stream->leftover_size = stream->leftover ? size : 0;
+	if (stream->leftover)
+		memcpy(stream->leftover, data, size);
+	else if (size)
+		fail(stream, size > STREAM_LEFTOVER_MAX ? EMSGSIZE : ENOMEM);
+}
+
+static void hand_up(struct stream *stream, const uint8_t *data, size_t size)
+{
+	size_t used;
+
+	stream->in_input = true;
+	used = stream->ops->input(stream->arg, data, size);
+	stream->in_input = false;
+	if (stream->closed)
+		stream_free(stream);
+	else
+		keep_leftover(stream, data + used, size - used);
+}
+
+static void on_readable(evutil_socket_t fd, short what, void *arg)
+{
+	static uint8_t buffer[STREAM_LEFTOVER_MAX + READ_SIZE];
+	struct stream *stream = arg;
+	const size_t kept = stream->leftover_size;
+	ssize_t size;
+
+	daemon_wake(stream->daemon);
+	/* When the other side has gone, its last words may still be waiting to be read. */
+	if (stream->error && (stream->connecting ||
+			      (stream->error != EPIPE && stream->error != ECONNRESET))) {
+		stream->ops->ended(stream->arg, stream->error);
+		return;
+	}
+	size = read(fd, buffer + kept, READ_SIZE);
+	if (size > 0) {
+		if (kept)
+			memcpy(buffer, stream->leftover, kept);
+		hand_up(stream, buffer, kept + (size_t)size);
+	} else if (!size || stream->error) {
+		stream->ops->ended(stream->arg, stream->error);
+	} else if (errno != EAGAIN && errno != EINTR) {
+		stream->ops->ended(stream->arg, errno);
+	}
+}
+
+static void on_writable(evutil_socket_t fd, short what, void *arg)
+{
+	struct stream *stream = arg;
+	socklen_t size = sizeof(int);
+	int error = 0;
+
+	if (!stream->connecting) {
+		flush(stream);
+		return;
+	}
+	daemon_wake(stream->daemon);
+	if (getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &size))
+		error = errno;
+	if (!error && event_add(stream->readable, NULL))
+		error = ENOMEM;
+	if (error) {
+		stream->ops->ended(stream->arg, error);
+		return;
+	}
+	stream->connecting = false;
+	flush(stream);
+	stream->ops->connected(stream->arg);
+}
+
+/* The user timeout bounds a dial, and keeps TCP from backing off for minutes after an outage. */
+static void tune(int fd, const struct settings *settings)
+{
+	const unsigned int timeout_ms =
+		(unsigned int)(settings->network.greeting_timeout / MILLISECOND);
+	const int on = 1;
+
+	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
+	setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &timeout_ms, sizeof(timeout_ms));
+}
+
+static struct stream *stream_new(struct daemon *daemon, int fd, const struct stream_ops *ops,
+				 void *arg)
+{
+	struct stream *stream = malloc(sizeof(*stream));
+
+	if (!stream) {
+		if (fd >= 0)
+			close(fd);
+		return NULL;
+	}
+	*stream = (struct stream){
+		.daemon = daemon,
+		.ops = ops,
+		.arg = arg,
+		.fd = fd,
+		.readable = event_new(daemon->base, fd, EV_READ | EV_PERSIST, on_readable, stream),
+		.writable = event_new(daemon->base, fd, EV_WRITE, on_writable, stream),
+		.output = evbuffer_new(),
+	};
+	if (!stream->readable || !stream->writable || !stream->output) {
+		stream_free(stream);
+		return NULL;
+	}
+	if (fd >= 0)
+		tune(fd, daemon->settings);
+	return stream;
+}
+
+struct stream *stream_adopt(struct daemon *daemon, int fd, const struct stream_ops *ops, void *arg)
+{
+	struct stream *stream = stream_new(daemon, fd, ops, arg);
+
+	if (stream && event_add(stream->readable, NULL))
+		fail(stream, ENOMEM);
+	return stream;
+}
+
+/* The peer calls back at the address that we call from, so that must be one that we listen on. */
+static void bind_source(int fd, const struct address *listen, const struct address *to)
+{
+	struct sockaddr_storage local;
+
+	if (listen->kind == ADDRESS_IP && gid_is_ipv4(listen->bytes) == gid_is_ipv4(to->bytes))
+		(void)!bind(fd, (struct sockaddr *)&local, address_to_socket(listen, &local));
+}
+
+struct stream *stream_dial(struct daemon *daemon, const struct address *to,
+			   const struct stream_ops *ops, void *arg)
+{
+	struct sockaddr_storage remote;
+	const socklen_t size = address_to_socket(to, &remote);
+	const int fd = socket(remote.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	const int error = errno;
+	struct stream *stream = stream_new(daemon, fd, ops, arg);
+
+	if (!stream)
+		return NULL;
+	stream->connecting = true;
+	if (fd < 0) {
+		fail(stream, error);
+		return stream;
+	}
+	bind_source(fd, &daemon->settings->network.listen, to);
+	if (connect(fd, (struct sockaddr *)&remote, size) && errno != EINPROGRESS)
+		fail(stream, errno);
+	else if (event_add(stream->writable, NULL))
+		fail(stream, ENOMEM);
+	return stream;
+}
+
+struct address stream_local_address(const struct stream *stream)
+{
+	struct sockaddr_storage local = { 0 };
+	socklen_t size = sizeof(local);
+	struct address address;
+
+	(void)getsockname(stream->fd, (struct sockaddr *)&local, &size);
+	address_from_socket(&address, (struct sockaddr *)&local);
+	return address;
+}
+
+usec_t stream_last_ack(const struct stream *stream)
+{
+	struct tcp_info info;
+	socklen_t size = sizeof(info);
+
+	if (stream->connecting || getsockopt(stream->fd, IPPROTO_TCP, TCP_INFO, &info, &size))
+		return NEVER;
+	return info.tcpi_last_ack_recv * MILLISECOND;
+}

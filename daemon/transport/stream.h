@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * A TCP connection whose writes are gathered until the end of the pass. Callbacks come from the
+ * loop, never from inside a call, and may close the stream.
+ *
+ * A bufferevent would read 4 KiB at a time, and take two more system calls for every write.
+ */
+#ifndef DAEMON_TRANSPORT_STREAM_H
+#define DAEMON_TRANSPORT_STREAM_H
+
+#include "daemon/daemon.h"
+
+/* The most that input() may leave for later. */
+#define STREAM_LEFTOVER_MAX 8192
+
+struct stream;
+
+struct stream_ops {
+	/* For a stream that we dialled. */
+	void (*connected)(void *arg);
+	/* Returns how many bytes it has used. The rest comes again, with whatever follows. */
+	size_t (*input)(void *arg, const uint8_t *data, size_t size);
+	/* With an errno, or 0 if the other side closed. It must close the stream. */
+	void (*ended)(void *arg, int error);
+};
+
+/* These return NULL only if memory ran out; stream_adopt() has then closed @fd. */
+struct stream *stream_dial(struct daemon *daemon, const struct address *to,
+			   const struct stream_ops *ops, void *arg);
+struct stream *stream_adopt(struct daemon *daemon, int fd, const struct stream_ops *ops, void *arg);
+
+/* Sends what the socket takes at once, and frees the stream. No callback follows. Takes NULL. */
+void stream_close(struct stream *stream);
+
+/* If more than limits.output piles up, the stream ends with ENOBUFS. */
+void stream_write(struct stream *stream, const void *data, size_t size);
+void streams_flush(struct daemon *daemon);
+
+/* Our own address on a stream that is connected. */
+struct address stream_local_address(const struct stream *stream);
+
+/* How long ago the other host's kernel last acknowledged anything, or NEVER. */
+usec_t stream_last_ack(const struct stream *stream);
+
+#endif

@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Quotas. They are charged to the uid, so that opening more sockets buys nothing. */
+#ifndef DAEMON_USER_H
+#define DAEMON_USER_H
+
+#include "daemon/daemon.h"
+
+enum quota {
+	QUOTA_CLIENTS,
+	QUOTA_LISTENERS,
+	QUOTA_PENDING,
+	QUOTA_CONNECTIONS, /* pending ones too, so that a handshake never fails at its very end */
+	QUOTA_DESCRIPTORS,
+	QUOTA_KINDS,
+};
+
+/* Fails, naming the setting, if the user may have no more. */
+int user_charge(struct daemon *daemon, uint32_t uid, enum quota quota, struct fault *fault);
+void user_refund(struct daemon *daemon, uint32_t uid, enum quota quota);
+
+#endif
