@@ -1,1 +1,50 @@
 # SPDX-License-Identifier: BSD-2-Clause
+sbin_PROGRAMS += daemon/qplinkd
+daemon_qplinkd_LDADD = daemon/librdma.la lib/common/libcommon.la daemon/libconfig.la \
+	proto/libproto.la $(EVENT_LIBS) $(SYSTEMD_LIBS)
+daemon_qplinkd_SOURCES = \
+	daemon/acceptor.c \
+	daemon/acceptor.h \
+	daemon/attempt.c \
+	daemon/client.c \
+	daemon/client.h \
+	daemon/command.c \
+	daemon/daemon.c \
+	daemon/daemon.h \
+	daemon/endpoint.c \
+	daemon/endpoint.h \
+	daemon/explain.c \
+	daemon/explain.h \
+	daemon/fair_queue.c \
+	daemon/fair_queue.h \
+	daemon/identity.c \
+	daemon/identity.h \
+	daemon/main.c \
+	daemon/notify.c \
+	daemon/notify.h \
+	daemon/query.c \
+	daemon/query.h \
+	daemon/record.c \
+	daemon/record.h \
+	daemon/recovery.c \
+	daemon/recovery.h \
+	daemon/resolve.c \
+	daemon/resolve.h \
+	daemon/row.c \
+	daemon/row.h \
+	daemon/service.c \
+	daemon/service.h \
+	daemon/transport/native.c \
+	daemon/transport/native.h \
+	daemon/transport/stream.c \
+	daemon/transport/stream.h \
+	daemon/transport/tcp.c \
+	daemon/transport/transport.c \
+	daemon/transport/transport.h \
+	daemon/transport/ud.c \
+	daemon/unix_socket.c \
+	daemon/unix_socket.h \
+	daemon/user.c \
+	daemon/user.h
+
+TESTS += test/unit/test_qplinkd.py

@@ -46,7 +46,8 @@ static void on_readable(evutil_socket_t listener, short what, void *arg)
 			continue;
 		}
 		if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS) {
-			log_warn("cannot accept a connection: %m; callers wait until there is room");
+			log_warn(
+				"cannot accept a connection: %m; callers wait until there is room");
 			if (!evtimer_add(acceptor->rested, &rest))
 				event_del(acceptor->readable);
 		}

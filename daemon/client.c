@@ -28,8 +28,8 @@ struct packet {
 struct inbox {
 	struct mmsghdr headers[PACKETS_PER_READ];
 	struct iovec vectors[PACKETS_PER_READ];
-	_Alignas(struct cmsghdr) char
-		controls[PACKETS_PER_READ][CMSG_SPACE(DESCRIPTORS_MAX * sizeof(int))];
+	_Alignas(struct cmsghdr) char controls[PACKETS_PER_READ]
+					      [CMSG_SPACE(DESCRIPTORS_MAX * sizeof(int))];
 	uint8_t packets[PACKETS_PER_READ][IPC_PACKET_MAX];
 };
 
@@ -37,7 +37,7 @@ static void drop_backlog(struct client *client)
 {
 	struct packet *packet, *next;
 
-	DL_FOREACH_SAFE (client->backlog, packet, next)
+	DL_FOREACH_SAFE(client->backlog, packet, next)
 		free(packet);
 	client->backlog = NULL;
 	client->backlog_size = 0;
@@ -212,7 +212,8 @@ static int take_descriptor(struct client *client, struct msghdr *header, int *fd
 	}
 	if (total > 1)
 		return fault_set(fault, QPLINK_REASON_PROTOCOL_ERROR,
-				 "a packet came with %zu descriptors, but may have only one", total);
+				 "a packet came with %zu descriptors, but may have only one",
+				 total);
 	return 0;
 }
 
@@ -270,7 +271,8 @@ static int receive_packets(int fd, struct inbox *inbox)
 			.msg_controllen = sizeof(inbox->controls[i]),
 		};
 	}
-	return recvmmsg(fd, inbox->headers, PACKETS_PER_READ, MSG_DONTWAIT | MSG_CMSG_CLOEXEC, NULL);
+	return recvmmsg(fd, inbox->headers, PACKETS_PER_READ, MSG_DONTWAIT | MSG_CMSG_CLOEXEC,
+			NULL);
 }
 
 static void on_readable(evutil_socket_t fd, short what, void *arg)
@@ -380,7 +382,7 @@ void clients_abandon(struct clients *clients)
 	if (!clients)
 		return;
 	unix_socket_close(clients->socket);
-	DL_FOREACH_SAFE (clients->all, client, next)
+	DL_FOREACH_SAFE(clients->all, client, next)
 		client_leave(client, QPLINK_REASON_NONE);
 }
 

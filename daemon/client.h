@@ -20,7 +20,7 @@ struct client {
 	struct context_key key;
 	bool greeted;
 	bool registered; /* it has claimed all that it has */
-	bool leaving; /* it has said goodbye */
+	bool leaving;	 /* it has said goodbye */
 	bool gone;
 	bool deaf; /* nothing can be sent to it any more */
 

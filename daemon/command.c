@@ -43,9 +43,9 @@ static void borrow_file(struct client *client, const struct ipc_msg *msg, int fd
 	}
 	daemon->clients->lent_files++;
 	lent->handle = msg->handle;
-	lent->file = verbs_file_new(daemon->driver, fd,
-				    devices_find(daemon->devices, msg->verbs.name),
-				    client_job_owner(client));
+	lent->file =
+		verbs_file_new(daemon->driver, fd, devices_find(daemon->devices, msg->verbs.name),
+			       client_job_owner(client));
 	if (!lent->file || !table_add(client->files, by_handle, handle, lent))
 		return_file(client, lent);
 }
@@ -72,7 +72,7 @@ void client_lose_device(struct client *client, const struct device *device)
 	struct lent_file *lent, *next;
 
 	endpoints_close(client, device, QPLINK_REASON_DEVICE_REMOVED);
-	HASH_ITER (by_handle, client->files, lent, next)
+	HASH_ITER(by_handle, client->files, lent, next)
 		if (verbs_file_device(lent->file) == device)
 			return_file(client, lent);
 }
@@ -83,7 +83,7 @@ void client_release_all(struct client *client, enum qplink_reason reason)
 
 	endpoints_close(client, NULL, reason);
 	listeners_close(client);
-	HASH_ITER (by_handle, client->files, lent, next)
+	HASH_ITER(by_handle, client->files, lent, next)
 		return_file(client, lent);
 }
 

@@ -76,7 +76,7 @@ static void on_device_change(void *arg, struct device *device, enum device_chang
 
 	daemon_wake(daemon);
 	memcpy(notice.device.name, device->name, sizeof(notice.device.name));
-	DL_FOREACH (daemon->clients->all, client) {
+	DL_FOREACH(daemon->clients->all, client) {
 		if (change == DEVICE_REMOVED)
 			client_lose_device(client, device);
 		if (client->greeted)

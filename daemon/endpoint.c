@@ -155,11 +155,13 @@ static int send_request(struct endpoint *endpoint, const struct ipc_msg *msg,
 			const struct resolution *resolution, struct fault *fault)
 {
 	struct daemon *daemon = endpoint->client->daemon;
+	const uint32_t timeout_ms = msg->start.timeout_ms;
 	struct connect_request request = {
 		.uid = endpoint->client->uid,
 		.service = endpoint->service,
 		.called = &endpoint->peer,
-		.timeout = msg->start.timeout_ms * MILLISECOND ?: daemon->settings->handshake.timeout,
+		.timeout =
+			timeout_ms ? timeout_ms * MILLISECOND : daemon->settings->handshake.timeout,
 	};
 	struct conn *conn = NULL;
 	struct qp_settings qp;
@@ -237,7 +239,9 @@ void endpoint_show_request(struct endpoint *endpoint, uint64_t listener)
 	const struct resolution resolution = {
 		.transport = endpoint->transport,
 		.peer = endpoint->peer,
-		.path = { .port = endpoint->port, .local = attempt->path, .source = attempt->local },
+		.path = { .port = endpoint->port,
+			  .local = attempt->path,
+			  .source = attempt->local },
 	};
 	struct ipc_msg msg = {
 		.op = IPC_REQUEST,
@@ -334,7 +338,7 @@ void endpoints_close(struct client *client, const struct device *device, enum qp
 {
 	struct endpoint *endpoint, *next;
 
-	HASH_ITER (by_handle, client->endpoints, endpoint, next) {
+	HASH_ITER(by_handle, client->endpoints, endpoint, next) {
 		if (device && (!endpoint->port || endpoint->port->device != device))
 			continue;
 		if (reason == QPLINK_REASON_NONE)

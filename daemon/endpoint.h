@@ -20,7 +20,7 @@ struct attempt {
 	size_t data_size;
 
 	struct listener *listener; /* while undecided */
-	struct fair_item place; /* in its queue, until shown */
+	struct fair_item place;	   /* in its queue, until shown */
 
 	struct verbs_file *file; /* set if the daemon drives, and so owes READY or RELEASED */
 	uint32_t qp_handle;
@@ -39,7 +39,7 @@ struct endpoint {
 	char service[QPLINK_SERVICE_MAX + 1];
 	enum qplink_drive drive;
 	bool is_caller;
-	bool client_knows; /* and so must be told if it ends */
+	bool client_knows;		   /* and so must be told if it ends */
 	int16_t rd_in_asked, rd_out_asked; /* WISH_UNSET if left to us */
 	usec_t started_at;
 	UT_hash_handle by_handle;

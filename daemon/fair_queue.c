@@ -75,7 +75,7 @@ struct fair_item *fair_queue_victim(struct fair_queue *queue, const struct fair_
 	const struct flow *own = table_find(queue->by_key, by_key, key);
 	const struct flow *longest = queue->turns, *flow;
 
-	DL_FOREACH (queue->turns, flow)
+	DL_FOREACH(queue->turns, flow)
 		if (flow->length > longest->length)
 			longest = flow;
 	if (!longest || longest->length <= (own ? own->length : 0) + 1)

@@ -19,7 +19,7 @@ static uint32_t count_listeners(const struct daemon *daemon)
 	const struct client *client;
 	uint32_t count = 0;
 
-	DL_FOREACH (daemon->clients->all, client)
+	DL_FOREACH(daemon->clients->all, client)
 		count += HASH_CNT(by_handle, client->listeners);
 	return count;
 }
@@ -121,12 +121,12 @@ static int tell_list(struct row *row, const struct ipc_query *query, struct faul
 	const struct listener *listener, *next_listener;
 	const struct client *client;
 
-	DL_FOREACH (row->client->daemon->clients->all, client) {
+	DL_FOREACH(row->client->daemon->clients->all, client) {
 		if (row->client->uid && row->client->uid != client->uid)
 			continue;
-		HASH_ITER (by_handle, client->listeners, listener, next_listener)
+		HASH_ITER(by_handle, client->listeners, listener, next_listener)
 			tell_listener(row, listener);
-		HASH_ITER (by_handle, client->endpoints, endpoint, next_endpoint)
+		HASH_ITER(by_handle, client->endpoints, endpoint, next_endpoint)
 			tell_endpoint(row, endpoint);
 	}
 	return 0;
@@ -159,7 +159,7 @@ static int tell_peers(struct row *row, const struct ipc_query *query, struct fau
 	struct daemon *daemon = row->client->daemon;
 	const struct peer *peer;
 
-	DL_FOREACH (daemon->engine.peers, peer) {
+	DL_FOREACH(daemon->engine.peers, peer) {
 		row_text(row, "address", address_text(&peer->address).text);
 		row_text(row, "name", peer->name);
 		row_text(row, "state", peer_state(peer));
@@ -235,7 +235,8 @@ static int tell_devices(struct row *row, const struct ipc_query *query, struct f
 		row_send(row);
 		return 0;
 	}
-	for (struct device *device = devices_first(daemon->devices); device; device = device->next) {
+	for (struct device *device = devices_first(daemon->devices); device;
+	     device = device->next) {
 		for (uint8_t i = 0; i < device->port_count; i++)
 			tell_port(row, &device->ports[i]);
 		if (device->open_error) {

@@ -63,7 +63,7 @@ static void end_orphans(struct absentee *absentee, enum qplink_reason reason)
 {
 	struct orphan *orphan, *next;
 
-	DL_FOREACH_SAFE (absentee->orphans, orphan, next)
+	DL_FOREACH_SAFE(absentee->orphans, orphan, next)
 		engine_close(orphan->conn, reason, NULL, (struct bytes){ 0 });
 }
 
@@ -80,7 +80,7 @@ static void on_roll_call(evutil_socket_t fd, short what, void *arg)
 	struct recovery *recovery = arg;
 	struct absentee *absentee, *next;
 
-	HASH_ITER (by_key, recovery->absentees, absentee, next)
+	HASH_ITER(by_key, recovery->absentees, absentee, next)
 		if (process_is_gone(&absentee->owner))
 			end_orphans(absentee, QPLINK_REASON_PEER_DIED);
 	schedule_roll_call(recovery);

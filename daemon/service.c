@@ -46,7 +46,7 @@ static struct listener *listener_at(struct service *service, const uint8_t *addr
 
 	if (!service)
 		return NULL;
-	DL_FOREACH (service->listeners, listener) {
+	DL_FOREACH(service->listeners, listener) {
 		const struct address *bound = &listener->options.address;
 
 		if (!address || bound->kind == ADDRESS_NONE ||
@@ -137,7 +137,9 @@ static int listener_new(struct client *client, uint64_t handle, const struct ipc
 
 void listener_open(struct client *client, const struct ipc_msg *msg)
 {
-	struct ipc_msg answer = { .op = IPC_LISTENING, .handle = msg->handle, .listen = msg->listen };
+	struct ipc_msg answer = { .op = IPC_LISTENING,
+				  .handle = msg->handle,
+				  .listen = msg->listen };
 	struct ipc_listen *options = &answer.listen;
 	struct fault cause, fault;
 
@@ -165,7 +167,7 @@ static void disown_shown(struct listener *listener)
 {
 	struct endpoint *endpoint, *next;
 
-	HASH_ITER (by_handle, listener->client->endpoints, endpoint, next) {
+	HASH_ITER(by_handle, listener->client->endpoints, endpoint, next) {
 		if (!listener->shown)
 			break;
 		if (endpoint->attempt && endpoint->attempt->listener == listener) {
@@ -196,7 +198,7 @@ void listeners_close(struct client *client)
 {
 	struct listener *listener, *next;
 
-	HASH_ITER (by_handle, client->listeners, listener, next)
+	HASH_ITER(by_handle, client->listeners, listener, next)
 		listener_close(listener);
 }
 
@@ -222,7 +224,7 @@ void listeners_resume(struct client *client)
 {
 	struct listener *listener, *next;
 
-	HASH_ITER (by_handle, client->listeners, listener, next)
+	HASH_ITER(by_handle, client->listeners, listener, next)
 		show_waiting(listener);
 }
 

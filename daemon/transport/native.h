@@ -14,9 +14,9 @@ struct native {
 	struct remote remote;
 	struct peer *peer;
 
-	struct channel *channel; /* greeted; we send on this one */
+	struct channel *channel;  /* greeted; we send on this one */
 	struct channel *dialling; /* ours, not yet answered */
-	struct channel *mirror; /* when the peer is ourselves: the far end of the channel */
+	struct channel *mirror;	  /* when the peer is ourselves: the far end of the channel */
 
 	struct ud_port *port;
 	struct port_address local;
@@ -42,7 +42,7 @@ void tcp_hang_up(struct peer *peer);
 struct tcp_counters {
 	uint32_t channels;
 	uint32_t greetings; /* of those, the ones that others opened and have not greeted yet */
-	uint64_t dropped; /* for rubbish, silence or want of room */
+	uint64_t dropped;   /* for rubbish, silence or want of room */
 };
 
 const struct tcp_counters *tcp_counters(const struct daemon *daemon);

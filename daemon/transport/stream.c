@@ -134,8 +134,8 @@ static void on_readable(evutil_socket_t fd, short what, void *arg)
 
 	daemon_wake(stream->daemon);
 	/* When the other side has gone, its last words may still be waiting to be read. */
-	if (stream->error && (stream->connecting ||
-			      (stream->error != EPIPE && stream->error != ECONNRESET))) {
+	if (stream->error &&
+	    (stream->connecting || (stream->error != EPIPE && stream->error != ECONNRESET))) {
 		stream->ops->ended(stream->arg, stream->error);
 		return;
 	}

@@ -25,9 +25,9 @@ struct channel {
 	struct stream *stream;
 	struct native *native;
 	struct address remote; /* where its daemon listens, once that is known */
-	uint64_t epoch; /* the peer's; 0 until it has greeted */
+	uint64_t epoch;	       /* the peer's; 0 until it has greeted */
 	bool dialled;
-	bool asking; /* our HELLO has not been answered */
+	bool asking;  /* our HELLO has not been answered */
 	usec_t since; /* when it was opened, or greeted */
 	struct channel *prev, *next;
 };
@@ -138,6 +138,8 @@ static bool install(struct channel *channel, struct native *native)
 		channel_free(native->mirror);
 		native->mirror = channel;
 	} else if (loses_to(channel, native->channel)) {
+		/* If the winner is dead after all, this brings the reset that says so. */
+		channel_send(native->channel, &(struct msg){ .op = MSG_PING });
 		channel_free(channel);
 		return false;
 	} else {
@@ -265,8 +267,9 @@ static void on_ended(void *arg, int error)
 		  error ? strerror(error) : "closed");
 	channel->tcp->counters.dropped += channel->prev != NULL;
 	if (error == ECONNREFUSED)
-		fault_set(&fault, QPLINK_REASON_NO_PEER_DAEMON,
-			  "the host refuses the connection; start qplinkd there, or check the port");
+		fault_set(
+			&fault, QPLINK_REASON_NO_PEER_DAEMON,
+			"the host refuses the connection; start qplinkd there, or check the port");
 	else if (!error || error == ECONNRESET || error == EPIPE)
 		fault_set(&fault, QPLINK_REASON_NO_PEER_DAEMON,
 			  "the host hung up without a greeting; see the log of its qplinkd");
@@ -411,8 +414,9 @@ static void tcp_send(struct link *link, const struct msg *msg)
 static int tcp_complete_address(struct daemon *daemon, struct address *peer, struct fault *fault)
 {
 	if (peer->kind != ADDRESS_IP)
-		return fault_set(fault, QPLINK_REASON_INVALID,
-				 "tcp needs a host name or IP address; use ud for a fabric address");
+		return fault_set(
+			fault, QPLINK_REASON_INVALID,
+			"tcp needs a host name or IP address; use ud for a fabric address");
 	peer->port = peer->port ?: daemon->settings->network.port;
 	return 0;
 }

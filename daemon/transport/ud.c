@@ -21,7 +21,7 @@ static struct ud_port *find_port(const struct ud *ud, const struct port *wanted)
 {
 	struct ud_port *port;
 
-	DL_FOREACH (ud->ports, port)
+	DL_FOREACH(ud->ports, port)
 		if (service_qp_port(port->service) == wanted)
 			break;
 	return port;
@@ -132,7 +132,7 @@ static int path_to_service(struct daemon *daemon, const struct hello *hello,
 		return fault_set(fault, QPLINK_REASON_NO_PATH,
 				 "the host has no RDMA port that faces this one; "
 				 "run `qplink devices` there");
-	return check_mtu(&hello->fabric, "the peer's", fault) ?:
+	return check_mtu(&hello->fabric, "the peer's", fault)				  ?:
 		       path_for_acceptor(&view, &hello->fabric, local, NULL, path, fault) ?:
 		       ud_fit_path(daemon, path, fault);
 }
@@ -298,7 +298,7 @@ uint64_t ud_count(const struct daemon *daemon, enum datagram_verdict verdict)
 
 	/* What is too long for a receive buffer never reaches us. */
 	if (verdict == DATAGRAM_OVERSIZED)
-		DL_FOREACH (daemon->ud->ports, port)
+		DL_FOREACH(daemon->ud->ports, port)
 			count += service_qp_counters(port->service)->receive_dropped;
 	return count;
 }
@@ -342,7 +342,7 @@ static void close_port(struct ud_port *port)
 	struct ud *ud = port->ud;
 	struct peer *peer;
 
-	DL_FOREACH (ud->daemon->engine.peers, peer)
+	DL_FOREACH(ud->daemon->engine.peers, peer)
 		if (!peer->foreign && peer->user && native_of(peer)->port == port)
 			unbind_link(native_of(peer));
 	ud->counters[DATAGRAM_OVERSIZED] += service_qp_counters(port->service)->receive_dropped;
@@ -368,14 +368,14 @@ static void ud_device_changed(struct daemon *daemon, struct device *device,
 		/* The news of what the removal has ended may have no other way out. */
 		engine_run(&daemon->engine);
 		ud_flush(daemon);
-		DL_FOREACH_SAFE (daemon->ud->ports, port, next)
+		DL_FOREACH_SAFE(daemon->ud->ports, port, next)
 			if (service_qp_port(port->service)->device == device)
 				close_port(port);
 	} else {
 		open_ports(daemon->ud, device);
 	}
 	/* Heartbeats need our new address before the day that TCP fails. */
-	DL_FOREACH (daemon->engine.peers, peer)
+	DL_FOREACH(daemon->engine.peers, peer)
 		if (peer->contact.watching)
 			native_greet(peer);
 }
