@@ -76,7 +76,9 @@ static void retire_first_packet(struct link *link)
 {
 	struct packet *packet = link->packets;
 
-	DL_DELETE(link->packets, packet);
+	link->packets = packet->next;
+	if (link->packets)
+		link->packets->prev = packet->prev;
 	if (packet->fd >= 0)
 		close(packet->fd);
 	free(link->spare);

@@ -188,21 +188,22 @@ static void rows_come_before_the_failure_that_follows_them(void **state)
 	assert_int_equal(qplink_query_next(query, &fields, &count, PATIENCE_MS), -ECONNABORTED);
 }
 
-static int wait_for_an_event(void *arg)
+static int wait_for_the_end(void *conn)
 {
-	return qplink_get_event(context, &(struct qplink_event){ sizeof(struct qplink_event) },
-				QPLINK_FOREVER);
+	return qplink_wait_end(conn, QPLINK_FOREVER);
 }
 
 static void an_interrupt_ends_one_wait(void **state)
 {
+	struct qplink_conn *conn;
 	struct call call;
 
-	call_start(&call, wait_for_an_event, NULL);
+	ready_conn(&conn);
+	call_start(&call, wait_for_the_end, conn);
 	daemon_sync();
 	qplink_interrupt(context);
 	assert_int_equal(call_finish(&call), -EINTR);
-	daemon_sync();
+	assert_int_equal(qplink_wait_end(conn, 1), -EAGAIN);
 }
 
 static void a_forked_child_cannot_harm_its_parent(void **state)
