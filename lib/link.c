@@ -76,9 +76,7 @@ static void retire_first_packet(struct link *link)
 {
 	struct packet *packet = link->packets;
 
-	link->packets = packet->next;
-	if (link->packets)
-		link->packets->prev = packet->prev;
+	DL_DELETE(link->packets, packet);
 	if (packet->fd >= 0)
 		close(packet->fd);
 	free(link->spare);
@@ -116,6 +114,7 @@ static struct packet *add_packet(struct link *link)
 	link->spare = NULL;
 	packet->fd = -1;
 	packet->wire = wire_writer(packet->data, sizeof(packet->data));
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a list's head always has a prev */
 	DL_APPEND(link->packets, packet);
 	return packet;
 }
