@@ -32,6 +32,8 @@ daemon_qplinkd_SOURCES = \
 	daemon/resolve.h \
 	daemon/row.c \
 	daemon/row.h \
+	daemon/security/visibility.c \
+	daemon/security/visibility.h \
 	daemon/service.c \
 	daemon/service.h \
 	daemon/transport/native.c \

@@ -6,6 +6,7 @@
 
 #include "daemon/recovery.h"
 #include "daemon/row.h"
+#include "daemon/security/visibility.h"
 #include "daemon/service.h"
 #include "daemon/transport/native.h"
 
@@ -122,7 +123,7 @@ static int tell_list(struct row *row, const struct ipc_query *query, struct faul
 	const struct client *client;
 
 	DL_FOREACH(row->client->daemon->clients->all, client) {
-		if (row->client->uid && row->client->uid != client->uid)
+		if (!client_may_see(row->client, client->uid))
 			continue;
 		HASH_ITER(by_handle, client->listeners, listener, next_listener)
 			tell_listener(row, listener);
