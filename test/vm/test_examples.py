@@ -2,13 +2,14 @@
 """The examples, as their comments say to run them."""
 
 import pytest
+from lab import wait_until
 
 
 @pytest.fixture(scope="module", params=["daemon", "client"], autouse=True)
-def _daemons(request, a, b):
+def server_daemon(request, a, b):
     settings = {"qp.drive": request.param}
-    with a.daemon(settings), b.daemon(settings):
-        yield
+    with a.daemon(settings), b.daemon(settings) as daemon:
+        yield daemon
 
 
 @pytest.mark.parametrize("command", ["server echo", "event-server rxe0 echo"])
@@ -25,3 +26,13 @@ def test_client_says_why_it_cannot_connect(a, b):
     client = a.run(["client", b.ip, "absent", "text"], user="alice", status=1)
 
     assert "absent" in client.stderr
+
+
+def test_server_outlives_its_daemon(a, b, server_daemon):
+    b.start("server echo", user="bob").expect_line("^listening$")
+
+    server_daemon.kill()
+    server_daemon.start()
+
+    client = ["client", "b", "echo", "again"]
+    wait_until(lambda: a.run(client, user="alice", status=None).stdout == "again\n", "an echo")
