@@ -106,14 +106,12 @@ void conn_free(struct conn *conn)
 	free(conn);
 }
 
-void conn_move(struct conn *conn, struct peer *peer)
+void conn_move(struct conn *conn, struct link *link)
 {
-	const enum link_kind kind = conn->link->kind;
-
 	leave(conn);
-	join(conn, &peer->links[kind]);
+	join(conn, link);
 	conn_signal(conn, HS_LINK_RESET);
-	peer_touch(peer);
+	peer_touch(link->peer);
 }
 
 /* Replaces the parcel. On failure the connection has none. */

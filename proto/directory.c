@@ -116,7 +116,7 @@ static void merge(struct peer *stranger, struct peer *peer)
 {
 	verify_claims(stranger, peer);
 	while (stranger->conns)
-		conn_move(stranger->conns, peer);
+		conn_move(stranger->conns, &peer->links[stranger->conns->link->kind]);
 	peer_free(stranger);
 }
 
@@ -127,7 +127,7 @@ static void succeed(struct peer *old, struct peer *peer)
 
 	DL_FOREACH_SAFE(old->conns, conn, next)
 		if (conn->hs.state == HS_REQUESTING)
-			conn_move(conn, peer);
+			conn_move(conn, &peer->links[conn->link->kind]);
 	peer_retire(old, QPLINK_REASON_HOST_REBOOTED);
 }
 

@@ -39,8 +39,8 @@ void conn_free(struct conn *conn);
 /* Whether this epoch made the id, and so knows all there is to know about it. */
 bool conn_id_is_ours(const struct engine *engine, const struct conn_id *id);
 
-/* Hands a connection to another peer. Its pending message starts afresh. */
-void conn_move(struct conn *conn, struct peer *peer);
+/* Hands a connection to another peer's link. Its pending message starts afresh. */
+void conn_move(struct conn *conn, struct link *link);
 
 /* Steps the handshake and carries out its actions. @msg is the input's, or lends text and data. */
 void conn_step(struct conn *conn, const struct hs_input *input, const struct msg *msg);

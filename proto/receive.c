@@ -23,6 +23,12 @@ static void answer(struct link *link, const struct msg *msg, enum msg_op op,
 		link_send(link, &reply);
 }
 
+/* A peer that we know only from the fabric cannot be dialled, so its claims do without a stream. */
+static struct link *link_for_claim(struct peer *peer, enum link_kind kind)
+{
+	return &peer->links[address_is_fabric(&peer->address) ? LINK_DATAGRAM : kind];
+}
+
 /* A claim waits on a stranger until we learn that its host is a peer that we know. */
 static bool belongs_to(struct conn *conn, struct peer *peer)
 {
@@ -33,7 +39,7 @@ static bool belongs_to(struct conn *conn, struct peer *peer)
 	if (holder->contact.epoch || holder->foreign || peer->foreign || !conn->hs.was_ready ||
 	    !host_id_equal(&conn->host, &peer->id))
 		return false;
-	conn_move(conn, peer);
+	conn_move(conn, link_for_claim(peer, conn->link->kind));
 	return true;
 }
 
@@ -234,7 +240,7 @@ struct conn *engine_claim(struct engine *engine, const struct claim *claim, stru
 	peer = peer_for_claim(engine, claim, fault);
 	if (!peer)
 		return NULL;
-	conn = conn_new(&peer->links[claim->link], &claim->local, claim->local.uid);
+	conn = conn_new(link_for_claim(peer, claim->link), &claim->local, claim->local.uid);
 	if (!conn) {
 		fault_set(fault, QPLINK_REASON_NO_RESOURCES, "qplinkd is out of memory");
 		return NULL;
