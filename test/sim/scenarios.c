@@ -118,7 +118,7 @@ static void strike(struct event *event)
 		freeze_daemon, reboot_host, replace_process, stop_process,
 	};
 	const usec_t duration = 1 + (chance(50) ? random_below(STORM) : random_time(STORM));
-	struct host *host = any_host();
+	struct host *host = chance(70) ? event->subject : any_host();
 
 	if (host->up)
 		PICK(faults)(host, duration);
@@ -148,8 +148,12 @@ static void plan_burst(bool with_fault)
 
 	for (uint64_t count = 1 + random_below(12); count; count--)
 		schedule(start + random_below(spread), NULL, connect_once, host)->value = target;
-	if (with_fault)
-		schedule(start + random_time(SECOND), NULL, strike, NULL);
+	if (!with_fault)
+		return;
+	do
+		schedule(start + random_time(SECOND), NULL, strike,
+			 chance(50) ? host : &world.hosts[target]);
+	while (chance(30));
 }
 
 static void choose_weather(void)
