@@ -21,3 +21,25 @@ test_unit_library_context_test_SOURCES = test/unit/library/context_test.c $(LIBR
 test_unit_library_context_test_LDADD = lib/libqplink.la proto/libproto.la $(CMOCKA_LIBS)
 test_unit_library_handshake_test_SOURCES = test/unit/library/handshake_test.c $(LIBRARY_STAGE)
 test_unit_library_handshake_test_LDADD = lib/libqplink.la proto/libproto.la $(CMOCKA_LIBS)
+
+PROTO_TESTS = \
+	test/unit/address_test \
+	test/unit/contact_test \
+	test/unit/datagram_test \
+	test/unit/handshake_test \
+	test/unit/ipc_test \
+	test/unit/native_test \
+	test/unit/negotiate_test \
+	test/unit/timer_test
+check_PROGRAMS += $(PROTO_TESTS)
+TESTS += $(PROTO_TESTS)
+noinst_HEADERS += test/unit/proto_test.h
+PROTO_TEST_LIBS = proto/libproto.la $(CMOCKA_LIBS)
+test_unit_address_test_LDADD = $(PROTO_TEST_LIBS)
+test_unit_contact_test_LDADD = $(PROTO_TEST_LIBS)
+test_unit_datagram_test_LDADD = $(PROTO_TEST_LIBS)
+test_unit_handshake_test_LDADD = $(PROTO_TEST_LIBS)
+test_unit_ipc_test_LDADD = $(PROTO_TEST_LIBS)
+test_unit_native_test_LDADD = $(PROTO_TEST_LIBS)
+test_unit_negotiate_test_LDADD = lib/common/libcommon.la $(PROTO_TEST_LIBS)
+test_unit_timer_test_LDADD = $(PROTO_TEST_LIBS)
