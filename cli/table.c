@@ -10,8 +10,6 @@
 #include <sys/param.h>
 #include <time.h>
 
-#include <utlist.h>
-
 #include "cli/text.h"
 
 #define DURATION_SUFFIX "_ms"
@@ -62,10 +60,12 @@ static char *show_value(const struct field *field)
 	return allocated(strdup(text));
 }
 
-static struct column *column_for(struct table *table, const struct field *field)
+/* A new column goes after that of the row's previous field, or first if there is none. */
+static struct column *column_for(struct table *table, const struct field *field,
+				 struct column *previous)
 {
 	char *heading = show_key(field);
-	struct column *column;
+	struct column *column, **place;
 
 	for (char *at = heading; *at; at++)
 		*at = (char)toupper((unsigned char)*at);
@@ -79,7 +79,9 @@ static struct column *column_for(struct table *table, const struct field *field)
 	column->heading = heading;
 	column->width = text_width(heading);
 	column->numeric = field->type == FIELD_NUMBER || field->type == FIELD_REAL;
-	LL_APPEND(table->columns, column);
+	place = previous ? &previous->next : &table->columns;
+	column->next = *place;
+	*place = column;
 	return column;
 }
 
@@ -99,8 +101,10 @@ static void set_cell(struct column *column, size_t row, char *text)
 
 void table_add(struct table *table, const struct field *fields)
 {
-	for (; fields->key; fields++)
-		set_cell(column_for(table, fields), table->rows, show_value(fields));
+	for (struct column *column = NULL; fields->key; fields++) {
+		column = column_for(table, fields, column);
+		set_cell(column, table->rows, show_value(fields));
+	}
 	table->rows++;
 }
 

@@ -7,7 +7,7 @@
 
 #include "cli/output.h"
 
-/* Starts out zeroed. Its columns are all the keys that its rows have, in order of appearance. */
+/* Starts out zeroed. Its columns are all the keys that its rows have, in the rows' order. */
 struct table {
 	struct column *columns;
 	size_t rows;

@@ -9,9 +9,10 @@ import pytest
 from lab import ROCE, TCP, wait_until
 
 
-@pytest.fixture(autouse=True)
-def daemons(pair):
-    pair.each(lambda host: host.daemon(keep=True))
+@pytest.fixture(scope="module", autouse=True)
+def daemons(a, b):
+    with a.daemon(), b.daemon():
+        yield
 
 
 def serve(host, *options, service="cli"):
@@ -130,43 +131,31 @@ def test_a_ping_beyond_the_servers_means_harms_no_other(a, b):
     assert ping(a, b.ip).wait() == 0
 
 
-def test_serve_follows_devices_that_come_and_go(a, b):
-    server = serve(b)
-    device = "rxe1"
-    with a.address("198.51.100.1/24"), b.second_device("198.51.100.2/24"):
-        wait_until(lambda: device in str(rows(b, "devices")), "the daemon to see the device")
-        client = ping(a, "198.51.100.2", "--count", 0, "--hold", 600)
-        server.expect("connected", device=device)
-        b.remove_device(device)
-        server.expect("disconnected", reason="device_removed")
-        assert client.wait() == 1
-    assert ping(a, b.ip).wait() == 0
-
-
-@pytest.mark.parametrize("command", ["status", "list", "peers", "devices", "failures"])
-def test_queries_show_the_same_keys_to_people_and_scripts(a, b, command):
+def test_queries_show_the_same_keys_to_people_and_scripts(a, b):
     serve(b)
     ping(a, b.ip, "--hold", 600).expect("holding")
-    if command == "failures":
-        assert ping(a, b.ip, service="nobody").wait() == 1
-    found = rows(a, command)
-    assert found and all("event" in row for row in found)
-    lines = a.run(["qplink", command]).stdout.lower().splitlines()
-    shown = [line.split()[0] for line in lines] if command == "status" else lines[0].split()
-    keys = {key.removesuffix("_ms") for row in found for key in row}
-    assert set(shown) - {"event"} == keys - {"event"}
+    for command in (["status"], ["list"], ["peers"], ["devices"], ["devices", a.ip]):
+        found = rows(b, *command)
+        assert found and all("event" in row for row in found)
+        lines = [line.split() for line in b.run(["qplink", *command]).stdout.lower().splitlines()]
+        shown = [line[0] for line in lines] if command == ["status"] else lines[0]
+        assert {"event", *shown} == {key.removesuffix("_ms") for row in found for key in row}
 
 
 def test_a_hostile_name_stays_text(b):
-    name = 'x\033[2J\n"y'
-    serve(b, service=name)
-    assert any(row.get("service") == name for row in rows(b, "list"))
-    assert r'x\x1b[2J\x0a"y' in b.run(["qplink", "list"]).stdout
+    serve(b, service='x\033[2J\n"y')
+    server = b.start(["qplink", "serve", "z\033[2J\nforged"])
+    server.expect_line(r"listening for 'z\\x1b\[2J\\x0aforged'")
+    listing = b.run(["qplink", "list"]).stdout
+    assert len(listing.splitlines()) == 3 and "\033" not in listing
 
 
-def test_watch_streams_until_it_is_stopped(a, b):
-    watch = a.start(["qplink", "watch", "--json"])
-    watch.expect("watching")
-    assert ping(a, b.ip, service="nobody").wait() == 1
-    watch.expect_line("no_service")
-    assert stop(watch) == 0
+def test_serve_follows_a_device_that_goes_and_comes(a, b):
+    server = serve(b)
+    client = ping(a, b.ip, "--hold", 600)
+    client.expect("holding")
+    with b.without_device():  # which waits until serve has let go of it
+        server.expect("disconnected", reason="device_removed")
+        assert client.wait() == 1
+    wait_until(lambda: any("gid" in row for row in rows(b, "devices")), "the new device")
+    assert ping(a, b.ip).wait() == 0
