@@ -22,16 +22,16 @@ daemon_qplinkd_SOURCES = \
 	daemon/main.c \
 	daemon/notify.c \
 	daemon/notify.h \
-	daemon/query.c \
-	daemon/query.h \
 	daemon/record.c \
 	daemon/record.h \
 	daemon/recovery.c \
 	daemon/recovery.h \
+	daemon/report/query.c \
+	daemon/report/query.h \
+	daemon/report/row.c \
+	daemon/report/row.h \
 	daemon/resolve.c \
 	daemon/resolve.h \
-	daemon/row.c \
-	daemon/row.h \
 	daemon/security/visibility.c \
 	daemon/security/visibility.h \
 	daemon/service.c \

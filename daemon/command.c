@@ -4,7 +4,7 @@
 #include <sys/param.h>
 
 #include "daemon/endpoint.h"
-#include "daemon/query.h"
+#include "daemon/report/query.h"
 #include "daemon/rdma/driver.h"
 #include "daemon/recovery.h"
 #include "daemon/resolve.h"

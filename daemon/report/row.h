@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The answer to a query: rows of named, typed fields. Keys, once released, never change. */
-#ifndef DAEMON_ROW_H
-#define DAEMON_ROW_H
+#ifndef DAEMON_REPORT_ROW_H
+#define DAEMON_REPORT_ROW_H
 
 #include "daemon/client.h"
 

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* What the daemon tells about itself. */
-#include "daemon/query.h"
+#include "daemon/report/query.h"
 
 #include <unistd.h>
 
 #include "daemon/recovery.h"
-#include "daemon/row.h"
+#include "daemon/report/row.h"
 #include "daemon/security/visibility.h"
 #include "daemon/service.h"
 #include "daemon/transport/native.h"

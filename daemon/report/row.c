@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The rows that answer a query. */
-#include "daemon/row.h"
+#include "daemon/report/row.h"
 
 void row_init(struct row *row, struct client *client, uint64_t handle)
 {

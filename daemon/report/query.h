@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What the daemon tells about itself. */
-#ifndef DAEMON_QUERY_H
-#define DAEMON_QUERY_H
+#ifndef DAEMON_REPORT_QUERY_H
+#define DAEMON_REPORT_QUERY_H
 
 #include "daemon/client.h"
 
