@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The commands that offer and withdraw services. */
+#include "puppet.h"
+
+#define LISTENERS_MAX 8192
+
+static struct listener listeners[LISTENERS_MAX];
+static int listener_count;
+
+static uint64_t flag(struct call *call, const char *key, uint64_t value)
+{
+	return arg_number(call, key, 0) ? value : 0;
+}
+
+/* With "serve", the listener accepts every request, and takes the arguments of a script too. */
+COMMAND(listen)
+{
+	struct listener *listener = &listeners[listener_count];
+	const struct qplink_listen_options options = {
+		.size = sizeof(options),
+		.user = listener,
+		.device = arg_text(call, "device", NULL),
+		.address = arg_text(call, "address", NULL),
+		.backlog = (uint32_t)arg_number(call, "backlog", 0),
+		.timeout_ms = (uint32_t)arg_number(call, "timeout_ms", 0),
+		.flags = flag(call, "udapl", QPLINK_LISTEN_UDAPL) |
+			 flag(call, "own_uid", QPLINK_LISTEN_OWN_UID) |
+			 flag(call, "no_request_events", QPLINK_LISTEN_NO_REQUEST_EVENTS),
+	};
+	int result;
+
+	require(listener_count < LISTENERS_MAX, "too many listeners");
+	result = qplink_listen(context, arg_text(call, "service", NULL), &options,
+			       &listener->handle);
+	if (result)
+		return result;
+	listener->id = listener_count++;
+	if (arg_number(call, "serve", 0))
+		arg_script(call, listener->script = allocate(sizeof(struct script)));
+	put_number(call->reply, "listener", listener->id);
+	put_text(call->reply, "service", qplink_listener_service(listener->handle));
+	return 0;
+}
+
+static struct listener *arg_listener(struct call *call)
+{
+	const int64_t id = arg_number(call, "listener", -1);
+
+	require(id >= 0 && id < listener_count, "no such listener");
+	return &listeners[id];
+}
+
+COMMAND(get_request)
+{
+	struct qplink_conn *handle;
+	const int result = qplink_get_request(arg_listener(call)->handle, &handle,
+					      (int)arg_number(call, "timeout_ms", QPLINK_FOREVER));
+
+	if (!result)
+		put_number(call->reply, "conn", conn_adopt(handle)->id);
+	return result;
+}
+
+static void close_listener(struct listener *listener)
+{
+	qplink_listener_close(listener->handle);
+	listener->handle = NULL;
+}
+
+COMMAND(close_listener)
+{
+	close_listener(arg_listener(call));
+	return 0;
+}
+
+COMMAND(close_listeners)
+{
+	for (int id = 0; id < listener_count; id++)
+		close_listener(&listeners[id]);
+	return 0;
+}

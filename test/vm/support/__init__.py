@@ -1,0 +1,18 @@
+# SPDX-License-Identifier: BSD-2-Clause
+"""What the end-to-end tests share, above the lab. See doc/testing.md."""
+
+from .puppet import Conn, Failure, Listener, Puppet, connect
+from .status import fabric_address, rows, status, wait_for_status, wait_until_empty
+
+__all__ = [
+    "Conn",
+    "Failure",
+    "Listener",
+    "Puppet",
+    "connect",
+    "fabric_address",
+    "rows",
+    "status",
+    "wait_for_status",
+    "wait_until_empty",
+]

@@ -1,0 +1,42 @@
+# SPDX-License-Identifier: BSD-2-Clause
+"""What a daemon says of itself, through the qplink command."""
+
+from typing import Any
+
+from lab import Event, Host, Unmet, wait_until
+
+HELD = ("listeners", "connections", "handshakes", "closing", "orphans", "verbs_files")
+
+
+def rows(host: Host, topic: str, **options: Any) -> list[Event]:
+    return host.run(["qplink", topic, "--json"], **options).events
+
+
+def status(host: Host, **options: Any) -> Event:
+    return rows(host, "status", **options)[0]
+
+
+def fabric_address(host: Host) -> str:
+    return str(next(row["address"] for row in rows(host, "devices") if row.get("address")))
+
+
+def wait_for_status(host: Host, env: dict[str, str] | None = None, **wanted: int) -> Event:
+    """Waits until `qplink status` shows these numbers."""
+    __tracebackhide__ = True
+    seen: Event = {}
+
+    def shown() -> bool:
+        seen.update(status(host, env=env))
+        return all(seen[key] == value for key, value in wanted.items())
+
+    try:
+        wait_until(shown)
+    except Unmet:
+        raise Unmet(f"the daemon of {host.name} shows {seen}, not {wanted}") from None
+    return seen
+
+
+def wait_until_empty(host: Host, env: dict[str, str] | None = None, **but: int) -> None:
+    """Waits until the daemon holds nothing for any application, but for the numbers given."""
+    __tracebackhide__ = True
+    wait_for_status(host, env, **(dict.fromkeys(HELD, 0) | but))
