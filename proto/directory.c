@@ -173,6 +173,20 @@ static void index_epoch(struct peer *peer, enum meeting meeting)
 		(void)table_add(engine->by_epoch, by_epoch, contact.epoch, peer);
 }
 
+/*
+ * Peers that called from an address while it was another's have it without being its resident.
+ * One that is looking for its daemon there has been succeeded by whoever answers.
+ */
+static void succeed_lodgers(struct peer *peer, const struct address *from)
+{
+	struct peer *other, *next;
+
+	DL_FOREACH_SAFE(peer->engine->peers, other, next)
+		if (other != peer && other->contact.epoch && address_equal(&other->address, from) &&
+		    other->contact.greet_gap && !other->links[LINK_STREAM].up)
+			succeed(other, peer);
+}
+
 static void settle_address(struct peer *peer, struct peer *resident, const struct address *from,
 			   const struct hello *hello)
 {
@@ -182,7 +196,7 @@ static void settle_address(struct peer *peer, struct peer *resident, const struc
 		else if (hello->is_answer && address_equal(&resident->address, from))
 			succeed(resident, peer);
 		else if (hello->is_answer)
-			peer_drop_aliases(resident);
+			alias_free(table_find(peer->engine->aliases, by_address, from));
 		else
 			/* Several hosts may call from one address, so ask who answers there. */
 			peer->engine->ops->greet(resident);
@@ -213,6 +227,10 @@ struct peer *engine_hello(struct engine *engine, const struct address *from,
 	index_epoch(peer, meeting);
 	reconcile(peer, meeting);
 	settle_address(peer, resident, from, hello);
+	/* A lodger greets again, so the many first meetings of a job's start are spared the search.
+	 */
+	if (hello->is_answer && meeting != MEETING_FIRST)
+		succeed_lodgers(peer, from);
 	engine_peer_alive(peer, 0);
 	peer_touch(peer);
 	return peer;
