@@ -53,7 +53,7 @@ static void greet(struct peer *peer)
 {
 	TRACE(host_of(peer), "greets h%u at %s", host_at(&peer->address)->index,
 	      address_text(&peer->address).text);
-	if (peer->address.kind == ADDRESS_IP || route_of(peer)->channel)
+	if (peer->address.kind == ADDRESS_IP)
 		stream_greet(peer);
 	else
 		fabric_greet(host_of(peer), &peer->address, 0);

@@ -26,10 +26,10 @@ static void arrive(struct event *event)
 	      verdict ? " is stale" : "");
 	if (verdict != DATAGRAM_GOOD)
 		CHECK("every datagram decodes", verdict == DATAGRAM_STALE);
-	else if (arrival.peer)
-		datagram_deliver(&arrival);
-	else
+	else if (!arrival.peer)
 		take_greeting(host, sender, &arrival.hello);
+	else if (arrival.peer->links[LINK_DATAGRAM].up)
+		datagram_deliver(&arrival);
 	daemon_wake(host);
 }
 

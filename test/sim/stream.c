@@ -7,6 +7,7 @@
 
 #define RETRANSMISSION (200 * MILLISECOND)
 #define DIAL_TIMEOUT (5 * SECOND)
+#define CROSSING_TIME SECOND
 #define STALL_TIMEOUT (15 * SECOND)
 
 /* A frame, or without bytes the end of the stream. */
@@ -21,7 +22,8 @@ struct channel {
 	struct host *host;
 	struct address remote;
 	struct peer *peer;
-	bool open, greeted;
+	bool open;
+	usec_t greeted; /* when; 0: not yet */
 	uint32_t boots;
 	usec_t progress_at;
 	struct segment *unsent;
@@ -34,6 +36,11 @@ struct socket_pair {
 	uint64_t number;
 	uint32_t references; /* open ends, and events under way */
 };
+
+static bool was_dialled(const struct channel *channel)
+{
+	return channel == &channel->pair->dialler;
+}
 
 static struct channel *other_end(struct channel *channel)
 {
@@ -51,7 +58,7 @@ static void release(struct socket_pair *pair)
 /* Events for a daemon can be dropped unseen, so they name a channel by its number. */
 static uint64_t number_of(const struct channel *channel)
 {
-	return channel->pair->number * 2 + (channel == &channel->pair->dialler);
+	return channel->pair->number * 2 + was_dialled(channel);
 }
 
 static void tell_daemon(struct channel *channel, event_fn *run, struct bytes bytes)
@@ -104,17 +111,13 @@ static void fail(struct channel *channel, enum qplink_reason reason)
 
 static void on_closed(struct event *event)
 {
-	fail(channel_of(event), QPLINK_REASON_NONE);
-}
-
-static void on_refused(struct event *event)
-{
 	fail(channel_of(event), QPLINK_REASON_NO_PEER_DAEMON);
 }
 
+/* Either a router says that there is no way, or nobody says anything. */
 static void on_unanswered(struct event *event)
 {
-	fail(channel_of(event), QPLINK_REASON_UNREACHABLE);
+	fail(channel_of(event), chance(50) ? QPLINK_REASON_UNREACHABLE : QPLINK_REASON_NONE);
 }
 
 static void on_greeting_overdue(struct event *event)
@@ -148,29 +151,27 @@ static void send_hello(struct channel *channel, bool is_answer)
 	stream_send(channel, &(struct msg){ .op = MSG_HELLO, .hello = &hello });
 }
 
-/* When two daemons dial each other at once, both keep the channel that the lower epoch dialled. */
-static bool supersedes(const struct channel *channel, const struct channel *current,
-		       const struct peer *peer)
+/* Of two channels that have crossed, both daemons keep the one that the lower epoch dialled. */
+static bool loses_to(const struct channel *channel, const struct channel *current)
 {
-	const bool dialled = channel == &channel->pair->dialler;
+	const struct peer *peer = channel->peer;
 
-	if (!current || !current->greeted || !peer->links[LINK_STREAM].up)
-		return true;
-	if (dialled == (current == &current->pair->dialler))
-		return channel->pair->number > current->pair->number;
-	return dialled == (peer->engine->self.epoch < peer->contact.epoch);
+	return current && current->greeted && peer->links[LINK_STREAM].up &&
+	       was_dialled(current) != was_dialled(channel) &&
+	       world.now < current->greeted + CROSSING_TIME &&
+	       was_dialled(current) == (peer->engine->self.epoch < peer->contact.epoch);
 }
 
 static void adopt(struct channel *channel, struct peer *peer)
 {
 	struct route *route = route_of(peer);
 
-	channel->greeted = true;
+	channel->greeted = world.now;
 	channel->peer = peer;
 	/* A daemon that has dialled itself writes to one end and reads from the other. */
-	if (channel == &channel->pair->listener && peer->contact.epoch == peer->engine->self.epoch)
+	if (!was_dialled(channel) && peer->contact.epoch == peer->engine->self.epoch)
 		return;
-	if (!supersedes(channel, route->channel, peer)) {
+	if (loses_to(channel, route->channel)) {
 		/* The peer may have dialled because the channel that we keep is dead. */
 		stream_send(route->channel, &(struct msg){ .op = MSG_PING });
 		stream_close(channel);
@@ -185,12 +186,15 @@ static void take_greeting(struct channel *channel, const struct hello *hello)
 {
 	const bool was_current = is_current(channel);
 	struct peer *before = channel->peer, *peer;
+	struct hello vouched = *hello;
 
+	/* Only a dial of our own shows who lives at an address. */
+	vouched.is_answer = was_dialled(channel);
 	/* The peer that was dialled may turn out to be another, and be freed. */
 	if (was_current)
 		route_of(before)->channel = NULL;
 	channel->peer = NULL;
-	peer = daemon_meet(channel->host, &channel->remote, hello);
+	peer = daemon_meet(channel->host, &channel->remote, &vouched);
 	if (!peer) {
 		if (was_current)
 			engine_link_down(&before->links[LINK_STREAM]);
@@ -255,7 +259,7 @@ static void establish(struct channel *channel)
 	struct channel *listener = other_end(channel);
 
 	if (!channel->open || !listener->host->daemon.life) {
-		give_up(channel, on_refused);
+		give_up(channel, on_closed);
 		return;
 	}
 	channel->pair->established = true;
