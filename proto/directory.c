@@ -22,6 +22,14 @@ static void alias_free(struct alias *alias)
 	free(alias);
 }
 
+static void alias_forget(struct engine *engine, const struct address *address)
+{
+	struct alias *alias = table_find(engine->aliases, by_address, address);
+
+	if (alias)
+		alias_free(alias);
+}
+
 void peer_drop_aliases(struct peer *peer)
 {
 	struct alias *alias, *next;
@@ -196,7 +204,7 @@ static void settle_address(struct peer *peer, struct peer *resident, const struc
 		else if (hello->is_answer && address_equal(&resident->address, from))
 			succeed(resident, peer);
 		else if (hello->is_answer)
-			alias_free(table_find(peer->engine->aliases, by_address, from));
+			alias_forget(peer->engine, from);
 		else
 			/* Several hosts may call from one address, so ask who answers there. */
 			peer->engine->ops->greet(resident);
