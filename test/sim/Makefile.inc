@@ -13,5 +13,6 @@ test_sim_sim_SOURCES = \
 	test/sim/scenarios.c \
 	test/sim/sim.h \
 	test/sim/stream.c \
+	test/sim/timing.h \
 	test/sim/world.c
 test_sim_sim_LDADD = lib/common/libcommon.la proto/libproto.la

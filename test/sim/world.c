@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "test/sim/sim.h"
+#include "test/sim/timing.h"
 
 /* More steps than this at one instant mean that something spins. */
 #define STEPS_AT_ONCE_MAX 1000000
@@ -153,20 +154,8 @@ bool world_run(usec_t duration)
 
 void world_begin(uint64_t seed, uint32_t host_count)
 {
-	/* The daemon's default settings. */
-	static const struct engine_config config = {
-		.timing = {
-			.time_wait = 4 * SECOND,
-			.linger = 600 * SECOND,
-			.answer_delay = 10 * MILLISECOND,
-			.retry_min = 30 * MILLISECOND,
-			.retry_initial = 200 * MILLISECOND,
-			.retry_max = 2 * SECOND,
-			.peer_timeout = 10 * SECOND,
-			.redial = 500 * MILLISECOND,
-			.idle = 10 * SECOND,
-			.forget = 3600 * SECOND,
-		},
+	const struct engine_config config = {
+		.timing = timing,
 		.window = 32768,
 		.max_peers = 65536,
 		.max_remembered = 65536,

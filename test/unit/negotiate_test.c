@@ -177,10 +177,10 @@ static void the_mtu_is_the_smallest_of_ports_and_wishes(void **state)
 	struct pair pair = pair_on(FABRIC_ROCE_V2);
 
 	pair.acceptor.wishes.mtu = 2048;
-	for (uint8_t ours = MTU_256; ours <= MTU_4096; ours++) {
-		for (uint8_t theirs = MTU_256; theirs <= MTU_4096; theirs++) {
-			pair.caller.path.address.mtu = ours;
-			pair.acceptor.path.address.mtu = theirs;
+	for (int ours = MTU_256; ours <= MTU_4096; ours++) {
+		for (int theirs = MTU_256; theirs <= MTU_4096; theirs++) {
+			pair.caller.path.address.mtu = (uint8_t)ours;
+			pair.acceptor.path.address.mtu = (uint8_t)theirs;
 			assert_agreed(&pair);
 			assert_int_equal(pair.caller_plan.mtu, MIN(MIN(ours, theirs), MTU_2048));
 			assert_int_equal(pair.acceptor_plan.mtu, pair.caller_plan.mtu);

@@ -13,25 +13,12 @@
 
 #include <cmocka.h>
 
-#include "proto/timing.h"
 #include "proto/wire.h"
+#include "test/sim/timing.h"
 
 #define COUNT(array) (sizeof(array) / sizeof(*(array)))
 #define TEXT(literal) ((struct bytes){ (const uint8_t *)(literal), sizeof(literal) - 1 })
 #define assert_mentions(text, part) assert_non_null(strstr(text, part))
-
-static const struct timing timing = {
-	.time_wait = 4 * SECOND,
-	.linger = 600 * SECOND,
-	.answer_delay = 10 * MILLISECOND,
-	.retry_min = 30 * MILLISECOND,
-	.retry_initial = 200 * MILLISECOND,
-	.retry_max = 2 * SECOND,
-	.peer_timeout = 10 * SECOND,
-	.redial = 500 * MILLISECOND,
-	.idle = 10 * SECOND,
-	.forget = 3600 * SECOND,
-};
 
 struct frame {
 	size_t size;
