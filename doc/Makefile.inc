@@ -1,2 +1,3 @@
 # SPDX-License-Identifier: BSD-2-Clause
 dist_doc_DATA += doc/library.md
+dist_doc_DATA += doc/simulation.md doc/wire-format.md
