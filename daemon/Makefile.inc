@@ -38,12 +38,16 @@ daemon_qplinkd_SOURCES = \
 	daemon/service.h \
 	daemon/transport/native.c \
 	daemon/transport/native.h \
+	daemon/transport/scm.c \
 	daemon/transport/stream.c \
 	daemon/transport/stream.h \
 	daemon/transport/tcp.c \
 	daemon/transport/transport.c \
 	daemon/transport/transport.h \
+	daemon/transport/ucm.c \
 	daemon/transport/ud.c \
+	daemon/transport/udapl.c \
+	daemon/transport/udapl.h \
 	daemon/unix_socket.c \
 	daemon/unix_socket.h \
 	daemon/user.c \

@@ -106,6 +106,7 @@ static const struct engine_ops engine_ops = {
 	.greet = native_greet,
 	.hang_up = tcp_hang_up,
 	.peer_freed = transport_peer_freed,
+	.conn_freed = transport_conn_freed,
 	.admit = service_admit,
 	.request = service_request,
 	.orphan = orphan_found,

@@ -29,6 +29,8 @@ struct daemon {
 	struct stream *unflushed_streams;
 	struct tcp *tcp;
 	struct ud *ud;
+	struct scm *scm;
+	struct ucm *ucm;
 
 	usec_t started_at;
 	usec_t now; /* 0: not read in this pass */

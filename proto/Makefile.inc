@@ -30,5 +30,7 @@ proto_libproto_la_SOURCES = \
 	proto/timer.c \
 	proto/timer.h \
 	proto/timing.h \
+	proto/udapl.c \
+	proto/udapl.h \
 	proto/wire.c \
 	proto/wire.h

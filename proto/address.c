@@ -11,8 +11,6 @@
 
 #include "proto/negotiate.h"
 
-#define LID_UNICAST_MAX 0xbfff
-
 static const uint8_t ipv4_prefix[12] = { [10] = 0xff, 0xff };
 
 bool gid_is_ipv4(const uint8_t gid[GID_SIZE])

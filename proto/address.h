@@ -8,6 +8,7 @@
 #include <sys/socket.h>
 
 #define GID_SIZE 16
+#define LID_UNICAST_MAX 0xbfff
 
 enum address_kind {
 	ADDRESS_NONE = 0,

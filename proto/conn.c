@@ -99,6 +99,8 @@ void conn_free(struct conn *conn)
 {
 	struct engine *engine = conn->link->peer->engine;
 
+	if (engine->ops->conn_freed)
+		engine->ops->conn_freed(conn);
 	leave(conn);
 	timer_set(&engine->conn_timers, &conn->timer, NEVER);
 	table_remove(engine->by_local, by_local, conn);

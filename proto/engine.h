@@ -96,6 +96,8 @@ struct engine_ops {
 	/* Closes the stream, whose link is already down. */
 	void (*hang_up)(struct peer *peer);
 	void (*peer_freed)(struct peer *peer);
+	/* Optional: the engine is done with a connection, time-wait included. */
+	void (*conn_freed)(struct conn *conn);
 
 	/* Looks at a new request. To turn it away, leaving no trace, returns a fault's errno. */
 	int (*admit)(struct link *link, const struct msg *req, struct admission *admission,

@@ -9,6 +9,7 @@
 #include "daemon/security/visibility.h"
 #include "daemon/service.h"
 #include "daemon/transport/native.h"
+#include "daemon/transport/udapl.h"
 
 static uint64_t age_ms(struct daemon *daemon, usec_t since)
 {
@@ -179,11 +180,14 @@ static int tell_peers(struct row *row, const struct ipc_query *query, struct fau
 static void add_choice(struct row *row, const struct path *path)
 {
 	const struct address address = ud_address(row->client->daemon, path);
+	const struct address ucm = ucm_address(row->client->daemon, path->port);
 
 	row_text(row, "gid", gid_text(path->local.address.gid).text);
 	row_number(row, "gid_index", path->local.gid_index);
 	if (address.kind)
 		row_text(row, "address", address_text(&address).text);
+	if (ucm.kind)
+		row_text(row, "ucm_address", address_text(&ucm).text);
 	row_text(row, "why", path->why);
 }
 

@@ -2,8 +2,14 @@
 /* The table of transports. */
 #include "daemon/transport/native.h"
 #include "daemon/transport/stream.h"
+#include "daemon/transport/udapl.h"
 
-static const struct transport *const transports[] = { &tcp_transport, &ud_transport };
+static const struct transport *const transports[] = {
+	&tcp_transport,
+	&ud_transport,
+	&scm_transport,
+	&ucm_transport,
+};
 
 #define TRANSPORT_COUNT (sizeof(transports) / sizeof(transports[0]))
 
@@ -32,6 +38,14 @@ bool link_is_authenticated(const struct link *link)
 void transport_send(struct link *link, const struct msg *msg)
 {
 	transport_of(link)->send(link, msg);
+}
+
+void transport_conn_freed(struct conn *conn)
+{
+	struct remote *remote = conn->link->peer->user;
+
+	if (remote && remote->forget)
+		remote->forget(remote, conn);
 }
 
 void transport_peer_freed(struct peer *peer)

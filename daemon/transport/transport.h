@@ -48,6 +48,7 @@ struct transport {
 struct remote {
 	const struct transport *transports[LINK_KINDS];
 	bool authenticated;
+	void (*forget)(struct remote *remote, const struct conn *conn); /* optional */
 	void (*free)(struct remote *remote);
 };
 
@@ -60,6 +61,7 @@ bool link_is_authenticated(const struct link *link);
 
 /* The engine's calls. */
 void transport_send(struct link *link, const struct msg *msg);
+void transport_conn_freed(struct conn *conn);
 void transport_peer_freed(struct peer *peer);
 
 /* Each of these calls every transport. */
