@@ -218,9 +218,10 @@ struct endpoint *endpoint_for_request(struct client *client, struct conn *conn,
 }
 
 /* What an accept without wishes would come to. Whether it may is decided at the accept. */
-static void draft_plan(const struct endpoint *endpoint, struct qp_plan *plan)
+static void draft_plan(const struct endpoint *endpoint, struct ipc_request *shown)
 {
 	const struct offer *request = &endpoint->conn->peer_offer;
+	struct qp_plan *plan = &shown->plan;
 	struct qp_settings qp;
 	struct local_end end;
 	struct fault ignored;
@@ -228,6 +229,7 @@ static void draft_plan(const struct endpoint *endpoint, struct qp_plan *plan)
 
 	describe_end(endpoint, &qp, &end);
 	end.qp_kind = request->qp_kind;
+	shown->max_rd_in = end.path.max_rd_in;
 	negotiate_accept(&end, request, &reply, plan, &ignored);
 	port_find_pkey(endpoint->port, reply.pkey, &plan->pkey_index, &ignored);
 }
@@ -255,7 +257,7 @@ void endpoint_show_request(struct endpoint *endpoint, uint64_t listener)
 	};
 
 	resolve_describe(endpoint->client->daemon, &resolution, &msg.request.path);
-	draft_plan(endpoint, &msg.request.plan);
+	draft_plan(endpoint, &msg.request);
 	client_send(endpoint->client, &msg);
 	endpoint->client_knows = true;
 	free(attempt->data);

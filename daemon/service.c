@@ -39,20 +39,42 @@ static struct service *service_new(struct daemon *daemon, const char *name)
 	return NULL;
 }
 
-/* The listener that takes requests to @address; with NULL, any that stands in the way of all. */
+/* Whether @pattern is @address, or the wildcard of its family: 0.0.0.0 or ::. */
+static bool covers(const uint8_t *pattern, const uint8_t *address)
+{
+	static const uint8_t any_ipv4[GID_SIZE] = { [10] = 0xff, 0xff }, any_ipv6[GID_SIZE];
+
+	return !memcmp(pattern, address, GID_SIZE) ||
+	       !memcmp(pattern, gid_is_ipv4(address) ? any_ipv4 : any_ipv6, GID_SIZE);
+}
+
+static bool takes(const struct address *bound, const uint8_t *address)
+{
+	return bound->kind == ADDRESS_NONE || covers(bound->bytes, address);
+}
+
+static bool overlaps(const struct address *one, const struct address *other)
+{
+	return takes(one, other->bytes) || takes(other, one->bytes);
+}
+
+/* The listener that takes requests to @address. */
 static struct listener *listener_at(struct service *service, const uint8_t *address)
 {
-	struct listener *listener;
+	struct listener *listener = service ? service->listeners : NULL;
 
-	if (!service)
-		return NULL;
-	DL_FOREACH(service->listeners, listener) {
-		const struct address *bound = &listener->options.address;
+	while (listener && !takes(&listener->options.address, address))
+		listener = listener->next;
+	return listener;
+}
 
-		if (!address || bound->kind == ADDRESS_NONE ||
-		    !memcmp(bound->bytes, address, GID_SIZE))
-			break;
-	}
+/* A listener that stands in the way of one at @address. */
+static struct listener *rival_at(struct service *service, const struct address *address)
+{
+	struct listener *listener = service ? service->listeners : NULL;
+
+	while (listener && !overlaps(&listener->options.address, address))
+		listener = listener->next;
 	return listener;
 }
 
@@ -72,9 +94,8 @@ static int pick_port(struct client *client, char name[QPLINK_SERVICE_MAX + 1], s
 
 static int check_name(struct client *client, const struct ipc_listen *options, struct fault *fault)
 {
-	const struct address *address = &options->address;
-	const struct listener *rival = listener_at(service_find(client->daemon, options->service),
-						   address->kind ? address->bytes : NULL);
+	const struct listener *rival =
+		rival_at(service_find(client->daemon, options->service), &options->address);
 
 	if (!settings_allow_service(client->daemon->settings, options->service, client->uid))
 		return fault_set(fault, QPLINK_REASON_DENIED,

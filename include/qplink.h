@@ -104,6 +104,9 @@ int qplink_open(const struct qplink_open_options *options, struct qplink_context
  */
 void qplink_close(struct qplink_context *context);
 
+/* Sends at once what a burst of calls has left waiting to share a packet. Never blocks. */
+int qplink_flush(struct qplink_context *context);
+
 /*
  * Events
  */
@@ -169,7 +172,7 @@ struct qplink_listen_options {
 	size_t size;
 	void *user;
 	const char *device;  /* connect on this device only, as your own PD or SRQ requires */
-	const char *address; /* take only requests made to this numeric IP address */
+	const char *address; /* only requests to this numeric IP; 0.0.0.0 and :: mean a family */
 	uint32_t backlog;    /* undecided requests at once; further callers wait their turn */
 	uint32_t timeout_ms; /* for registering with the daemon */
 	uint64_t flags;	     /* enum qplink_listen_flags */
@@ -284,6 +287,8 @@ struct ibv_qp *qplink_qp(struct qplink_conn *conn);
 enum qplink_conn_flags {
 	/* When the connection ends, report it but do not move the QP to ERR. */
 	QPLINK_CONN_NO_FLUSH = 1 << 0,
+	/* For a manual accept: the QP is in RTS already. See qplink_plan_accept(). */
+	QPLINK_CONN_MOVED = 1 << 1,
 };
 
 /* Defaults are the daemon's, except that an accept's depths mirror the request's. */
@@ -348,6 +353,13 @@ int qplink_set_manual(struct qplink_conn *conn, enum ibv_qp_type qp_type, uint32
  */
 int qplink_qp_attr(struct qplink_conn *conn, enum ibv_qp_state state, struct ibv_qp_attr *attr,
 		   int *mask);
+
+/*
+ * Makes a request's attributes and info those of an accept with these options, which may name no
+ * P_Key. Never blocks. Apply them, then accept with the same options and QPLINK_CONN_MOVED: that
+ * needs no MOVE and no confirmation, and its outcome is READY or FAILED.
+ */
+int qplink_plan_accept(struct qplink_conn *conn, const struct qplink_conn_options *options);
 
 /* Says that the QP is in RTS. The outcome is READY or FAILED. */
 int qplink_confirm(struct qplink_conn *conn);

@@ -43,6 +43,7 @@ struct qplink_conn {
 	bool has_plan;
 	bool notified;
 	bool no_flush;
+	bool moved_early; /* the application applied the plan before it accepted */
 
 	/* It waits in one of these two lists, or in neither. */
 	struct lookup *lookup;
@@ -54,6 +55,8 @@ struct qplink_conn {
 	struct qp_wishes wishes;
 	int64_t deadline; /* the handshake's */
 	struct qp_plan plan;
+	struct qp_plan draft; /* a request's: what an accept without wishes would apply */
+	uint8_t max_rd_in;    /* a request's */
 	struct offer peer;
 	uint32_t peer_uid;
 	uint32_t peer_pid;

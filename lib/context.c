@@ -160,6 +160,16 @@ int qplink_open(const struct qplink_open_options *given, struct qplink_context *
 	return error;
 }
 
+int qplink_flush(struct qplink_context *context)
+{
+	const int error = context_enter(context);
+
+	if (error)
+		return error;
+	link_flush(context);
+	return context_leave(context, 0);
+}
+
 static bool farewell_is_over(const void *arg)
 {
 	const struct qplink_context *context = arg;

@@ -8,6 +8,8 @@
 /* The daemon knows better why a deadline passed, so it gets this long to say so first. */
 #define DAEMON_GRACE_US (1000 * US_PER_MS)
 
+#define CONN_FLAGS (QPLINK_CONN_NO_FLUSH | QPLINK_CONN_MOVED)
+
 static int check_data(const struct qplink_conn *conn, const void *data, size_t size)
 {
 	const enum qplink_transport transport = conn->path.route.transport;
@@ -46,6 +48,38 @@ static int read_wishes(struct qp_wishes *wishes, const struct qplink_conn_option
 		.hop_limit = wish(options->hop_limit),
 	};
 	return wishes_check(wishes, last_fault());
+}
+
+/* Repeats the daemon's negotiation: its draft shows each default and limit that matters. */
+static int plan_accept(struct qplink_conn *conn, const struct qp_wishes *wishes)
+{
+	const struct qp_plan *draft = &conn->draft;
+	const struct qp_wishes defaults = {
+		.mtu = (int32_t)mtu_bytes(draft->mtu),
+		.timeout = draft->timeout,
+		.retry_cnt = draft->retry_cnt,
+		.rnr_retry = draft->rnr_retry,
+		.min_rnr_timer = draft->min_rnr_timer,
+		.traffic_class = draft->traffic_class,
+		.sl = draft->sl,
+		.hop_limit = draft->hop_limit,
+	};
+	const struct local_end end = {
+		.path = { conn->path.port, draft->port_num, draft->sgid_index, conn->max_rd_in,
+			  draft->rd_out },
+		.wishes = *wishes,
+		.defaults = &defaults,
+		.psn = draft->sq_psn,
+		.qp_kind = conn->peer.qp_kind,
+	};
+	struct fault ignored; /* whether the accept may go ahead is the daemon's to say */
+	struct offer reply;
+
+	if (wishes->pkey != WISH_UNSET)
+		return fail(INVALID, "an accept that is planned ahead cannot choose its P_Key");
+	negotiate_accept(&end, &conn->peer, &reply, &conn->plan, &ignored);
+	conn->plan.pkey_index = draft->pkey_index;
+	return 0;
 }
 
 /* Returns the handle of the descriptor's loan if the daemon is to drive, else 0. */
@@ -89,6 +123,8 @@ void handshake_send(struct qplink_conn *conn, struct bytes data)
 	}
 	conn->known_to_daemon = true;
 	link_queue(conn->handle.context, &msg);
+	if (conn->moved_early)
+		handshake_moved(conn);
 	handle_set_deadline(&conn->handle, conn->deadline + (conn->incoming ? 0 : DAEMON_GRACE_US));
 }
 
@@ -108,6 +144,9 @@ static bool take_result(struct qplink_conn *conn, const struct ipc_msg *msg)
 
 void handshake_on_move(struct qplink_conn *conn, const struct ipc_msg *msg)
 {
+	if (conn->moved_early && !plans_equal(&conn->plan, &msg->move.plan))
+		conn_fail(conn, QPLINK_REASON_QP_FAILED,
+			  "this host's addresses or settings changed after the QP was moved");
 	if (conn->state != QPLINK_STATE_CONNECTING || conn->step != STEP_AWAIT_MOVE ||
 	    !take_result(conn, msg))
 		return;
@@ -178,21 +217,27 @@ static int begin(struct qplink_conn *conn, const char *service,
 	struct qplink_context *context = conn->handle.context;
 	const struct bytes data = { options->data, options->data_size };
 	const char *what = service ? "connect" : "accept";
+	const bool moved = options->flags & QPLINK_CONN_MOVED;
 	struct qp_wishes wishes;
 	int error;
 
 	error = conn_expect(conn, service ? QPLINK_STATE_RESOLVED : QPLINK_STATE_REQUESTED, what);
 	if (!error && !conn->qpn)
 		error = fail(INVALID, "cannot %s: the connection has no QP yet", what);
+	if (!error && moved && (service || conn->drive != QPLINK_DRIVE_MANUAL))
+		error = fail(INVALID, "only a manual accept can move its QP beforehand");
 	error = error ?: check_data(conn, data.data, data.size);
 	error = error ?: read_wishes(&wishes, options);
 	error = error ?: name_read(conn->service, sizeof(conn->service), service, "a service");
+	if (!error && moved)
+		error = plan_accept(conn, &wishes);
 	if (error)
 		return error;
 	if (!context->registered && !bytes_copy(&conn->unsent_data, data))
 		return fail_no_memory();
 
 	conn->wishes = wishes;
+	conn->moved_early = moved;
 	conn->no_flush = options->flags & QPLINK_CONN_NO_FLUSH;
 	conn->deadline = context_deadline(context, options->timeout_ms);
 	conn->state = QPLINK_STATE_CONNECTING;
@@ -208,7 +253,7 @@ static int begin_call(struct qplink_conn *conn, const char *service,
 		      const struct qplink_conn_options *given, enum call_style style)
 {
 	struct qplink_conn_options options;
-	int error = read_options(&options, given, QPLINK_CONN_NO_FLUSH);
+	int error = read_options(&options, given, CONN_FLAGS);
 
 	error = error ?: handle_enter(handle_of(conn));
 	return error ?: finish_call(conn, begin(conn, service, &options), style);
@@ -236,6 +281,19 @@ int qplink_accept(struct qplink_conn *conn, const struct qplink_conn_options *op
 int qplink_accept_start(struct qplink_conn *conn, const struct qplink_conn_options *options)
 {
 	return begin_call(conn, NULL, options, NON_BLOCKING);
+}
+
+int qplink_plan_accept(struct qplink_conn *conn, const struct qplink_conn_options *given)
+{
+	struct qplink_conn_options options;
+	struct qp_wishes wishes;
+	int error = read_options(&options, given, CONN_FLAGS) ?: read_wishes(&wishes, &options);
+
+	error = error ?: handle_enter(handle_of(conn));
+	if (error)
+		return error;
+	error = conn_expect(conn, QPLINK_STATE_REQUESTED, "plan an accept");
+	return context_leave(conn->handle.context, error ?: plan_accept(conn, &wishes));
 }
 
 static int confirm_call(struct qplink_conn *conn, enum call_style style)

@@ -63,7 +63,8 @@ static void on_request(struct qplink_listener *listener, const struct ipc_msg *m
 	conn->incoming = conn->known_to_daemon = conn->has_plan = true;
 	conn->path = request->path;
 	conn->peer = request->offer;
-	conn->plan = request->plan;
+	conn->plan = conn->draft = request->plan;
+	conn->max_rd_in = request->max_rd_in;
 	conn->peer_uid = request->uid;
 	conn->peer_pid = request->pid;
 	conn->authenticated = request->authenticated;

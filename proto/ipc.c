@@ -94,6 +94,7 @@ static void wire_request(struct wire *wire, struct ipc_request *request)
 	wire_u32(wire, &request->uid);
 	wire_u32(wire, &request->pid);
 	wire_bool(wire, &request->authenticated);
+	wire_u8(wire, &request->max_rd_in);
 }
 
 static void wire_ready(struct wire *wire, struct ipc_ready *ready)

@@ -135,6 +135,7 @@ struct ipc_request {
 	uint32_t uid;		  /* the caller's, by its daemon's word; UINT32_MAX if unknown */
 	uint32_t pid;
 	bool authenticated;
+	uint8_t max_rd_in; /* the most that an accept can get */
 };
 
 struct ipc_ready {

@@ -57,6 +57,12 @@ int wishes_check(const struct qp_wishes *wishes, struct fault *fault)
 	return 0;
 }
 
+bool plans_equal(const struct qp_plan *one, const struct qp_plan *other)
+{
+	/* The only padding follows the last member. */
+	return !memcmp(one, other, offsetof(struct qp_plan, is_global) + sizeof(one->is_global));
+}
+
 uint8_t negotiate_clamp(uint8_t wanted, uint8_t peer_rd_in)
 {
 	unsigned int safe = 128;

@@ -116,6 +116,8 @@ struct qp_plan {
 	bool is_global;
 };
 
+bool plans_equal(const struct qp_plan *one, const struct qp_plan *other);
+
 /* One end's side of a negotiation. */
 struct local_end {
 	struct local_path path;

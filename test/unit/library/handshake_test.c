@@ -131,6 +131,59 @@ static void a_manual_qp_is_never_touched(void **state)
 	assert_int_equal(fake.moves[IBV_QPS_INIT] + fake.moves[IBV_QPS_ERR], 0);
 }
 
+/* Returns the MOVE that the daemon owes for an accept with depths of 100, moved beforehand. */
+static struct ipc_msg accept_moved(uint64_t listener, uint64_t number, struct qplink_conn **conn)
+{
+	const struct qplink_conn_options options = {
+		.size = sizeof(options), .rd_in = 100, .rd_out = 100, .flags = QPLINK_CONN_MOVED
+	};
+	const struct qp_wishes defaults = { .mtu = 4096, .timeout = 17, .retry_cnt = 7 };
+	struct ipc_msg request = stage_request(listener, number);
+	struct ipc_msg move = stage_result(IPC_MOVE, request.handle);
+	struct local_end end = { .path = { request.request.path.port, 1, 3, 64, 64 },
+				 .defaults = &defaults,
+				 .psn = 5,
+				 .qp_kind = QP_RC };
+	struct offer *offer = &request.request.offer, reply;
+	struct fault fault;
+
+	*offer = (struct offer){ end.path.address, 77, .qp_kind = QP_RC, .rd_in = 3, .rd_out = 1 };
+	wishes_init(&end.wishes);
+	negotiate_accept(&end, offer, &reply, &request.request.plan, &fault);
+	request.request.max_rd_in = end.path.max_rd_in;
+	daemon_send(request);
+	*conn = expect_event(QPLINK_EVENT_REQUEST).conn;
+
+	assert_int_equal(qplink_plan_accept(*conn, &options), 0);
+	assert_int_equal(info_of(*conn).rd_in, 64);
+	assert_int_equal(info_of(*conn).rd_out, 2);
+	assert_int_equal(qplink_set_manual(*conn, IBV_QPT_RC, 99), 0);
+	assert_int_equal(qplink_accept_start(*conn, &options), 0);
+	assert_int_equal(qplink_flush(context), 0);
+	end.wishes = daemon_expect(IPC_ACCEPT).start.wishes;
+	daemon_expect(IPC_MOVED);
+	negotiate_accept(&end, offer, &reply, &move.move.plan, &fault);
+	return move;
+}
+
+static void an_accept_planned_ahead_holds_only_if_the_daemon_agrees(void **state)
+{
+	struct qplink_listener *listener;
+	const uint64_t handle = listening(&listener);
+	struct qplink_conn *conn;
+	struct ipc_msg move = accept_moved(handle, 1, &conn);
+
+	daemon_send(move);
+	daemon_send(stage_result(IPC_READY, move.handle));
+	expect_event(QPLINK_EVENT_READY);
+
+	move = accept_moved(handle, 2, &conn);
+	move.move.plan.sgid_index++;
+	daemon_send(move);
+	assert_int_equal(expect_event(QPLINK_EVENT_FAILED).reason, QPLINK_REASON_QP_FAILED);
+	assert_int_equal(daemon_expect(IPC_CLOSE).end.reason, QPLINK_REASON_QP_FAILED);
+}
+
 static void refused_arguments_leave_the_handle_usable(void **state)
 {
 	static const char data[QPLINK_DATA_MAX_UD + 1];
@@ -266,6 +319,7 @@ int main(void)
 		STAGED(a_qp_outlives_a_close_during_its_rtr),
 		STAGED(own_qp_comes_back_once_the_daemon_lets_go),
 		STAGED(a_manual_qp_is_never_touched),
+		STAGED(an_accept_planned_ahead_holds_only_if_the_daemon_agrees),
 		STAGED(refused_arguments_leave_the_handle_usable),
 		STAGED(a_reject_reaches_a_blocked_caller_once),
 		STAGED(closing_unblocks_another_thread),
