@@ -199,6 +199,28 @@ static void a_new_generation_has_connections_checked_once(void **state)
 	}
 }
 
+static struct peer *hear(uint8_t boot, uint16_t lid, bool is_answer)
+{
+	const struct hello hello = {
+		1, 1, { { boot }, 2 }, THEIR_EPOCH + boot, .is_answer = is_answer
+	};
+	struct fault fault;
+
+	return engine_hello(&engine, &(struct address){ .kind = ADDRESS_LID, .lid = lid, .qpn = 9 },
+			    &hello, &fault);
+}
+
+static void a_reboot_is_noticed_though_a_second_address_answers_first(void **state)
+{
+	const struct peer *peer = meet();
+
+	assert_ptr_equal(hear(0, 3, true), peer);
+	assert_ptr_not_equal(hear(1, 2, true), peer);
+	assert_ptr_equal(engine_peer_by_epoch(&engine, THEIR_EPOCH), peer);
+	hear(1, 3, true);
+	assert_null(engine_peer_by_epoch(&engine, THEIR_EPOCH));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -211,6 +233,7 @@ int main(void)
 		cmocka_unit_test(a_greeting_travels_alone),
 		cmocka_unit_test(a_claim_does_without_a_stream_that_cannot_be_dialled),
 		cmocka_unit_test(a_new_generation_has_connections_checked_once),
+		cmocka_unit_test(a_reboot_is_noticed_though_a_second_address_answers_first),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
