@@ -6,17 +6,24 @@ test_vm_programs_lid_adapter_la_SOURCES = test/vm/programs/lid-adapter.c
 test_vm_programs_lid_adapter_la_LDFLAGS = $(PRELOAD_FLAGS)
 test_vm_programs_lid_adapter_la_LIBADD = $(IBVERBS_LIBS) -ldl
 
+EXTRA_LTLIBRARIES += test/vm/programs/rtr-trap.la
+GUEST_FILES += test/vm/programs/rtr-trap.la
+test_vm_programs_rtr_trap_la_SOURCES = test/vm/programs/rtr-trap.c
+test_vm_programs_rtr_trap_la_LDFLAGS = $(PRELOAD_FLAGS)
+
 EXTRA_PROGRAMS += test/vm/programs/puppet/puppet
 GUEST_FILES += test/vm/programs/puppet/puppet
 test_vm_programs_puppet_puppet_LDADD = lib/libqplink.la $(IBVERBS_LIBS) $(JSON_LIBS)
 test_vm_programs_puppet_puppet_SOURCES = test/vm/programs/puppet/puppet.h
 test_vm_programs_puppet_puppet_SOURCES += test/vm/programs/puppet/conn.c
 test_vm_programs_puppet_puppet_SOURCES += test/vm/programs/puppet/data.c
+test_vm_programs_puppet_puppet_SOURCES += test/vm/programs/puppet/datagram.c
 test_vm_programs_puppet_puppet_SOURCES += test/vm/programs/puppet/events.c
 test_vm_programs_puppet_puppet_SOURCES += test/vm/programs/puppet/lines.c
 test_vm_programs_puppet_puppet_SOURCES += test/vm/programs/puppet/listener.c
 test_vm_programs_puppet_puppet_SOURCES += test/vm/programs/puppet/main.c
 test_vm_programs_puppet_puppet_SOURCES += test/vm/programs/puppet/qp.c
+test_vm_programs_puppet_puppet_SOURCES += test/vm/programs/puppet/query.c
 test_vm_programs_puppet_puppet_SOURCES += test/vm/programs/puppet/script.c
 test_vm_programs_puppet_puppet_SOURCES += test/vm/programs/puppet/traffic.c
 

@@ -1,4 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause
-"""Gives every test in this folder the lab's fixtures."""
+"""Gives every test in this folder the fixtures of the lab, and those for two applications."""
 
-pytest_plugins = ["lab.plugin"]
+import pytest
+
+pytest.register_assert_rewrite("support")
+pytest_plugins = ["lab.plugin", "support.fixtures"]

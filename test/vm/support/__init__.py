@@ -3,6 +3,7 @@
 
 from .puppet import Conn, Failure, Listener, Puppet, connect
 from .status import fabric_address, rows, status, wait_for_status, wait_until_empty
+from .trap import trap_env, trapped
 
 __all__ = [
     "Conn",
@@ -13,6 +14,8 @@ __all__ = [
     "fabric_address",
     "rows",
     "status",
+    "trap_env",
+    "trapped",
     "wait_for_status",
     "wait_until_empty",
 ]

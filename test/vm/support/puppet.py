@@ -47,6 +47,9 @@ class Puppet:
         self._calls = count()
         self.call("open", **(open or {}))
 
+    def __repr__(self) -> str:
+        return str(self.process)
+
     def begin(self, command: str, **args: Any) -> int:
         """Gives a command without waiting. Pass the result to `finish`."""
         number = next(self._calls)

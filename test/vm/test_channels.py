@@ -1,0 +1,142 @@
+# SPDX-License-Identifier: BSD-2-Clause
+"""What lies between two daemons: one TCP channel, or their service QPs."""
+
+import re
+import struct
+import time
+
+from lab import TCP, together, wait_until
+from support import Puppet, connect, fabric_address, status, wait_for_status, wait_until_empty
+
+BRISK = {"network.idle_timeout": "300ms", "handshake.time_wait": "1s"}
+MAGIC = b"QPLK"
+
+
+def start(pair, settings=None, transport="ud"):
+    """Gives each host a new daemon and a puppet."""
+
+    def on(host, user):
+        return host.daemon(settings), Puppet(host, user, transport=transport)
+
+    return zip(*together(lambda: on(pair.a, "alice"), lambda: on(pair.b, "bob")))
+
+
+def dials(host):
+    names, values = (r.split() for r in host.read("/proc/net/snmp").splitlines() if "Tcp:" in r)
+    return int(values[names.index("ActiveOpens")])
+
+
+def test_both_hosts_dialling_at_once_leaves_one_channel(pair, a, b):
+    _, (first, second) = start(pair, transport="tcp")
+    listeners = second.serve(), first.serve()
+    before = dials(a), dials(b)
+    with a.drop(TCP), b.drop(TCP):
+        for puppet, listener in zip((first, second), listeners):
+            puppet.start_many(listener.host.ip, listener.service, 10)
+        wait_until(lambda: dials(a) > before[0] and dials(b) > before[1], "both dials")
+    for puppet in (first, second):
+        assert puppet.outcomes() == {"ready": 10}
+    for puppet in (first, second):
+        wait_for_status(puppet, channels=1, peers=1, connections=20)
+        assert puppet.totals()["request"] == 10
+    assert first.sweep()["answered"] == 20
+
+
+def test_a_thousand_connections_over_a_bad_fabric(pair, a, b):
+    _, (client, server) = start(pair)
+    listener = server.serve(receives=1, ack_timeout=14)
+    rule = "loss 10% duplicate 5% delay 2ms reorder 25% limit 10000"
+    with a.netem(rule), b.netem(rule):
+        assert client.connect_many(listener, 1000, receives=1, ack_timeout=14) == {"ready": 1000}
+        wait_for_status(server, connections=1000, handshakes=0)
+    assert client.sweep()["answered"] == 1000
+    assert server.totals() == {"request": 1000, "ready": 1000, "messages": 1000}
+    assert status(client)["messages_resent"] > 0
+
+
+def test_a_bad_datagram_is_counted_and_dropped(pair, a, b):
+    def datagram(body, length=None):
+        return struct.pack("!4sBBHQQQ", MAGIC, 1, 0, length or 32 + len(body), 5, 6, 7) + body
+
+    goodbye = b"\0\3\4"
+    cases = [
+        ("foreign", b"GET / HTTP/1.0\r\n\r\n"),
+        ("foreign", b""),
+        ("truncated", datagram(goodbye)[:20]),
+        ("truncated", datagram(goodbye, length=100)),
+        ("oversized", datagram(goodbye) + b"surplus"),
+        ("oversized", datagram(goodbye * 331)),
+        ("oversized", datagram(goodbye * 1300)),
+        ("malformed", datagram(b"\0\3\x10")),
+        ("stale", datagram(goodbye)),
+    ]
+    _, (client, server) = start(pair)
+    listener = server.listen()
+    _, gid, qpn = fabric_address(server).split("/")
+    counted = {f"datagrams_{kind}": 0 for kind, _ in cases}
+    with a.mtu(9000):
+        for kind, data in cases:
+            client.call("datagram", gid=gid, qpn=int(qpn, 0), qkey=int(MAGIC.hex(), 16), data=data)
+            counted[f"datagrams_{kind}"] += 1
+            wait_for_status(server, **counted)
+    connect(client, listener)[0].ping()
+    assert fabric_address(server) == f"gid/{gid}/{qpn}"
+
+
+def test_a_fabric_address_needs_no_tcp(pair, a, b):
+    _, (client, server) = start(pair, {"network.transport": "ud"}, transport="default")
+    before = dials(a), dials(b)
+    with b.drop(TCP):
+        caller, acceptor = connect(client, server.listen(), address=fabric_address(b))
+        caller.check_read(acceptor)
+        # The name that the acceptor has for its caller leads back there.
+        connect(server, client.listen(), address=acceptor.info.peer)[0].ping()
+        caller.close()
+        acceptor.expect("disconnected", reason="peer_closed")
+    assert (dials(a), dials(b)) == before
+
+
+def test_the_service_qp_is_learned_once_and_again_after_a_restart(pair, a, b):
+    (_, remote), (client, server) = start(pair, BRISK)
+    listener = server.serve()
+
+    def connect_and_fall_idle():
+        caller = client.dial(listener).ready()
+        caller.ping()
+        caller.close()
+        wait_for_status(client, channels=0, closing=0)
+
+    connect_and_fall_idle()
+    before = dials(a)
+    connect_and_fall_idle()
+    assert dials(a) == before
+
+    old = fabric_address(server)
+    remote.kill()
+    remote.start()
+    wait_for_status(server, listeners=1)
+    assert fabric_address(server) != old
+    connect_and_fall_idle()
+    assert dials(a) > before
+
+
+def test_an_idle_daemon_never_wakes(pair):
+    def switches(daemon):
+        tasks = f"/proc/{daemon.pid}/task"
+        texts = (daemon.host.read(f"{tasks}/{task}/status") for task in daemon.host.listdir(tasks))
+        return sum(int(n) for text in texts for n in re.findall(r"ctxt_switches:\s*(\d+)", text))
+
+    def wakes_within(seconds):
+        before = [switches(daemon) for daemon in daemons]
+        time.sleep(seconds)
+        return sum(switches(daemon) - then for daemon, then in zip(daemons, before))
+
+    # Any heartbeat that outlived its connections would come several times in the wait.
+    daemons, (client, server) = start(pair, {**BRISK, "peers.timeout": "2s"})
+    listener = server.listen()
+    for client.transport in ("tcp", "ud"):
+        connect(client, listener)[0].close()
+    wait_until_empty(client, time_wait=0, channels=0)
+    wait_until_empty(server, time_wait=0, channels=0, listeners=1)
+    wait_until(lambda: not wakes_within(0.1), "the daemons to finish answering")
+    assert wakes_within(2.5) == 0
