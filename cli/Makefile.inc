@@ -13,6 +13,7 @@ cli_qplink_SOURCES = \
 	cli/query.c cli/query.h \
 	cli/queues.c cli/queues.h \
 	cli/responder.c cli/responder.h \
+	cli/run.c \
 	cli/serve.c \
 	cli/show.c \
 	cli/table.c cli/table.h

@@ -71,5 +71,6 @@ extern const struct command peers_command;
 extern const struct command devices_command;
 extern const struct command failures_command;
 extern const struct command watch_command;
+extern const struct command run_command;
 
 #endif

@@ -20,6 +20,7 @@ static const struct command *const commands[] = {
 	&devices_command,
 	&failures_command,
 	&watch_command,
+	&run_command,
 	/* clang-format on */
 };
 

@@ -1,1 +1,26 @@
 # SPDX-License-Identifier: BSD-2-Clause
+# The preload that runs librdmacm programs over qplink. It needs librdmacm's headers alone.
+
+if HAVE_RDMACM
+if BUILD_SHARED
+pkglib_LTLIBRARIES += rdmacm/libqplink-rdmacm.la
+endif
+endif
+rdmacm_libqplink_rdmacm_la_SOURCES = \
+	rdmacm/address.c \
+	rdmacm/channel.c rdmacm/channel.h \
+	rdmacm/connect.c \
+	rdmacm/endpoint.c \
+	rdmacm/event.c \
+	rdmacm/id.c rdmacm/id.h \
+	rdmacm/process.c rdmacm/process.h \
+	rdmacm/qp.c \
+	rdmacm/trailer.c rdmacm/trailer.h \
+	rdmacm/translate.c rdmacm/translate.h \
+	rdmacm/unsupported.c
+rdmacm_libqplink_rdmacm_la_LIBADD = lib/libqplink.la $(IBVERBS_LIBS)
+# Our calls to our own rdma_* must stay ours, whatever else is preloaded. A thread runs in here.
+rdmacm_libqplink_rdmacm_la_LDFLAGS = $(PRELOAD_FLAGS) -Wl,-Bsymbolic-functions -Wl,-z,nodelete \
+	-Wl,--version-script=$(srcdir)/rdmacm/rdmacm.map
+EXTRA_rdmacm_libqplink_rdmacm_la_DEPENDENCIES = rdmacm/rdmacm.map
+EXTRA_DIST += rdmacm/rdmacm.map
