@@ -116,6 +116,16 @@ void conn_move(struct conn *conn, struct link *link)
 	peer_touch(link->peer);
 }
 
+void conn_switch_link(struct conn *conn, struct link *link)
+{
+	settle_delivery(conn, DELIVERY_NONE);
+	count(conn, conn->hs.state, -1);
+	conn->link = link;
+	count(conn, conn->hs.state, 1);
+	conn_signal(conn, HS_LINK_RESET);
+	peer_touch(link->peer);
+}
+
 /* Replaces the parcel. On failure the connection has none. */
 static bool pack(struct conn *conn, struct bytes text, struct bytes data)
 {

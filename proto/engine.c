@@ -238,6 +238,11 @@ void engine_receive(struct link *link, const struct msg *msg)
 	}
 }
 
+static bool link_works(const struct link *link)
+{
+	return link->up && !link->silent;
+}
+
 static struct contact_demand demand_of(const struct peer *peer)
 {
 	const struct link *stream = &peer->links[LINK_STREAM];
@@ -250,9 +255,25 @@ static struct contact_demand demand_of(const struct peer *peer)
 		const struct link *link = &peer->links[kind];
 
 		demand.in_use |= link->users > 0;
-		demand.link_wanted |= link->users && (!link->up || link->silent);
+		demand.link_wanted |= link->users && !link_works(link);
 	}
 	return demand;
+}
+
+/* A link may never return, as when its device is gone, and the peer must still hear of an end. */
+static void divert_ends(struct peer *peer)
+{
+	struct link *stream = &peer->links[LINK_STREAM], *datagram = &peer->links[LINK_DATAGRAM];
+	struct link *good = link_works(stream) ? stream : datagram;
+	struct conn *conn;
+
+	if (!peer->states[HS_CLOSING] || link_works(stream) == link_works(datagram) ||
+	    !(good == stream ? datagram : stream)->users)
+		return;
+	DL_FOREACH(peer->conns, conn)
+		if (conn->link != good && conn->hs.state == HS_CLOSING &&
+		    conn->hs.peer_may_be_ready)
+			conn_switch_link(conn, good);
 }
 
 static void peer_run(struct peer *peer, usec_t now)
@@ -275,6 +296,7 @@ static void peer_run(struct peer *peer, usec_t now)
 		send_on_all_links(peer, MSG_PING);
 	if (actions.greet)
 		engine->ops->greet(peer);
+	divert_ends(peer);
 	for (enum link_kind kind = 0; kind < LINK_KINDS; kind++)
 		link_pump(&peer->links[kind]);
 }

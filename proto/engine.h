@@ -23,7 +23,7 @@ enum link_kind {
 	LINK_KINDS,
 };
 
-/* One way to a peer. A connection keeps to the kind that it began on. */
+/* One way to a peer. A connection keeps to the kind that it began on, until it ends. */
 struct link {
 	struct peer *peer;
 	enum link_kind kind;

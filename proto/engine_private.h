@@ -42,6 +42,9 @@ bool conn_id_is_ours(const struct engine *engine, const struct conn_id *id);
 /* Hands a connection to another peer's link. Its pending message starts afresh. */
 void conn_move(struct conn *conn, struct link *link);
 
+/* The same, to the other link of its own peer. */
+void conn_switch_link(struct conn *conn, struct link *link);
+
 /* Steps the handshake and carries out its actions. @msg is the input's, or lends text and data. */
 void conn_step(struct conn *conn, const struct hs_input *input, const struct msg *msg);
 void conn_signal(struct conn *conn, enum hs_event event);

@@ -166,6 +166,9 @@ void conn_receive(struct link *link, const struct msg *msg)
 	struct conn *conn = find(link, msg);
 
 	if (conn) {
+		/* An end that came the other way round is answered that way. */
+		if (conn->link != link && (msg->op == MSG_REJ || msg->op == MSG_DREQ))
+			conn_switch_link(conn, link);
 		deliver(conn, msg);
 	} else if (msg->op == MSG_REQ) {
 		on_new_request(link, msg);
