@@ -1,0 +1,129 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * A plain, event-driven librdmacm program. The server runs until it is ended.
+ *
+ *   bench-rdmacm PORT                        the server
+ *   bench-rdmacm PORT HOST COUNT WINDOW      the client
+ */
+#include <rdma/rdma_cma.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+
+#include "test/bench/rig.h"
+
+#define RESOLVE_TIMEOUT_MS 30000
+#define BACKLOG 16384
+
+static struct rdma_event_channel *channel;
+static struct rig rig;
+static struct rdma_conn_param parameters = {
+	.responder_resources = READ_DEPTH,
+	.initiator_depth = READ_DEPTH,
+	.retry_count = 7,
+	.rnr_retry_count = 7,
+};
+
+static void create_qp(struct rdma_cm_id *id)
+{
+	struct ibv_qp_init_attr shape;
+
+	if (!rig.pd)
+		rig_open(&rig, id->verbs);
+	shape = rig.shape;
+	must(!rdma_create_qp(id, rig.pd, &shape));
+}
+
+static enum rdma_cm_event_type next_event(struct rdma_cm_id **id)
+{
+	enum rdma_cm_event_type type;
+	struct rdma_cm_event *event;
+
+	must(!rdma_get_cm_event(channel, &event));
+	type = event->event;
+	*id = event->id;
+	rdma_ack_cm_event(event);
+	return type;
+}
+
+static struct rdma_addrinfo *look_up(const char *host, const char *port)
+{
+	const struct rdma_addrinfo hints = { .ai_flags = host ? 0 : RAI_PASSIVE,
+					     .ai_port_space = RDMA_PS_TCP };
+	struct rdma_addrinfo *address;
+
+	must(!rdma_getaddrinfo(host, port, &hints, &address));
+	return address;
+}
+
+static _Noreturn void serve(const char *port)
+{
+	struct rdma_cm_id *id;
+	int count;
+
+	/* Like `qplink serve`, it has its device open before the first caller comes. */
+	rdma_free_devices(rdma_get_devices(&count));
+	must(!rdma_create_id(channel, &id, NULL, RDMA_PS_TCP));
+	must(!rdma_bind_addr(id, look_up(NULL, port)->ai_src_addr) && !rdma_listen(id, BACKLOG));
+	puts("{\"event\":\"listening\"}");
+	fflush(stdout);
+	for (;;) {
+		if (next_event(&id) != RDMA_CM_EVENT_CONNECT_REQUEST)
+			continue;
+		create_qp(id);
+		must(!rdma_accept(id, &parameters));
+	}
+}
+
+/* Returns whether a connection has become ready. */
+static bool advance(void)
+{
+	struct rdma_cm_id *id;
+	const enum rdma_cm_event_type type = next_event(&id);
+
+	if (type == RDMA_CM_EVENT_ADDR_RESOLVED) {
+		must(!rdma_resolve_route(id, RESOLVE_TIMEOUT_MS));
+	} else if (type == RDMA_CM_EVENT_ROUTE_RESOLVED) {
+		create_qp(id);
+		must(!rdma_connect(id, &parameters));
+	} else if (type == RDMA_CM_EVENT_ESTABLISHED) {
+		*(double *)id->context += now_ms();
+	} else {
+		errx(1, "a connection ended with %s", rdma_event_str(type));
+	}
+	return type == RDMA_CM_EVENT_ESTABLISHED;
+}
+
+static void call(const char *host, const char *port, int count, int window, double started)
+{
+	struct sockaddr *address = look_up(host, port)->ai_dst_addr;
+	double *each_ms = calloc((size_t)count, sizeof(*each_ms));
+
+	must(each_ms);
+	for (int begun = 0, ready = 0; ready < count; ready += advance()) {
+		for (; begun < count && begun - ready < window; begun++) {
+			struct rdma_cm_id *id;
+
+			each_ms[begun] = -now_ms();
+			must(!rdma_create_id(channel, &id, &each_ms[begun], RDMA_PS_TCP));
+			must(!rdma_resolve_addr(id, NULL, address, RESOLVE_TIMEOUT_MS));
+		}
+	}
+	report(count, now_ms() - started, each_ms);
+	free(each_ms);
+}
+
+int main(int argc, char **argv)
+{
+	const double started = now_ms();
+
+	if (argc != 2 && argc != 5)
+		errx(2, "usage: bench-rdmacm PORT [HOST COUNT WINDOW]");
+	channel = rdma_create_event_channel();
+	must(channel);
+	if (argc == 2)
+		serve(argv[1]);
+	call(argv[2], argv[1], count_argument(argv[3]), count_argument(argv[4]), started);
+	return 0;
+}

@@ -1,0 +1,56 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* What the yardsticks share. */
+#include "test/bench/rig.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+void rig_open(struct rig *rig, struct ibv_context *verbs)
+{
+	struct ibv_srq_init_attr srq = { .attr = { .max_wr = 64, .max_sge = 1 } };
+
+	rig->shape = (struct ibv_qp_init_attr){
+		.qp_type = IBV_QPT_RC,
+		.cap = { .max_send_wr = 1, .max_recv_wr = 1, .max_send_sge = 1, .max_recv_sge = 1 },
+	};
+	rig->pd = ibv_alloc_pd(verbs);
+	must(rig->pd);
+	rig->shape.send_cq = rig->shape.recv_cq = ibv_create_cq(verbs, 256, NULL, NULL, 0);
+	rig->shape.srq = ibv_create_srq(rig->pd, &srq);
+	must(rig->shape.send_cq && rig->shape.srq);
+}
+
+double now_ms(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
+}
+
+int count_argument(const char *text)
+{
+	char *end;
+	const long count = strtol(text, &end, 10);
+
+	if (*end || count < 1 || count > 1000000)
+		errx(2, "'%s' is not a number from 1 to 1000000", text);
+	return (int)count;
+}
+
+static int by_value(const void *left, const void *right)
+{
+	const double a = *(const double *)left, b = *(const double *)right;
+
+	return (a > b) - (a < b);
+}
+
+void report(int count, double total_ms, double *each_ms)
+{
+	qsort(each_ms, (size_t)count, sizeof(*each_ms), by_value);
+	printf("{\"event\":\"bench\",\"connections\":%d,\"failed\":0,\"total_ms\":%.3f,"
+	       "\"p50_ms\":%.3f}\n",
+	       count, total_ms, each_ms[(count - 1) / 2]);
+	fflush(stdout);
+}

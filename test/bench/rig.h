@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What the yardsticks share, so that each does the same work as `qplink bench`. */
+#ifndef TEST_BENCH_RIG_H
+#define TEST_BENCH_RIG_H
+
+#include <err.h>
+#include <infiniband/verbs.h>
+
+#define READ_DEPTH 16
+
+#define must(condition)                             \
+	do {                                        \
+		if (!(condition))                   \
+			err(1, "%s", #condition);   \
+	} while (0)
+
+/* The smallest RC QPs, on one PD, CQ and SRQ. */
+struct rig {
+	struct ibv_pd *pd;
+	struct ibv_qp_init_attr shape;
+};
+
+void rig_open(struct rig *rig, struct ibv_context *verbs);
+
+double now_ms(void);
+int count_argument(const char *text);
+
+/* Prints the JSON line of `qplink bench`. Sorts @each_ms. */
+void report(int count, double total_ms, double *each_ms);
+
+#endif
