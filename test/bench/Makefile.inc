@@ -1,9 +1,11 @@
 # SPDX-License-Identifier: BSD-2-Clause
 
-EXTRA_PROGRAMS += test/bench/bench-floor test/bench/bench-rdmacm
-GUEST_FILES += test/bench/bench-floor test/bench/bench-rdmacm
+EXTRA_PROGRAMS += test/bench/bench-floor test/bench/bench-mesh test/bench/bench-rdmacm
+GUEST_FILES += test/bench/bench-floor test/bench/bench-mesh test/bench/bench-rdmacm
 test_bench_bench_floor_SOURCES = test/bench/floor.c test/bench/rig.c test/bench/rig.h
 test_bench_bench_floor_LDADD = lib/common/libcommon.la proto/libproto.la $(IBVERBS_LIBS)
+test_bench_bench_mesh_SOURCES = test/bench/mesh.c test/bench/rig.c test/bench/rig.h
+test_bench_bench_mesh_LDADD = lib/libqplink.la $(IBVERBS_LIBS)
 test_bench_bench_rdmacm_SOURCES = test/bench/rdmacm.c test/bench/rig.c test/bench/rig.h
 test_bench_bench_rdmacm_LDADD = $(RDMACM_LIBS) $(IBVERBS_LIBS)
 

@@ -10,7 +10,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-
 #include "test/bench/rig.h"
 
 #define RESOLVE_TIMEOUT_MS 30000

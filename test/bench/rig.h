@@ -8,10 +8,10 @@
 
 #define READ_DEPTH 16
 
-#define must(condition)                             \
-	do {                                        \
-		if (!(condition))                   \
-			err(1, "%s", #condition);   \
+#define must(condition)                           \
+	do {                                      \
+		if (!(condition))                 \
+			err(1, "%s", #condition); \
 	} while (0)
 
 /* The smallest RC QPs, on one PD, CQ and SRQ. */
