@@ -24,3 +24,14 @@ rdmacm_libqplink_rdmacm_la_LDFLAGS = $(PRELOAD_FLAGS) -Wl,-Bsymbolic-functions -
 	-Wl,--version-script=$(srcdir)/rdmacm/rdmacm.map
 EXTRA_rdmacm_libqplink_rdmacm_la_DEPENDENCIES = rdmacm/rdmacm.map
 EXTRA_DIST += rdmacm/rdmacm.map
+
+EXTRA_PROGRAMS += test/vm/programs/cm-transcript
+if HAVE_RDMACM
+GUEST_FILES += test/vm/programs/cm-transcript
+endif
+test_vm_programs_cm_transcript_SOURCES = \
+	test/vm/programs/rdmacm/calls.c \
+	test/vm/programs/rdmacm/lifetimes.c \
+	test/vm/programs/rdmacm/scenarios.c \
+	test/vm/programs/rdmacm/transcript.c test/vm/programs/rdmacm/transcript.h
+test_vm_programs_cm_transcript_LDADD = $(RDMACM_LIBS) $(IBVERBS_LIBS)

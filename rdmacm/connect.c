@@ -225,6 +225,16 @@ int rdma_notify(struct rdma_cm_id *cm, enum ibv_event_type event)
 	return to_errno(error);
 }
 
+/* Data can overtake ESTABLISHED. An acceptor that is done by then must not look like a refusal. */
+static int disconnect(struct id *id)
+{
+	if (id->state == ID_ACCEPTING || id->state == ID_LEAVING) {
+		id->state = ID_LEAVING;
+		return 0;
+	}
+	return id->state >= ID_CONNECTING ? qplink_disconnect(id->conn) : -EINVAL;
+}
+
 int rdma_disconnect(struct rdma_cm_id *cm)
 {
 	struct id *id = id_of(cm);
@@ -232,8 +242,7 @@ int rdma_disconnect(struct rdma_cm_id *cm)
 	bool event_due;
 
 	process_lock();
-	if (!error)
-		error = id->state >= ID_CONNECTING ? qplink_disconnect(id->conn) : -EINVAL;
+	error = error ?: disconnect(id);
 	event_due = id->state != ID_ENDED || id->queued;
 	process_unlock();
 	return event_due ? finish_call(id, error) : to_errno(error);

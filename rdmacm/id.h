@@ -19,6 +19,7 @@ enum id_state {
 
 	ID_REQUESTED,
 	ID_ACCEPTING,
+	ID_LEAVING, /* still accepting, but the program has disconnected already */
 
 	ID_CONNECTED,
 	ID_ENDED, /* its last event has been queued, apart from TIMEWAIT_EXIT and DEVICE_REMOVAL */

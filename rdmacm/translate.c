@@ -178,6 +178,17 @@ static void on_response(struct id *id)
 		describe_proposal(event, id, &info);
 }
 
+/* A caller has had its ESTABLISHED already, when it confirmed. */
+static void on_ready(struct id *id)
+{
+	if (id->state != ID_ACCEPTING && id->state != ID_LEAVING)
+		return;
+	if (id->state == ID_LEAVING)
+		qplink_disconnect(id->conn);
+	id->state = ID_CONNECTED;
+	event_post(id, RDMA_CM_EVENT_ESTABLISHED, 0);
+}
+
 static void post_rejected(struct id *id, enum reject_status status)
 {
 	const struct qplink_info info = info_of(id->conn);
@@ -263,9 +274,8 @@ static void on_conn_event(struct id *id, const struct qplink_event *event)
 		on_resolved(id);
 	} else if (event->type == QPLINK_EVENT_MOVE && id->state == ID_CONNECTING) {
 		on_response(id);
-	} else if (event->type == QPLINK_EVENT_READY && id->state == ID_ACCEPTING) {
-		id->state = ID_CONNECTED;
-		event_post(id, RDMA_CM_EVENT_ESTABLISHED, 0);
+	} else if (event->type == QPLINK_EVENT_READY) {
+		on_ready(id);
 	}
 }
 

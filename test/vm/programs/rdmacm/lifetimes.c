@@ -1,0 +1,153 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The preload's own promises: threads, signals, forks and what is destroyed under them. */
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "transcript.h"
+
+static struct rdma_cm_id *new_listener(void)
+{
+	struct rdma_cm_id *id = new_id();
+
+	must(!rdma_listen(id, 0));
+	return id;
+}
+
+/* Returns once the request waits in the listener's channel. */
+static struct rdma_cm_id *call(const char *host, struct rdma_cm_id *listener)
+{
+	struct ibv_qp_init_attr attr = small_qp();
+	struct rdma_cm_id *id = new_id();
+
+	resolve(id, host, ntohs(rdma_get_src_port(listener)));
+	must(!rdma_create_qp(id, NULL, &attr) && !rdma_connect(id, NULL));
+	must(poll(&(struct pollfd){ listener->channel->fd, POLLIN }, 1, PATIENCE_MS) == 1);
+	return id;
+}
+
+static void unseen_requests_follow_their_listener(const char *host)
+{
+	struct rdma_event_channel *second = rdma_create_event_channel();
+	struct rdma_cm_id *listener = new_listener(), *caller = call(host, listener);
+	struct rdma_event_channel *first = listener->channel;
+	struct rdma_cm_event *event;
+
+	scene = "unseen";
+	must(!rdma_migrate_id(listener, second));
+	rdma_destroy_event_channel(first);
+	event = await_event(second);
+	must(event->id->channel == second && !rdma_destroy_id(event->id));
+	must(!rdma_ack_cm_event(event));
+	expect(caller->channel, RDMA_CM_EVENT_REJECTED);
+	free_id(caller);
+
+	caller = call(host, listener);
+	free_id(listener);
+	expect(caller->channel, RDMA_CM_EVENT_REJECTED);
+	free_id(caller);
+}
+
+static void a_caller_gives_up(const char *host)
+{
+	struct rdma_cm_id *listener = new_listener(), *caller = call(host, listener);
+	struct rdma_cm_event *event = await_event(listener->channel);
+	struct rdma_cm_id *request = event->id;
+
+	scene = "given_up";
+	must(!rdma_ack_cm_event(event));
+	free_id(caller);
+	expect(listener->channel, RDMA_CM_EVENT_REJECTED);
+	note_result("accept", rdma_accept(request, &(struct rdma_conn_param){ .qp_num = 99 }));
+	note_result("multicast", rdma_join_multicast(request, rdma_get_peer_addr(request), NULL));
+	must(!rdma_destroy_id(request));
+	free_id(listener);
+}
+
+static void an_acceptor_leaves_before_it_is_established(const char *host)
+{
+	struct rdma_cm_id *listener = new_listener(), *caller = call(host, listener);
+	struct rdma_cm_event *event = await_event(listener->channel);
+	struct ibv_qp_init_attr attr = small_qp();
+	struct rdma_cm_id *request = event->id;
+
+	scene = "early_end";
+	must(!rdma_ack_cm_event(event) && !rdma_create_qp(request, NULL, &attr));
+	must(!rdma_accept(request, NULL) && !rdma_disconnect(request));
+	expect(caller->channel, RDMA_CM_EVENT_ESTABLISHED);
+	expect(caller->channel, RDMA_CM_EVENT_DISCONNECTED);
+	expect(listener->channel, RDMA_CM_EVENT_ESTABLISHED);
+	expect(listener->channel, RDMA_CM_EVENT_DISCONNECTED);
+	rdma_destroy_ep(request);
+	free_id(caller);
+	free_id(listener);
+}
+
+static void a_child_leaves_its_parent_alone(const char *host)
+{
+	struct rdma_cm_id *listener = new_listener(), *caller = call(host, listener);
+	struct rdma_cm_event *event;
+	int status;
+
+	scene = "fork";
+	fflush(stdout);
+	if (!fork()) {
+		free_id(listener);
+		free_id(new_listener());
+		_exit(0);
+	}
+	must(wait(&status) > 0 && !status);
+	event = await_event(listener->channel);
+	must(!rdma_reject(event->id, "parent", 6) && !rdma_destroy_id(event->id));
+	must(!rdma_ack_cm_event(event));
+	expect(caller->channel, RDMA_CM_EVENT_REJECTED);
+	free_id(caller);
+	free_id(listener);
+}
+
+static void *read_one(void *channel)
+{
+	struct rdma_cm_event *event;
+
+	note_result("read", rdma_get_cm_event(channel, &event));
+	return NULL;
+}
+
+static void ignore(int number)
+{
+}
+
+static void readers_can_be_interrupted_or_abandoned(void)
+{
+	struct rdma_event_channel *channel = rdma_create_event_channel();
+	pthread_t reader;
+	void *result;
+
+	scene = "signal";
+	must(!sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = ignore }, NULL));
+	must(!pthread_create(&reader, NULL, read_one, channel));
+	while (pthread_tryjoin_np(reader, NULL)) {
+		pthread_kill(reader, SIGUSR1);
+		sched_yield();
+	}
+
+	/* Whether it is blocked already or comes too late, it must not return. */
+	scene = "abandoned";
+	must(!pthread_create(&reader, NULL, read_one, channel));
+	sched_yield();
+	rdma_destroy_event_channel(channel);
+	sched_yield();
+	must(!pthread_cancel(reader) && !pthread_join(reader, &result));
+	must(result == PTHREAD_CANCELED);
+}
+
+void try_lifetimes(const char *host)
+{
+	unseen_requests_follow_their_listener(host);
+	a_caller_gives_up(host);
+	an_acceptor_leaves_before_it_is_established(host);
+	a_child_leaves_its_parent_alone(host);
+	readers_can_be_interrupted_or_abandoned();
+}
