@@ -43,6 +43,15 @@ done
 expect 1 no_daemon ping --size=16M --timeout .0001 --rd-in 255 -- h -s
 expect 1 '{"event":"failed","reason":"no_daemon"' --json status
 
+expect 2 'run needs PROGRAM' run
+expect 127 'cannot run no-such-program' run no-such-program
+expect 126 'cannot run /' run /
+# A sanitizer's runtime cannot arrive by way of a preload.
+if ! grep -q '^QPLINK_CFLAGS.*sanitize' Makefile; then
+	expect 0 "$(pwd -P)/rdmacm/.libs/libqplink-rdmacm.so" run printenv LD_PRELOAD
+	expect 0 '--help -x' run echo --help -x
+fi
+
 manual=$(sed 's/\\-/-/g' "$source_tree/doc/man/qplink.1")
 for command in $("$qplink" --help | sed -n '/^Commands:/,/^$/s/^  \([a-z]*\).*/\1/p'); do
 	expect 0 "Usage: qplink $command" "$command" --help
