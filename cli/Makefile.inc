@@ -6,8 +6,10 @@ cli_qplink_SOURCES = \
 	cli/bench.c cli/bench.h cli/bench_check.c \
 	cli/conn.c cli/conn.h \
 	cli/command.c cli/command.h \
+	cli/doctor.c \
 	cli/loop.c cli/loop.h \
 	cli/main.c \
+	cli/metrics.c \
 	cli/output.c cli/output.h \
 	cli/ping.c \
 	cli/query.c cli/query.h \

@@ -72,5 +72,7 @@ extern const struct command devices_command;
 extern const struct command failures_command;
 extern const struct command watch_command;
 extern const struct command run_command;
+extern const struct command metrics_command;
+extern const struct command doctor_command;
 
 #endif

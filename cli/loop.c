@@ -62,13 +62,18 @@ struct qplink_context *loop_open(uint32_t timeout_ms)
 	const struct qplink_open_options options = { .size = sizeof(options),
 						     .timeout_ms = timeout_ms };
 	struct qplink_context *context;
-	int error;
 
 	if (qplink_open(&options, &context)) {
 		output_last_failure();
 		return NULL;
 	}
-	error = start(qplink_fd(context));
+	return loop_adopt(context);
+}
+
+struct qplink_context *loop_adopt(struct qplink_context *context)
+{
+	const int error = start(qplink_fd(context));
+
 	if (error) {
 		output_failure("failed", QPLINK_REASON_NO_RESOURCES, "cannot wait for events: %s",
 			       strerror(-error));

@@ -36,6 +36,9 @@ static inline double ms_of(int64_t ns)
  */
 struct qplink_context *loop_open(uint32_t timeout_ms);
 
+/* The same for a context that is open already, which it closes on failure. */
+struct qplink_context *loop_adopt(struct qplink_context *context);
+
 /* Watches a further descriptor until it is closed. Returns 0 or a negative errno. */
 int loop_watch(int fd);
 void loop_unwatch(int fd);

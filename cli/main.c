@@ -21,6 +21,8 @@ static const struct command *const commands[] = {
 	&failures_command,
 	&watch_command,
 	&run_command,
+	&metrics_command,
+	&doctor_command,
 	/* clang-format on */
 };
 

@@ -4,11 +4,27 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "cli/loop.h"
 #include "cli/text.h"
 
 #define ROW_TIMEOUT_MS 15000
+
+const struct field *fields_find(const struct field *fields, const char *key)
+{
+	for (; fields->key; fields++)
+		if (strcmp(fields->key, key) == 0)
+			return fields;
+	return NULL;
+}
+
+const char *fields_text(const struct field *fields, const char *key)
+{
+	const struct field *field = fields_find(fields, key);
+
+	return field && field->type == FIELD_TEXT ? field->text : "";
+}
 
 static struct field convert(const struct qplink_field *field)
 {
@@ -17,6 +33,19 @@ static struct field convert(const struct qplink_field *field)
 	if (field->type == QPLINK_FIELD_FLAG)
 		return field_flag(field->key, field->number != 0);
 	return field_text(field->key, field->text);
+}
+
+static int fail(const struct query *query, enum qplink_reason reason, const char *message)
+{
+	if (!query->take_failure)
+		return output_failure("failed", reason, "%s", message);
+	query->take_failure(reason, message, query->user);
+	return EXIT_FAILURE;
+}
+
+static int fail_as_last_call(const struct query *query)
+{
+	return fail(query, qplink_last_reason(), qplink_last_message());
 }
 
 /* Returns what qplink_query_next() said in place of a row. */
@@ -55,28 +84,29 @@ static int follow(const struct query *query, struct qplink_context *context,
 		if (error == -ENODATA)
 			return EXIT_SUCCESS;
 		if (error != -EAGAIN)
-			return output_last_failure();
+			return fail_as_last_call(query);
 		if (!output_flush())
 			return EXIT_FAILURE;
 	}
 	if (wake == WAKE_DEADLINE)
-		return output_failure("failed", QPLINK_REASON_TIMED_OUT,
-				      "qplinkd has not answered for %d s; is it stopped?",
-				      ROW_TIMEOUT_MS / 1000);
+		return fail(query, QPLINK_REASON_TIMED_OUT,
+			    "qplinkd does not answer; is it stopped?");
 	return query->stream ? EXIT_SUCCESS :
 			       output_failure("failed", QPLINK_REASON_CLOSED, "interrupted");
 }
 
 int query_run(const struct query *query)
 {
-	struct qplink_context *context = loop_open(0);
 	struct qplink_query *handle = NULL;
+	struct qplink_context *context;
 	int status;
 
-	if (!context)
+	if (qplink_open(NULL, &context))
+		return fail_as_last_call(query);
+	if (!loop_adopt(context))
 		return EXIT_FAILURE;
 	if (qplink_query(context, query->topic, query->host, NULL, &handle))
-		status = output_last_failure();
+		status = fail_as_last_call(query);
 	else
 		status = follow(query, context, handle);
 	qplink_query_close(handle);

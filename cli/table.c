@@ -7,8 +7,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/param.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "cli/text.h"
 
@@ -119,19 +121,99 @@ static void print_cell(const struct column *column, const char *text)
 		printf("%*s%s\n", before, "", text);
 }
 
-void table_print(const struct table *table)
+/* That of the terminal, or else of $COLUMNS. Other output has no limit. */
+static size_t line_width(void)
 {
+	const char *columns = getenv("COLUMNS");
+	struct winsize size;
+
+	if (!ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) && size.ws_col)
+		return size.ws_col;
+	return (columns ? strtoul(columns, NULL, 10) : 0) ?: SIZE_MAX;
+}
+
+static void print_wrapped(const char *lead, const char *text)
+{
+	const size_t indent = text_width(lead), width = line_width();
+	char *words = allocated(strdup(text)), *rest = words;
+	size_t at = indent;
+
+	fputs(lead, stdout);
+	for (const char *word; (word = strsep(&rest, " "));) {
+		if (at > indent && at + 1 + text_width(word) > width) {
+			printf("\n%*s", (int)indent, "");
+			at = indent;
+		}
+		printf("%s%s", at > indent ? " " : "", word);
+		at += (at > indent) + text_width(word);
+	}
+	putchar('\n');
+	free(words);
+}
+
+void print_paragraph(const char *lead, const char *text)
+{
+	char *clean = text_clean(text, TEXT_TERMINAL);
+
+	print_wrapped(lead, clean);
+	free(clean);
+}
+
+static bool fits(const struct table *table)
+{
+	size_t width = 0;
+
+	for (const struct column *column = table->columns; column; column = column->next)
+		width += column->width + (column->next ? GAP : 0);
+	return width <= line_width();
+}
+
+/* NULL if there is no such column, or no need to take it out. */
+static struct column *take_out_to_fit(struct table *table, const char *heading)
+{
+	struct column **place = &table->columns, *column;
+
+	while (*place && strcmp((*place)->heading, heading) != 0)
+		place = &(*place)->next;
+	column = fits(table) ? NULL : *place;
+	if (column)
+		*place = column->next;
+	return column;
+}
+
+static void column_free(struct column *column)
+{
+	if (!column)
+		return;
+	for (size_t row = 0; row < column->capacity; row++)
+		free(column->cells[row]);
+	free(column->cells);
+	free(column->heading);
+	free(column);
+}
+
+static const char *cell(const struct column *column, size_t row)
+{
+	return column && row < column->capacity ? column->cells[row] : NULL;
+}
+
+void table_print(struct table *table, const char *const *spare)
+{
+	struct column *sentences =
+		take_out_to_fit(table, "MESSAGE") ?: take_out_to_fit(table, "WHY");
 	const struct column *column;
 
+	for (; spare && *spare; spare++)
+		column_free(take_out_to_fit(table, *spare));
 	for (column = table->columns; column; column = column->next)
 		print_cell(column, column->heading);
 	for (size_t row = 0; row < table->rows; row++) {
-		for (column = table->columns; column; column = column->next) {
-			const char *text = row < column->capacity ? column->cells[row] : NULL;
-
-			print_cell(column, text ? text : NOTHING);
-		}
+		for (column = table->columns; column; column = column->next)
+			print_cell(column, cell(column, row) ?: NOTHING);
+		if (cell(sentences, row))
+			print_wrapped("    ", cell(sentences, row));
 	}
+	column_free(sentences);
 }
 
 void table_free(struct table *table)
@@ -140,11 +222,7 @@ void table_free(struct table *table)
 		struct column *column = table->columns;
 
 		table->columns = column->next;
-		for (size_t row = 0; row < column->capacity; row++)
-			free(column->cells[row]);
-		free(column->cells);
-		free(column->heading);
-		free(column);
+		column_free(column);
 	}
 	table->rows = 0;
 }

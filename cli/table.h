@@ -15,10 +15,17 @@ struct table {
 
 void table_add(struct table *table, const struct field *fields);
 
-/* Prints the rows aligned under a heading; nothing if there are none. */
-void table_print(const struct table *table);
+/*
+ * Prints the rows aligned under a heading; nothing if there are none. If they are wider than the
+ * terminal, a MESSAGE or WHY goes below each row, and then columns are left out in the
+ * order of @spare: headings, ended by NULL.
+ */
+void table_print(struct table *table, const char *const *spare);
 
 void table_free(struct table *table);
+
+/* Text after a lead-in, wrapped at the terminal's edge and indented to match. */
+void print_paragraph(const char *lead, const char *text);
 
 /* One row, as aligned lines of key and value. */
 void print_record(const struct field *fields);

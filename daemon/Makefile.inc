@@ -26,10 +26,31 @@ daemon_qplinkd_SOURCES = \
 	daemon/record.h \
 	daemon/recovery.c \
 	daemon/recovery.h \
+	daemon/report/describe.c \
+	daemon/report/describe.h \
+	daemon/report/doctor.c \
+	daemon/report/doctor.h \
+	daemon/report/doctor_host.c \
+	daemon/report/doctor_host.h \
+	daemon/report/failures.c \
+	daemon/report/failures.h \
+	daemon/report/figures.c \
+	daemon/report/figures.h \
+	daemon/report/finding.c \
+	daemon/report/finding.h \
+	daemon/report/metrics.c \
+	daemon/report/metrics.h \
+	daemon/report/probe.c \
+	daemon/report/probe.h \
 	daemon/report/query.c \
 	daemon/report/query.h \
+	daemon/report/report.c \
+	daemon/report/report.h \
 	daemon/report/row.c \
 	daemon/report/row.h \
+	daemon/report/state.h \
+	daemon/report/watch.c \
+	daemon/report/watch.h \
 	daemon/resolve.c \
 	daemon/resolve.h \
 	daemon/security/visibility.c \

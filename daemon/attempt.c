@@ -26,6 +26,7 @@ int attempt_begin(struct endpoint *endpoint, const struct path *path, struct fau
 	attempt->path = path->local;
 	attempt->local = path->source;
 	attempt->psn = endpoint->transport->fixed_psn ?: (uint32_t)random_u64();
+	attempt->stage_at = endpoint->started_at;
 	endpoint->attempt = attempt;
 	return 0;
 }

@@ -8,6 +8,7 @@
 
 #include "daemon/identity.h"
 #include "daemon/rdma/driver.h"
+#include "daemon/report/watch.h"
 #include "daemon/service.h"
 #include "daemon/unix_socket.h"
 #include "daemon/user.h"
@@ -112,6 +113,7 @@ static void on_writable(evutil_socket_t fd, short what, void *arg)
 	if (!client->gone) {
 		event_add(client->readable, NULL);
 		listeners_resume(client);
+		watch_resume(client);
 	}
 }
 

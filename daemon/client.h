@@ -6,6 +6,8 @@
 #include "daemon/daemon.h"
 #include "proto/ipc.h"
 
+#define PROCESS_NAME_SIZE 32
+
 /* Names a library context, across restarts of the daemon. */
 struct context_key {
 	uint64_t context;
@@ -17,6 +19,7 @@ struct client {
 	struct daemon *daemon;
 	uint32_t uid;
 	struct owner owner;
+	char process[PROCESS_NAME_SIZE]; /* by its own word; /proc may be hidden from us */
 	struct context_key key;
 	bool greeted;
 	bool registered; /* it has claimed all that it has */

@@ -7,6 +7,7 @@
 #include "daemon/report/query.h"
 #include "daemon/rdma/driver.h"
 #include "daemon/recovery.h"
+#include "daemon/report/report.h"
 #include "daemon/resolve.h"
 #include "daemon/service.h"
 #include "daemon/user.h"
@@ -81,6 +82,7 @@ void client_release_all(struct client *client, enum qplink_reason reason)
 {
 	struct lent_file *lent, *next;
 
+	query_close(client, NULL);
 	endpoints_close(client, NULL, reason);
 	listeners_close(client);
 	HASH_ITER(by_handle, client->files, lent, next)
@@ -107,6 +109,8 @@ static int greet(struct client *client, const struct ipc_msg *msg, struct fault 
 				 "%u to %u; upgrade the older one",
 				 hello->version_min, hello->version_max, IPC_VERSION_MIN,
 				 IPC_VERSION_MAX);
+	if (msg->data.size)
+		memcpy(client->process, msg->data.data, MIN(msg->data.size, PROCESS_NAME_SIZE - 1));
 	client->owner.context = hello->context;
 	client->key = (struct context_key){ .context = hello->context, .uid = client->uid };
 	if (!table_add(client->daemon->clients->by_key, by_key, key, client))
@@ -121,10 +125,14 @@ static void answer_resolve(struct client *client, const struct ipc_msg *msg)
 	struct ipc_msg answer = { .op = IPC_RESOLVED, .handle = msg->handle };
 	struct fault fault;
 
-	if (resolve_best(client->daemon, &msg->resolve, &answer.resolved, &fault))
+	if (resolve_best(client->daemon, &msg->resolve, &answer.resolved, &fault)) {
 		client_send_fault(client, msg->handle, &fault);
-	else
+		report_refusal(client->daemon,
+			       &(struct refusal){ "resolve", client, NULL, msg->resolve.peers },
+			       &fault);
+	} else {
 		client_send(client, &answer);
+	}
 }
 
 static bool starts_something(enum ipc_op op)
@@ -159,6 +167,7 @@ int client_obey(struct client *client, const struct ipc_msg *msg, int *fd, struc
 		endpoint_accept(client, msg);
 		break;
 	case IPC_CLOSE:
+		query_close(client, &msg->handle);
 		listener_close(table_find(client->listeners, by_handle, &msg->handle));
 		endpoint_obey(client, msg);
 		break;

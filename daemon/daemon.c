@@ -10,6 +10,8 @@
 #include "daemon/identity.h"
 #include "daemon/rdma/driver.h"
 #include "daemon/recovery.h"
+#include "daemon/report/doctor.h"
+#include "daemon/report/report.h"
 #include "daemon/service.h"
 #include "daemon/transport/native.h"
 
@@ -75,6 +77,7 @@ static void on_device_change(void *arg, struct device *device, enum device_chang
 	struct client *client;
 
 	daemon_wake(daemon);
+	report_device(daemon, device, change);
 	memcpy(notice.device.name, device->name, sizeof(notice.device.name));
 	DL_FOREACH(daemon->clients->all, client) {
 		if (change == DEVICE_REMOVED)
@@ -90,11 +93,20 @@ static usec_t engine_clock(struct engine *engine)
 	return daemon_now(container_of(engine, struct daemon, engine));
 }
 
+static void on_move_qp(struct conn *conn, struct bytes data)
+{
+	/* A doctor's visit has no QP, and no qplinkd accepts it. */
+	if (conn->user)
+		endpoint_move_qp(conn, data);
+	else
+		engine_close(conn, QPLINK_REASON_PROTOCOL_ERROR, NULL, (struct bytes){ 0 });
+}
+
 static void on_ended(struct conn *conn, const struct ending *ending)
 {
 	if (!conn->user)
-		return;
-	if (conn->hs.unclaimed)
+		doctor_visit_ended(conn, ending);
+	else if (conn->hs.unclaimed)
 		orphan_ended(conn);
 	else
 		endpoint_ended(conn, ending);
@@ -107,10 +119,12 @@ static const struct engine_ops engine_ops = {
 	.hang_up = tcp_hang_up,
 	.peer_freed = transport_peer_freed,
 	.conn_freed = transport_conn_freed,
+	.probe = doctor_probed,
 	.admit = service_admit,
 	.request = service_request,
 	.orphan = orphan_found,
-	.move_qp = endpoint_move_qp,
+	.move_qp = on_move_qp,
+	.advanced = report_advanced,
 	.ready = endpoint_ready,
 	.ended = on_ended,
 };
@@ -159,8 +173,9 @@ static bool start_machinery(struct daemon *daemon)
 	daemon->driver = driver_new(daemon->workers);
 	daemon->devices = devices_new(daemon->base, on_device_change, daemon);
 	daemon->recovery = recovery_new(daemon);
+	daemon->report = report_new();
 	return daemon->work_done && daemon->driver && daemon->devices && daemon->recovery &&
-	       !event_add(daemon->work_done, NULL);
+	       daemon->report && !event_add(daemon->work_done, NULL);
 }
 
 struct daemon *daemon_start(struct event_base *base, const struct settings *settings)
@@ -235,6 +250,7 @@ void daemon_stop(struct daemon *daemon)
 	if (daemon->driver)
 		driver_free(daemon->driver);
 	clients_free(daemon->clients);
+	report_free(daemon->report);
 	event_discard(daemon->timer);
 	event_discard(daemon->end_of_pass);
 	free(daemon);

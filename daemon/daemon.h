@@ -26,6 +26,7 @@ struct daemon {
 	struct user *users;
 	struct service *services;
 	struct recovery *recovery;
+	struct report *report;
 	struct stream *unflushed_streams;
 	struct tcp *tcp;
 	struct ud *ud;

@@ -7,6 +7,7 @@
 
 #include "daemon/explain.h"
 #include "daemon/record.h"
+#include "daemon/report/report.h"
 #include "daemon/service.h"
 #include "daemon/user.h"
 
@@ -53,6 +54,7 @@ static void attach(struct endpoint *endpoint, struct conn *conn)
 {
 	endpoint->conn = conn;
 	conn->user = endpoint;
+	report_began(endpoint);
 }
 
 static struct endpoint *begin(struct client *client, uint64_t handle, const char *service,
@@ -173,8 +175,8 @@ static int send_request(struct endpoint *endpoint, const struct ipc_msg *msg,
 		conn = engine_connect(link, &request, fault);
 	if (!conn)
 		return -reason_errno(fault->reason);
-	attach(endpoint, conn);
 	endpoint->is_caller = endpoint->client_knows = true;
+	attach(endpoint, conn);
 	return 0;
 }
 
@@ -192,6 +194,9 @@ void endpoint_connect(struct client *client, const struct ipc_msg *msg)
 	if (endpoint && !send_request(endpoint, msg, &resolution, &cause))
 		return;
 	explain_refusal(start, &cause, &fault);
+	report_refusal(client->daemon,
+		       &(struct refusal){ "connect", client, start->service, &start->route.peer },
+		       &fault);
 	client_send_fault(client, msg->handle, &fault);
 	if (!endpoint || !endpoint->attempt->file)
 		release_at_once(client, msg);
@@ -365,6 +370,7 @@ void endpoint_ready(struct conn *conn)
 
 	client_send(endpoint->client, &msg);
 	attempt_end(attempt, true);
+	report_ready(endpoint);
 	log_debug("QP %u is ready, to QP %u at %s", conn->offer.qpn, conn->peer_offer.qpn,
 		  address_text(&endpoint->peer).text);
 }
@@ -381,8 +387,7 @@ void endpoint_ended(struct conn *conn, const struct ending *ending)
 	};
 
 	explain_ending(endpoint, ending, &fault);
-	log_at(ending_is_routine(ending) ? LEVEL_DEBUG : LEVEL_INFO, "process %u: %s",
-	       endpoint->client->owner.pid, fault.text);
+	report_ended(endpoint, ending, &fault);
 	if (endpoint->client_knows) {
 		msg.end.text = (struct bytes){ (const uint8_t *)fault.text, strlen(fault.text) };
 		client_send(endpoint->client, &msg);

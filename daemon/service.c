@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "daemon/identity.h"
+#include "daemon/report/report.h"
 #include "daemon/user.h"
 
 /* A listener that names no service gets a number from here, as a socket would. */
@@ -173,8 +174,11 @@ void listener_open(struct client *client, const struct ipc_msg *msg)
 			  options->service, client->daemon->engine.self.name, cause.text);
 		text_make_printable(fault.text);
 		client_send_fault(client, msg->handle, &fault);
+		report_refusal(client->daemon,
+			       &(struct refusal){ "listen", client, options->service }, &fault);
 	} else {
 		client_send(client, &answer);
+		report_listener(client, options->service, "listening");
 	}
 }
 
@@ -211,6 +215,7 @@ void listener_close(struct listener *listener)
 			     (struct bytes){ 0 });
 	}
 	disown_shown(listener);
+	report_listener(listener->client, listener->options.service, "listener_closed");
 	transports_unlisten(listener->client->daemon, &listener->options);
 	listener_free(listener);
 }
@@ -296,11 +301,24 @@ static int make_room(struct listener *listener, const struct fair_key *caller, s
 	return 0;
 }
 
-int service_admit(struct link *link, const struct msg *req, struct admission *admission,
-		  struct fault *fault)
+/* @listener may be NULL. */
+static void report_request(const struct listener *listener, const struct link *link,
+			   const struct msg *req, const struct fault *cause)
+{
+	const struct refusal refusal = { "admit", listener ? listener->client : NULL, req->service,
+					 &link->peer->address };
+	struct fault fault;
+
+	fault_set(&fault, cause->reason, "refusing a request for \"%s\" from %s: %s", req->service,
+		  address_text(refusal.peer).text,
+		  cause->text[0] ? cause->text : "nothing here listens for it");
+	report_refusal(daemon_of(link->peer), &refusal, &fault);
+}
+
+static int check_request(struct listener *listener, struct link *link, const struct msg *req,
+			 struct fault *fault)
 {
 	struct daemon *daemon = daemon_of(link->peer);
-	struct listener *listener = listener_at(service_find(daemon, req->service), req->called);
 	const uint32_t limit = daemon->settings->limits.peer_requests;
 	const struct fair_key caller = caller_of(link, req);
 
@@ -314,9 +332,22 @@ int service_admit(struct link *link, const struct msg *req, struct admission *ad
 				 "%u requests from the caller's host are undecided "
 				 "(limits.peer_requests); try again later",
 				 limit);
-	admission->uid = listener->client->uid;
-	admission->user = listener;
 	return make_room(listener, &caller, fault);
+}
+
+int service_admit(struct link *link, const struct msg *req, struct admission *admission,
+		  struct fault *fault)
+{
+	struct listener *listener =
+		listener_at(service_find(daemon_of(link->peer), req->service), req->called);
+	const int error = check_request(listener, link, req, fault);
+
+	/* A request for no name is a doctor's, and expects to be refused. */
+	if (error && req->service[0])
+		report_request(listener, link, req, fault);
+	if (!error && listener)
+		*admission = (struct admission){ listener->client->uid, listener };
+	return error;
 }
 
 static int resolve_request(const struct listener *listener, const struct link *link,
@@ -352,8 +383,7 @@ void service_request(struct conn *conn, const struct msg *req)
 	if (!resolve_request(listener, conn->link, req, &resolution, &fault))
 		endpoint = endpoint_for_request(listener->client, conn, req, &resolution, &fault);
 	if (!endpoint) {
-		log_info("refusing a request for \"%s\" from %s: %s", req->service,
-			 address_text(&conn->link->peer->address).text, fault.text);
+		report_request(listener, conn->link, req, &fault);
 		engine_close(conn, fault.reason, fault.text, (struct bytes){ 0 });
 	} else if (!listener->queue.length && has_room(listener)) {
 		endpoint->attempt->listener = listener;

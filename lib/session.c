@@ -41,6 +41,8 @@ static int greet(struct qplink_context *context)
 {
 	const struct ipc_msg hello = {
 		.op = IPC_HELLO,
+		.data = { (const uint8_t *)program_invocation_short_name,
+			  strnlen(program_invocation_short_name, NAME_MAX) },
 		.hello = { IPC_VERSION_MIN, IPC_VERSION_MAX, context->identity },
 	};
 	const int error = link_connect(context);

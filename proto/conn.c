@@ -284,6 +284,9 @@ void conn_step(struct conn *conn, const struct hs_input *input, const struct msg
 
 	keep_books(conn, before);
 	learn_about_link(conn, &actions);
+	if (engine->ops->advanced && conn->hs.state != before && hs_is_live(before) &&
+	    hs_is_live(conn->hs.state))
+		engine->ops->advanced(conn, before);
 	if (actions.ready || (actions.ended && input->event != HS_CLOSE))
 		unpack(conn);
 	if (actions.send)

@@ -21,10 +21,18 @@ static size_t overhead(const struct datagram_header *header)
 	return DATAGRAM_HEADER_SIZE + (header->tagged ? DATAGRAM_TAG_SIZE : 0);
 }
 
+static size_t padded_size(const struct msg *msg)
+{
+	return msg->op == MSG_PROBE || msg->op == MSG_ECHO ? msg->probe.size : 0;
+}
+
 bool datagram_add(struct datagram *datagram, const struct msg *msg)
 {
 	struct wire frames = wire_writer(datagram->bytes + DATAGRAM_HEADER_SIZE, FRAMES_MAX);
 
+	if (datagram->size && (datagram->padded || padded_size(msg)))
+		return false;
+	datagram->padded = padded_size(msg);
 	frames.at = datagram->size;
 	if (!native_encode(&frames, msg))
 		return false;
@@ -57,16 +65,17 @@ static enum datagram_verdict read_header(const uint8_t *data, size_t size, struc
 	wire_header(&wire, header);
 	if (wire.failed || size < header->length)
 		return DATAGRAM_TRUNCATED;
-	if (size > header->length || size > DATAGRAM_MAX)
+	if (header->length > DATAGRAM_MAX)
 		return DATAGRAM_OVERSIZED;
-	if (size <= overhead(header))
+	if (header->length <= overhead(header))
 		return DATAGRAM_MALFORMED;
-	arrival->frames = wire_reader(data + DATAGRAM_HEADER_SIZE, size - overhead(header));
+	arrival->frames =
+		wire_reader(data + DATAGRAM_HEADER_SIZE, header->length - overhead(header));
 	return DATAGRAM_GOOD;
 }
 
-/* A greeting travels alone. Returns MSG_HELLO for one, MSG_NONE for others, or -1 if malformed. */
-static int check_frames(struct arrival *arrival)
+/* Returns MSG_HELLO for a greeting, MSG_NONE for others, or -1 if malformed. */
+static int check_frames(struct arrival *arrival, size_t *padded)
 {
 	struct wire frames = arrival->frames;
 	struct msg msg;
@@ -77,8 +86,11 @@ static int check_frames(struct arrival *arrival)
 		if (!native_decode(&frames, &msg, &arrival->hello) ||
 		    msg.data.size > QPLINK_DATA_MAX_UD)
 			return -1;
+		*padded = padded_size(&msg);
+		if ((msg.op == MSG_HELLO || *padded) && (!first || wire_left(&frames)))
+			return -1;
 		if (msg.op == MSG_HELLO)
-			return first && !wire_left(&frames) ? MSG_HELLO : -1;
+			return MSG_HELLO;
 	}
 	return MSG_NONE;
 }
@@ -88,14 +100,19 @@ enum datagram_verdict datagram_open(struct engine *engine, const void *data, siz
 {
 	const struct datagram_header *header = &arrival->header;
 	const enum datagram_verdict verdict = read_header(data, size, arrival);
+	size_t padded = 0;
 	int kind;
 
 	arrival->peer = NULL;
 	if (verdict != DATAGRAM_GOOD)
 		return verdict;
-	kind = check_frames(arrival);
+	kind = check_frames(arrival, &padded);
+	if (size > (padded ?: header->length))
+		return DATAGRAM_OVERSIZED;
 	if (kind < 0)
 		return DATAGRAM_MALFORMED;
+	if (size < padded)
+		return DATAGRAM_TRUNCATED;
 	if (kind == MSG_HELLO) {
 		arrival->hello.is_answer = header->dst_epoch != 0;
 		return !header->dst_epoch || header->dst_epoch == engine->self.epoch ?

@@ -21,7 +21,8 @@ struct datagram_header {
 
 /* A datagram that is being filled. */
 struct datagram {
-	size_t size; /* of its frames */
+	size_t size;   /* of its frames */
+	size_t padded; /* a PROBE or ECHO travels alone, with zeros after it up to this size */
 	uint8_t bytes[DATAGRAM_MAX];
 };
 
@@ -51,7 +52,10 @@ struct arrival {
 	struct hello hello;
 };
 
-/* Checks a whole datagram and finds its sender, but changes nothing. */
+/*
+ * Checks a whole datagram and finds its sender, but changes nothing. @size includes any padding,
+ * but no more than DATAGRAM_MAX bytes are read.
+ */
 enum datagram_verdict datagram_open(struct engine *engine, const void *data, size_t size,
 				    struct arrival *arrival);
 

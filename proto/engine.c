@@ -228,6 +228,12 @@ void engine_receive(struct link *link, const struct msg *msg)
 		peer->contact.stopping = peer->contact.away = true;
 		peer_touch(peer);
 		break;
+	case MSG_PROBE:
+	case MSG_ECHO:
+	case MSG_RECEIPT:
+		if (peer->engine->ops->probe)
+			peer->engine->ops->probe(link, msg);
+		break;
 	case MSG_NONE:
 	case MSG_HELLO:
 	case MSG_PONG:

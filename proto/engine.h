@@ -96,6 +96,8 @@ struct engine_ops {
 	/* Closes the stream, whose link is already down. */
 	void (*hang_up)(struct peer *peer);
 	void (*peer_freed)(struct peer *peer);
+	/* Optional: a PROBE, ECHO or RECEIPT has come. */
+	void (*probe)(struct link *link, const struct msg *msg);
 	/* Optional: the engine is done with a connection, time-wait included. */
 	void (*conn_freed)(struct conn *conn);
 
@@ -109,6 +111,8 @@ struct engine_ops {
 	/* Applies conn->plan, then calls engine_moved() or engine_close(). A caller gets REP's
 	 * data. */
 	void (*move_qp)(struct conn *conn, struct bytes data);
+	/* Optional: the handshake has got past a stage. Must not call back. */
+	void (*advanced)(struct conn *conn, enum hs_state before);
 	void (*ready)(struct conn *conn);
 	/* The last call about a connection, made once however it ends. */
 	void (*ended)(struct conn *conn, const struct ending *ending);

@@ -45,7 +45,7 @@
 
 enum ipc_op {
 	/* Both ways. */
-	IPC_HELLO = 1, /* hello */
+	IPC_HELLO = 1, /* hello; from the client, data is its program's name, for display */
 
 	/* From the client. */
 	IPC_RESOLVE = 2,     /* resolve */

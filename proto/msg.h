@@ -18,6 +18,9 @@ enum msg_op {
 	MSG_PING = 2,
 	MSG_PONG = 3,
 	MSG_GOODBYE = 4, /* the daemon is stopping, so its silence will mean nothing */
+	MSG_PROBE = 5,	 /* a padded datagram that tries the data path */
+	MSG_ECHO = 6,	 /* answers a PROBE with a datagram of the same size */
+	MSG_RECEIPT = 7, /* answers a PROBE in a few bytes, on the stream if there is one */
 
 	/* Between the two ends of a connection. */
 	MSG_REQ = 16,
@@ -68,6 +71,16 @@ struct hello {
 	char name[HOST_NAME_SIZE];
 };
 
+#define PROBE_SIZE_MIN 128 /* more than any RECEIPT, so no answer outgrows its question */
+#define PROBE_SIZE_MAX 4096
+
+struct probe {
+	uint64_t token;	 /* the asker's; the answer repeats it */
+	uint16_t size;	 /* of the whole datagram; in a RECEIPT, of the PROBE's */
+	uint8_t mtu;	 /* enum mtu_code: of the sender's port */
+	bool wants_echo; /* rather than a RECEIPT */
+};
+
 struct msg {
 	enum msg_op op;
 	struct conn_id src;
@@ -84,6 +97,7 @@ struct msg {
 	uint8_t called[GID_SIZE]; /* REQ: the IP address that the caller named, or zeros */
 	char service[QPLINK_SERVICE_MAX + 1]; /* REQ */
 	const struct hello *hello;	      /* HELLO */
+	struct probe probe;		      /* PROBE, ECHO, RECEIPT */
 };
 
 static inline bool conn_id_equal(const struct conn_id *a, const struct conn_id *b)

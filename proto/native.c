@@ -57,6 +57,16 @@ static void wire_proposal(struct wire *wire, struct msg *msg)
 	wire_require(wire, msg->offer.qp_kind == QP_RC || msg->offer.qp_kind == QP_UC);
 }
 
+static void wire_probe(struct wire *wire, struct probe *probe)
+{
+	wire_u64(wire, &probe->token);
+	wire_u16(wire, &probe->size);
+	wire_u8(wire, &probe->mtu);
+	wire_bool(wire, &probe->wants_echo);
+	wire_require(wire, probe->size >= PROBE_SIZE_MIN && probe->size <= PROBE_SIZE_MAX);
+	wire_require(wire, probe->mtu >= MTU_256 && probe->mtu <= MTU_4096);
+}
+
 static void wire_ids(struct wire *wire, struct msg *msg)
 {
 	wire_conn_id(wire, &msg->src);
@@ -75,6 +85,11 @@ static bool wire_body(struct wire *wire, struct msg *msg, struct hello *hello)
 		wire_u32(wire, &msg->generation);
 		return true;
 	case MSG_GOODBYE:
+		return true;
+	case MSG_PROBE:
+	case MSG_ECHO:
+	case MSG_RECEIPT:
+		wire_probe(wire, &msg->probe);
 		return true;
 	case MSG_REQ:
 		wire_conn_id(wire, &msg->src);

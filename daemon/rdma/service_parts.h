@@ -6,6 +6,7 @@
 #include "daemon/rdma/service_qp.h"
 
 #define SEND_SLOTS 64
+#define PAYLOAD_MAX 4096 /* the largest MTU */
 
 /* Making a handle can take a second, so the other jobs count as another owner's. */
 #define OWNER_MAKING UINT64_MAX
@@ -18,6 +19,7 @@
 
 struct sender {
 	uint8_t *ring;
+	uint8_t *zeros; /* PAYLOAD_MAX of them, for padding */
 	uint64_t posted, completed;
 	struct handle *slot_handles[SEND_SLOTS];
 	struct destination *destinations;

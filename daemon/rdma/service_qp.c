@@ -11,14 +11,13 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 
-#define PAYLOAD_MAX 4096 /* the largest MTU */
 #define DEFAULT_HOP_LIMIT 64
 #define POLL_BATCH 32
 #define POLLS_PER_TURN 8
 
 /*
- * The memory holds the receive buffers, the send ring and a sink. Every receive overflows into
- * the sink, so that no datagram is too long for it, which would put the QP in error.
+ * The memory holds the receive buffers, the send ring, zeros and a sink. Every receive overflows
+ * into the sink, so that no datagram is too long for it, which would put the QP in error.
  */
 static size_t buffer_size(const struct service_qp *service)
 {
@@ -100,7 +99,8 @@ static void deliver(struct service_qp *service, const struct ibv_wc *completion,
 	if (completion->status == IBV_WC_WR_FLUSH_ERR)
 		return;
 	if (completion->status != IBV_WC_SUCCESS || completion->byte_len < GRH_SIZE ||
-	    completion->byte_len - GRH_SIZE > service->options.max_payload) {
+	    (completion->byte_len - GRH_SIZE > service->options.max_payload &&
+	     !service->options.keep_longer)) {
 		service->counters.receive_dropped++;
 	} else {
 		service->counters.received++;
@@ -219,16 +219,17 @@ void service_qp_close(struct service_qp *service)
 static const char *create_memory(struct service_qp *service)
 {
 	const size_t ring_offset = service->options.receives * buffer_size(service);
+	const size_t zeros_offset = ring_offset + (size_t)SEND_SLOTS * service->options.max_payload;
 	void *memory;
 
-	service->memory_size =
-		ring_offset + (size_t)SEND_SLOTS * service->options.max_payload + PAYLOAD_MAX;
+	service->memory_size = zeros_offset + (size_t)2 * PAYLOAD_MAX;
 	memory = mmap(NULL, service->memory_size, PROT_READ | PROT_WRITE,
 		      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (memory == MAP_FAILED)
 		return "allocate the buffers";
 	service->memory = memory;
 	service->sender.ring = service->memory + ring_offset;
+	service->sender.zeros = service->memory + zeros_offset;
 	service->mr = ibv_reg_mr(service->pd, memory, service->memory_size, IBV_ACCESS_LOCAL_WRITE);
 	return service->mr ? NULL : "pin the buffers (is the limit on locked memory too low?)";
 }
@@ -239,7 +240,7 @@ static const char *create_queues(struct service_qp *service, struct ibv_context 
 		.qp_type = IBV_QPT_UD,
 		.cap = {
 			.max_send_wr = SEND_SLOTS,
-			.max_send_sge = 1,
+			.max_send_sge = 2,
 			.max_recv_wr = service->options.receives,
 			.max_recv_sge = 2,
 		},

@@ -21,7 +21,8 @@ struct service_peer {
 struct service_qp_options {
 	uint32_t qkey;	      /* without the top bit, which takes a privilege */
 	uint32_t receives;    /* each pins about max_payload bytes; 256 to 512 is plenty */
-	uint32_t max_payload; /* up to 4096; a longer datagram is counted and dropped */
+	uint32_t max_payload; /* up to 4096; a longer datagram is counted and dropped, */
+	bool keep_longer;     /* or else delivered with its true size, but only so many bytes */
 	uint16_t pkey;	      /* a value; 0: the port's first */
 	uint8_t sl;
 	uint8_t traffic_class;
@@ -69,5 +70,9 @@ size_t service_qp_max_payload(const struct service_qp *service);
  */
 int service_qp_send(struct service_qp *service, const struct service_peer *to, const void *data,
 		    size_t size);
+
+/* The same, but zeros fill the datagram up to @padded, which only the port's MTU bounds. */
+int service_qp_send_padded(struct service_qp *service, const struct service_peer *to,
+			   const void *data, size_t size, size_t padded);
 
 #endif

@@ -38,7 +38,7 @@ struct handle {
 struct waiting {
 	struct waiting *prev, *next;
 	uint32_t qpn;
-	size_t size;
+	size_t size, padding;
 	uint8_t data[];
 };
 
@@ -148,17 +148,20 @@ static bool has_room(const struct service_qp *service)
 }
 
 static int post(struct service_qp *service, struct handle *handle, uint32_t qpn, const void *data,
-		size_t size)
+		size_t size, size_t padding)
 {
 	struct sender *sender = &service->sender;
 	const size_t slot = sender->posted % SEND_SLOTS;
 	uint8_t *buffer = sender->ring + slot * service->options.max_payload;
 	const bool signal = sender->retired || (slot + 1) % SIGNAL_EVERY == 0;
-	struct ibv_sge piece = { (uintptr_t)buffer, (uint32_t)size, service->mr->lkey };
+	struct ibv_sge pieces[] = {
+		{ (uintptr_t)buffer, (uint32_t)size, service->mr->lkey },
+		{ (uintptr_t)sender->zeros, (uint32_t)padding, service->mr->lkey },
+	};
 	struct ibv_send_wr *bad, request = {
 		.wr_id = work_id(service, WORK_IS_SEND | slot),
-		.sg_list = &piece,
-		.num_sge = size > 0,
+		.sg_list = pieces,
+		.num_sge = padding ? 2 : size > 0,
 		.opcode = IBV_WR_SEND,
 		.send_flags = signal ? IBV_SEND_SIGNALED : 0,
 		.wr.ud = { .ah = handle->ah,
@@ -189,7 +192,8 @@ void sender_resume(struct service_qp *service)
 		DL_DELETE(sender->ready, destination);
 		DL_APPEND(sender->ready, destination);
 		datagram = take_waiting(sender, destination);
-		post(service, destination->handle, datagram->qpn, datagram->data, datagram->size);
+		post(service, destination->handle, datagram->qpn, datagram->data, datagram->size,
+		     datagram->padding);
 		free(datagram);
 	}
 	destroy_unused_handles(sender);
@@ -396,7 +400,7 @@ static struct destination *destination_for(struct service_qp *service,
 }
 
 static bool keep_waiting(struct sender *sender, struct destination *destination, uint32_t qpn,
-			 const void *data, size_t size)
+			 const void *data, size_t size, size_t padding)
 {
 	const unsigned int most =
 		destination->handle ? WAITING_FOR_SLOT_MAX : WAITING_FOR_HANDLE_MAX;
@@ -410,6 +414,7 @@ static bool keep_waiting(struct sender *sender, struct destination *destination,
 		return false;
 	datagram->qpn = qpn;
 	datagram->size = size;
+	datagram->padding = padding;
 	memcpy(datagram->data, data, size);
 	DL_APPEND(destination->waiting, datagram);
 	destination->waiting_count++;
@@ -418,22 +423,29 @@ static bool keep_waiting(struct sender *sender, struct destination *destination,
 	return true;
 }
 
-int service_qp_send(struct service_qp *service, const struct service_peer *to, const void *data,
-		    size_t size)
+int service_qp_send_padded(struct service_qp *service, const struct service_peer *to,
+			   const void *data, size_t size, size_t padded)
 {
+	const size_t padding = padded > size ? padded - size : 0;
 	struct destination *destination;
 
-	if (size > service_qp_max_payload(service))
+	if (size > service_qp_max_payload(service) || padded > mtu_bytes(service->port->mtu))
 		return -EMSGSIZE;
 	destination = destination_for(service, to);
 	if (destination && provide_handle(service, destination)) {
 		if (destination->handle && !destination->waiting && has_room(service))
-			return post(service, destination->handle, to->qpn, data, size);
-		if (keep_waiting(&service->sender, destination, to->qpn, data, size))
+			return post(service, destination->handle, to->qpn, data, size, padding);
+		if (keep_waiting(&service->sender, destination, to->qpn, data, size, padding))
 			return 0;
 	}
 	service->counters.send_dropped++;
 	return -ENOBUFS;
+}
+
+int service_qp_send(struct service_qp *service, const struct service_peer *to, const void *data,
+		    size_t size)
+{
+	return service_qp_send_padded(service, to, data, size, 0);
 }
 
 void sender_close(struct service_qp *service)

@@ -4,43 +4,18 @@
 
 #include <unistd.h>
 
-#include "daemon/recovery.h"
-#include "daemon/report/row.h"
+#include "daemon/report/describe.h"
+#include "daemon/report/doctor.h"
+#include "daemon/report/figures.h"
+#include "daemon/report/watch.h"
 #include "daemon/security/visibility.h"
 #include "daemon/service.h"
 #include "daemon/transport/native.h"
 #include "daemon/transport/udapl.h"
 
-static uint64_t age_ms(struct daemon *daemon, usec_t since)
+static void add_figure(struct row *row, const struct figure *figure)
 {
-	return (daemon_now(daemon) - since) / MILLISECOND;
-}
-
-static uint32_t count_listeners(const struct daemon *daemon)
-{
-	const struct client *client;
-	uint32_t count = 0;
-
-	DL_FOREACH(daemon->clients->all, client)
-		count += HASH_CNT(by_handle, client->listeners);
-	return count;
-}
-
-static void add_traffic(struct row *row, const struct daemon *daemon)
-{
-	const struct engine_stats *stats = &daemon->engine.stats;
-
-	row_number(row, "messages_sent", stats->sent);
-	row_number(row, "messages_received", stats->received);
-	row_number(row, "messages_resent", stats->resent);
-	row_number(row, "messages_stale", stats->stale);
-	row_number(row, "channels_dropped", tcp_counters(daemon)->dropped);
-	row_number(row, "datagrams_received", ud_count(daemon, DATAGRAM_GOOD));
-	row_number(row, "datagrams_foreign", ud_count(daemon, DATAGRAM_FOREIGN));
-	row_number(row, "datagrams_truncated", ud_count(daemon, DATAGRAM_TRUNCATED));
-	row_number(row, "datagrams_oversized", ud_count(daemon, DATAGRAM_OVERSIZED));
-	row_number(row, "datagrams_malformed", ud_count(daemon, DATAGRAM_MALFORMED));
-	row_number(row, "datagrams_stale", ud_count(daemon, DATAGRAM_STALE));
+	row_number(row, figure->key, figure->value);
 }
 
 static int tell_status(struct row *row, const struct ipc_query *query, struct fault *fault)
@@ -54,65 +29,26 @@ static int tell_status(struct row *row, const struct ipc_query *query, struct fa
 	row_number(row, "uptime_ms", age_ms(daemon, daemon->started_at));
 	row_number(row, "port", daemon->settings->network.port);
 	row_text(row, "transport", transport_name(daemon->settings->network.transport));
-	/* The one who asks is not counted. */
-	row_number(row, "clients", daemon->clients->count - 1);
-	row_number(row, "listeners", count_listeners(daemon));
-	row_number(row, "connections", engine->states[HS_READY]);
-	row_number(row, "handshakes", count_handshakes(engine->states));
-	row_number(row, "closing", engine->states[HS_CLOSING]);
-	row_number(row, "time_wait", engine->states[HS_TIME_WAIT]);
-	row_number(row, "orphans", recovery_orphans(daemon->recovery));
-	row_number(row, "verbs_files", daemon->clients->lent_files);
-	row_number(row, "peers", engine->peer_count);
-	row_number(row, "channels", tcp_counters(daemon)->channels);
-	row_number(row, "greetings", tcp_counters(daemon)->greetings);
-	add_traffic(row, daemon);
+	figures_each(row, add_figure);
 	row_send(row);
 	return 0;
 }
 
-static void add_holder(struct row *row, const struct client *client, const char *service,
-		       const char *state)
-{
-	row_number(row, "pid", client->owner.pid);
-	row_number(row, "uid", client->uid);
-	row_text(row, "service", service);
-	row_text(row, "state", state);
-}
-
 static void tell_listener(struct row *row, const struct listener *listener)
 {
-	add_holder(row, listener->client, listener->options.service, "listening");
+	describe_holder(row, listener->client, listener->options.service);
+	row_text(row, "state", "listening");
 	if (listener->options.device[0])
 		row_text(row, "device", listener->options.device);
 	row_number(row, "age_ms", age_ms(row->client->daemon, listener->started_at));
 	row_send(row);
 }
 
-static void add_depth(struct row *row, const char *key, int16_t asked)
-{
-	if (asked >= 0)
-		row_number(row, key, (uint64_t)asked);
-}
-
 static void tell_endpoint(struct row *row, const struct endpoint *endpoint)
 {
-	const struct conn *conn = endpoint->conn;
-
-	add_holder(row, endpoint->client, endpoint->service, hs_state_name(conn->hs.state));
-	row_text(row, "peer", address_text(&endpoint->peer).text);
-	row_text(row, "transport", transport_name(endpoint->transport->id));
-	if (endpoint->port)
-		row_text(row, "device", endpoint->port->device->name);
-	row_number(row, "qpn", conn->offer.qpn);
-	row_number(row, "peer_qpn", conn->peer_offer.qpn);
-	add_depth(row, "rd_in_asked", endpoint->rd_in_asked);
-	add_depth(row, "rd_out_asked", endpoint->rd_out_asked);
-	if (conn->plan.mtu) {
-		row_number(row, "rd_in", conn->plan.rd_in);
-		row_number(row, "rd_out", conn->plan.rd_out);
-		row_number(row, "mtu", mtu_bytes(conn->plan.mtu));
-	}
+	describe_holder(row, endpoint->client, endpoint->service);
+	row_text(row, "state", hs_state_name(endpoint->conn->hs.state));
+	describe_connection(row, endpoint);
 	row_number(row, "age_ms", age_ms(row->client->daemon, endpoint->started_at));
 	row_send(row);
 }
@@ -256,12 +192,11 @@ static int tell_devices(struct row *row, const struct ipc_query *query, struct f
 
 static const struct topic {
 	const char *name;
-	int (*tell)(struct row *row, const struct ipc_query *query, struct fault *fault);
+	tell_fn *tell;
 } topics[] = {
-	{ "status", tell_status },
-	{ "list", tell_list },
-	{ "peers", tell_peers },
-	{ "devices", tell_devices },
+	{ "status", tell_status },   { "list", tell_list },	    { "peers", tell_peers },
+	{ "devices", tell_devices }, { "failures", tell_failures }, { "watch", tell_watch },
+	{ "metrics", tell_metrics }, { "doctor", tell_doctor },
 };
 
 static int tell(struct row *row, const struct ipc_query *query, struct fault *fault)
@@ -277,10 +212,18 @@ void query_answer(struct client *client, const struct ipc_msg *msg)
 {
 	struct fault fault;
 	struct row row;
+	int result;
 
 	row_init(&row, client, msg->handle);
-	if (tell(&row, &msg->query, &fault))
+	result = tell(&row, &msg->query, &fault);
+	if (result < 0)
 		client_send_fault(client, msg->handle, &fault);
-	else
-		client_send(client, &(struct ipc_msg){ .op = IPC_DONE, .handle = msg->handle });
+	else if (result != TELL_LATER)
+		row_send_end(&row);
+}
+
+void query_close(struct client *client, const uint64_t *handle)
+{
+	watch_close(client, handle);
+	doctor_close(client, handle);
 }

@@ -7,4 +7,7 @@
 
 void query_answer(struct client *client, const struct ipc_msg *msg);
 
+/* Ends the client's query with this handle, if it is still being answered; with NULL, all. */
+void query_close(struct client *client, const uint64_t *handle);
+
 #endif

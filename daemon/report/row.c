@@ -34,14 +34,24 @@ void row_flag(struct row *row, const char *key, bool flag)
 	add(row, key, &(struct ipc_field){ .type = IPC_FIELD_FLAG, .number = flag });
 }
 
-void row_send(struct row *row)
+void row_send_to(const struct row *row, struct client *client, uint64_t handle)
 {
 	const struct ipc_msg msg = {
 		.op = IPC_ROW,
-		.handle = row->handle,
+		.handle = handle,
 		.data = { row->bytes, row->wire.at },
 	};
 
-	client_send(row->client, &msg);
+	client_send(client, &msg);
+}
+
+void row_send(struct row *row)
+{
+	row_send_to(row, row->client, row->handle);
 	row_init(row, row->client, row->handle);
+}
+
+void row_send_end(const struct row *row)
+{
+	client_send(row->client, &(struct ipc_msg){ .op = IPC_DONE, .handle = row->handle });
 }

@@ -12,6 +12,12 @@ struct row {
 	uint8_t bytes[IPC_ROW_MAX];
 };
 
+/* What a topic returns when its answer goes on after the call. */
+#define TELL_LATER 1
+
+/* Sends a topic's rows. Returns 0 after the last, TELL_LATER, or a fault's errno. */
+typedef int tell_fn(struct row *row, const struct ipc_query *query, struct fault *fault);
+
 void row_init(struct row *row, struct client *client, uint64_t handle);
 
 void row_text(struct row *row, const char *key, const char *text);
@@ -20,5 +26,11 @@ void row_flag(struct row *row, const char *key, bool flag);
 
 /* Sends the row, and begins the next. */
 void row_send(struct row *row);
+
+/* Sends a copy as the answer to another query. */
+void row_send_to(const struct row *row, struct client *client, uint64_t handle);
+
+/* Says that there are no more rows. */
+void row_send_end(const struct row *row);
 
 #endif

@@ -60,6 +60,9 @@ void ud_introduce(struct daemon *daemon, const struct address *peer, const struc
 /* Takes the service QP from a HELLO that came over TCP, to our address @local. */
 void ud_meet(struct native *native, const struct hello *hello, const struct address *local);
 
+/* The local port of a datagram link that is up. */
+const struct port *ud_port_to(const struct native *native);
+
 /* The fabric address at which others can call this path's port, or ADDRESS_NONE. */
 struct address ud_address(const struct daemon *daemon, const struct path *path);
 

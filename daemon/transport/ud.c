@@ -31,7 +31,8 @@ static void send_datagram(struct ud_port *port, const struct service_peer *to,
 			  struct datagram *datagram, struct datagram_header *header)
 {
 	header->src_epoch = port->ud->daemon->engine.self.epoch;
-	service_qp_send(port->service, to, datagram->bytes, datagram_seal(datagram, header));
+	service_qp_send_padded(port->service, to, datagram->bytes, datagram_seal(datagram, header),
+			       datagram->padded);
 }
 
 static void discard(struct native *native)
@@ -236,6 +237,11 @@ static struct address fabric_address(const struct port *port, const struct port_
 	return fabric;
 }
 
+const struct port *ud_port_to(const struct native *native)
+{
+	return service_qp_port(native->port->service);
+}
+
 struct address ud_address(const struct daemon *daemon, const struct path *path)
 {
 	const struct ud_port *port = find_port(daemon->ud, path->port);
@@ -296,7 +302,7 @@ uint64_t ud_count(const struct daemon *daemon, enum datagram_verdict verdict)
 	uint64_t count = daemon->ud->counters[verdict];
 	const struct ud_port *port;
 
-	/* What is too long for a receive buffer never reaches us. */
+	/* What the device could not receive never reaches us. */
 	if (verdict == DATAGRAM_OVERSIZED)
 		DL_FOREACH(daemon->ud->ports, port)
 			count += service_qp_counters(port->service)->receive_dropped;
@@ -311,6 +317,7 @@ static void open_port(struct ud *ud, struct port *rdma_port)
 		.qkey = DATAGRAM_QKEY,
 		.receives = daemon->settings->ud.queue_depth,
 		.max_payload = DATAGRAM_MAX,
+		.keep_longer = true, /* the doctor's probes */
 		.receive = on_datagram,
 		.arg = port,
 	};

@@ -221,6 +221,50 @@ static void a_reboot_is_noticed_though_a_second_address_answers_first(void **sta
 	assert_null(engine_peer_by_epoch(&engine, THEIR_EPOCH));
 }
 
+static enum datagram_verdict verdict_at(const struct frame *frame, size_t size)
+{
+	return datagram_open(&engine, frame->bytes, size, &arrival);
+}
+
+static void a_probe_must_have_the_size_that_it_claims(void **state)
+{
+	const struct msg probe = { .op = MSG_PROBE, .probe = { 7, 4096, MTU_4096, true } };
+	const struct frame frame = sealed(&probe, 1, THEIR_EPOCH, OUR_EPOCH);
+	const struct frame plain = sealed(&ping, 1, THEIR_EPOCH, OUR_EPOCH);
+	const struct frame strange = sealed(&probe, 1, THEIR_EPOCH + 1, OUR_EPOCH);
+
+	meet();
+	assert_int_equal(verdict_at(&frame, 4096), DATAGRAM_GOOD);
+	/* Or a small question would get a large echo. */
+	assert_int_equal(verdict_at(&frame, frame.size), DATAGRAM_TRUNCATED);
+	assert_int_equal(verdict_at(&frame, 4095), DATAGRAM_TRUNCATED);
+	assert_int_equal(verdict_at(&frame, 4097), DATAGRAM_OVERSIZED);
+	assert_int_equal(verdict_at(&plain, 4096), DATAGRAM_OVERSIZED);
+	assert_int_equal(verdict_at(&strange, 4096), DATAGRAM_STALE);
+}
+
+static void a_probe_travels_alone(void **state)
+{
+	const struct msg probe = { .op = MSG_PROBE, .probe = { 7, 128, MTU_1024, true } };
+	const struct datagram_header header = { 1, .src_epoch = THEIR_EPOCH,
+						.dst_epoch = OUR_EPOCH };
+	struct datagram first = { 0 }, second = { 0 };
+
+	meet();
+	assert_true(datagram_add(&first, &probe));
+	assert_int_equal(first.padded, 128);
+	assert_false(datagram_add(&first, &ping));
+	assert_true(datagram_add(&second, &ping));
+	assert_false(datagram_add(&second, &probe));
+
+	/* Two in one datagram would get two echoes. */
+	memcpy(first.bytes + DATAGRAM_HEADER_SIZE + first.size, first.bytes + DATAGRAM_HEADER_SIZE,
+	       first.size);
+	first.size *= 2;
+	datagram_seal(&first, &header);
+	assert_int_equal(datagram_open(&engine, first.bytes, 128, &arrival), DATAGRAM_MALFORMED);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -231,6 +275,8 @@ int main(void)
 		cmocka_unit_test(damage_gets_its_own_verdict),
 		cmocka_unit_test(both_epochs_must_be_known),
 		cmocka_unit_test(a_greeting_travels_alone),
+		cmocka_unit_test(a_probe_must_have_the_size_that_it_claims),
+		cmocka_unit_test(a_probe_travels_alone),
 		cmocka_unit_test(a_claim_does_without_a_stream_that_cannot_be_dialled),
 		cmocka_unit_test(a_new_generation_has_connections_checked_once),
 		cmocka_unit_test(a_reboot_is_noticed_though_a_second_address_answers_first),

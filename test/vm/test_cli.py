@@ -139,7 +139,8 @@ def test_queries_show_the_same_keys_to_people_and_scripts(a, b):
         assert found and all("event" in row for row in found)
         lines = [line.split() for line in b.run(["qplink", *command]).stdout.lower().splitlines()]
         shown = [line[0] for line in lines] if command == ["status"] else lines[0]
-        assert {"event", *shown} == {key.removesuffix("_ms") for row in found for key in row}
+        keys = {key.removesuffix("_ms") for row in found for key in row}
+        assert {"event", *shown} == keys - {"peer_qpn"}  # which shares the column of qpn
 
 
 def test_a_hostile_name_stays_text(b):

@@ -43,3 +43,23 @@ need() {
 	quietly "${apt[@]}" install -y --no-install-recommends "${missing[@]}" ||
 		die "could not install ${missing[*]}"
 }
+
+# need_unpacked PROGRAM: puts on PATH a program from the package of the group with that name.
+need_unpacked() {
+	local program=$1 folder=${XDG_CACHE_HOME:-$HOME/.cache}/qplink-tools package work
+
+	export PATH=$PATH:$folder
+	! command -v "$program" >/dev/null || return 0
+	package=$(packages_in "$program")
+	if ! command -v apt-get >/dev/null; then
+		step "This is not Debian or Ubuntu. Install $program, which is part of $package."
+		return
+	fi
+	step "Unpacking $program from $package"
+	mkdir -p "$folder"
+	work=$(mktemp -d "$folder/unpacking.XXXXXX")
+	(cd "$work" && quietly apt-get -qq download "$package" && dpkg-deb -x ./*.deb .) &&
+		mv "$work/usr/bin/$program" "$folder"
+	rm -rf "$work"
+	[[ -x $folder/$program ]] || die "could not unpack $package; try apt-get update"
+}

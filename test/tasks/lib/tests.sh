@@ -90,6 +90,7 @@ guest_tests() {
 	build_for_guests plain
 	# What is wrong with the arguments, the real run will say.
 	plan=$("${pytest[@]}" --setup-plan 2>&1 || true)
+	[[ $plan != *promtool* ]] || need_unpacked promtool
 	for kind in asan tsan; do
 		[[ ! $plan =~ [^[:alpha:]]${kind}[^[:alpha:]] ]] || build_for_guests "$kind"
 	done

@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The numbers that both `status` and `metrics` show. */
+#ifndef DAEMON_REPORT_FIGURES_H
+#define DAEMON_REPORT_FIGURES_H
+
+#include "daemon/report/row.h"
+
+struct figure {
+	const char *key;
+	enum { GAUGE, COUNTER } kind;
+	uint64_t value;
+	const char *help;
+};
+
+void figures_each(struct row *row, void (*tell)(struct row *row, const struct figure *figure));
+
+#endif

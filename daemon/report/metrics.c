@@ -1,0 +1,157 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The daemon's numbers, in the shape of Prometheus metrics. */
+#include "daemon/report/metrics.h"
+
+#include <sys/param.h>
+
+#include "daemon/report/figures.h"
+#include "daemon/report/state.h"
+
+static const usec_t bounds[HISTOGRAM_BOUNDS] = {
+	50,    100,    250,    500,    1000,	2500,	 5000,	  10000,    25000,
+	50000, 100000, 250000, 500000, 1000000, 2500000, 5000000, 10000000,
+};
+
+static const char *const roles[] = { "acceptor", "caller" };
+
+void histogram_add(struct histogram *histogram, usec_t duration)
+{
+	size_t i = 0;
+
+	while (i < HISTOGRAM_BOUNDS && duration > bounds[i])
+		i++;
+	histogram->counts[i]++;
+	histogram->sum += duration;
+}
+
+void metrics_count_failure(struct metrics *metrics, enum qplink_reason reason)
+{
+	metrics->failures[MIN((unsigned int)reason, REASON_COUNT)]++;
+}
+
+/* A family, whose samples differ in at most one label. */
+struct family {
+	struct row *row;
+	const char *name;
+	const char *suffix;
+	const char *label;
+};
+
+static void add_name(const struct family *family, const char *suffix)
+{
+	char name[96];
+
+	snprintf(name, sizeof(name), "qplink_%s%s", family->name, suffix);
+	row_text(family->row, "metric", name);
+}
+
+static struct family open_family(struct row *row, const char *type, const char *name,
+				 const char *label, const char *help)
+{
+	const struct family family = { row, name, strcmp(type, "counter") ? "" : "_total", label };
+
+	add_name(&family, family.suffix);
+	row_text(row, "type", type);
+	row_text(row, "help", help);
+	row_send(row);
+	return family;
+}
+
+static void begin_sample(const struct family *family, const char *suffix, const char *labelled)
+{
+	add_name(family, suffix);
+	if (family->label)
+		row_text(family->row, family->label, labelled);
+}
+
+static void end_sample(const struct family *family, const char *key, uint64_t value)
+{
+	row_number(family->row, key, value);
+	row_send(family->row);
+}
+
+static void tell_sample(const struct family *family, const char *labelled, uint64_t value)
+{
+	begin_sample(family, family->suffix, labelled);
+	end_sample(family, "value", value);
+}
+
+static void tell_histogram(const struct family *family, const char *labelled,
+			   const struct histogram *histogram)
+{
+	uint64_t count = 0;
+
+	for (size_t i = 0; i <= HISTOGRAM_BOUNDS; i++) {
+		char bound[16] = "+Inf";
+
+		if (i < HISTOGRAM_BOUNDS)
+			snprintf(bound, sizeof(bound), "%g", (double)bounds[i] / SECOND);
+		count += histogram->counts[i];
+		begin_sample(family, "_bucket", labelled);
+		row_text(family->row, "le", bound);
+		end_sample(family, "value", count);
+	}
+	begin_sample(family, "_sum", labelled);
+	end_sample(family, "value_us", histogram->sum);
+	begin_sample(family, "_count", labelled);
+	end_sample(family, "value", count);
+}
+
+static void tell_figure(struct row *row, const struct figure *figure)
+{
+	const struct family family = open_family(row, figure->kind == GAUGE ? "gauge" : "counter",
+						 figure->key, NULL, figure->help);
+
+	tell_sample(&family, NULL, figure->value);
+}
+
+static void tell_daemon(struct row *row, struct daemon *daemon)
+{
+	struct family family = open_family(row, "gauge", "build_info", "version",
+					   "Always 1; the label is the daemon's release.");
+
+	tell_sample(&family, PACKAGE_VERSION, 1);
+	family =
+		open_family(row, "gauge", "uptime_seconds", NULL, "Time since the daemon started.");
+	begin_sample(&family, "", NULL);
+	end_sample(&family, "value_us", daemon_now(daemon) - daemon->started_at);
+	figures_each(row, tell_figure);
+}
+
+static void tell_handshakes(struct row *row, const struct metrics *metrics)
+{
+	struct family family = open_family(row, "counter", "handshakes_begun", "role",
+					   "Requests sent, and requests taken for a listener.");
+
+	for (size_t role = 0; role < 2; role++)
+		tell_sample(&family, roles[role], metrics->begun[role]);
+	family = open_family(row, "histogram", "handshake_seconds", "role",
+			     "Time from the request until the connection is ready.");
+	for (size_t role = 0; role < 2; role++)
+		tell_histogram(&family, roles[role], &metrics->whole[role]);
+	family = open_family(row, "histogram", "handshake_stage_seconds", "stage",
+			     "Time in each stage of a handshake, for those that got past it.");
+	for (enum hs_state stage = HS_REQUESTING; stage < HS_READY; stage++)
+		tell_histogram(&family, hs_state_name(stage), &metrics->stages[stage]);
+}
+
+static void tell_failure_counts(struct row *row, const struct metrics *metrics)
+{
+	const struct family family =
+		open_family(row, "counter", "failures", "reason",
+			    "Refusals, failed handshakes and connections that were lost.");
+
+	/* The reasons before this one are orderly ends. */
+	for (unsigned int reason = QPLINK_REASON_PEER_DIED; reason <= REASON_COUNT; reason++)
+		tell_sample(&family, reason_name(reason), metrics->failures[reason]);
+}
+
+int tell_metrics(struct row *row, const struct ipc_query *query, struct fault *fault)
+{
+	struct daemon *daemon = row->client->daemon;
+
+	tell_daemon(row, daemon);
+	tell_handshakes(row, &daemon->report->metrics);
+	tell_failure_counts(row, &daemon->report->metrics);
+	return 0;
+}
