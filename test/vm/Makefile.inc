@@ -29,3 +29,17 @@ test_vm_programs_puppet_puppet_SOURCES += test/vm/programs/puppet/traffic.c
 
 EXTRA_DIST += $(wildcard $(addprefix $(srcdir)/test/vm/,*.py lab/*.py lab/boot/* support/*.py))
 EXTRA_DIST += doc/testing.md
+
+EXTRA_LTLIBRARIES += test/vm/programs/heap-probe.la
+GUEST_FILES += test/vm/programs/heap-probe.la
+test_vm_programs_heap_probe_la_SOURCES = test/vm/programs/heap-probe.c
+test_vm_programs_heap_probe_la_LDFLAGS = $(PRELOAD_FLAGS)
+test_vm_programs_heap_probe_la_LIBADD = -ldl
+
+EXTRA_PROGRAMS += test/vm/programs/stress/stress
+GUEST_FILES += test/vm/programs/stress/stress
+test_vm_programs_stress_stress_SOURCES = test/vm/programs/stress/stress.h \
+	test/vm/programs/stress/main.c test/vm/programs/stress/churn.c \
+	test/vm/programs/stress/fork.c test/vm/programs/stress/starve.c \
+	test/vm/programs/stress/threads.c
+test_vm_programs_stress_stress_LDADD = lib/libqplink.la $(IBVERBS_LIBS) -ldl
