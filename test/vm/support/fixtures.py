@@ -21,7 +21,7 @@ class Ends:
 
     def mover(self, host: Host) -> Process:
         """The process that makes the RTR and RTS calls for this host's puppet."""
-        return (self.daemons[host] if self.drive == "daemon" else self.puppets[host]).process
+        return self.daemons[host].process if self.drive == "daemon" else self.puppets[host].process
 
 
 @pytest.fixture(scope="module", params=["daemon", "client"])
