@@ -75,6 +75,11 @@ static int read_port(struct port *port)
 	struct ibv_port_attr attr;
 	int error = ibv_query_port(port->device->context, port->number, &attr);
 
+	/*
+	 * Netlink announces a new MTU before Soft-RoCE has it. Its query copies the old one, and
+	 * only then waits for the link's change to end, so it is the second answer that counts.
+	 */
+	error = error ?: ibv_query_port(port->device->context, port->number, &attr);
 	if (error)
 		return error;
 	port->state = attr.state;
