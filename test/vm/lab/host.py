@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """A guest as tests see it: with daemons, and with network faults that undo themselves."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cached_property
@@ -57,9 +58,9 @@ class Host(Guest):
         """Waits until something listens on a TCP port."""
 
         def listening() -> bool:
-            rows = (self.read("/proc/net/tcp") + self.read("/proc/net/tcp6")).splitlines()
-            fields = map(str.split, rows)
-            return any(f[1].endswith(f":{port:04X}") and f[3] == "0A" for f in fields)
+            # A table that grows while it is read may end in part of a row.
+            tables = self.read("/proc/net/tcp") + self.read("/proc/net/tcp6")
+            return bool(re.search(f":{port:04X} 0+:0000 0A ", tables))
 
         wait_until(listening, f"TCP port {port} on {self.name}")
 
