@@ -52,8 +52,9 @@ def test_ipv6(client, listener, a, b):
 
 
 def test_each_end_gets_the_attributes_that_it_asks_for(client, listener):
-    ask = dict(retry_cnt=3, rnr_retry=0, min_rnr_timer=5, traffic_class=32, sl=2)
-    grant = dict(retry_cnt=0, rnr_retry=4, min_rnr_timer=0, traffic_class=64, sl=1)
+    # Soft-RoCE keeps no SL, and reports the hop limit of the route.
+    ask = dict(retry_cnt=3, rnr_retry=0, min_rnr_timer=5, traffic_class=32)
+    grant = dict(retry_cnt=0, rnr_retry=4, min_rnr_timer=0, traffic_class=64)
     caller, acceptor = connect(
         client, listener, {**ask, "ack_timeout": 19}, {**grant, "ack_timeout": 20, "mtu": 512}
     )
