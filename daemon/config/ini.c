@@ -29,6 +29,13 @@
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define NO_BREAK_SPACE "\xc2\xa0"
 
+static bool is_ascii(const char *text)
+{
+	while (*text && isascii(*text))
+		text++;
+	return !*text;
+}
+
 bool ini_fail(const struct ini_place *place, const char *format, ...)
 {
 	char *text = place->error->text;
@@ -44,6 +51,11 @@ bool ini_fail(const struct ini_place *place, const char *format, ...)
 	va_start(arguments, format);
 	vsnprintf(text + length, size - length, format, arguments);
 	va_end(arguments);
+	/* A letter or a dash that only looks right would otherwise be a riddle. */
+	if (!is_ascii(text + length)) {
+		length = strlen(text);
+		snprintf(text + length, size - length, " (? marks a byte that is not ASCII)");
+	}
 	text_make_printable(text);
 	return false;
 }

@@ -132,6 +132,7 @@ static void mistakes_are_named(void **state)
 		{ "[qp]\nrd_in =", "cannot be ''" },
 		{ "[qp]\nmtu = 1500", "one of 256, 512, 1024, 2048, 4096" },
 		{ "[qp]\ndrive = \033[2J", "cannot be '?[2J'" },
+		{ "[network]\ntransport = \uff55\uff44", "(? marks a byte that is not ASCII)" },
 		{ "[peers]\ntimeout = 10", "from 100ms to 1d, with a unit" },
 		{ "[peers]\ntimeout = 1,5s", "cannot be '1,5s'" },
 		{ "[peers]\ntimeout = 1.0000001s", "cannot be" },
