@@ -109,10 +109,12 @@ const struct setting setting_table[] = {
 		  "descriptor, or the client library. auto takes the daemon where the driver "
 		  "keeps no QP state in user space." },
 	{ WISH(rd_in), NUMBER(16, 0, DEPTH_MAX),
-	  .help = "The RDMA READs and atomics that a QP serves at once. 0 allows none." },
+	  .help = "The RDMA READs and atomics that a caller's QP serves at once. 0 allows none. "
+		  "An acceptor serves what its caller asks for, up to max_rd_in." },
 	{ WISH(rd_out), NUMBER(16, 0, DEPTH_MAX),
-	  .help = "The RDMA READs and atomics that a QP has outstanding at once. It is always "
-		  "lowered to what the peer serves." },
+	  .help = "The RDMA READs and atomics that a caller's QP has outstanding at once. It is "
+		  "always lowered to what the peer serves. An acceptor takes what its caller "
+		  "serves, up to max_rd_out." },
 	{ WISH(min_rd_out), NUMBER(0, 0, DEPTH_MAX),
 	  .help = "A connection is refused if its rd_out would be lower than this." },
 	{ KEY(qp, max_rd_in), NUMBER(255, 0, DEPTH_MAX),
@@ -140,7 +142,8 @@ const struct setting setting_table[] = {
 	{ WISH(pkey), RANGE(type_hex, "0", 0, UINT16_MAX),
 	  .help = "The partition key itself, not its index. 0 takes the port's first." },
 	{ WISH(hop_limit), NUMBER(64, 1, UINT8_MAX),
-	  .help = "The routers that a packet may cross." },
+	  .help = "The routers that a packet may cross. On RoCE v2 the kernel takes the IP "
+		  "route's limit instead." },
 
 	{ KEY(limits, backlog), NUMBER(1024, 1, COUNT_MAX),
 	  .help = "The undecided requests that a listener is given at once, unless it chooses." },
