@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-2-Clause
-# The sample configuration, the daemon's man pages and the systemd service.
+# The sample configuration, the daemon's man pages, the systemd service and the packages.
 
 # systemd searches these under /usr and /usr/local. Elsewhere, set them on make's command line.
 systemdunitdir = $(prefix)/lib/systemd/system
@@ -21,17 +21,21 @@ $(DAEMON_TEMPLATED): %: %.in Makefile
 		-e 's|[@]sysconfdir[@]|$(sysconfdir)|g' -e 's|[@]VERSION[@]|$(VERSION)|g' $< >$@
 
 # An administrator's own qplinkd.conf is neither replaced nor removed.
-install-data-local:
+.PHONY: install-conf uninstall-conf
+install-conf:
 	$(MKDIR_P) '$(DESTDIR)$(pkgsysconfdir)/qplinkd.conf.d' '$(DESTDIR)$(sysusersdir)'
 	$(INSTALL_DATA) $(srcdir)/conf/qplink.sysusers '$(DESTDIR)$(sysusersdir)/qplink.conf'
 	test -e '$(DESTDIR)$(pkgsysconfdir)/qplinkd.conf' || \
 		$(INSTALL_DATA) $(srcdir)/conf/qplinkd.conf '$(DESTDIR)$(pkgsysconfdir)'
 
-uninstall-local:
+uninstall-conf:
 	rm -f '$(DESTDIR)$(sysusersdir)/qplink.conf'
 	if cmp -s $(srcdir)/conf/qplinkd.conf '$(DESTDIR)$(pkgsysconfdir)/qplinkd.conf'; then \
 		rm -f '$(DESTDIR)$(pkgsysconfdir)/qplinkd.conf'; \
 	fi
+
+install-data-local: install-conf install-call-pages
+uninstall-local: uninstall-conf uninstall-call-pages
 
 check_PROGRAMS += conf/describe
 conf_describe_SOURCES = conf/describe.c

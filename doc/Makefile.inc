@@ -1,3 +1,6 @@
 # SPDX-License-Identifier: BSD-2-Clause
-dist_doc_DATA += doc/library.md
-dist_doc_DATA += doc/simulation.md doc/wire-format.md
+# Every page of the manual is distributed and installed, with no list to keep.
+manualdir = $(docdir)
+dist_manual_DATA = $(wildcard $(srcdir)/doc/*.md)
+
+include doc/man/Makefile.inc
