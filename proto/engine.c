@@ -213,7 +213,9 @@ void engine_receive(struct link *link, const struct msg *msg)
 	peer->engine->stats.received++;
 	engine_peer_alive(peer, 0);
 	link->heard_at = peer->contact.heard_at;
-	link->silent = false;
+	/* What went unanswered meanwhile need not wait out its back-off. */
+	if (link->silent)
+		engine_link_up(link);
 	peer->contact.away = peer->contact.stopping;
 	/* The HELLO that said so may have been lost, or never called for. */
 	if (msg->generation > peer->contact.generation) {
