@@ -28,10 +28,11 @@
 static atomic_long countdown;
 static atomic_bool has_failed;
 static size_t (*asan_bytes)(void);
+static _Thread_local bool exempt __attribute__((tls_model("initial-exec")));
 
 static bool must_fail(void)
 {
-	if (atomic_load(&countdown) <= 0 || atomic_fetch_sub(&countdown, 1) != 1)
+	if (exempt || atomic_load(&countdown) <= 0 || atomic_fetch_sub(&countdown, 1) != 1)
 		return false;
 	has_failed = true;
 	errno = ENOMEM;
@@ -64,6 +65,17 @@ void *calloc(size_t count, size_t size)
 void *realloc(void *block, size_t size)
 {
 	return must_fail() ? NULL : NEXT(realloc)(block, size);
+}
+
+/* ASan calls this in each new thread, and dies if it fails. */
+int pthread_getattr_np(pthread_t thread, pthread_attr_t *attr)
+{
+	int error;
+
+	exempt = true;
+	error = NEXT(pthread_getattr_np)(thread, attr);
+	exempt = false;
+	return error;
 }
 
 static size_t bytes_in_use(void)
