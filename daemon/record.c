@@ -17,11 +17,20 @@ static void wire_claim(struct wire *wire, struct claim *claim)
 				   claim->address.kind != ADDRESS_NONE && claim->link < LINK_KINDS);
 }
 
+/* An endpoint keeps it in 16 bits. */
+static void wire_asked_depth(struct wire *wire, int32_t *depth)
+{
+	wire_i32(wire, depth);
+	wire_require(wire, *depth >= WISH_UNSET && *depth <= INT16_MAX);
+}
+
 static void wire_record(struct wire *wire, struct record *record)
 {
 	wire_claim(wire, &record->claim);
 	wire_enum(wire, &record->transport);
 	wire_enum(wire, &record->drive);
+	wire_require(wire,
+		     record->drive >= QPLINK_DRIVE_DAEMON && record->drive <= QPLINK_DRIVE_MANUAL);
 	wire_bool(wire, &record->is_caller);
 	wire_text(wire, record->service, sizeof(record->service));
 	wire_text(wire, record->device, sizeof(record->device));
@@ -29,8 +38,8 @@ static void wire_record(struct wire *wire, struct record *record)
 	wire_offer(wire, &record->offer);
 	wire_offer(wire, &record->peer_offer);
 	wire_plan(wire, &record->plan);
-	wire_i32(wire, &record->rd_in_asked);
-	wire_i32(wire, &record->rd_out_asked);
+	wire_asked_depth(wire, &record->rd_in_asked);
+	wire_asked_depth(wire, &record->rd_out_asked);
 	wire_u64(wire, &record->started_at);
 }
 

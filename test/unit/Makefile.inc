@@ -26,20 +26,28 @@ PROTO_TESTS = \
 	test/unit/address_test \
 	test/unit/contact_test \
 	test/unit/datagram_test \
+	test/unit/directory_test \
+	test/unit/fair_queue_test \
 	test/unit/handshake_test \
 	test/unit/ipc_test \
 	test/unit/native_test \
 	test/unit/negotiate_test \
+	test/unit/record_test \
 	test/unit/timer_test
 check_PROGRAMS += $(PROTO_TESTS)
 TESTS += $(PROTO_TESTS)
-noinst_HEADERS += test/unit/proto_test.h
+noinst_HEADERS += test/unit/proto_test.h test/unit/record_holder.h
 PROTO_TEST_LIBS = proto/libproto.la $(CMOCKA_LIBS)
 test_unit_address_test_LDADD = $(PROTO_TEST_LIBS)
 test_unit_contact_test_LDADD = $(PROTO_TEST_LIBS)
 test_unit_datagram_test_LDADD = $(PROTO_TEST_LIBS)
+test_unit_directory_test_LDADD = $(PROTO_TEST_LIBS)
+test_unit_fair_queue_test_SOURCES = test/unit/fair_queue_test.c daemon/fair_queue.c
+test_unit_fair_queue_test_LDADD = $(CMOCKA_LIBS)
 test_unit_handshake_test_LDADD = $(PROTO_TEST_LIBS)
 test_unit_ipc_test_LDADD = $(PROTO_TEST_LIBS)
 test_unit_native_test_LDADD = $(PROTO_TEST_LIBS)
 test_unit_negotiate_test_LDADD = lib/common/libcommon.la $(PROTO_TEST_LIBS)
+test_unit_record_test_SOURCES = test/unit/record_test.c daemon/record.c
+test_unit_record_test_LDADD = $(PROTO_TEST_LIBS)
 test_unit_timer_test_LDADD = $(PROTO_TEST_LIBS)

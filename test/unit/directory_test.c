@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Who lives at an address: what becomes of a lodger, which called from another peer's address. */
+#include "proto/engine.h"
+#include "test/unit/proto_test.h"
+
+enum { RESIDENT = 1, LODGER = 2 };
+
+static const struct address shared = { .kind = ADDRESS_IP, .bytes = { 1 } };
+static const struct address elsewhere = { .kind = ADDRESS_IP, .bytes = { 2 } };
+
+static struct engine engine;
+static struct peer *resident, *lodger;
+static struct conn *ready, *requesting;
+static enum qplink_reason ready_ended_with;
+
+static usec_t now(struct engine *unused)
+{
+	return SECOND;
+}
+
+static void drop(struct link *link, const struct msg *msg)
+{
+}
+
+static void ignore(struct peer *peer)
+{
+}
+
+static void ended(struct conn *conn, const struct ending *ending)
+{
+	assert_ptr_equal(conn, ready);
+	ready_ended_with = ending->reason;
+}
+
+static struct peer *hear(uint8_t who, const struct address *from, bool is_answer)
+{
+	const struct hello hello = { 1, 1, .id.boot = { who }, .epoch = who,
+				     .is_answer = is_answer };
+	struct fault fault;
+
+	return engine_hello(&engine, from, &hello, &fault);
+}
+
+/* The lodger has a ready connection and a request, both on a link of the given kind. */
+static void move_in(enum link_kind kind)
+{
+	static const struct engine_ops ops = {
+		.now = now, .send = drop, .greet = ignore, .peer_freed = ignore, .ended = ended
+	};
+	static const struct qp_wishes defaults;
+	const struct engine_config config = { .timing = timing, .window = 1024, .max_peers = 4 };
+	const struct claim claim = { { 1 }, { 2 }, { { LODGER } }, shared, kind };
+	const struct connect_request request = { .proposal.end.defaults = &defaults,
+						 .service = "",
+						 .called = &shared,
+						 .timeout = SECOND };
+	struct fault fault;
+
+	engine_destroy(&engine);
+	engine_init(&engine, &ops, &config, &(struct hello){ .epoch = 9 }, 100);
+	resident = hear(RESIDENT, &shared, true);
+	lodger = hear(LODGER, &shared, false);
+	assert_ptr_equal(engine_peer_at(&engine, &shared, &fault), resident);
+	ready = engine_claim(&engine, &claim, &fault);
+	requesting = engine_connect(&lodger->links[kind], &request, &fault);
+	ready_ended_with = QPLINK_REASON_NONE;
+}
+
+static void assert_lodger_stays(void)
+{
+	assert_int_equal(engine.peer_count, 2);
+	assert_int_equal(ready_ended_with, QPLINK_REASON_NONE);
+	assert_ptr_equal(requesting->link->peer, lodger);
+}
+
+static void a_lodger_that_is_sought_is_succeeded_by_whoever_answers(void **state)
+{
+	for (enum link_kind kind = 0; kind < LINK_KINDS; kind++) {
+		move_in(kind);
+		engine_run(&engine);
+		hear(RESIDENT, &shared, true);
+
+		assert_null(engine_peer_by_epoch(&engine, LODGER));
+		assert_int_equal(ready_ended_with, QPLINK_REASON_HOST_REBOOTED);
+		assert_ptr_equal(requesting->link, &resident->links[kind]);
+		assert_int_equal(requesting->hs.state, HS_REQUESTING);
+	}
+}
+
+static void a_lodger_that_is_not_sought_stays(void **state)
+{
+	move_in(LINK_DATAGRAM);
+	engine_link_up(&lodger->links[LINK_DATAGRAM]);
+	engine_run(&engine);
+	hear(RESIDENT, &shared, true);
+	assert_lodger_stays();
+}
+
+static void a_lodger_whose_stream_is_open_stays(void **state)
+{
+	move_in(LINK_DATAGRAM);
+	engine_link_up(&lodger->links[LINK_STREAM]);
+	engine_run(&engine);
+	hear(RESIDENT, &shared, true);
+	assert_lodger_stays();
+}
+
+static void only_another_host_s_answer_from_that_address_counts(void **state)
+{
+	move_in(LINK_STREAM);
+	engine_run(&engine);
+	hear(RESIDENT, &shared, false);
+	assert_lodger_stays();
+	hear(RESIDENT, &elsewhere, true);
+	assert_lodger_stays();
+	hear(LODGER, &shared, true);
+	assert_lodger_stays();
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_lodger_that_is_sought_is_succeeded_by_whoever_answers),
+		cmocka_unit_test(a_lodger_that_is_not_sought_stays),
+		cmocka_unit_test(a_lodger_whose_stream_is_open_stays),
+		cmocka_unit_test(only_another_host_s_answer_from_that_address_counts),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
