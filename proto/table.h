@@ -4,11 +4,24 @@
 #define PROTO_TABLE_H
 
 #define HASH_NONFATAL_OOM 1
+#define HASH_FUNCTION(key, size, hash) ((hash) = table_hash(key, size))
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <uthash.h>
 #include <utlist.h>
+
+/* uthash's own function. It marks its fall-throughs with comments, which clang does not read. */
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wimplicit-fallthrough"
+static inline unsigned int table_hash(const void *key, size_t size)
+{
+	unsigned int hash;
+
+	HASH_JEN(key, size, hash);
+	return hash;
+}
+#pragma GCC diagnostic pop
 
 #ifndef container_of
 #define container_of(pointer, type, member) \
