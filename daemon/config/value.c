@@ -24,10 +24,7 @@ bool value_is_empty(const struct setting *row, const void *field)
 {
 	const uint8_t *bytes = field;
 
-	for (size_t i = 0; i < row->size; i++)
-		if (bytes[i])
-			return false;
-	return true;
+	return !bytes[0] && !memcmp(bytes, bytes + 1, row->size - 1);
 }
 
 static bool parse_list(const struct setting *row, const char *text, void *field)

@@ -3,9 +3,11 @@
 
 main() {
 	(($# == 0)) || usage_error "check takes no arguments: choose tests with 'unit' or 'test'"
-	need build guests
+	need build fuzz guests
 	build plain guest-files
 	unit_tests
+	build_fuzzers
+	fuzz 10
 	guest_tests
 	summarise
 }

@@ -1,0 +1,82 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Fuzzes the native datagram. The input is a series of them, each after its 16-bit size. */
+#include "proto/datagram.h"
+#include "proto/native.h"
+#include "test/fuzz/host.h"
+
+#define PEER_EPOCH 2
+
+static const struct address sender = { .kind = ADDRESS_LID, .lid = 1, .qpn = 1 };
+
+static void meet(const struct hello *hello)
+{
+	struct fault fault;
+	struct peer *peer = engine_hello(&host.engine, &sender, hello, &fault);
+
+	if (peer)
+		engine_link_up(&peer->links[LINK_DATAGRAM]);
+}
+
+/* Each message, sealed again under the same header, is good and from the same peer. */
+static void check_round_trip(const struct arrival *arrival)
+{
+	struct wire frames = arrival->frames;
+	struct datagram copy = { 0 };
+	struct arrival again;
+	struct hello hello;
+	struct msg msg;
+
+	while (wire_left(&frames)) {
+		assert(native_decode(&frames, &msg, &hello));
+		assert(msg.op != MSG_HELLO && msg.data.size <= QPLINK_DATA_MAX_UD);
+		assert(datagram_add(&copy, &msg));
+		assert(datagram_open(&host.engine, copy.bytes,
+				     datagram_seal(&copy, &arrival->header),
+				     &again) == DATAGRAM_GOOD);
+		assert(again.peer == arrival->peer &&
+		       again.header.sequence == arrival->header.sequence);
+	}
+}
+
+static void receive(const uint8_t *data, size_t size)
+{
+	struct arrival arrival;
+
+	if (datagram_open(&host.engine, data, size, &arrival) != DATAGRAM_GOOD) {
+		assert(!arrival.peer);
+		return;
+	}
+	assert(size <= DATAGRAM_MAX && size == arrival.header.length);
+	if (!arrival.peer) {
+		meet(&arrival.hello);
+		return;
+	}
+	assert(arrival.header.dst_epoch == host.engine.self.epoch &&
+	       arrival.header.src_epoch == arrival.peer->contact.epoch);
+	check_round_trip(&arrival);
+	datagram_deliver(&arrival);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	struct wire input = wire_reader(data, size);
+
+	host_start();
+	host.reflexes = ACCEPT_AT_ONCE | MOVE_AT_ONCE;
+	meet(&(struct hello){ .version_min = 1, .version_max = 1, .epoch = PEER_EPOCH });
+	while (wire_left(&input) > sizeof(uint16_t)) {
+		uint16_t length = 0;
+		uint8_t *datagram;
+
+		wire_u16(&input, &length);
+		length = MIN(length, wire_left(&input));
+		/* In a block of its own, so that ASan sees any read past its end. */
+		datagram = malloc(length);
+		wire_raw(&input, datagram, length);
+		receive(datagram, length);
+		free(datagram);
+		host_run();
+	}
+	host_finish();
+	return 0;
+}
