@@ -32,3 +32,6 @@ check_PROGRAMS += test/unit/cli_test
 test_unit_cli_test_LDADD = cli/libpure.la $(CMOCKA_LIBS)
 TESTS += test/unit/cli_test test/unit/cli_usage.sh
 EXTRA_DIST += test/unit/cli_usage.sh
+
+TESTS += test/unit/test_reasons.py
+EXTRA_DIST += test/unit/test_reasons.py

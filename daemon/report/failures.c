@@ -121,8 +121,10 @@ void failures_add(struct daemon *daemon, const struct failure_facts *facts, enum
 
 void failures_free(struct report *report)
 {
-	while (report->failures)
-		forget(report, report->failures);
+	struct failure *failure, *next;
+
+	HASH_ITER(by_facts, report->failures, failure, next)
+		forget(report, failure);
 }
 
 int tell_failures(struct row *row, const struct ipc_query *query, struct fault *fault)
