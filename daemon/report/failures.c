@@ -121,10 +121,11 @@ void failures_add(struct daemon *daemon, const struct failure_facts *facts, enum
 
 void failures_free(struct report *report)
 {
-	struct failure *failure, *next;
+	struct failure *all = report->failures, *failure, *next;
 
-	HASH_ITER(by_facts, report->failures, failure, next)
-		forget(report, failure);
+	HASH_CLEAR(by_facts, report->failures);
+	HASH_ITER(by_facts, all, failure, next)
+		free(failure);
 }
 
 int tell_failures(struct row *row, const struct ipc_query *query, struct fault *fault)
