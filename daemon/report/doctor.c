@@ -191,8 +191,7 @@ static void fail_visit(struct checkup *checkup)
 		fail(checkup, "version", NULL);
 		break;
 	case QPLINK_REASON_AUTH_FAILED:
-		fail(checkup, "key",
-		     "give both hosts the same security.key_file, and reload their daemons");
+		fail(checkup, "key", NULL);
 		break;
 	case QPLINK_REASON_DENIED:
 		fail(checkup, "allow", "see that each host's security.allow admits the other");

@@ -33,14 +33,14 @@ static const char *failed_check(const struct daemon *daemon, const struct ipc_ro
 static void tell_no_path(struct row *row, const struct ipc_route *route, const struct fault *fault)
 {
 	const char *check = failed_check(row->client->daemon, route, fault);
-	const char *remedy = NULL;
+	const char *remedy;
 
 	if (fault->reason == QPLINK_REASON_UNREACHABLE)
 		remedy = "check the address, or add a route to it; `ip route get` shows the choice";
 	else if (fault->reason == QPLINK_REASON_NO_PATH)
 		remedy = "give the RDMA interface an address that suits the peer's, or correct "
 			 "network.subnet; `qplink devices` shows the GIDs";
-	else if (!strstr(fault->text, "; "))
+	else
 		remedy = "check network.device against `qplink devices`, and that qplinkd's user "
 			 "may open /dev/infiniband/uverbs*";
 	finding_failed(row, check, fault, remedy);

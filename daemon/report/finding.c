@@ -35,12 +35,13 @@ void finding_failed(struct row *row, const char *check, const struct fault *faul
 {
 	struct fault cause = *fault;
 	char *semicolon = strstr(cause.text, "; ");
-	const char *advice = semicolon ? semicolon + 2 : reason_advice(fault->reason);
 
-	if (semicolon)
+	if (semicolon) {
 		*semicolon = '\0';
+		remedy = semicolon + 2;
+	}
 	begin(row, check, "failed", cause.text);
 	row_text(row, "reason", reason_name(fault->reason));
-	row_text(row, "remedy", remedy ?: advice);
+	row_text(row, "remedy", remedy ?: reason_advice(fault->reason));
 	row_send(row);
 }

@@ -10,7 +10,7 @@ void finding_ok(struct row *row, const char *check, const char *format, ...)
 
 void finding_warning(struct row *row, const char *check, const char *message, const char *remedy);
 
-/* With no @remedy, the advice that follows the fault's semicolon serves, else the reason's. */
+/* The remedy is what follows the fault's semicolon, else @remedy, else the reason's advice. */
 void finding_failed(struct row *row, const char *check, const struct fault *fault,
 		    const char *remedy);
 
