@@ -17,6 +17,7 @@ static void check_row(struct bytes data)
 		ipc_field(&row, &field);
 		if (row.failed)
 			return;
+		assert(IS_TERMINATED(field.key) && IS_TERMINATED(field.text));
 		ipc_field(&copy, &field);
 		assert(!copy.failed && copy.at == row.at - start);
 		assert(!memcmp(buffer, data.data + start, copy.at));
@@ -30,8 +31,7 @@ static void check_record(struct bytes data)
 
 	if (!record_read(data, &record)) {
 		/* The refusal quotes these. */
-		assert(memchr(record.service, '\0', sizeof(record.service)));
-		assert(memchr(record.device, '\0', sizeof(record.device)));
+		assert(IS_TERMINATED(record.service) && IS_TERMINATED(record.device));
 		(void)address_text(&record.peer);
 		return;
 	}

@@ -14,6 +14,9 @@
 
 #define COUNT(array) (sizeof(array) / sizeof(*(array)))
 
+/* ASan does not see text run over into the next member of a structure. */
+#define IS_TERMINATED(text) (memchr(text, '\0', sizeof(text)) != NULL)
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 /* Whether a writer has given back the start of what was read, but for flags, which become 1. */

@@ -28,7 +28,7 @@ static void check_hello(const struct msg *msg, const uint8_t *frame, size_t size
 		assert(is_sentence(fault.text));
 		return;
 	}
-	assert(msg->hello->epoch);
+	assert(msg->hello->epoch && IS_TERMINATED(msg->hello->name));
 	assert(is_sentence(address_text(&msg->hello->called).text) || !msg->hello->called.kind);
 	check_round_trip(msg, frame);
 }
@@ -47,7 +47,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		/* A daemon would hang up, but the frames that follow are worth trying too. */
 		if (!native_decode(&stream, &msg, &hello))
 			continue;
-		assert(data + stream.at == frame + claimed);
+		assert(data + stream.at == frame + claimed && IS_TERMINATED(msg.service));
 		if (msg.op == MSG_HELLO)
 			check_hello(&msg, frame, claimed);
 		else if (msg.op != MSG_NONE)

@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: BSD-2-Clause
 # Builds and runs the fuzzers. What they write goes to build/fuzz/NAME/.
 
-# Long enough for the largest frame.
-readonly fuzz_limits=(-max_len=8300 -timeout=25)
+# Inputs may be as long as the largest frame, but quick ones are tried more often.
+readonly fuzz_options=(-max_len=8300 -entropic_scale_per_exec_time=1 -timeout=25)
 
 fuzzers=()
 
@@ -28,7 +28,7 @@ run_fuzzer() {
 
 	mkdir -p "$work/found"
 	UBSAN_OPTIONS=${UBSAN_OPTIONS-print_stacktrace=1} "build/test/fuzz/$1.fuzzer" \
-		"${fuzz_limits[@]}" -artifact_prefix="$work/" "${@:2}" &>"$work/log"
+		"${fuzz_options[@]}" -artifact_prefix="$work/" "${@:2}" &>"$work/log"
 }
 
 # fuzz SECONDS: runs the fuzzers side by side. Each first replays its corpus, and counts as a test.
