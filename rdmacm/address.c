@@ -44,28 +44,22 @@ __be16 rdma_get_dst_port(struct rdma_cm_id *cm)
 
 static int address_read(struct address *address, const struct sockaddr *given)
 {
-	const struct sockaddr_in6 *ipv6 = (const struct sockaddr_in6 *)given;
-	const struct sockaddr_in *ipv4 = (const struct sockaddr_in *)given;
 	socklen_t size;
 
 	*address = (struct address){ 0 };
 	if (!given)
 		return -EINVAL;
-	if (given->sa_family == AF_INET) {
-		size = sizeof(*ipv4);
-		address->is_wildcard = ipv4->sin_addr.s_addr == htonl(INADDR_ANY);
-		address->is_loopback = ntohl(ipv4->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
-	} else if (given->sa_family == AF_INET6) {
-		size = sizeof(*ipv6);
-		address->is_wildcard = IN6_IS_ADDR_UNSPECIFIED(&ipv6->sin6_addr);
-		address->is_loopback = IN6_IS_ADDR_LOOPBACK(&ipv6->sin6_addr);
-	} else {
+	if (given->sa_family != AF_INET && given->sa_family != AF_INET6) {
 		unsupported("addresses other than IPv4 and IPv6");
 		return -EAFNOSUPPORT;
 	}
+	size = given->sa_family == AF_INET ? sizeof(struct sockaddr_in) :
+					     sizeof(struct sockaddr_in6);
 	memcpy(&address->socket, given, size);
 	if (getnameinfo(given, size, address->ip, sizeof(address->ip), NULL, 0, NI_NUMERICHOST))
 		return -EINVAL;
+	address->is_wildcard = !strcmp(address->ip, "0.0.0.0") || !strcmp(address->ip, "::");
+	address->is_loopback = !strncmp(address->ip, "127.", 4) || !strcmp(address->ip, "::1");
 	return 0;
 }
 

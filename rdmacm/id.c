@@ -202,26 +202,31 @@ int rdma_create_id(struct rdma_event_channel *given, struct rdma_cm_id **cm, voi
 	return to_errno(error);
 }
 
-static struct id *unseen_request(const struct id *listener)
+static void refuse_unseen_requests(const struct id *listener)
 {
+	struct id *requests = NULL, *request, *next;
 	const struct event *event;
 
+	/* Freeing one changes the queue, so they are gathered first. None is in time-wait. */
 	DL_FOREACH(channel_of(listener)->events, event) {
-		if (event->owner == listener && event->cm.id != &listener->cm)
-			return id_of(event->cm.id);
+		request = id_of(event->cm.id);
+		if (event->owner == listener && request != listener)
+			LL_PREPEND(requests, request);
 	}
-	return NULL;
+	LL_FOREACH_SAFE(requests, request, next) {
+		id_free(request);
+	}
 }
 
 int rdma_destroy_id(struct rdma_cm_id *cm)
 {
-	struct id *id = id_of(cm), *request;
+	struct id *id = id_of(cm);
 
 	if (cm->event)
 		rdma_ack_cm_event(cm->event);
 	process_lock();
-	while (id->listener && (request = unseen_request(id)))
-		id_free(request);
+	if (id->listener)
+		refuse_unseen_requests(id);
 	retire(id);
 	while (id->unacked)
 		process_await_ack();

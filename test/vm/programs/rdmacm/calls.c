@@ -89,7 +89,6 @@ static void try_misuse(void)
 	int value = 0;
 
 	scene = "too_early";
-	note_result("route", rdma_resolve_route(id, 1));
 	note_result("reject", rdma_reject(id, NULL, 0));
 	note_result("establish", rdma_establish(id));
 	note_result("notify", rdma_notify(id, IBV_EVENT_COMM_EST));

@@ -35,7 +35,6 @@ static void unseen_requests_follow_their_listener(const char *host)
 	struct rdma_event_channel *first = listener->channel;
 	struct rdma_cm_event *event;
 
-	scene = "unseen";
 	must(!rdma_migrate_id(listener, second));
 	rdma_destroy_event_channel(first);
 	event = await_event(second);
@@ -56,7 +55,6 @@ static void a_caller_gives_up(const char *host)
 	struct rdma_cm_event *event = await_event(listener->channel);
 	struct rdma_cm_id *request = event->id;
 
-	scene = "given_up";
 	must(!rdma_ack_cm_event(event));
 	free_id(caller);
 	expect(listener->channel, RDMA_CM_EVENT_REJECTED);
@@ -73,7 +71,6 @@ static void an_acceptor_leaves_before_it_is_established(const char *host)
 	struct ibv_qp_init_attr attr = small_qp();
 	struct rdma_cm_id *request = event->id;
 
-	scene = "early_end";
 	must(!rdma_ack_cm_event(event) && !rdma_create_qp(request, NULL, &attr));
 	must(!rdma_accept(request, NULL) && !rdma_disconnect(request));
 	expect(caller->channel, RDMA_CM_EVENT_ESTABLISHED);
@@ -91,8 +88,6 @@ static void a_child_leaves_its_parent_alone(const char *host)
 	struct rdma_cm_event *event;
 	int status;
 
-	scene = "fork";
-	fflush(stdout);
 	if (!fork()) {
 		free_id(listener);
 		free_id(new_listener());
@@ -145,9 +140,13 @@ static void readers_can_be_interrupted_or_abandoned(void)
 
 void try_lifetimes(const char *host)
 {
+	scene = "unseen";
 	unseen_requests_follow_their_listener(host);
+	scene = "given_up";
 	a_caller_gives_up(host);
+	scene = "early_end";
 	an_acceptor_leaves_before_it_is_established(host);
+	scene = "fork";
 	a_child_leaves_its_parent_alone(host);
 	readers_can_be_interrupted_or_abandoned();
 }

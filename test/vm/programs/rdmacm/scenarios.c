@@ -5,6 +5,7 @@
 #include "transcript.h"
 
 #define FIRST_PORT 7100U
+#define REMOTE_ACCESS (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC)
 
 enum answer { ACCEPT, REJECT, DESTROY, NOT_LISTENING };
 enum role { CALLER, LISTENER };
@@ -75,7 +76,7 @@ static void note_connection(const struct end *end)
 
 	note("rd_in", "%u", attr.max_dest_rd_atomic);
 	note("rd_out", "%u", attr.max_rd_atomic);
-	note("remote_access", "%#x", attr.qp_access_flags & ~IBV_ACCESS_LOCAL_WRITE);
+	note("remote_access", "%#x", attr.qp_access_flags & REMOTE_ACCESS);
 	note("mtu", "%d", attr.path_mtu);
 	note("retry_cnt", "%u", attr.retry_cnt);
 	note("rnr_retry", "%u", attr.rnr_retry);

@@ -118,6 +118,7 @@ int main(int argc, char **argv)
 		{ "lifetimes", try_lifetimes },
 	};
 
+	setlinebuf(stdout);
 	for (size_t i = 0; argc == 3 && i < COUNT(parts); i++) {
 		if (!strcmp(argv[1], parts[i].name)) {
 			parts[i].play(argv[2]);
