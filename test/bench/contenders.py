@@ -9,10 +9,11 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from hosts import FOLDER, Guest, Machine, Program, event, running
-from lab import Event, Unmet
+from lab import Event, Unmet, wait_until
 
 FIRST_PORT = 17620
 RDMACM_PORT = "17600"
+CMTIME_PORT = "17601"
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,8 @@ class Contenders:
             return self._floor(count, "slow" in traits)
         if kind == "librdmacm":
             return self._rdmacm(count, window)
+        if kind in ("kernel", "preload"):
+            return self._cmtime(kind == "preload", count)
         if kind in ("scm", "ucm"):
             return self._dtestcm(kind, count, window)
         return self._qplink(kind, frozenset(traits), count, window)
@@ -123,6 +126,21 @@ class Contenders:
             event(server, "listening")
             with running(self.caller, call) as client:
                 return result_of(client)
+
+    def _cmtime(self, preloaded: bool, count: int) -> Result:
+        """Debian's cmtime, by its own account of its connect step."""
+        near, far = self.set_up(frozenset())
+        argv = [*(["qplink", "run"] if preloaded else []), "cmtime", "-p", CMTIME_PORT]
+        listing = "qplink list" if preloaded else "rdma resource show cm_id"
+        listing = f"QPLINK_SOCKET={far.env['QPLINK_SOCKET']} {listing}"
+        call = f"QPLINK_SOCKET={near.env['QPLINK_SOCKET']} {shlex.join(argv)}"
+        with running(self.listener, argv, far.env):
+            wait_until(lambda: CMTIME_PORT in self.listener.sh(listing), what="cmtime's listener")
+            output = self.caller.sh(f"{call} -c {count} -s {self.listener.ip} 2>&1")
+        step = re.search(r"^connect *: +([\d.]+)", output, re.MULTILINE)
+        if not step or re.search("error|fail", output):
+            raise Unmet(f"cmtime failed: {output}")
+        return Result(float(step[1]), float(step[1]) / count)
 
     @staticmethod
     def _udapl_env(machine: Machine, port: Event, provider: str) -> dict[str, str]:

@@ -23,8 +23,9 @@ def targets(times: Times) -> Iterator[dict[str, Any]]:
     middle = {(w, n): median(rounds) for w, each in times.items() for n, rounds in each.items()}
     lossy = [("loss", name) for name in PEERS if ("loss", name) in middle]
     best_peer = min(lossy, key=middle.__getitem__, default=("loss", "none"))
+    goals = [(("cmtime", "preload"), ("cmtime", "kernel"), 1 / 3)]
     for name in "tcp", "ud":
-        for ours, theirs, limit in [
+        goals += [
             (("all", name), ("all", "floor"), 1.5),
             (("all", name), ("all", "ucm"), 1 / 2),
             (("all", name), ("all", "librdmacm"), 1 / 5),
@@ -34,11 +35,12 @@ def targets(times: Times) -> Iterator[dict[str, Any]]:
             (("many", name), ("all", name), 12),
             (("slow", f"{name}+slow"), ("slow", "floor+slow"), 1 / 2),
             (("all", f"{name}+key"), ("all", name), 1.15),
-        ]:
-            if ours in middle and theirs in middle:
-                ratio = middle[ours] / middle[theirs]
-                what = f"{'/'.join(ours)} over {'/'.join(theirs)}"
-                yield {"what": what, "ratio": ratio, "limit": limit, "met": ratio <= limit}
+        ]
+    for ours, theirs, limit in goals:
+        if ours in middle and theirs in middle:
+            ratio = middle[ours] / middle[theirs]
+            what = f"{'/'.join(ours)} over {'/'.join(theirs)}"
+            yield {"what": what, "ratio": ratio, "limit": limit, "met": ratio <= limit}
 
 
 LABELS = {
