@@ -59,6 +59,7 @@ include lib/common/Makefile.inc
 include lib/Makefile.inc
 include daemon/config/Makefile.inc
 include daemon/rdma/Makefile.inc
+include daemon/security/Makefile.inc
 include daemon/Makefile.inc
 include cli/Makefile.inc
 include rdmacm/Makefile.inc

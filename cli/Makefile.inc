@@ -7,6 +7,7 @@ cli_qplink_SOURCES = \
 	cli/conn.c cli/conn.h \
 	cli/command.c cli/command.h \
 	cli/doctor.c \
+	cli/keygen.c \
 	cli/loop.c cli/loop.h \
 	cli/main.c \
 	cli/metrics.c \

@@ -74,5 +74,6 @@ extern const struct command watch_command;
 extern const struct command run_command;
 extern const struct command metrics_command;
 extern const struct command doctor_command;
+extern const struct command keygen_command;
 
 #endif

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause
 sbin_PROGRAMS += daemon/qplinkd
-daemon_qplinkd_LDADD = daemon/librdma.la lib/common/libcommon.la daemon/libconfig.la \
+daemon_qplinkd_LDADD = daemon/libsecurity.la \
+	daemon/librdma.la lib/common/libcommon.la daemon/libconfig.la \
 	proto/libproto.la $(EVENT_LIBS) $(SYSTEMD_LIBS)
 daemon_qplinkd_SOURCES = \
 	daemon/acceptor.c \
@@ -53,13 +54,21 @@ daemon_qplinkd_SOURCES = \
 	daemon/report/watch.h \
 	daemon/resolve.c \
 	daemon/resolve.h \
+	daemon/security/security.c \
+	daemon/security/security.h \
 	daemon/security/visibility.c \
 	daemon/security/visibility.h \
 	daemon/service.c \
 	daemon/service.h \
+	daemon/transport/channel.c \
+	daemon/transport/channel.h \
 	daemon/transport/native.c \
 	daemon/transport/native.h \
 	daemon/transport/scm.c \
+	daemon/transport/opening.c \
+	daemon/transport/opening.h \
+	daemon/transport/screen.c \
+	daemon/transport/screen.h \
 	daemon/transport/stream.c \
 	daemon/transport/stream.h \
 	daemon/transport/tcp.c \

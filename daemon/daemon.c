@@ -12,6 +12,7 @@
 #include "daemon/recovery.h"
 #include "daemon/report/doctor.h"
 #include "daemon/report/report.h"
+#include "daemon/security/security.h"
 #include "daemon/service.h"
 #include "daemon/transport/native.h"
 
@@ -191,7 +192,8 @@ struct daemon *daemon_start(struct event_base *base, const struct settings *sett
 	daemon->timer_at = NEVER;
 	if (!start_machinery(daemon)) {
 		log_error("cannot start: %m");
-	} else if (start_engine(daemon) && clients_start(daemon) && transports_start(daemon)) {
+	} else if (security_configure(daemon, settings) && start_engine(daemon) &&
+		   clients_start(daemon) && transports_start(daemon)) {
 		daemon->started_at = daemon_now(daemon);
 		return daemon;
 	}
@@ -201,8 +203,11 @@ struct daemon *daemon_start(struct event_base *base, const struct settings *sett
 
 int daemon_reload(struct daemon *daemon, const struct settings *settings)
 {
+	if (!security_configure(daemon, settings))
+		return -1;
 	daemon->settings = settings;
 	daemon->engine.config = engine_config_from(settings);
+	native_review(daemon);
 	return 0;
 }
 
@@ -242,6 +247,7 @@ void daemon_stop(struct daemon *daemon)
 	recovery_free(daemon->recovery);
 	engine_destroy(&daemon->engine);
 	transports_stop(daemon);
+	security_stop(daemon);
 	if (daemon->devices)
 		devices_free(daemon->devices);
 	event_discard(daemon->work_done);

@@ -22,6 +22,7 @@ struct daemon {
 	struct devices *devices;
 	struct driver *driver;
 
+	struct security *security;
 	struct clients *clients;
 	struct user *users;
 	struct service *services;

@@ -218,6 +218,7 @@ struct endpoint *endpoint_for_request(struct client *client, struct conn *conn,
 		fault_no_memory(fault);
 		return NULL;
 	}
+	endpoint->attempt->authenticated = link_is_authenticated(conn->link);
 	attach(endpoint, conn);
 	return endpoint;
 }
@@ -258,7 +259,7 @@ void endpoint_show_request(struct endpoint *endpoint, uint64_t listener)
 			     .offer = conn->peer_offer,
 			     .uid = conn->remote.uid,
 			     .pid = conn->peer_owner.pid,
-			     .authenticated = link_is_authenticated(conn->link) },
+			     .authenticated = attempt->authenticated },
 	};
 
 	resolve_describe(endpoint->client->daemon, &resolution, &msg.request.path);

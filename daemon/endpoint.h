@@ -16,8 +16,9 @@ struct attempt {
 	struct local_path path;
 	struct address local; /* the IP address that routing picked, or that the caller dialled */
 	uint32_t psn;
-	usec_t stage_at; /* when the present stage began */
-	uint8_t *data;	 /* the peer's private data, until the client gets it */
+	bool authenticated; /* when the request came, whatever has changed since */
+	usec_t stage_at;    /* when the present stage began */
+	uint8_t *data;	    /* the peer's private data, until the client gets it */
 	size_t data_size;
 
 	struct listener *listener; /* while undecided */

@@ -4,6 +4,7 @@
 #include "daemon/daemon.h"
 #include "daemon/log.h"
 #include "daemon/notify.h"
+#include "daemon/security/keyring.h"
 
 #include <event2/event.h>
 #include <getopt.h>
@@ -277,6 +278,17 @@ static int finish_output(void)
 	return EXIT_FAILURE;
 }
 
+static bool key_file_is_usable(const struct settings *settings)
+{
+	struct keyring keyring;
+	struct fault fault;
+
+	if (!keyring_load(&keyring, settings->security.key_file, &fault))
+		return true;
+	fprintf(stderr, "qplinkd: %s\n", fault.text);
+	return false;
+}
+
 static int check(const struct settings_sources *sources)
 {
 	struct settings_error error;
@@ -284,6 +296,10 @@ static int check(const struct settings_sources *sources)
 
 	if (!settings) {
 		fprintf(stderr, "qplinkd: %s\n", error.text);
+		return EXIT_FAILURE;
+	}
+	if (!key_file_is_usable(settings)) {
+		free(settings);
 		return EXIT_FAILURE;
 	}
 	settings_print(settings, stdout);

@@ -6,6 +6,7 @@
 
 #include "daemon/identity.h"
 #include "daemon/report/report.h"
+#include "daemon/security/security.h"
 #include "daemon/user.h"
 
 /* A listener that names no service gets a number from here, as a socket would. */
@@ -301,6 +302,30 @@ static int make_room(struct listener *listener, const struct fair_key *caller, s
 	return 0;
 }
 
+/* A peer's users have these limits in common, so one who asks little passes regardless. */
+static int check_peer_limits(const struct listener *listener, const struct peer *peer,
+			     const struct msg *req, struct fault *fault)
+{
+	struct daemon *daemon = listener->client->daemon;
+	const uint32_t undecided = daemon->settings->limits.peer_requests;
+	const uint32_t rate = daemon->settings->limits.request_rate;
+	struct remote *remote = peer->user;
+
+	if (peer->states[HS_DECIDING] >= undecided &&
+	    listener->shown + listener->queue.length > undecided / FAIR_SHARES)
+		return fault_set(fault, QPLINK_REASON_BUSY,
+				 "%u requests from the caller's host are undecided "
+				 "(limits.peer_requests); try again later",
+				 undecided);
+	if (rate_admit(&remote->requests, rate, req->src.uid, daemon_now(daemon)))
+		return 0;
+	daemon->security->counters[INCIDENT_REQUEST_RATE]++;
+	return fault_set(fault, QPLINK_REASON_BUSY,
+			 "the caller's host has sent %u requests within a second "
+			 "(limits.request_rate); try again later",
+			 rate);
+}
+
 /* @listener may be NULL. */
 static void report_request(const struct listener *listener, const struct link *link,
 			   const struct msg *req, const struct fault *cause)
@@ -318,8 +343,6 @@ static void report_request(const struct listener *listener, const struct link *l
 static int check_request(struct listener *listener, struct link *link, const struct msg *req,
 			 struct fault *fault)
 {
-	struct daemon *daemon = daemon_of(link->peer);
-	const uint32_t limit = daemon->settings->limits.peer_requests;
 	const struct fair_key caller = caller_of(link, req);
 
 	if (!listener || (link->peer->foreign && !listener->options.udapl))
@@ -327,12 +350,8 @@ static int check_request(struct listener *listener, struct link *link, const str
 	if (listener->options.own_uid_only && req->src.uid != listener->client->uid)
 		return fault_set(fault, QPLINK_REASON_DENIED,
 				 "the listener takes requests from its own user only");
-	if (link->peer->states[HS_DECIDING] >= limit)
-		return fault_set(fault, QPLINK_REASON_BUSY,
-				 "%u requests from the caller's host are undecided "
-				 "(limits.peer_requests); try again later",
-				 limit);
-	return make_room(listener, &caller, fault);
+	return check_peer_limits(listener, link->peer, req, fault) ?:
+		       make_room(listener, &caller, fault);
 }
 
 int service_admit(struct link *link, const struct msg *req, struct admission *admission,

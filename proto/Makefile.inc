@@ -26,6 +26,10 @@ proto_libproto_la_SOURCES = \
 	proto/negotiate.c \
 	proto/negotiate.h \
 	proto/receive.c \
+	proto/refusal.c \
+	proto/refusal.h \
+	proto/replay.c \
+	proto/replay.h \
 	proto/table.h \
 	proto/timer.c \
 	proto/timer.h \

@@ -20,6 +20,7 @@ void figures_each(struct row *row, void (*tell)(struct row *row, const struct fi
 {
 	const struct daemon *daemon = row->client->daemon;
 	const struct engine *engine = &daemon->engine;
+	const uint64_t *incidents = daemon->security->counters;
 	const struct figure figures[] = {
 		{ "clients", GAUGE, daemon->clients->count - 1,
 		  "Library contexts, besides the one that asks." },
@@ -58,6 +59,29 @@ void figures_each(struct row *row, void (*tell)(struct row *row, const struct fi
 		  "Datagrams that could not be decoded." },
 		{ "datagrams_stale", COUNTER, ud_count(daemon, DATAGRAM_STALE),
 		  "Datagrams from or for an unknown start of a daemon." },
+		{ "refused_wrong_key", COUNTER, incidents[INCIDENT_WRONG_KEY],
+		  "Greetings refused, here or there, because the cluster keys differ." },
+		{ "refused_no_key_here", COUNTER, incidents[INCIDENT_NO_KEY_HERE],
+		  "Greetings refused because the peer has a cluster key and this host none." },
+		{ "refused_no_key_there", COUNTER, incidents[INCIDENT_NO_KEY_THERE],
+		  "Greetings refused because this host has a cluster key and the peer none." },
+		{ "refused_address", COUNTER, incidents[INCIDENT_ADDRESS],
+		  "Greetings and datagrams refused by security.allow, here or there." },
+		{ "refused_fabric_address", COUNTER, incidents[INCIDENT_FABRIC_ADDRESS],
+		  "Greetings by fabric address refused under a cluster key, here or there." },
+		{ "refused_request_rate", COUNTER, incidents[INCIDENT_REQUEST_RATE],
+		  "Requests past limits.request_rate." },
+		{ "channels_altered", COUNTER, incidents[INCIDENT_RECORD_ALTERED],
+		  "TCP channels closed for a bad TLS record." },
+		{ "datagrams_altered", COUNTER, incidents[INCIDENT_DATAGRAM_ALTERED],
+		  "Datagrams with a wrong tag." },
+		{ "datagrams_replayed", COUNTER, incidents[INCIDENT_DATAGRAM_REPLAYED],
+		  "Tagged datagrams that had come before, or were too old to tell." },
+		{ "datagrams_untagged", COUNTER, incidents[INCIDENT_DATAGRAM_UNTAGGED],
+		  "Datagrams without the tag that their sender owes." },
+		{ "datagrams_unknown_session", COUNTER,
+		  incidents[INCIDENT_DATAGRAM_UNKNOWN_SESSION],
+		  "Datagrams tagged with the keys of another channel." },
 	};
 
 	for (size_t i = 0; i < sizeof(figures) / sizeof(*figures); i++)

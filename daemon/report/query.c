@@ -22,6 +22,7 @@ static int tell_status(struct row *row, const struct ipc_query *query, struct fa
 {
 	struct daemon *daemon = row->client->daemon;
 	const struct engine *engine = &daemon->engine;
+	const struct key_ids keys = keyring_ids(&daemon->security->keyring);
 
 	row_text(row, "host", engine->self.name);
 	row_text(row, "version", PACKAGE_VERSION);
@@ -29,6 +30,7 @@ static int tell_status(struct row *row, const struct ipc_query *query, struct fa
 	row_number(row, "uptime_ms", age_ms(daemon, daemon->started_at));
 	row_number(row, "port", daemon->settings->network.port);
 	row_text(row, "transport", transport_name(daemon->settings->network.transport));
+	row_text(row, "cluster_key", key_ids_text(&keys).text);
 	figures_each(row, add_figure);
 	row_send(row);
 	return 0;
@@ -101,6 +103,7 @@ static int tell_peers(struct row *row, const struct ipc_query *query, struct fau
 		row_text(row, "address", address_text(&peer->address).text);
 		row_text(row, "name", peer->name);
 		row_text(row, "state", peer_state(peer));
+		row_flag(row, "authenticated", peer->user && link_is_authenticated(peer->links));
 		row_number(row, "version", peer->contact.version);
 		row_text(row, "tcp", link_state(&peer->links[LINK_STREAM]));
 		row_text(row, "ud", link_state(&peer->links[LINK_DATAGRAM]));

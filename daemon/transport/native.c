@@ -10,6 +10,7 @@ static void native_free(struct remote *remote)
 
 	tcp_forget(native);
 	ud_forget(native);
+	explicit_bzero(&native->sessions, sizeof(native->sessions));
 	free(native);
 }
 
@@ -33,14 +34,33 @@ struct native *native_of(struct peer *peer)
 struct link *native_reach(struct daemon *daemon, const struct address *address, enum link_kind kind,
 			  struct fault *fault)
 {
-	struct peer *peer = engine_peer_at(&daemon->engine, address, fault);
+	const enum refusal_kind objection = security_objection(daemon, address);
+	struct peer *peer;
 
+	if (objection) {
+		security_refuse(daemon, address, objection, NULL, fault);
+		return NULL;
+	}
+	peer = engine_peer_at(&daemon->engine, address, fault);
 	if (!peer)
 		return NULL;
 	if (native_of(peer))
 		return &peer->links[kind];
 	fault_no_memory(fault);
 	return NULL;
+}
+
+void native_review(struct daemon *daemon)
+{
+	struct peer *peer;
+
+	daemon_wake(daemon);
+	DL_FOREACH(daemon->engine.peers, peer) {
+		if (peer->foreign || !peer->user)
+			continue;
+		tcp_review(native_of(peer));
+		ud_review(native_of(peer));
+	}
 }
 
 void native_greet(struct peer *peer)

@@ -7,6 +7,7 @@
 #define DAEMON_TRANSPORT_NATIVE_H
 
 #include "daemon/rdma/service_qp.h"
+#include "daemon/security/security.h"
 #include "daemon/transport/transport.h"
 #include "proto/datagram.h"
 
@@ -22,6 +23,8 @@ struct native {
 	struct port_address local;
 	struct service_peer to;
 	uint64_t sequence;
+	struct sessions sessions;
+	usec_t regreet_at; /* until then, a datagram of an unknown session brings no greeting */
 	struct datagram datagram;
 	struct native *prev, *next; /* among those with a datagram to send */
 };
@@ -35,6 +38,9 @@ struct native *native_of(struct peer *peer);
 struct link *native_reach(struct daemon *daemon, const struct address *address, enum link_kind kind,
 			  struct fault *fault);
 
+/* After a reload: cuts the links that the new keys and settings would not have allowed. */
+void native_review(struct daemon *daemon);
+
 /* The engine's calls. */
 void native_greet(struct peer *peer);
 void tcp_hang_up(struct peer *peer);
@@ -47,10 +53,12 @@ struct tcp_counters {
 
 const struct tcp_counters *tcp_counters(const struct daemon *daemon);
 void tcp_greet(struct native *native);
+void tcp_review(struct native *native);
 void tcp_forget(struct native *native);
 
 uint64_t ud_count(const struct daemon *daemon, enum datagram_verdict verdict);
 void ud_greet(struct native *native);
+void ud_review(struct native *native);
 void ud_forget(struct native *native);
 
 /* Adds the service QP that faces @peer to a HELLO. For an answer, that is the one in use. */
@@ -62,6 +70,9 @@ void ud_meet(struct native *native, const struct hello *hello, const struct addr
 
 /* The local port of a datagram link that is up. */
 const struct port *ud_port_to(const struct native *native);
+
+/* Tags the peer's datagrams with the session of its new channel. */
+void ud_adopt_session(struct native *native, const struct session *session);
 
 /* The fabric address at which others can call this path's port, or ADDRESS_NONE. */
 struct address ud_address(const struct daemon *daemon, const struct path *path);

@@ -9,6 +9,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "daemon/security/tls.h"
+
 #define READ_SIZE 65536
 
 struct stream {
@@ -21,10 +23,15 @@ struct stream {
 	bool in_input, closed;
 	struct event *readable, *writable;
 	struct evbuffer *output;
+	struct tls *tls;
+	struct evbuffer *plain; /* with TLS: this pass's writes, which will share a record */
 	uint8_t *leftover;
 	size_t leftover_size;
 	struct stream *prev, *next; /* among the unflushed */
 };
+
+/* Shared by all streams: what is handed up, and with TLS what was read. */
+static uint8_t inbox[STREAM_LEFTOVER_MAX + READ_SIZE], records[sizeof(inbox)];
 
 static void fail(struct stream *stream, int error)
 {
@@ -36,6 +43,9 @@ static void fail(struct stream *stream, int error)
 
 static void flush(struct stream *stream)
 {
+	if (stream->plain && !stream->error &&
+	    !tls_encrypt(stream->tls, stream->plain, stream->output))
+		fail(stream, ENOMEM);
 	if (stream->connecting || stream->error || !evbuffer_get_length(stream->output))
 		return;
 	if (evbuffer_write(stream->output, stream->fd) < 0 && errno != EAGAIN && errno != EINTR)
@@ -61,21 +71,41 @@ void streams_flush(struct daemon *daemon)
 	}
 }
 
+static bool has_room(const struct stream *stream, size_t size)
+{
+	size += evbuffer_get_length(stream->output);
+	size += stream->plain ? evbuffer_get_length(stream->plain) : 0;
+	return size <= stream->daemon->settings->limits.output;
+}
+
 void stream_write(struct stream *stream, const void *data, size_t size)
 {
 	struct daemon *daemon = stream->daemon;
 
-	if (evbuffer_get_length(stream->output) + size > daemon->settings->limits.output)
+	if (!has_room(stream, size))
 		flush(stream);
 	if (stream->error)
 		return;
-	if (evbuffer_get_length(stream->output) + size > daemon->settings->limits.output)
+	if (!has_room(stream, size))
 		fail(stream, ENOBUFS);
-	else if (evbuffer_add(stream->output, data, size))
+	else if (evbuffer_add(stream->plain ?: stream->output, data, size))
 		fail(stream, ENOMEM);
 	if (!stream->prev)
 		DL_APPEND(daemon->unflushed_streams, stream);
 	daemon_wake(daemon);
+}
+
+void stream_secure(struct stream *stream, struct tls *tls)
+{
+	stream->tls = tls;
+	stream->plain = evbuffer_new();
+	if (!stream->plain)
+		fail(stream, ENOMEM);
+}
+
+struct tls *stream_tls(const struct stream *stream)
+{
+	return stream->tls;
 }
 
 static void stream_free(struct stream *stream)
@@ -85,6 +115,9 @@ static void stream_free(struct stream *stream)
 	event_discard(stream->writable);
 	if (stream->output)
 		evbuffer_free(stream->output);
+	if (stream->plain)
+		evbuffer_free(stream->plain);
+	tls_free(stream->tls);
 	if (stream->fd >= 0)
 		close(stream->fd);
 	free(stream->leftover);
@@ -101,7 +134,7 @@ void stream_close(struct stream *stream)
 		stream_free(stream);
 }
 
-static void keep_leftover(struct stream *stream, const uint8_t *data, size_t size)
+static bool keep_leftover(struct stream *stream, const uint8_t *data, size_t size)
 {
 	free(stream->leftover);
 	stream->leftover = size && size <= STREAM_LEFTOVER_MAX ? malloc(size) : NULL;
@@ -110,26 +143,63 @@ static void keep_leftover(struct stream *stream, const uint8_t *data, size_t siz
 		memcpy(stream->leftover, data, size);
 	else if (size)
 		fail(stream, size > STREAM_LEFTOVER_MAX ? EMSGSIZE : ENOMEM);
+	return stream->leftover_size == size;
 }
 
-static void hand_up(struct stream *stream, const uint8_t *data, size_t size)
+/* Offers the leftover and the @size bytes that follow it in the inbox. False if that closed it. */
+static bool hand_up(struct stream *stream, size_t size, struct wire *unused)
 {
+	const size_t kept = stream->leftover_size;
 	size_t used;
 
+	if (kept)
+		memcpy(inbox, stream->leftover, kept);
 	stream->in_input = true;
-	used = stream->ops->input(stream->arg, data, size);
+	used = stream->ops->input(stream->arg, inbox, kept + size);
 	stream->in_input = false;
-	if (stream->closed)
-		stream_free(stream);
-	else
-		keep_leftover(stream, data + used, size - used);
+	*unused = wire_reader(inbox + used, kept + size - used);
+	if (!stream->closed)
+		return true;
+	stream_free(stream);
+	return false;
+}
+
+static void take_records(struct stream *stream, size_t size)
+{
+	struct wire in = wire_reader(records, size), plain, unused;
+
+	do {
+		plain = wire_writer(inbox + stream->leftover_size, READ_SIZE);
+		if (!tls_decrypt(stream->tls, &in, &plain, stream->output)) {
+			stream->ops->ended(stream->arg, EBADMSG);
+			return;
+		}
+		if (!plain.at || !hand_up(stream, plain.at, &unused))
+			return;
+		if (!keep_leftover(stream, unused.in, unused.size))
+			return;
+	} while (!wire_left(&plain));
+}
+
+static void take_plain(struct stream *stream, size_t size)
+{
+	struct wire unused;
+
+	if (!hand_up(stream, size, &unused))
+		return;
+	if (!stream->tls) {
+		keep_leftover(stream, unused.in, unused.size);
+		return;
+	}
+	/* The handshake has just ended, and records may have come with it. */
+	keep_leftover(stream, NULL, 0);
+	memcpy(records, unused.in, unused.size);
+	take_records(stream, unused.size);
 }
 
 static void on_readable(evutil_socket_t fd, short what, void *arg)
 {
-	static uint8_t buffer[STREAM_LEFTOVER_MAX + READ_SIZE];
 	struct stream *stream = arg;
-	const size_t kept = stream->leftover_size;
 	ssize_t size;
 
 	daemon_wake(stream->daemon);
@@ -139,11 +209,9 @@ static void on_readable(evutil_socket_t fd, short what, void *arg)
 		stream->ops->ended(stream->arg, stream->error);
 		return;
 	}
-	size = read(fd, buffer + kept, READ_SIZE);
+	size = read(fd, stream->tls ? records : inbox + stream->leftover_size, READ_SIZE);
 	if (size > 0) {
-		if (kept)
-			memcpy(buffer, stream->leftover, kept);
-		hand_up(stream, buffer, kept + (size_t)size);
+		(stream->tls ? take_records : take_plain)(stream, (size_t)size);
 	} else if (!size || stream->error) {
 		stream->ops->ended(stream->arg, stream->error);
 	} else if (errno != EAGAIN && errno != EINTR) {

@@ -14,6 +14,7 @@
 #define STREAM_LEFTOVER_MAX 8192
 
 struct stream;
+struct tls;
 
 struct stream_ops {
 	/* For a stream that we dialled. */
@@ -35,6 +36,13 @@ void stream_close(struct stream *stream);
 /* If more than limits.output piles up, the stream ends with ENOBUFS. */
 void stream_write(struct stream *stream, const void *data, size_t size);
 void streams_flush(struct daemon *daemon);
+
+/*
+ * Takes over an established TLS session, and encrypts all that is written from now on. Call it from
+ * input(): what that leaves unused is taken for records. A bad one ends the stream with EBADMSG.
+ */
+void stream_secure(struct stream *stream, struct tls *tls);
+struct tls *stream_tls(const struct stream *stream);
 
 /* Our own address on a stream that is connected. */
 struct address stream_local_address(const struct stream *stream);

@@ -4,6 +4,7 @@
 #define DAEMON_TRANSPORT_TRANSPORT_H
 
 #include "daemon/daemon.h"
+#include "daemon/security/rate.h"
 #include "proto/ipc.h"
 
 /* What becomes of a ready connection when the daemon restarts. */
@@ -48,6 +49,7 @@ struct transport {
 struct remote {
 	const struct transport *transports[LINK_KINDS];
 	bool authenticated;
+	struct rate requests;
 	void (*forget)(struct remote *remote, const struct conn *conn); /* optional */
 	void (*free)(struct remote *remote);
 };

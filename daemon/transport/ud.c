@@ -2,7 +2,8 @@
 /* The ud transport: one service QP on each port, and no socket for any peer. */
 #include <stdlib.h>
 
-#include "daemon/transport/native.h"
+#include "daemon/transport/screen.h"
+#include "daemon/transport/stream.h"
 
 struct ud {
 	struct daemon *daemon;
@@ -27,12 +28,19 @@ static struct ud_port *find_port(const struct ud *ud, const struct port *wanted)
 	return port;
 }
 
+/* With @sessions, it is tagged. */
 static void send_datagram(struct ud_port *port, const struct service_peer *to,
-			  struct datagram *datagram, struct datagram_header *header)
+			  struct datagram *datagram, struct datagram_header *header,
+			  const struct sessions *sessions)
 {
-	header->src_epoch = port->ud->daemon->engine.self.epoch;
-	service_qp_send_padded(port->service, to, datagram->bytes, datagram_seal(datagram, header),
-			       datagram->padded);
+	const struct daemon *daemon = port->ud->daemon;
+	size_t size;
+
+	header->src_epoch = daemon->engine.self.epoch;
+	header->tagged = sessions != NULL;
+	size = datagram_seal(datagram, header);
+	if (!sessions || tag_write(daemon->security->tagger, sessions, datagram->bytes, size))
+		service_qp_send_padded(port->service, to, datagram->bytes, size, datagram->padded);
 }
 
 static void discard(struct native *native)
@@ -45,19 +53,22 @@ static void discard(struct native *native)
 
 static void flush(struct native *native)
 {
+	const struct sessions *sessions = native->remote.authenticated ? &native->sessions : NULL;
 	struct datagram_header header = {
 		.version = native->peer->contact.version,
 		.dst_epoch = native->peer->contact.epoch,
 		.sequence = ++native->sequence,
 	};
 
-	if (native->datagram.size)
-		send_datagram(native->port, &native->to, &native->datagram, &header);
+	if (native->datagram.size && (sessions || !peer_must_tag(native->peer)))
+		send_datagram(native->port, &native->to, &native->datagram, &header, sessions);
 	discard(native);
 }
 
 static void ud_flush(struct daemon *daemon)
 {
+	/* A datagram is of no use before the HELLO that introduces it. */
+	streams_flush(daemon);
 	while (daemon->ud->unflushed)
 		flush(daemon->ud->unflushed);
 }
@@ -104,6 +115,29 @@ static void unbind_link(struct native *native)
 {
 	ud_forget(native);
 	engine_link_down(&native->peer->links[LINK_DATAGRAM]);
+}
+
+void ud_adopt_session(struct native *native, const struct session *session)
+{
+	struct link *link = &native->peer->links[LINK_DATAGRAM];
+
+	sessions_adopt(&native->sessions, session);
+	native->remote.authenticated = true;
+	/* What went out under the last session may have been dropped. */
+	if (link->up)
+		engine_link_up(link);
+}
+
+void ud_review(struct native *native)
+{
+	const struct daemon *daemon = daemon_of(native->peer);
+	const bool needs_session = native->remote.authenticated || peer_must_tag(native->peer);
+
+	sessions_withdraw(&native->sessions, &daemon->security->keyring);
+	native->remote.authenticated = sessions_exist(&native->sessions);
+	if ((needs_session && !native->remote.authenticated) ||
+	    security_objection(daemon, &native->peer->address))
+		unbind_link(native);
 }
 
 static int check_mtu(const struct port_address *port, const char *whose, struct fault *fault)
@@ -197,7 +231,7 @@ static void send_hello(struct ud_port *port, const struct service_peer *to,
 	hello.is_answer = asker != NULL;
 	hello.called = *called;
 	datagram_add(&datagram, &(struct msg){ .op = MSG_HELLO, .hello = &hello });
-	send_datagram(port, to, &datagram, &header);
+	send_datagram(port, to, &datagram, &header, NULL);
 }
 
 static void aim(struct service_peer *to, const struct address *peer,
@@ -251,19 +285,72 @@ struct address ud_address(const struct daemon *daemon, const struct path *path)
 	return fabric_address(path->port, &path->local.address, service_qp_number(port->service));
 }
 
+static struct address sender(const struct ud_port *port, const struct service_peer *from)
+{
+	return fabric_address(service_qp_port(port->service), &from->port, from->qpn);
+}
+
+/* Tells those who wait for the daemon at a fabric address that they wait in vain. */
+static void fail_greeting(struct engine *engine, const struct address *address,
+			  const struct fault *fault)
+{
+	struct fault ignored;
+	struct peer *peer = engine_peer_at(engine, address, &ignored);
+
+	if (peer && !peer_must_tag(peer))
+		engine_greeting_failed(peer, fault);
+}
+
+static void refuse_hello(struct ud_port *port, const struct service_peer *from,
+			 const struct address *address, const struct arrival *arrival,
+			 enum refusal_kind kind)
+{
+	const struct refusal_frame refusal = { .kind = kind,
+					       .epoch = arrival->header.src_epoch,
+					       .called = arrival->hello.called };
+	uint8_t frame[REFUSAL_MAX];
+	struct fault fault;
+
+	security_refuse(port->ud->daemon, address, kind, NULL, &fault);
+	if (arrival->hello.is_answer)
+		fail_greeting(&port->ud->daemon->engine, address, &fault);
+	else
+		service_qp_send(port->service, from, frame, refusal_encode(frame, &refusal));
+}
+
+/* False unless the datagram refuses a greeting of ours. */
+static bool on_refusal(struct daemon *daemon, const uint8_t *data, size_t size)
+{
+	struct refusal_frame refusal;
+	struct fault fault;
+
+	if (refusal_decode(data, size, &refusal) != SIGHTING_YES ||
+	    refusal.epoch != daemon->engine.self.epoch || !address_is_fabric(&refusal.called) ||
+	    security_objection(daemon, &refusal.called))
+		return false;
+	security_refused(daemon, &refusal.called, &refusal, &fault);
+	fail_greeting(&daemon->engine, &refusal.called, &fault);
+	return true;
+}
+
 static void on_hello(struct ud_port *port, const struct service_peer *from,
 		     const struct arrival *arrival)
 {
 	struct engine *engine = &port->ud->daemon->engine;
 	const struct hello *hello = &arrival->hello;
-	struct address address =
-		fabric_address(service_qp_port(port->service), &from->port, from->qpn);
-	struct fault fault, ignored;
+	const struct address source = sender(port, from);
+	const struct address address =
+		hello->is_answer && address_is_fabric(&hello->called) ? hello->called : source;
+	const enum refusal_kind objection =
+		screen_greeting(port->ud->daemon, &source, &address, hello);
 	struct native *native;
+	struct fault fault;
 	struct peer *peer;
 
-	if (hello->is_answer && address_is_fabric(&hello->called))
-		address = hello->called;
+	if (objection) {
+		refuse_hello(port, from, &address, arrival, objection);
+		return;
+	}
 	peer = engine_hello(engine, &address, hello, &fault);
 	native = peer ? native_of(peer) : NULL;
 	if (!hello->is_answer &&
@@ -273,9 +360,8 @@ static void on_hello(struct ud_port *port, const struct service_peer *from,
 		bind_link(native, port, from);
 	} else if (!peer && fault.reason != QPLINK_REASON_NONE) {
 		log_warn("refusing %s: %s", address_text(&address).text, fault.text);
-		peer = hello->is_answer ? engine_peer_at(engine, &address, &ignored) : NULL;
-		if (peer)
-			engine_greeting_failed(peer, &fault);
+		if (hello->is_answer)
+			fail_greeting(engine, &address, &fault);
 	}
 }
 
@@ -286,14 +372,17 @@ static void on_datagram(void *arg, const struct service_peer *from, const void *
 	struct arrival arrival;
 	const enum datagram_verdict verdict =
 		datagram_open(&ud->daemon->engine, data, size, &arrival);
+	const struct address source = sender(port, from);
 
+	if (verdict == DATAGRAM_FOREIGN && on_refusal(ud->daemon, data, size))
+		return;
 	ud->counters[verdict]++;
 	if (verdict != DATAGRAM_GOOD)
 		return;
 	daemon_wake(ud->daemon);
 	if (!arrival.peer)
 		on_hello(port, from, &arrival);
-	else if (arrival.peer->links[LINK_DATAGRAM].up)
+	else if (screen_datagram(&arrival, &source, data) && arrival.peer->links[LINK_DATAGRAM].up)
 		datagram_deliver(&arrival);
 }
 

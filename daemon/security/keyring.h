@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The cluster's keys, and the file that holds them. doc/security.md has its format. */
+#ifndef DAEMON_SECURITY_KEYRING_H
+#define DAEMON_SECURITY_KEYRING_H
+
+#include "proto/fault.h"
+#include "proto/refusal.h"
+
+#define KEY_SECRET_SIZE 32
+#define KEY_FILE_MAX 4096
+
+struct key {
+	uint32_t id; /* public; 0: no key */
+	uint8_t secret[KEY_SECRET_SIZE];
+};
+
+/* Filled from the front. */
+struct keyring {
+	struct key keys[KEYS_MAX];
+};
+
+/* These fail with a cause that quotes nothing from the file. An empty @path gives no keys. */
+int keyring_load(struct keyring *keyring, const char *path, struct fault *fault);
+int keyring_parse(struct keyring *keyring, const char *text, size_t size, struct fault *fault);
+
+/* NULL if there is none, and for 0. */
+const struct key *keyring_find(const struct keyring *keyring, uint32_t id);
+
+/* Whether this very key is there; for no key, whether the ring is empty. */
+bool keyring_accepts(const struct keyring *keyring, const struct key *key);
+
+struct key_ids keyring_ids(const struct keyring *keyring);
+
+struct key_ids_text {
+	char text[32];
+};
+
+/* "key 1a2b3c4d", "keys 1a2b3c4d and 5e6f7a8b" or "no key". */
+struct key_ids_text key_ids_text(const struct key_ids *keys);
+
+#endif

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Counts one peer's requests, second by second, so that no user there can spend another's share. */
+#ifndef DAEMON_SECURITY_RATE_H
+#define DAEMON_SECURITY_RATE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "proto/timing.h"
+
+/* Past a limit that a peer's users have in common, one that has under this fraction still passes.
+ */
+#define FAIR_SHARES 16
+
+/* Starts zeroed. */
+struct rate {
+	usec_t until;
+	uint32_t total;
+	uint32_t shares[FAIR_SHARES]; /* by uid, which a peer may make up, so their number is fixed
+				       */
+};
+
+static inline bool rate_admit(struct rate *rate, uint32_t limit, uint32_t uid, usec_t now)
+{
+	uint32_t *share = &rate->shares[uid % FAIR_SHARES];
+
+	if (now >= rate->until)
+		*rate = (struct rate){ .until = now + SECOND };
+	if (rate->total >= limit && *share >= limit / FAIR_SHARES)
+		return false;
+	rate->total++;
+	++*share;
+	return true;
+}
+
+#endif

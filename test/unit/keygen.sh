@@ -1,0 +1,45 @@
+#!/bin/bash
+# SPDX-License-Identifier: BSD-2-Clause
+# qplink keygen, with qplinkd as the judge of what it writes.
+set -eu
+trap 'echo "FAIL: line $LINENO"' ERR
+folder=$(mktemp -d)
+trap 'rm -r "$folder"' EXIT
+file=$folder/key
+
+is_good() {
+	daemon/qplinkd -n -c /dev/null -o "security.key_file=$file" >/dev/null &&
+		[[ $(stat -c %a "$file") == 600 && $(grep -c '^key ' "$file") == "$1" ]]
+}
+
+# is_refused WORDS [OPTION]: and the file stays as it was.
+is_refused() {
+	local before output
+
+	before=$(<"$file")
+	! output=$(cli/qplink keygen "${@:2}" "$file" 2>&1) &&
+		[[ $output == *"$1"* && $(<"$file") == "$before" ]]
+}
+
+(umask 0 && cli/qplink keygen "$file")
+is_good 1
+is_refused 'exists already'
+is_refused 'no second key' --retire
+first=$(tail -n 1 "$file")
+
+printf '# a note' >>"$file"
+ln -s key "$folder/link"
+cli/qplink keygen --add "$folder/link"
+is_good 2
+is_refused 'two keys already' --add
+second=$(tail -n 1 "$file")
+[[ ${first##* } != "${second##* }" ]]
+
+cli/qplink keygen --retire "$file"
+is_good 1
+[[ $(<"$file") == $'qplink-keys 1\n# a note\n'"$second" ]]
+
+chmod 640 "$file"
+[[ $(is_good 1 2>&1) == *'others can read'* ]]
+echo 'something else' >"$file"
+is_refused 'not a key file' --add
