@@ -135,6 +135,18 @@ static void answer_resolve(struct client *client, const struct ipc_msg *msg)
 	}
 }
 
+/*
+ * A descriptor is checked when it is first used, since fstat() may block. A socket cannot wait for
+ * that: it may be, or hold, the client's own end, and then we would never see the client go.
+ */
+static bool is_socket(int fd)
+{
+	socklen_t size = sizeof(int);
+	int type;
+
+	return !getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &size);
+}
+
 static bool starts_something(enum ipc_op op)
 {
 	return op == IPC_LISTEN || op == IPC_CONNECT || op == IPC_CLAIM;
@@ -177,6 +189,9 @@ int client_obey(struct client *client, const struct ipc_msg *msg, int *fd, struc
 		endpoint_obey(client, msg);
 		break;
 	case IPC_VERBS_ADD:
+		if (*fd >= 0 && is_socket(*fd))
+			return fault_set(fault, QPLINK_REASON_PROTOCOL_ERROR,
+					 "the verbs descriptor is a socket, not an RDMA device");
 		if (*fd >= 0)
 			borrow_file(client, msg, *fd);
 		*fd = -1;
