@@ -11,6 +11,15 @@ GUEST_FILES += test/vm/programs/rtr-trap.la
 test_vm_programs_rtr_trap_la_SOURCES = test/vm/programs/rtr-trap.c
 test_vm_programs_rtr_trap_la_LDFLAGS = $(PRELOAD_FLAGS)
 
+EXTRA_LTLIBRARIES += test/vm/programs/faulty-fabric.la
+GUEST_FILES += test/vm/programs/faulty-fabric.la
+test_vm_programs_faulty_fabric_la_SOURCES = test/vm/programs/faulty-fabric.c
+test_vm_programs_faulty_fabric_la_LDFLAGS = $(PRELOAD_FLAGS)
+test_vm_programs_faulty_fabric_la_LIBADD = $(IBVERBS_LIBS) -ldl
+
+EXTRA_PROGRAMS += test/vm/programs/bare-client
+GUEST_FILES += test/vm/programs/bare-client
+
 EXTRA_PROGRAMS += test/vm/programs/puppet/puppet
 GUEST_FILES += test/vm/programs/puppet/puppet
 test_vm_programs_puppet_puppet_LDADD = lib/libqplink.la $(IBVERBS_LIBS) $(JSON_LIBS)
