@@ -1,12 +1,13 @@
 # SPDX-License-Identifier: BSD-2-Clause
 # The fuzzers. libFuzzer needs clang, so they have objects of their own, in whatever build.
 
-FUZZ_NAMES = client datagram engine settings stream udapl
+FUZZ_NAMES = client datagram engine keys settings stream udapl
 FUZZERS = $(FUZZ_NAMES:%=test/fuzz/%.fuzzer)
 FUZZ_CC = clang
 FUZZ_FLAGS = -O1 -gline-tables-only -fno-omit-frame-pointer -fsanitize=fuzzer,address,undefined \
 	-fno-sanitize-recover=all
-FUZZED_FILES = $(proto_libproto_la_SOURCES) $(daemon_libconfig_la_SOURCES) daemon/record.c
+FUZZED_FILES = $(proto_libproto_la_SOURCES) $(daemon_libconfig_la_SOURCES) daemon/record.c \
+	daemon/security/keyring.c
 FUZZED_OBJECTS = $(patsubst %.c,test/fuzz/objects/%.o,$(filter %.c,$(FUZZED_FILES)))
 
 test/fuzz/objects/%.o: %.c

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Fuzzes the native datagram. The input is a series of them, each after its 16-bit size. */
+/*
+ * Fuzzes the native datagram. The input is a series of them: a 16-bit size, then as many of the
+ * bytes as a daemon keeps.
+ */
 #include "proto/datagram.h"
 #include "proto/native.h"
 #include "test/fuzz/host.h"
@@ -25,14 +28,15 @@ static void check_round_trip(const struct arrival *arrival)
 	struct arrival again;
 	struct hello hello;
 	struct msg msg;
+	size_t size;
 
 	while (wire_left(&frames)) {
 		assert(native_decode(&frames, &msg, &hello));
 		assert(msg.op != MSG_HELLO && msg.data.size <= QPLINK_DATA_MAX_UD);
 		assert(datagram_add(&copy, &msg));
-		assert(datagram_open(&host.engine, copy.bytes,
-				     datagram_seal(&copy, &arrival->header),
-				     &again) == DATAGRAM_GOOD);
+		size = datagram_seal(&copy, &arrival->header);
+		size = MAX(size, msg.op == MSG_RECEIPT ? 0 : msg.probe.size);
+		assert(datagram_open(&host.engine, copy.bytes, size, &again) == DATAGRAM_GOOD);
 		assert(again.peer == arrival->peer &&
 		       again.header.sequence == arrival->header.sequence);
 	}
@@ -46,7 +50,7 @@ static void receive(const uint8_t *data, size_t size)
 		assert(!arrival.peer);
 		return;
 	}
-	assert(size <= DATAGRAM_MAX && size == arrival.header.length);
+	assert(arrival.header.length <= MIN(size, DATAGRAM_MAX) && size <= PROBE_SIZE_MAX);
 	if (!arrival.peer) {
 		meet(&arrival.hello);
 		return;
@@ -67,12 +71,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	while (wire_left(&input) > sizeof(uint16_t)) {
 		uint16_t length = 0;
 		uint8_t *datagram;
+		size_t kept;
 
 		wire_u16(&input, &length);
-		length = MIN(length, wire_left(&input));
+		kept = MIN(length, DATAGRAM_MAX);
 		/* In a block of its own, so that ASan sees any read past its end. */
-		datagram = malloc(length);
-		wire_raw(&input, datagram, length);
+		datagram = calloc(1, kept);
+		wire_raw(&input, datagram, MIN(kept, wire_left(&input)));
 		receive(datagram, length);
 		free(datagram);
 		host_run();
