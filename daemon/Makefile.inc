@@ -76,6 +76,8 @@ daemon_qplinkd_SOURCES = \
 	daemon/transport/transport.h \
 	daemon/transport/ucm.c \
 	daemon/transport/ud.c \
+	daemon/transport/ud.h \
+	daemon/transport/ud_greeting.c \
 	daemon/transport/udapl.c \
 	daemon/transport/udapl.h \
 	daemon/unix_socket.c \

@@ -4,21 +4,9 @@
 
 #include "daemon/transport/screen.h"
 #include "daemon/transport/stream.h"
+#include "daemon/transport/ud.h"
 
-struct ud {
-	struct daemon *daemon;
-	struct ud_port *ports;
-	struct native *unflushed;
-	uint64_t counters[DATAGRAM_VERDICTS];
-};
-
-struct ud_port {
-	struct ud *ud;
-	struct service_qp *service;
-	struct ud_port *prev, *next;
-};
-
-static struct ud_port *find_port(const struct ud *ud, const struct port *wanted)
+struct ud_port *ud_find_port(const struct ud *ud, const struct port *wanted)
 {
 	struct ud_port *port;
 
@@ -28,10 +16,9 @@ static struct ud_port *find_port(const struct ud *ud, const struct port *wanted)
 	return port;
 }
 
-/* With @sessions, it is tagged. */
-static void send_datagram(struct ud_port *port, const struct service_peer *to,
-			  struct datagram *datagram, struct datagram_header *header,
-			  const struct sessions *sessions)
+void ud_send_datagram(struct ud_port *port, const struct service_peer *to,
+		      struct datagram *datagram, struct datagram_header *header,
+		      const struct sessions *sessions)
 {
 	const struct daemon *daemon = port->ud->daemon;
 	size_t size;
@@ -61,7 +48,7 @@ static void flush(struct native *native)
 	};
 
 	if (native->datagram.size && (sessions || !peer_must_tag(native->peer)))
-		send_datagram(native->port, &native->to, &native->datagram, &header, sessions);
+		ud_send_datagram(native->port, &native->to, &native->datagram, &header, sessions);
 	discard(native);
 }
 
@@ -85,8 +72,7 @@ static void ud_send(struct link *link, const struct msg *msg)
 		DL_APPEND(native->port->ud->unflushed, native);
 }
 
-/* Points the peer's link at a service QP, and brings it up if that is news. */
-static void bind_link(struct native *native, struct ud_port *port, const struct service_peer *to)
+void ud_bind_link(struct native *native, struct ud_port *port, const struct service_peer *to)
 {
 	struct link *link = &native->peer->links[LINK_DATAGRAM];
 
@@ -151,7 +137,7 @@ static int check_mtu(const struct port_address *port, const char *whose, struct 
 
 static int ud_fit_path(struct daemon *daemon, struct path *path, struct fault *fault)
 {
-	if (!find_port(daemon->ud, path->port))
+	if (!ud_find_port(daemon->ud, path->port))
 		return fault_set(fault, QPLINK_REASON_NO_DEVICE,
 				 "qplinkd has no service QP on %s port %u; its log says why",
 				 path->port->device->name, path->port->number);
@@ -186,12 +172,11 @@ void ud_meet(struct native *native, const struct hello *hello, const struct addr
 	}
 	memcpy(to.local_gid, path.local.address.gid, GID_SIZE);
 	native->local = path.local.address;
-	bind_link(native, find_port(daemon->ud, path.port), &to);
+	ud_bind_link(native, ud_find_port(daemon->ud, path.port), &to);
 }
 
-/* The service QP and local address from which @peer would be called, if there is one. */
-static struct ud_port *port_towards(struct daemon *daemon, const struct address *peer,
-				    struct port_address *local)
+struct ud_port *ud_port_towards(struct daemon *daemon, const struct address *peer,
+				struct port_address *local)
 {
 	const struct path_view view = daemon_view(daemon);
 	struct fault ignored;
@@ -200,7 +185,7 @@ static struct ud_port *port_towards(struct daemon *daemon, const struct address 
 	if (path_for_caller(&view, peer, &(struct path_wish){ 0 }, &path, &ignored))
 		return NULL;
 	*local = path.local.address;
-	return find_port(daemon->ud, path.port);
+	return ud_find_port(daemon->ud, path.port);
 }
 
 void ud_introduce(struct daemon *daemon, const struct address *peer, const struct native *native,
@@ -211,158 +196,9 @@ void ud_introduce(struct daemon *daemon, const struct address *peer, const struc
 	if (port)
 		hello->fabric = native->local;
 	else
-		port = port_towards(daemon, peer, &hello->fabric);
+		port = ud_port_towards(daemon, peer, &hello->fabric);
 	if (port)
 		hello->service_qpn = service_qp_number(port->service);
-}
-
-/* @asker is the header and HELLO that this one answers, or NULL. */
-static void send_hello(struct ud_port *port, const struct service_peer *to,
-		       const struct address *called, const struct arrival *asker)
-{
-	struct hello hello = port->ud->daemon->engine.self;
-	struct datagram_header header = {
-		.version = hello.version_min,
-		.dst_epoch = asker ? asker->header.src_epoch : 0,
-	};
-	struct datagram datagram;
-
-	datagram.size = 0;
-	hello.is_answer = asker != NULL;
-	hello.called = *called;
-	datagram_add(&datagram, &(struct msg){ .op = MSG_HELLO, .hello = &hello });
-	send_datagram(port, to, &datagram, &header, NULL);
-}
-
-static void aim(struct service_peer *to, const struct address *peer,
-		const struct port_address *local)
-{
-	*to = (struct service_peer){ .port.fabric = local->fabric, .qpn = peer->qpn };
-	memcpy(to->local_gid, local->gid, GID_SIZE);
-	if (peer->kind == ADDRESS_LID)
-		to->port.lid = peer->lid;
-	else
-		memcpy(to->port.gid, peer->bytes, GID_SIZE);
-}
-
-void ud_greet(struct native *native)
-{
-	const struct address *address = &native->peer->address;
-
-	if (!native->port) {
-		native->port = port_towards(daemon_of(native->peer), address, &native->local);
-		aim(&native->to, address, &native->local);
-	}
-	if (native->port)
-		send_hello(native->port, &native->to, address, NULL);
-}
-
-static struct address fabric_address(const struct port *port, const struct port_address *address,
-				     uint32_t qpn)
-{
-	struct address fabric = { .qpn = qpn, .kind = ADDRESS_GID };
-
-	if (!port->is_ethernet) {
-		fabric.kind = ADDRESS_LID;
-		fabric.lid = address->lid;
-	} else {
-		memcpy(fabric.bytes, address->gid, GID_SIZE);
-	}
-	return fabric;
-}
-
-const struct port *ud_port_to(const struct native *native)
-{
-	return service_qp_port(native->port->service);
-}
-
-struct address ud_address(const struct daemon *daemon, const struct path *path)
-{
-	const struct ud_port *port = find_port(daemon->ud, path->port);
-
-	if (!port)
-		return (struct address){ 0 };
-	return fabric_address(path->port, &path->local.address, service_qp_number(port->service));
-}
-
-static struct address sender(const struct ud_port *port, const struct service_peer *from)
-{
-	return fabric_address(service_qp_port(port->service), &from->port, from->qpn);
-}
-
-/* Tells those who wait for the daemon at a fabric address that they wait in vain. */
-static void fail_greeting(struct engine *engine, const struct address *address,
-			  const struct fault *fault)
-{
-	struct fault ignored;
-	struct peer *peer = engine_peer_at(engine, address, &ignored);
-
-	if (peer && !peer_must_tag(peer))
-		engine_greeting_failed(peer, fault);
-}
-
-static void refuse_hello(struct ud_port *port, const struct service_peer *from,
-			 const struct address *address, const struct arrival *arrival,
-			 enum refusal_kind kind)
-{
-	const struct refusal_frame refusal = { .kind = kind,
-					       .epoch = arrival->header.src_epoch,
-					       .called = arrival->hello.called };
-	uint8_t frame[REFUSAL_MAX];
-	struct fault fault;
-
-	security_refuse(port->ud->daemon, address, kind, NULL, &fault);
-	if (arrival->hello.is_answer)
-		fail_greeting(&port->ud->daemon->engine, address, &fault);
-	else
-		service_qp_send(port->service, from, frame, refusal_encode(frame, &refusal));
-}
-
-/* False unless the datagram refuses a greeting of ours. */
-static bool on_refusal(struct daemon *daemon, const uint8_t *data, size_t size)
-{
-	struct refusal_frame refusal;
-	struct fault fault;
-
-	if (refusal_decode(data, size, &refusal) != SIGHTING_YES ||
-	    refusal.epoch != daemon->engine.self.epoch || !address_is_fabric(&refusal.called) ||
-	    security_objection(daemon, &refusal.called))
-		return false;
-	security_refused(daemon, &refusal.called, &refusal, &fault);
-	fail_greeting(&daemon->engine, &refusal.called, &fault);
-	return true;
-}
-
-static void on_hello(struct ud_port *port, const struct service_peer *from,
-		     const struct arrival *arrival)
-{
-	struct engine *engine = &port->ud->daemon->engine;
-	const struct hello *hello = &arrival->hello;
-	const struct address source = sender(port, from);
-	const struct address address =
-		hello->is_answer && address_is_fabric(&hello->called) ? hello->called : source;
-	const enum refusal_kind objection =
-		screen_greeting(port->ud->daemon, &source, &address, hello);
-	struct native *native;
-	struct fault fault;
-	struct peer *peer;
-
-	if (objection) {
-		refuse_hello(port, from, &address, arrival, objection);
-		return;
-	}
-	peer = engine_hello(engine, &address, hello, &fault);
-	native = peer ? native_of(peer) : NULL;
-	if (!hello->is_answer &&
-	    (native || (!peer && fault.reason == QPLINK_REASON_VERSION_MISMATCH)))
-		send_hello(port, from, &hello->called, arrival);
-	if (native) {
-		bind_link(native, port, from);
-	} else if (!peer && fault.reason != QPLINK_REASON_NONE) {
-		log_warn("refusing %s: %s", address_text(&address).text, fault.text);
-		if (hello->is_answer)
-			fail_greeting(engine, &address, &fault);
-	}
 }
 
 static void on_datagram(void *arg, const struct service_peer *from, const void *data, size_t size)
@@ -372,16 +208,16 @@ static void on_datagram(void *arg, const struct service_peer *from, const void *
 	struct arrival arrival;
 	const enum datagram_verdict verdict =
 		datagram_open(&ud->daemon->engine, data, size, &arrival);
-	const struct address source = sender(port, from);
+	const struct address source = ud_sender(port, from);
 
-	if (verdict == DATAGRAM_FOREIGN && on_refusal(ud->daemon, data, size))
+	if (verdict == DATAGRAM_FOREIGN && ud_take_refusal(ud->daemon, data, size))
 		return;
 	ud->counters[verdict]++;
 	if (verdict != DATAGRAM_GOOD)
 		return;
 	daemon_wake(ud->daemon);
 	if (!arrival.peer)
-		on_hello(port, from, &arrival);
+		ud_take_hello(port, from, &arrival);
 	else if (screen_datagram(&arrival, &source, data) && arrival.peer->links[LINK_DATAGRAM].up)
 		datagram_deliver(&arrival);
 }
@@ -450,7 +286,7 @@ static void close_port(struct ud_port *port)
 static void open_ports(struct ud *ud, struct device *device)
 {
 	for (uint8_t i = 0; i < device->port_count; i++)
-		if (port_is_usable(&device->ports[i]) && !find_port(ud, &device->ports[i]))
+		if (port_is_usable(&device->ports[i]) && !ud_find_port(ud, &device->ports[i]))
 			open_port(ud, &device->ports[i]);
 }
 
@@ -489,9 +325,9 @@ static struct link *ud_reach(struct daemon *daemon, const struct connect_request
 
 	/* A fabric address means something only on the port that the caller has chosen. */
 	if (native && !link->up && address_is_fabric(&link->peer->address)) {
-		native->port = find_port(daemon->ud, path->port);
+		native->port = ud_find_port(daemon->ud, path->port);
 		native->local = path->local.address;
-		aim(&native->to, &link->peer->address, &native->local);
+		ud_aim(&native->to, &link->peer->address, &native->local);
 	}
 	return link;
 }
@@ -511,8 +347,12 @@ static bool ud_start(struct daemon *daemon)
 
 static void ud_stop(struct daemon *daemon)
 {
-	while (daemon->ud && daemon->ud->ports)
-		close_port(daemon->ud->ports);
+	struct ud_port *port, *next;
+
+	if (!daemon->ud)
+		return;
+	DL_FOREACH_SAFE(daemon->ud->ports, port, next)
+		close_port(port);
 	free(daemon->ud);
 }
 
