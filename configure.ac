@@ -19,8 +19,7 @@ PKG_INSTALLDIR
 # Libraries
 PKG_CHECK_MODULES([IBVERBS], [libibverbs])
 PKG_CHECK_MODULES([EVENT], [libevent_core >= 2.1])
-PKG_CHECK_MODULES([EVENT_OPENSSL], [libevent_openssl >= 2.1])
-PKG_CHECK_MODULES([OPENSSL], [openssl >= 1.1.1])
+PKG_CHECK_MODULES([OPENSSL], [openssl >= 3])
 PKG_CHECK_MODULES([SYSTEMD], [libsystemd])
 PKG_CHECK_MODULES([JSON], [json-c])
 AC_CHECK_HEADER([uthash.h], [], [AC_MSG_ERROR([uthash.h is missing: install uthash])])
