@@ -36,6 +36,19 @@ test_vm_programs_puppet_puppet_SOURCES += test/vm/programs/puppet/query.c
 test_vm_programs_puppet_puppet_SOURCES += test/vm/programs/puppet/script.c
 test_vm_programs_puppet_puppet_SOURCES += test/vm/programs/puppet/traffic.c
 
+EXTRA_PROGRAMS += test/vm/programs/udapl/dtest-partner test/vm/programs/udapl/dat-peer
+GUEST_FILES += test/vm/programs/udapl/dtest-partner test/vm/programs/udapl/dat-peer
+test_vm_programs_udapl_dtest_partner_LDADD = lib/libqplink.la $(IBVERBS_LIBS)
+test_vm_programs_udapl_dtest_partner_SOURCES = \
+	test/vm/programs/udapl/dtest.c \
+	test/vm/programs/udapl/dtestcm.c \
+	test/vm/programs/udapl/partner.c \
+	test/vm/programs/udapl/partner.h \
+	test/vm/programs/udapl/side_channel.c
+test_vm_programs_udapl_dat_peer_SOURCES = test/vm/programs/udapl/dat-peer.c
+test_vm_programs_udapl_dat_peer_LDADD = -ldat2
+EXTRA_DIST += test/vm/programs/udapl/sockets.py
+
 EXTRA_DIST += $(wildcard $(addprefix $(srcdir)/test/vm/,*.py lab/*.py lab/boot/* support/*.py))
 EXTRA_DIST += doc/testing.md
 

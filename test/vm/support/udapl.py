@@ -1,0 +1,38 @@
+# SPDX-License-Identifier: BSD-2-Clause
+"""Runs real uDAPL programs in a guest. ucm needs LIDs, which a preload gives to Soft-RoCE."""
+
+from lab import Daemon, Host, Process
+
+from .status import rows
+
+QUALIFIER = "45248"
+TCP_PORT = 46248
+
+_DAT_CONF = "".join(
+    f'rxe-{name} u2.0 nonthreadsafe default libdaplo{name}.so.2 dapl.2.0 "rxe0 1" ""\n'
+    for name in ("scm", "ucm")
+)
+
+
+def with_lids(host: Host) -> dict[str, str]:
+    return {"LD_PRELOAD": host.library("lid-adapter.so")}
+
+
+def daemon_with_lids(host: Host) -> Daemon:
+    return host.daemon({"handshake.time_wait": "1s"}, env=with_lids(host), keep=True)
+
+
+def start_udapl(host: Host, transport: str, command: list[object], **env: object) -> Process:
+    """Starts a uDAPL program, which finds the providers rxe-scm and rxe-ucm."""
+    env |= {"DAT_OVERRIDE": host.write("/tmp/dat.conf", _DAT_CONF), "DAPL_SCM_NETDEV": "eth0"}
+    if transport == "ucm":
+        env |= with_lids(host)
+    return host.start(command, user="bob", env=env)
+
+
+def count_sockets(daemon: Daemon) -> int:
+    return daemon.host.run(f"ls -l /proc/{daemon.pid}/fd", status=None).stdout.count("socket:")
+
+
+def ucm_address(host: Host) -> str:
+    return str(rows(host, "devices")[0]["ucm_address"])
