@@ -65,6 +65,8 @@ daemon_qplinkd_SOURCES = \
 	daemon/transport/native.c \
 	daemon/transport/native.h \
 	daemon/transport/scm.c \
+	daemon/transport/scm.h \
+	daemon/transport/scm_listen.c \
 	daemon/transport/opening.c \
 	daemon/transport/opening.h \
 	daemon/transport/screen.c \

@@ -1,31 +1,16 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The scm transport: uDAPL over TCP, with a port for each listener and a socket for each call. */
+/* The scm transport: uDAPL over TCP, with a socket for each call. */
+#include "daemon/transport/scm.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "daemon/acceptor.h"
 #include "daemon/transport/stream.h"
-#include "daemon/transport/udapl.h"
 
 /* A busy server refuses or resets, so a call dials this often, with pauses that double. */
 #define DIALS 5
 #define FIRST_PAUSE (10 * MILLISECOND)
-
-struct scm {
-	struct udapl_hosts hosts;
-	struct scm_listener *listeners;
-	struct scm_call *strangers; /* in AWAITING_REQ, oldest first */
-	uint32_t stranger_count;
-};
-
-struct scm_listener {
-	struct scm *scm;
-	const struct ipc_listen *options;
-	uint16_t qualifier;
-	struct acceptor *acceptor;
-	struct scm_listener *prev, *next;
-};
 
 /* What the socket may bring next. The handshake itself is the engine's. */
 enum phase {
@@ -408,12 +393,10 @@ static void scm_send(struct link *link, const struct msg *msg)
 }
 
 /* A real client sends its request at once, so among too many strangers the oldest gives way. */
-static void on_accept(void *arg, int fd, const struct address *from)
+void scm_take_socket(struct scm *scm, int fd, const struct address *from, uint16_t qualifier)
 {
-	const struct scm_listener *listener = arg;
-	struct scm *scm = listener->scm;
 	struct daemon *daemon = scm->hosts.daemon;
-	struct scm_call *call = call_new(scm, AWAITING_REQ, listener->qualifier);
+	struct scm_call *call = call_new(scm, AWAITING_REQ, qualifier);
 
 	if (!call) {
 		close(fd);
@@ -431,80 +414,6 @@ static void on_accept(void *arg, int fd, const struct address *from)
 	DL_APPEND(scm->strangers, call);
 	scm->stranger_count++;
 	udapl_call_wake_in(&call->base, daemon->settings->network.greeting_timeout);
-}
-
-static int check_port(uint16_t qualifier, struct fault *fault)
-{
-	if (udapl_tcp_port(qualifier))
-		return 0;
-	return fault_set(fault, QPLINK_REASON_INVALID,
-			 "scm would need TCP port 0 for that qualifier; pick another");
-}
-
-static int listen_address(const struct daemon *daemon, const struct ipc_listen *options,
-			  struct address *address, struct fault *fault)
-{
-	*address = options->address.kind ? options->address : daemon->settings->network.listen;
-	if (address->kind == ADDRESS_NONE)
-		*address = (struct address){ .bytes = { [10] = 0xff, 0xff }, .kind = ADDRESS_IP };
-	if (gid_is_ipv4(address->bytes))
-		return 0;
-	return fault_set(fault, QPLINK_REASON_INVALID, "scm runs over IPv4 only, but %s is %s",
-			 options->address.kind ? "the listener's address" : "network.listen",
-			 address_text(address).text);
-}
-
-static int explain_bind(uint16_t port, int error, struct fault *fault)
-{
-	if (error == EADDRINUSE)
-		return fault_set(fault, QPLINK_REASON_SERVICE_TAKEN,
-				 "scm needs TCP port %u, which another socket has; "
-				 "stop its program, or pick another qualifier",
-				 port);
-	return fault_set(fault, error == EACCES ? QPLINK_REASON_DENIED : QPLINK_REASON_NO_RESOURCES,
-			 "scm cannot listen on TCP port %u: %s", port, strerror(error));
-}
-
-static int scm_listen(struct daemon *daemon, const struct ipc_listen *options, struct fault *fault)
-{
-	struct scm_listener *listener;
-	struct address address;
-	uint16_t qualifier;
-	int error;
-
-	if (!options->udapl)
-		return 0;
-	qualifier = udapl_qualifier(options->service, fault);
-	if (!qualifier || udapl_check_policy(daemon, NULL, fault) || check_port(qualifier, fault) ||
-	    listen_address(daemon, options, &address, fault))
-		return -reason_errno(fault->reason);
-	listener = calloc(1, sizeof(*listener));
-	if (!listener)
-		return fault_no_memory(fault);
-	listener->scm = daemon->scm;
-	listener->options = options;
-	listener->qualifier = qualifier;
-	listener->acceptor = acceptor_new_tcp(daemon->base, &address, udapl_tcp_port(qualifier),
-					      on_accept, listener);
-	if (!listener->acceptor) {
-		error = explain_bind(udapl_tcp_port(qualifier), errno, fault);
-		free(listener);
-		return error;
-	}
-	DL_APPEND(daemon->scm->listeners, listener);
-	return 0;
-}
-
-static void scm_unlisten(struct daemon *daemon, const struct ipc_listen *options)
-{
-	struct scm_listener *listener;
-
-	DL_SEARCH_SCALAR(daemon->scm->listeners, listener, options, options);
-	if (!listener)
-		return;
-	DL_DELETE(daemon->scm->listeners, listener);
-	acceptor_free(listener->acceptor);
-	free(listener);
 }
 
 static int scm_complete_address(struct daemon *daemon, struct address *peer, struct fault *fault)
@@ -530,7 +439,7 @@ static struct link *scm_reach(struct daemon *daemon, const struct connect_reques
 	const uint16_t qualifier = udapl_check_request(daemon, request, fault);
 	const struct udapl_host *host = NULL;
 
-	if (qualifier && !check_port(qualifier, fault))
+	if (qualifier && !scm_check_port(qualifier, fault))
 		host = udapl_host_get(&daemon->scm->hosts, &key, fault);
 	return host ? host->link : NULL;
 }

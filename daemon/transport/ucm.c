@@ -389,10 +389,19 @@ static int ucm_complete_address(struct daemon *daemon, struct address *peer, str
 			 "use scm for a host name or on RoCE");
 }
 
+/* An acceptor's source is the GID that on_request() has named. */
 static int ucm_fit_path(struct daemon *daemon, struct path *path, struct fault *fault)
 {
+	const struct address source = path->source;
+	const int error = path_use_first_gid(path, fault);
+
 	path->source = (struct address){ 0 };
-	return path_use_first_gid(path, fault);
+	if (error || !source.kind || !memcmp(source.bytes, path->local.address.gid, GID_SIZE))
+		return error;
+	return fault_set(fault, QPLINK_REASON_NO_PATH,
+			 "ucm has no source address, and keeps to the port whose LID was called, "
+			 "but %s port %u is wanted",
+			 path->port->device->name, path->port->number);
 }
 
 static struct link *ucm_reach(struct daemon *daemon, const struct connect_request *request,

@@ -51,3 +51,8 @@ test_unit_negotiate_test_LDADD = lib/common/libcommon.la $(PROTO_TEST_LIBS)
 test_unit_record_test_SOURCES = test/unit/record_test.c daemon/record.c
 test_unit_record_test_LDADD = $(PROTO_TEST_LIBS)
 test_unit_timer_test_LDADD = $(PROTO_TEST_LIBS)
+
+check_PROGRAMS += test/unit/udapl_test
+TESTS += test/unit/udapl_test
+test_unit_udapl_test_SOURCES = test/unit/udapl_test.c test/unit/udapl_captures.h
+test_unit_udapl_test_LDADD = $(PROTO_TEST_LIBS)

@@ -4,7 +4,7 @@
 import pytest
 
 from lab import ROCE, wait_until
-from support import Puppet, status, wait_for_status, wait_until_empty
+from support import Puppet, rows, status, wait_for_status, wait_until_empty
 from support.udapl import (
     QUALIFIER,
     count_sockets,
@@ -124,7 +124,7 @@ def test_depth_of_1_and_our_disconnect_reach_udapl(app, b, transport, udapl_is):
     conn, peer, established = establish(app, b, transport, udapl_is, rd_in=1)
     # A ucm client reads as deep as it likes, so we must serve what it has announced.
     depth = 4 if (transport, udapl_is) == ("ucm", "client") else 1
-    assert (established["rd_out"], conn.qp.rd_in) == (depth, depth)
+    assert (established["rd_out"], conn.qp.max_dest_rd_atomic) == (depth, depth)
     info = conn.info
     assert (info.transport, info.gid_index, info.data) == (transport, 0, b"from uDAPL")
 
@@ -192,15 +192,42 @@ def ucm_op(number):
 REP, RTU, DREP = ucm_op(2), ucm_op(5), ucm_op(7)
 
 
-def test_ucm_repeats_its_rep_and_absorbs_repeated_requests(a, app, b):
+def wait_for_resends(host):
+    before = status(host)["messages_resent"]
+    wait_until(lambda: status(host)["messages_resent"] > before, "a message to be sent again")
+
+
+def test_ucm_repeats_its_rep_with_the_data(a, app, b):
     with b.drop(REP):
         listener, peer = udapl_calls(app, b, "ucm")
         conn = listener.request().accept(data=b"accepted")
-        received = status(a)["messages_received"]
-        wait_until(lambda: status(a)["messages_received"] > received, "uDAPL to ask again")
+        wait_for_resends(a)
     assert bytes.fromhex(peer.expect("established")["data"]).startswith(b"accepted")
     assert conn.ready().info.data == b"from uDAPL"
-    assert app.totals()["request"] == 1
+
+
+def test_ucm_absorbs_repeated_requests_and_listens_on_after_a_reject(a, app):
+    """Both ends are qplink: an idle uDAPL client sleeps through the time to ask again."""
+    listener = app.listen(QUALIFIER, udapl=True)
+    first, second = (app.resolve(ucm_address(a), transport="ucm").create_qp() for _ in range(2))
+    first.connect(QUALIFIER)
+    request = listener.request()
+    wait_for_resends(a)
+    request.reject()
+    first.expect("failed", reason="rejected")
+    second.connect(QUALIFIER)
+    listener.request().accept().ready()
+    second.ready().ping()
+    assert app.totals()["request"] == 2
+
+
+def test_ucm_refuses_a_call_to_another_port_than_the_listeners(a, b):
+    with a.second_device("198.51.100.1/24"):
+        wait_until(lambda: len(rows(a, "devices")) == 2, "the daemon to see the device")
+        app = Puppet(a)
+        app.listen(QUALIFIER, udapl=True, device="rxe1")
+        dat_peer(b, "ucm", ucm_address(a)).expect("non_peer_rejected")
+        assert app.totals()["request"] == 0
 
 
 def test_ucm_server_that_missed_our_rtu_still_hears_of_the_end(app, b):

@@ -106,7 +106,7 @@ def test_client_of_each_version(peer, listener, version, header, rd_out, mtu):
     assert (reply.rd_in, 128 << reply.mtu) == (1, mtu)
     peer.send(socket, [struct.pack(">HH", version, 5)])
     qp = conn.ready().qp
-    assert (qp.rd_out, qp.mtu, conn.info.data) == (rd_out, mtu, b"hello")
+    assert (qp.max_rd_atomic, qp.mtu, conn.info.data) == (rd_out, mtu, b"hello")
 
 
 @VERSIONS
@@ -124,7 +124,7 @@ def test_server_of_each_version(peer, app, version, header, rd_out, mtu):
     peer.send(socket, [message(REP, b"welcome", version, mtu=1)])
     assert peer.read_bytes(socket) == RTU
     qp = conn.ready().qp
-    assert (qp.rd_out, qp.mtu, conn.info.data) == (rd_out, mtu, b"welcome")
+    assert (qp.max_rd_atomic, qp.mtu, conn.info.data) == (rd_out, mtu, b"welcome")
     conn.disconnect()
     assert (peer.read_bytes(socket), peer.read_bytes(socket)) == (MARKER, b"")
 

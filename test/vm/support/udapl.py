@@ -19,7 +19,8 @@ def with_lids(host: Host) -> dict[str, str]:
 
 
 def daemon_with_lids(host: Host) -> Daemon:
-    return host.daemon({"handshake.time_wait": "1s"}, env=with_lids(host), keep=True)
+    brisk = {"handshake.time_wait": "500ms", "ud.retry_max": "400ms"}
+    return host.daemon(brisk, env=with_lids(host), keep=True)
 
 
 def start_udapl(host: Host, transport: str, command: list[object], **env: object) -> Process:
