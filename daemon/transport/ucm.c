@@ -101,13 +101,18 @@ static void call_transmit(const struct ucm_call *call, struct udapl_msg udapl, e
 	transmit(&call->base.host->key, &call->envelope, udapl);
 }
 
+static struct ucm_call *find_call(const struct ucm *ucm, const struct ucm_key *key)
+{
+	/* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): it has no padding */
+	return table_find(ucm->calls, by_key, key);
+}
+
 /* uDAPL compares 16 bits, and remembers a port for a minute, so they are taken in turn. */
 static bool pick_port(struct ucm *ucm, struct ucm_key *key)
 {
 	for (uint32_t i = 0; i <= UINT16_MAX; i++) {
 		key->our_port = ++ucm->last_port;
-		if (key->our_port && key->our_port != key->their_port &&
-		    !table_find(ucm->calls, by_key, key))
+		if (key->our_port && key->our_port != key->their_port && !find_call(ucm, key))
 			return true;
 	}
 	return false;
@@ -261,7 +266,7 @@ static void on_datagram(void *arg, const struct service_peer *sender, const void
 	from.address.lid = udapl.saddr.lid;
 	from.address.qpn = udapl.sqpn;
 	envelope = envelope_for(udapl_host_find(&ucm->hosts, &from), &udapl);
-	call = table_find(ucm->calls, by_key, &envelope.key);
+	call = find_call(ucm, &envelope.key);
 	if (call && is_new_request(call, &udapl)) {
 		supersede(ucm, call);
 		call = NULL;
@@ -314,11 +319,11 @@ static struct ucm_adapter *get_adapter(struct ucm *ucm, struct port *port, struc
 	return adapter;
 }
 
-static void close_adapter(struct ucm_adapter *adapter)
+static void close_adapter(struct ucm *ucm, struct ucm_adapter *adapter)
 {
-	udapl_hosts_strand(&adapter->ucm->hosts, adapter);
+	udapl_hosts_strand(&ucm->hosts, adapter);
 	service_qp_close(adapter->service);
-	DL_DELETE(adapter->ucm->adapters, adapter);
+	DL_DELETE(ucm->adapters, adapter);
 	free(adapter);
 }
 
@@ -377,7 +382,7 @@ static void ucm_device_changed(struct daemon *daemon, struct device *device,
 	}
 	DL_FOREACH_SAFE(daemon->ucm->adapters, adapter, next)
 		if (service_qp_port(adapter->service)->device == device)
-			close_adapter(adapter);
+			close_adapter(daemon->ucm, adapter);
 }
 
 static int ucm_complete_address(struct daemon *daemon, struct address *peer, struct fault *fault)
@@ -436,9 +441,11 @@ static bool ucm_start(struct daemon *daemon)
 
 static void ucm_stop(struct daemon *daemon)
 {
-	while (daemon->ucm && daemon->ucm->adapters)
-		close_adapter(daemon->ucm->adapters);
-	free(daemon->ucm);
+	struct ucm *ucm = daemon->ucm;
+
+	while (ucm && ucm->adapters)
+		close_adapter(ucm, ucm->adapters);
+	free(ucm);
 	daemon->ucm = NULL;
 }
 

@@ -105,6 +105,8 @@ void udapl_hosts_strand(struct udapl_hosts *hosts, const void *via)
 	HASH_ITER(by_key, hosts->table, host, next) {
 		if (host->key.via != via)
 			continue;
+		/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a table outlives its items
+		 */
 		table_remove(hosts->table, by_key, host);
 		host->key.via = NULL;
 	}

@@ -19,7 +19,15 @@
 	.sport = 45248, .dport = 1, .sqpn = 18, .dqpn = 18, .s_id = 2, .saddr = QP(1, 19, 1)
 
 /* Offsets in the header. */
-enum { VERSION = 1, OP = 3, P_SIZE = 17, RD_IN = 28, SPORT_HIGH = 29, RTNS = 31, MTU = 32 };
+enum {
+	AT_VERSION = 1,
+	AT_OP = 3,
+	AT_P_SIZE = 17,
+	AT_RD_IN = 28,
+	AT_SPORT_HIGH = 29,
+	AT_RTNS = 31,
+	AT_MTU = 32
+};
 
 static uint8_t counting[QPLINK_DATA_MAX_UDAPL + 2];
 
@@ -100,7 +108,7 @@ static struct frame request(enum udapl_carrier carrier, uint8_t version)
 	struct frame frame = from_hex(carrier == UDAPL_SCM ? scm_req : ucm_req);
 	uint8_t *body = frame.bytes + UDAPL_HEADER_SIZE;
 
-	frame.bytes[VERSION] = version;
+	frame.bytes[AT_VERSION] = version;
 	if (carrier == UDAPL_SCM && version < 8) {
 		memmove(body + 2, body, 48);
 		body[0] = body[1] = 0xee;
@@ -190,7 +198,7 @@ static void rule_6_zero_is_a_real_depth_from_version_7_on(void **state)
 	for (uint8_t version = 6; version <= 7; version++) {
 		struct frame frame = request(UDAPL_UCM, version);
 
-		frame.bytes[RD_IN] = 0;
+		frame.bytes[AT_RD_IN] = 0;
 		assert_int_equal(meaning_of(UDAPL_UCM, &frame).offer.rd_in,
 				 version == 6 ? DEPTH_MAX : 0);
 	}
@@ -211,7 +219,7 @@ static void the_mtu_byte_counts_only_where_udapl_fills_it_in(void **state)
 	for (size_t i = 0; i < COUNT(cases); i++) {
 		struct frame frame = request(cases[i].carrier, cases[i].version);
 
-		frame.bytes[MTU] = cases[i].byte;
+		frame.bytes[AT_MTU] = cases[i].byte;
 		assert_int_equal(meaning_of(cases[i].carrier, &frame).offer.port.mtu, cases[i].mtu);
 	}
 }
@@ -221,7 +229,7 @@ static void wide_ports_and_rtns_came_with_version_8(void **state)
 	for (uint8_t version = 7; version <= 8; version++) {
 		struct frame frame = request(UDAPL_UCM, version);
 
-		frame.bytes[SPORT_HIGH] = frame.bytes[RTNS] = 3;
+		frame.bytes[AT_SPORT_HIGH] = frame.bytes[AT_RTNS] = 3;
 		assert_int_equal(read_whole(UDAPL_UCM, &frame).sport, version == 8 ? 0x30001 : 1);
 		assert_int_equal(meaning_of(UDAPL_UCM, &frame).resends, version == 8 ? 3 : 0);
 	}
@@ -264,7 +272,7 @@ static void what_follows_a_reply_is_not_taken_for_a_long_header(void **state)
 static void early_versions_unknown_ops_and_long_data_are_malformed(void **state)
 {
 	static const uint8_t changes[][2] = {
-		{ VERSION, 5 }, { OP, 0 }, { OP, 8 }, { P_SIZE, 69 }
+		{ AT_VERSION, 5 }, { AT_OP, 0 }, { AT_OP, 8 }, { AT_P_SIZE, 69 }
 	};
 
 	for (enum udapl_carrier carrier = UDAPL_SCM; carrier <= UDAPL_UCM; carrier++) {
@@ -305,7 +313,7 @@ static void only_the_applications_reject_is_rej_user(void **state)
 
 		assert_true(udapl_from_msg(&rej, &udapl));
 		frame = written(UDAPL_UCM, &udapl);
-		assert_int_equal(frame.bytes[OP], by_user ? 3 : 4);
+		assert_int_equal(frame.bytes[AT_OP], by_user ? 3 : 4);
 		assert_int_equal(meaning_of(UDAPL_UCM, &frame).reason,
 				 by_user ? reason : QPLINK_REASON_NO_SERVICE);
 	}

@@ -9,6 +9,7 @@ from support.udapl import (
     QUALIFIER,
     count_sockets,
     daemon_with_lids,
+    reserve_port,
     start_udapl,
     ucm_address,
     with_lids,
@@ -22,7 +23,8 @@ either_role = pytest.mark.parametrize("udapl_is", ["client", "server"])
 
 
 @pytest.fixture(autouse=True)
-def daemon(a):
+def daemon(a, pair):
+    pair.each(reserve_port)
     return daemon_with_lids(a)
 
 
@@ -104,7 +106,10 @@ def udapl_listens(app, b, transport, decision="accept"):
     """Returns our end with a QP, not yet connected, and the uDAPL program."""
     peer = dat_peer(b, transport, decision)
     address = peer.expect("listening")["ucm_address"]
-    return app.resolve(b.ip if transport == "scm" else address, transport=transport).create_qp(), peer
+    return (
+        app.resolve(b.ip if transport == "scm" else address, transport=transport).create_qp(),
+        peer,
+    )
 
 
 def establish(app, b, transport, udapl_is, **options):

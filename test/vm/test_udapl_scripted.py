@@ -10,14 +10,14 @@ import pytest
 
 from lab import CHECKOUT, wait_until
 from support import Failure, Puppet, rows, wait_until_empty
-from support.udapl import QUALIFIER, TCP_PORT, count_sockets
+from support.udapl import QUALIFIER, TCP_PORT, count_sockets, reserve_port
 
 REQ, REP, REJ_USER, REJ_CM = 1, 2, 3, 4
 RTU, MARKER = bytes.fromhex("00090005"), bytes.fromhex("0000dead")
 RC, UD = 2, 4
 GID = "fe80::5054:ff:fe00:2"  # host b's first
 HEADER = struct.Struct(">HH12xH10xB3xB3x4xI16s3xB84x")
-SETTINGS = {"network.greeting_timeout": "2s", "limits.greetings": 4}
+SETTINGS = {"network.greeting_timeout": "1min", "limits.greetings": 4}
 
 
 def message(op, data=b"", version=9, rd_in=2, mtu=3, qp_type=RC, long=None):
@@ -59,6 +59,7 @@ class Sockets:
 
 @pytest.fixture(scope="module")
 def actors(a):
+    reserve_port(a)
     with a.daemon(SETTINGS) as daemon:
         yield daemon, Puppet(a, transport="scm"), Sockets(a)
 
@@ -73,6 +74,8 @@ def peer(actors):
 def app(actors):
     yield actors[1]
     actors[1].reset()
+    # Once the daemon has answered this, it has closed the listeners' ports too.
+    actors[1].resolve(actors[1].host.ip).close()
 
 
 @pytest.fixture
@@ -120,7 +123,12 @@ def test_server_of_each_version(peer, app, version, header, rd_out, mtu):
         peer.close(socket)
         socket = peer.accept(port)
         request = peer.read_message(socket)
-    assert (request.version, request.header, request.data, request.rd_in) == (9, header, b"hello", 1)
+    assert (request.version, request.header, request.data, request.rd_in) == (
+        9,
+        header,
+        b"hello",
+        1,
+    )
     peer.send(socket, [message(REP, b"welcome", version, mtu=1)])
     assert peer.read_bytes(socket) == RTU
     qp = conn.ready().qp
@@ -210,7 +218,7 @@ def test_rubbish_and_silence_cost_only_their_own_sockets(actors, peer, listener)
     peer.call_us(message(REQ))
     listener.request().reject()
     assert count_sockets(actors[0]) <= before + SETTINGS["limits.greetings"]
-    assert [peer.read_bytes(socket) for socket in stalled] == [b""] * len(stalled)
+    assert peer.read_bytes(stalled[0]) == b""
 
 
 def test_caller_dials_again_after_a_reset_but_not_for_ever(peer, app):
@@ -278,6 +286,11 @@ def second_daemon(a, settings):
     return Puppet(a, transport="scm", env=daemon.env)
 
 
+def test_silent_socket_is_closed_at_its_deadline(a, peer):
+    second_daemon(a, {"network.greeting_timeout": "100ms"}).listen(QUALIFIER, udapl=True)
+    assert peer.read_bytes(peer.call_us()) == b""
+
+
 def test_security_allow_applies_in_both_directions(a, peer):
     app = second_daemon(a, {"security.allow": "198.51.100.0/24"})
     app.listen(QUALIFIER, udapl=True)
@@ -288,7 +301,7 @@ def test_security_allow_applies_in_both_directions(a, peer):
 
 @pytest.mark.parametrize("allowed", [False, True])
 def test_cluster_key_shuts_udapl_out_unless_it_is_allowed(a, peer, allowed):
-    key = a.write("/tmp/cluster.key", "5a" * 32 + "\n", mode=0o600, user="qplink")
+    key = a.write("/tmp/cluster.key", f"key 00000001 {'5a' * 32}\n", mode=0o600, user="qplink")
     app = second_daemon(a, {"security.key_file": key, "security.allow_udapl": allowed})
     if allowed:
         listener = app.listen(QUALIFIER, udapl=True)

@@ -14,6 +14,11 @@ _DAT_CONF = "".join(
 )
 
 
+def reserve_port(host: Host) -> None:
+    """Left to itself, the kernel would give scm's port to an outgoing socket now and then."""
+    host.store("/proc/sys/net/ipv4/ip_local_reserved_ports", str(TCP_PORT))
+
+
 def with_lids(host: Host) -> dict[str, str]:
     return {"LD_PRELOAD": host.library("lid-adapter.so")}
 
