@@ -105,8 +105,7 @@ void udapl_hosts_strand(struct udapl_hosts *hosts, const void *via)
 	HASH_ITER(by_key, hosts->table, host, next) {
 		if (host->key.via != via)
 			continue;
-		/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a table outlives its items
-		 */
+		/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is in the table */
 		table_remove(hosts->table, by_key, host);
 		host->key.via = NULL;
 	}

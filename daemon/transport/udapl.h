@@ -84,7 +84,7 @@ void udapl_call_present(struct udapl_call *call, struct udapl_host *host, uint16
 
 void udapl_call_free(struct udapl_call *call);
 
-/* The call that a message of the engine's is for, or NULL. */
+/* For send(): the call that a message is for, or NULL. Notes if that turns the call away. */
 struct udapl_call *udapl_call_for(const struct link *link, const struct msg *msg);
 
 /* Gives a message its ids, and the engine the message. Never to be called from send(). */

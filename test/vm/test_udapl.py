@@ -244,6 +244,15 @@ def test_ucm_server_that_missed_our_rtu_still_hears_of_the_end(app, b):
     peer.expect("disconnected")
 
 
+def test_ucm_drops_the_second_copy_of_a_rej(a, app, b):
+    conn, _ = udapl_listens(app, b, "ucm", "reject")
+    before = status(a)["messages_received"]
+    with b.netem("duplicate 100%"):
+        conn.connect(QUALIFIER).expect("failed", reason="rejected")
+        wait_until(lambda: status(a)["messages_received"] >= before + 2, "both copies")
+    assert app.totals()["failed"] == 1
+
+
 def test_ucm_does_not_insist_on_a_drep(a, app, b):
     conn, peer, _ = establish(app, b, "ucm", "server")
     with a.drop(DREP):

@@ -234,6 +234,14 @@ def test_caller_dials_again_after_a_reset_but_not_for_ever(peer, app):
         conn.expect("failed", reason=reason)
 
 
+def test_each_qualifier_has_its_own_port_on_every_address(app):
+    listeners = [app.listen(service, udapl=True) for service in ("4001", "4002")]
+    for listener, host in zip(listeners, (app.host.ip, "127.0.0.1")):
+        app.resolve(host).create_qp().connect(listener.service, data=listener.service.encode())
+    for listener in listeners:
+        assert listener.request().accept().ready().info.data == listener.service.encode()
+
+
 def test_stalled_server_meets_the_deadline_and_loses_its_socket(peer, app):
     port = peer.listen(TCP_PORT)
     conn = call_peer(app, timeout_ms=700)
@@ -289,6 +297,13 @@ def second_daemon(a, settings):
 def test_silent_socket_is_closed_at_its_deadline(a, peer):
     second_daemon(a, {"network.greeting_timeout": "100ms"}).listen(QUALIFIER, udapl=True)
     assert peer.read_bytes(peer.call_us()) == b""
+
+
+def test_dials_that_time_out_run_out(a, b):
+    app = second_daemon(a, {"network.greeting_timeout": "100ms"})
+    with b.drop(f"tcp dport {TCP_PORT}"):
+        conn = app.resolve(b.ip).create_qp().connect(QUALIFIER, timeout_ms=60000)
+        conn.expect("failed", reason="unreachable")
 
 
 def test_security_allow_applies_in_both_directions(a, peer):
