@@ -138,3 +138,29 @@ def test_a_port_that_is_down(a):
         a.run("ip link set lab1 down")
         a.daemon({"network.device": device})
         check(diagnosis(a), "port", "rxe1 port 1 is not active", "check its link")
+
+
+def keyed(host, digits):
+    content = f"qplink-keys 1\nkey {digits * 8} {digits * 64}\n"
+    return {"security.key_file": host.write("/tmp/key", content, mode=0o600, user="qplink")}
+
+
+def test_the_same_key_another_key_and_none(a, b):
+    ours, _ = together(lambda: a.daemon(keyed(a, "1")), lambda: b.daemon(keyed(b, "1")))
+    with a.mtu(9000), b.mtu(9000):
+        for host in (a, b):
+            wait_until(lambda: rows(host, "devices")[0]["mtu"] == 4096, "the new MTU")
+        checks = healthy(a, b.ip)
+    assert "same cluster key" in checks["key"]["message"] and checks["mtu"]["mtu"] == 4096
+
+    ours.restart(keyed(a, "2"))
+    check(diagnosis(a, b.ip), "key", "auth_failed", "keys differ", "same key file")
+    ours.stop()
+    a.daemon()
+    check(diagnosis(a, b.ip), "key", "has no cluster key", "security.key_file")
+
+
+def test_a_host_that_is_not_allowed(a, b):
+    together(lambda: a.daemon(), lambda: b.daemon({"security.allow": "198.51.100.0/24"}))
+    check(diagnosis(a, b.ip), "allow", "denied", "security.allow on")
+    assert diagnosis(a, fabric_address(b))[0] == "allow"

@@ -139,6 +139,15 @@ def test_a_stopped_watcher_is_told_how_much_it_missed(a, b, alice):
     watcher.expect("listening", service="after")
 
 
+def test_watches_are_bounded_and_end_when_closed_or_with_their_process(a):
+    puppet = Puppet(a, "bob")
+    puppet.call("watch", count=40)
+    puppet.call("watch", count=16, keep=1)
+    a.run("qplink watch --json", user="bob", status=1).expect("failed", reason="quota")
+    puppet.kill()
+    watch(a, "bob")
+
+
 def test_promtool_accepts_the_metrics_and_they_count(a, b, alice, bob):
     before = [samples(host.run("qplink metrics").stdout) for host in (a, b)]
     assert alice.connect_many(bob.serve(), 5) == {"ready": 5}

@@ -31,3 +31,21 @@ COMMAND(query)
 	qplink_query_close(query);
 	return result == -ENODATA ? 0 : result;
 }
+
+/* Starts `count` watches, and closes each after its first row unless `keep` is set. */
+COMMAND(watch)
+{
+	const struct qplink_field *fields;
+	struct qplink_query *query;
+	size_t count;
+	int result = 0;
+
+	for (int64_t left = arg_number(call, "count", 1); left && !result; left--) {
+		result = qplink_query(context, "watch", NULL, NULL, &query);
+		if (!result)
+			result = qplink_query_next(query, &fields, &count, QPLINK_FOREVER);
+		if (!result && !arg_number(call, "keep", 0))
+			qplink_query_close(query);
+	}
+	return result;
+}
