@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The ud transport: one service QP on each port, and no socket for any peer. */
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "daemon/transport/screen.h"
 #include "daemon/transport/stream.h"
