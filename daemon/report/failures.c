@@ -115,6 +115,7 @@ void failures_add(struct daemon *daemon, const struct failure_facts *facts, enum
 	failure->count++;
 	failure->last_at = daemon_now(daemon);
 	log_failure(failure, level);
+	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): removing the head replaces it */
 	if (!table_add(report->failures, by_facts, facts, failure))
 		free(failure);
 }

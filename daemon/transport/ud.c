@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The ud transport: one service QP on each port, and no socket for any peer. */
 #include <stdlib.h>
-#include <sys/param.h>
 
 #include "daemon/transport/screen.h"
 #include "daemon/transport/stream.h"
@@ -211,7 +210,8 @@ static void on_datagram(void *arg, const struct service_peer *from, const void *
 		datagram_open(&ud->daemon->engine, data, size, &arrival);
 	const struct address source = ud_sender(port, from);
 
-	if (verdict == DATAGRAM_FOREIGN && ud_take_refusal(ud->daemon, data, size))
+	if (verdict == DATAGRAM_FOREIGN && size <= DATAGRAM_MAX &&
+	    ud_take_refusal(ud->daemon, data, size))
 		return;
 	ud->counters[verdict]++;
 	if (verdict != DATAGRAM_GOOD)
