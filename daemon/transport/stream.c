@@ -95,8 +95,20 @@ void stream_write(struct stream *stream, const void *data, size_t size)
 	daemon_wake(daemon);
 }
 
+void stream_probe(struct stream *stream, bool on)
+{
+	const int wanted = on, second = 1;
+
+	setsockopt(stream->fd, SOL_SOCKET, SO_KEEPALIVE, &wanted, sizeof(wanted));
+	if (!on)
+		return;
+	setsockopt(stream->fd, IPPROTO_TCP, TCP_KEEPIDLE, &second, sizeof(second));
+	setsockopt(stream->fd, IPPROTO_TCP, TCP_KEEPINTVL, &second, sizeof(second));
+}
+
 void stream_secure(struct stream *stream, struct tls *tls)
 {
+	stream_probe(stream, false);
 	stream->tls = tls;
 	stream->plain = evbuffer_new();
 	if (!stream->plain)

@@ -50,4 +50,7 @@ struct address stream_local_address(const struct stream *stream);
 /* How long ago the other host's kernel last acknowledged anything, or NEVER. */
 usec_t stream_last_ack(const struct stream *stream);
 
+/* Has the kernel ask for an acknowledgement each second, until the stream is secured. */
+void stream_probe(struct stream *stream, bool on);
+
 #endif

@@ -69,6 +69,8 @@ void tcp_greet(struct native *native)
 		channel_send(channel, &(struct msg){ .op = MSG_PING });
 	else if (channel->epoch)
 		channel_greet(channel);
+	else if (channel->opening.tls) /* it is not our turn to write */
+		stream_probe(channel->stream, true);
 }
 
 void tcp_hang_up(struct peer *peer)

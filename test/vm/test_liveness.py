@@ -60,7 +60,12 @@ def test_a_host_is_lost_even_while_its_daemon_is_away(lanes, b):
         acceptor.expect("disconnected")
 
 
-def test_a_frozen_daemon_is_not_a_dead_host(lanes, b):
+@pytest.mark.parametrize("key", ["none", "/tmp/key"], ids=["plain", "keyed"])
+def test_a_frozen_daemon_is_not_a_dead_host(pair, b, key):
+    """With a key, the ud lane's dial stalls in TLS, with nothing more to write."""
+    for host in pair:
+        host.write("/tmp/key", f"qplink-keys 1\nkey 00000001 {'5a' * 32}\n", 0o600, "qplink")
+    lanes = Lanes(pair, {"security.key_file": key}, keep=False)
     ends = lanes.each(lambda lane: (lane.connect(), lane.connect()))
     for side in lanes.sides(b):
         side.daemon.signal(signal.SIGSTOP)
