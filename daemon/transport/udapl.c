@@ -174,8 +174,14 @@ struct udapl_call *udapl_call_for(const struct link *link, const struct msg *msg
 {
 	struct udapl_call *call = find_call(udapl_host_of(link), &msg->src, &msg->dst);
 
-	if (call && msg->op == MSG_REJ && !msg->src.serial)
+	if (call && msg->op == MSG_REJ && !msg->src.serial) {
+		/* The reason cannot travel, so this is the only place to learn it. */
+		log_info("refusing a uDAPL request from %s (%s)%s%.*s",
+			 address_text(&link->peer->address).text, reason_name(msg->reason),
+			 msg->text.size ? ": " : "", (int)msg->text.size,
+			 msg->text.size ? (const char *)msg->text.data : "");
 		call->turned_away = true;
+	}
 	return call;
 }
 

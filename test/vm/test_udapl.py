@@ -163,7 +163,7 @@ def test_udapls_reject_brings_its_data(app, b, transport):
 
 
 @both
-def test_no_listener_is_reported_in_both_directions(app, b, transport):
+def test_no_listener_is_reported_in_both_directions(app, b, daemon, transport):
     conn, _ = udapl_listens(app, b, transport)
     assert "qualifier" in conn.connect("4000").expect("failed", reason="no_service")["message"]
 
@@ -171,6 +171,8 @@ def test_no_listener_is_reported_in_both_directions(app, b, transport):
     app.listen("4000")
     _, caller = udapl_calls(app, b, transport, qualifier=4000)
     caller.expect("non_peer_rejected")
+    if transport == "ucm":
+        daemon.expect_line(r"refusing a uDAPL request from lid/2/\d+ \(no_service\)")
 
 
 @either_role
