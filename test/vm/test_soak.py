@@ -5,20 +5,21 @@ import os
 import random
 import signal
 import time
-from collections import Counter
+from collections import Counter, namedtuple
 from functools import partial
 
 import pytest
 
 from lab import together, wait_until
-from support import wait_until_empty
+from support import rows, wait_until_empty
 from support.heap import probe, probe_env
 from support.stress import stress
 
 CYCLES = int(os.environ.get("QPLINK_SOAK_CYCLES", 1500))
 SEED = int(os.environ.get("QPLINK_SOAK_SEED", 1))
-CYCLES_PER_KILL = max(CYCLES // 150, 250)
+CYCLES_PER_KILL = max(CYCLES // 50, 250)
 HEAP_SLACK = 16 << 10  # what idle workers and caches hold
+FAILURE_SIZE = 1024  # at most, for an entry in the bounded list that `qplink failures` shows
 QUICK_TO_FORGET = {
     "handshake.timeout": "15s",
     "handshake.time_wait": "500ms",
@@ -28,6 +29,8 @@ QUICK_TO_FORGET = {
 }
 EXPECTED_ENDS = {"peer_closed", "peer_died", "cancelled", "rejected", "no_service"}
 EXPECTED_ENDS |= {"daemon_restarted", "no_peer_daemon"}
+
+Heap = namedtuple("Heap", "bytes failures")
 
 
 class Role:
@@ -64,7 +67,7 @@ def heap_at_rest(daemon, descriptors):
     """Waits until it holds nothing but its acceptor, which has one descriptor."""
     wait_until_empty(daemon.host, listeners=1, clients=1, peers=0, channels=0)
     wait_until(lambda: daemon.descriptors() == descriptors + 1, "descriptors to be closed")
-    return probe(daemon)["bytes"]
+    return Heap(probe(daemon)["bytes"], len(rows(daemon.host, "failures")))
 
 
 def churn(callers, others, cycles, kill_one, kills=0):
@@ -135,9 +138,9 @@ def test_soak_asan(pair, a, b):
     ends = {end for role in acceptors + callers for life in role.values("reason") for end in life}
     print(f"\r{cycles} cycles in {seconds:.0f} s with seed {SEED}; kills: {dict(kills)}")
     after = together(*at_rest)
-    print(f"descriptors as at the start; heap in bytes: {before} before, {after} after")
-
-    assert all(now <= then + HEAP_SLACK for then, now in zip(before, after))
+    for host, then, now in zip(pair, before, after):
+        print(f"{host.name}: descriptors as at the start; {then} before, {now} after")
+        assert now.bytes - then.bytes <= HEAP_SLACK + (now.failures - then.failures) * FAILURE_SIZE
     wait_until_empty(a, third.env)
     for role in acceptors:
         role.stop()
