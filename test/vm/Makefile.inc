@@ -24,6 +24,7 @@ EXTRA_PROGRAMS += test/vm/programs/puppet/puppet
 GUEST_FILES += test/vm/programs/puppet/puppet
 test_vm_programs_puppet_puppet_LDADD = lib/libqplink.la $(IBVERBS_LIBS) $(JSON_LIBS)
 test_vm_programs_puppet_puppet_SOURCES = test/vm/programs/puppet/puppet.h
+test_vm_programs_puppet_puppet_SOURCES += test/vm/programs/puppet/attr.c
 test_vm_programs_puppet_puppet_SOURCES += test/vm/programs/puppet/conn.c
 test_vm_programs_puppet_puppet_SOURCES += test/vm/programs/puppet/data.c
 test_vm_programs_puppet_puppet_SOURCES += test/vm/programs/puppet/datagram.c
