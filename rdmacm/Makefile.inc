@@ -8,6 +8,8 @@ endif
 endif
 rdmacm_libqplink_rdmacm_la_SOURCES = \
 	rdmacm/address.c \
+	rdmacm/alarm.c \
+	rdmacm/call.c rdmacm/call.h \
 	rdmacm/channel.c rdmacm/channel.h \
 	rdmacm/connect.c \
 	rdmacm/endpoint.c \

@@ -211,6 +211,7 @@ static int start_resolving(struct id *id, const struct sockaddr *from, const str
 		return error;
 	qplink_listener_close(id->listener);
 	qplink_conn_close(id->conn);
+	snprintf(id->source, sizeof(id->source), "%s", options.source ?: "");
 	id->listener = NULL;
 	id->conn = conn;
 	id->cm.route.addr.src_storage = source.socket;

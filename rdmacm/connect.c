@@ -2,7 +2,8 @@
 /* The handshake's calls: connect, accept, reject, establish, notify and disconnect. */
 #include <stdio.h>
 
-#include "rdmacm/id.h"
+#include "rdmacm/call.h"
+#include "rdmacm/translate.h"
 
 /* What NULL stands for. */
 static const struct rdma_conn_param default_param = {
@@ -10,12 +11,6 @@ static const struct rdma_conn_param default_param = {
 	.initiator_depth = RDMA_MAX_INIT_DEPTH,
 	.retry_count = 7,
 	.rnr_retry_count = 7,
-};
-
-/* A connect or an accept, as libqplink takes it. */
-struct proposal {
-	struct qplink_conn_options options;
-	uint8_t data[UINT8_MAX + TRAILER_SIZE];
 };
 
 /* In an accept, the sentinel means "as the request asks", which is libqplink's default too. */
@@ -66,6 +61,8 @@ static int propose(struct proposal *proposal, struct id *id, const struct rdma_c
 	    (param->private_data_len && !param->private_data) || (!id->cm.qp && !param->qp_num))
 		return -EINVAL;
 	set_attributes(&proposal->options, id, param, accepting);
+	proposal->qp_type = id->cm.qp ? id->cm.qp->qp_type : IBV_QPT_RC;
+	proposal->qpn = id->cm.qp ? id->cm.qp->qp_num : param->qp_num;
 	proposal->options.data = proposal->data;
 	proposal->options.data_size = param->private_data_len;
 	if (param->private_data_len)
@@ -73,14 +70,6 @@ static int propose(struct proposal *proposal, struct id *id, const struct rdma_c
 	if (!accepting || id->peer.present)
 		append_trailer(proposal, id, param, accepting);
 	return 0;
-}
-
-static int name_qp(struct id *id, const struct rdma_conn_param *param)
-{
-	const struct ibv_qp *qp = id->cm.qp;
-
-	return qplink_set_manual(id->conn, qp ? qp->qp_type : IBV_QPT_RC,
-				 qp ? qp->qp_num : param->qp_num);
 }
 
 /* A request that has just ended has its event on the way, and nothing left to plan. */
@@ -98,14 +87,11 @@ int rdma_connect(struct rdma_cm_id *cm, struct rdma_conn_param *conn_param)
 {
 	const struct rdma_conn_param *param = conn_param ?: &default_param;
 	struct id *id = id_of(cm);
-	char service[sizeof("65535")];
 	struct proposal proposal;
 	int error;
 
-	snprintf(service, sizeof(service), "%u", ntohs(rdma_get_dst_port(cm)));
 	process_lock();
-	error = propose(&proposal, id, param, false) ?: explained(name_qp(id, param));
-	error = error ?: explained(qplink_connect_start(id->conn, service, &proposal.options));
+	error = propose(&proposal, id, param, false) ?: call_start(id, &proposal);
 	if (!error)
 		id->state = ID_CONNECTING;
 	process_unlock();
@@ -171,7 +157,7 @@ int rdma_accept(struct rdma_cm_id *cm, struct rdma_conn_param *conn_param)
 	process_lock();
 	error = propose(&proposal, id, param, true);
 	error = error ?: explained(qplink_plan_accept(id->conn, &proposal.options));
-	error = error ?: explained(name_qp(id, param));
+	error = error ?: explained(qplink_set_manual(id->conn, proposal.qp_type, proposal.qpn));
 	process_unlock();
 	if (!error && cm->qp)
 		error = move_to_rts(id);
@@ -231,6 +217,10 @@ static int disconnect(struct id *id)
 	if (id->state == ID_ACCEPTING || id->state == ID_LEAVING) {
 		id->state = ID_LEAVING;
 		return 0;
+	}
+	if (call_end(id)) {
+		translate_end(id, QPLINK_REASON_NO_SERVICE);
+		channels_wake();
 	}
 	return id->state >= ID_CONNECTING ? qplink_disconnect(id->conn) : -EINVAL;
 }

@@ -2,7 +2,7 @@
 /* Ids: making and destroying them, their channel, their device and their options. */
 #include "rdmacm/id.h"
 
-#include "rdmacm/translate.h"
+#include "rdmacm/call.h"
 
 #define ACK_TIMEOUT_MAX 31
 #define DEFAULT_PKEY 0xffff
@@ -36,7 +36,7 @@ struct id *id_next(const struct id *previous)
 void ids_disown(void)
 {
 	for (struct id *id = ids; id; id = id_next(id)) {
-		time_wait_cancel(id);
+		alarm_cancel(id);
 		id->serial = 0;
 		id->state = ID_ENDED;
 	}
@@ -111,7 +111,8 @@ static void retire(struct id *id)
 	if (id->serial)
 		HASH_DELETE(hh, ids, id);
 	id->serial = 0;
-	time_wait_cancel(id);
+	call_end(id);
+	alarm_cancel(id);
 	drop_events(id);
 }
 
@@ -207,7 +208,7 @@ static void refuse_unseen_requests(const struct id *listener)
 	struct id *requests = NULL, *request, *next;
 	const struct event *event;
 
-	/* Freeing one changes the queue, so they are gathered first. None is in time-wait. */
+	/* Freeing one changes the queue, so they are gathered first. None has an alarm. */
 	DL_FOREACH(channel_of(listener)->events, event) {
 		request = id_of(event->cm.id);
 		if (event->owner == listener && request != listener)

@@ -45,6 +45,8 @@ struct id {
 	char device[QPLINK_DEVICE_MAX + 1];
 	struct ibv_sa_path_rec path;
 	struct trailer peer;
+	char source[QPLINK_ADDRESS_MAX + 1]; /* the IP to call from, if the program named one */
+	struct call *call;
 
 	struct ibv_qp_init_attr *request_qp; /* of a listening endpoint: each request's QP */
 
@@ -52,7 +54,8 @@ struct id {
 	uintptr_t serial; /* 0 in a forked child's copy */
 	UT_hash_handle hh;
 
-	int64_t time_wait_end_ms; /* 0 unless it is in the list */
+	void (*ring)(struct id *id); /* set while it is in the list of alarms */
+	int64_t ring_at_ms;
 	struct id *prev, *next;
 };
 
@@ -71,6 +74,14 @@ static inline void *id_user(const struct id *id)
 	return (void *)id->serial; /* NOLINT(performance-no-int-to-ptr): never dereferenced */
 }
 
+static inline struct qplink_info info_of(struct qplink_conn *conn)
+{
+	struct qplink_info info = { .size = sizeof(info) };
+
+	qplink_get_info(conn, &info);
+	return info;
+}
+
 /* id.c, all under the process's lock. Without a @channel, an id is synchronous. */
 int id_new(struct channel *channel, void *context, struct id **result);
 void id_free(struct id *id);
@@ -84,6 +95,13 @@ int id_take_path(struct id *id, const struct qplink_info *info);
 
 /* Takes the lock itself. */
 bool id_is_in(const struct id *id, enum id_state state);
+
+/* alarm.c, under the lock. Only the thread that reads events may set one. */
+void alarm_set(struct id *id, int delay_ms, void (*ring)(struct id *id));
+void alarm_cancel(struct id *id);
+
+/* Rings those that are due, and returns the time until the next, as a wait's timeout. */
+int alarms_ring(void);
 
 /* event.c. Under the lock, queues an event for the caller to fill in; NULL without memory. */
 struct event *event_post(struct id *id, enum rdma_cm_event_type type, int status);

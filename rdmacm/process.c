@@ -116,7 +116,7 @@ static _Noreturn void *read_events(void *source)
 		process_lock();
 		for (size_t i = 0; i < count; i++)
 			translate(&batch[i]);
-		timeout_ms = time_waits_expire();
+		timeout_ms = alarms_ring();
 		channels_wake();
 		process_unlock();
 	}

@@ -3,7 +3,8 @@
 #include "rdmacm/translate.h"
 
 #include <sys/param.h>
-#include <time.h>
+
+#include "rdmacm/call.h"
 
 /* About what the kernel takes. Programs that do not expect the event are done before it comes. */
 #define TIME_WAIT_MS 2000
@@ -13,44 +14,6 @@ enum padding { REQUEST_PADDING = 56, ACCEPT_PADDING = 196, REJECT_PADDING = 148 
 
 /* The statuses of REJECTED, from the InfiniBand specification. */
 enum reject_status { REJECT_NO_RESOURCES = 3, REJECT_INVALID_SERVICE = 8, REJECT_CONSUMER = 28 };
-
-static struct id *time_waits; /* in the order of their ends */
-
-static int64_t now_ms(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * INT64_C(1000) + now.tv_nsec / 1000000;
-}
-
-void time_wait_cancel(struct id *id)
-{
-	if (id->time_wait_end_ms)
-		DL_DELETE(time_waits, id);
-	id->time_wait_end_ms = 0;
-}
-
-int time_waits_expire(void)
-{
-	while (time_waits) {
-		const int64_t left_ms = time_waits->time_wait_end_ms - now_ms();
-
-		if (left_ms > 0)
-			return (int)left_ms;
-		event_post(time_waits, RDMA_CM_EVENT_TIMEWAIT_EXIT, 0);
-		time_wait_cancel(time_waits);
-	}
-	return QPLINK_FOREVER;
-}
-
-static struct qplink_info info_of(struct qplink_conn *conn)
-{
-	struct qplink_info info = { .size = sizeof(info) };
-
-	qplink_get_info(conn, &info);
-	return info;
-}
 
 static void attach_data(struct event *event, const void *data, size_t size, enum padding padding)
 {
@@ -127,13 +90,34 @@ static int show_request(struct id *id, struct id *listener)
 	return 0;
 }
 
+/* A port that is only bound has a listener in the daemon, but must not look as if it had. */
+static void say_not_listening(struct qplink_conn *conn)
+{
+	uint8_t bytes[TRAILER_SIZE];
+
+	trailer_write(&(struct trailer){ 0 }, bytes);
+	qplink_reject(conn, bytes, sizeof(bytes));
+}
+
+static bool found_no_listener(const struct id *id)
+{
+	const struct qplink_info info = info_of(id->conn);
+	struct trailer trailer;
+
+	if (info.reason != QPLINK_REASON_REJECTED || info.incoming)
+		return info.reason == QPLINK_REASON_NO_SERVICE;
+	return !trailer_read(&trailer, info.data, info.data_size) && trailer.present;
+}
+
 /* Closing a request rejects it. */
 static void on_request(struct id *listener, struct qplink_conn *conn)
 {
+	const bool listening = listener && listener->state == ID_LISTENING;
 	struct id *id;
 
-	if (!listener || listener->state != ID_LISTENING ||
-	    id_new(channel_of(listener), NULL, &id)) {
+	if (!listening)
+		say_not_listening(conn);
+	if (!listening || id_new(channel_of(listener), NULL, &id)) {
 		qplink_conn_close(conn);
 		return;
 	}
@@ -173,6 +157,7 @@ static void on_response(struct id *id)
 	struct event *event = event_post(
 		id, error ? RDMA_CM_EVENT_CONNECT_ERROR : RDMA_CM_EVENT_CONNECT_RESPONSE, error);
 
+	call_end(id);
 	id->state = error ? ID_ENDED : ID_RESPONDED;
 	if (event && !error)
 		describe_proposal(event, id, &info);
@@ -192,7 +177,7 @@ static void on_ready(struct id *id)
 static void post_rejected(struct id *id, enum reject_status status)
 {
 	const struct qplink_info info = info_of(id->conn);
-	const bool has_data = !info.incoming && info.reason == QPLINK_REASON_REJECTED;
+	const bool has_data = !info.incoming && status == REJECT_CONSUMER;
 	struct event *event = event_post(id, RDMA_CM_EVENT_REJECTED, status);
 
 	if (event)
@@ -226,32 +211,39 @@ static void post_failure(struct id *id, enum qplink_reason reason)
 	}
 }
 
-static void post_disconnected(struct id *id, enum qplink_reason reason)
+static void post_time_wait_exit(struct id *id)
 {
+	event_post(id, RDMA_CM_EVENT_TIMEWAIT_EXIT, 0);
+}
+
+void translate_end(struct id *id, enum qplink_reason reason)
+{
+	const bool was_connected = id->state == ID_CONNECTED;
+
+	call_end(id);
+	id->state = ID_ENDED;
+	if (reason == QPLINK_REASON_DEVICE_REMOVED)
+		return; /* the device's own event follows */
+	if (!was_connected && reason != QPLINK_REASON_CLOSED) {
+		post_failure(id, reason);
+		return;
+	}
 	event_post(id, RDMA_CM_EVENT_DISCONNECTED,
 		   reason == QPLINK_REASON_HOST_LOST ? -ETIMEDOUT : 0);
-	id->time_wait_end_ms = now_ms() + TIME_WAIT_MS;
-	DL_APPEND(time_waits, id);
+	alarm_set(id, TIME_WAIT_MS, post_time_wait_exit);
 }
 
 static void on_end(struct id *id, const struct qplink_event *event)
 {
-	const enum id_state state = id->state;
-
-	if (state == ID_ENDED)
+	if (id->state == ID_ENDED)
 		return;
 	explain(event->reason, event->message);
-	if (state == ID_RESOLVING) {
+	if (id->state == ID_RESOLVING)
 		fail_resolving(id, -qplink_reason_errno(event->reason));
-		return;
-	}
-	id->state = ID_ENDED;
-	if (event->reason == QPLINK_REASON_DEVICE_REMOVED)
-		return; /* the device's own event follows */
-	if (state == ID_CONNECTED || event->reason == QPLINK_REASON_CLOSED)
-		post_disconnected(id, event->reason);
-	else
-		post_failure(id, event->reason);
+	else if (id->state != ID_CONNECTING || !found_no_listener(id))
+		translate_end(id, event->reason);
+	else if (!call_repeat(id))
+		translate_end(id, QPLINK_REASON_NO_SERVICE);
 }
 
 static void on_device_removed(const char *name)
@@ -261,7 +253,8 @@ static void on_device_removed(const char *name)
 			continue;
 		id->device[0] = '\0';
 		id->state = ID_ENDED;
-		time_wait_cancel(id);
+		call_end(id);
+		alarm_cancel(id);
 		event_post(id, RDMA_CM_EVENT_DEVICE_REMOVAL, 0);
 	}
 }
@@ -290,7 +283,7 @@ void translate(const struct qplink_event *event)
 	} else if (id && event->type == QPLINK_EVENT_LISTEN_FAILED) {
 		explain(event->reason, event->message);
 		event_post(id, RDMA_CM_EVENT_ADDR_ERROR, -qplink_reason_errno(event->reason));
-	} else if (id && event->conn && event->conn == id->conn) {
+	} else if (id && event->conn && !call_take_event(id, event) && event->conn == id->conn) {
 		on_conn_event(id, event);
 	}
 }

@@ -7,8 +7,7 @@
 
 void translate(const struct qplink_event *event);
 
-/* Posts the TIMEWAIT_EXITs that are due. Returns the time until the next, as a wait's timeout. */
-int time_waits_expire(void);
-void time_wait_cancel(struct id *id);
+/* Posts the event that stands for the end of an id's connection. */
+void translate_end(struct id *id, enum qplink_reason reason);
 
 #endif

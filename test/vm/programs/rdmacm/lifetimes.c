@@ -82,6 +82,32 @@ static void an_acceptor_leaves_before_it_is_established(const char *host)
 	free_id(listener);
 }
 
+/* Requests keep their order, so once the witness's has come, the caller's has been refused. */
+static void a_listener_comes_a_moment_late(const char *host)
+{
+	struct rdma_cm_id *late = new_id(), *other = new_listener(), *caller = new_id(),
+			  *witness = new_id();
+	struct sockaddr_storage any = address_of("0.0.0.0", 0);
+	struct rdma_conn_param param = { "again", sizeof("again"), .qp_num = 99 };
+	struct rdma_cm_event *event;
+
+	must(!rdma_bind_addr(late, (struct sockaddr *)&any));
+	resolve(caller, host, ntohs(rdma_get_src_port(late)));
+	resolve(witness, host, ntohs(rdma_get_src_port(other)));
+	must(!rdma_connect(caller, &param));
+	must(!rdma_connect(witness, &(struct rdma_conn_param){ .qp_num = 98 }));
+	must(poll(&(struct pollfd){ other->channel->fd, POLLIN }, 1, PATIENCE_MS) == 1);
+	must(!rdma_listen(late, 0));
+	event = await_event(late->channel);
+	must(event->param.conn.qp_num == 99 && !rdma_destroy_id(event->id));
+	must(!rdma_ack_cm_event(event));
+	expect(caller->channel, RDMA_CM_EVENT_REJECTED);
+	free_id(caller);
+	free_id(witness);
+	free_id(other);
+	free_id(late);
+}
+
 static void a_child_leaves_its_parent_alone(const char *host)
 {
 	struct rdma_cm_id *listener = new_listener(), *caller = call(host, listener);
@@ -146,6 +172,8 @@ void try_lifetimes(const char *host)
 	a_caller_gives_up(host);
 	scene = "early_end";
 	an_acceptor_leaves_before_it_is_established(host);
+	scene = "late";
+	a_listener_comes_a_moment_late(host);
 	scene = "fork";
 	a_child_leaves_its_parent_alone(host);
 	readers_can_be_interrupted_or_abandoned();

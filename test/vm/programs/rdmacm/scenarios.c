@@ -7,7 +7,7 @@
 #define FIRST_PORT 7100U
 #define REMOTE_ACCESS (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC)
 
-enum answer { ACCEPT, REJECT, DESTROY, NOT_LISTENING };
+enum answer { ACCEPT, REJECT, DESTROY, ONLY_BOUND, NOT_BOUND };
 enum role { CALLER, LISTENER };
 
 #define PARAM(text, in, out, retries, rnr_retries) \
@@ -27,7 +27,8 @@ static const struct scenario {
 	{ "defaults" },
 	{ "reject", { PARAM("hello", 1, 1, 7, 7) }, REJECT },
 	{ "destroyed", .answer = DESTROY },
-	{ "no_listener", .answer = NOT_LISTENING },
+	{ "no_listener", .answer = NOT_BOUND },
+	{ "only_bound", .answer = ONLY_BOUND },
 	{ "listener_ends", .ends_it = LISTENER },
 	{ "unequal", { PARAM("", 8, 2, 7, 7), PARAM("", 2, 8, 7, 7) } },
 	{ "shallow_listener", { PARAM("", 16, 16, 7, 7), PARAM("", 3, 4, 7, 7) } },
@@ -196,15 +197,20 @@ static void use_and_end(struct end *end)
 
 static void release(struct end *end)
 {
+	struct rdma_cm_id left = *end->id;
+
 	if (end->mr)
 		must(!rdma_dereg_mr(end->mr));
 	if (end->scenario->own_qp)
 		must(!ibv_destroy_qp(end->qp) && !ibv_destroy_cq(end->send_cq) &&
 		     !ibv_destroy_cq(end->recv_cq));
-	if (end->qp)
+	if (end->qp || !left.qp) {
 		rdma_destroy_ep(end->id);
-	else
-		must(!rdma_destroy_id(end->id));
+		return;
+	}
+	must(!rdma_destroy_id(end->id));
+	must(!ibv_destroy_cq(left.send_cq) && !ibv_destroy_comp_channel(left.send_cq_channel));
+	must(!ibv_destroy_cq(left.recv_cq) && !ibv_destroy_comp_channel(left.recv_cq_channel));
 }
 
 static void call(struct end *end, const char *host, unsigned int port)
@@ -281,18 +287,19 @@ void play_listener(const char *host)
 		struct sockaddr_storage address =
 			address_of(i % 2 ? host : "0.0.0.0", FIRST_PORT + i);
 
-		if (scenarios[i].answer == NOT_LISTENING)
+		if (scenarios[i].answer == NOT_BOUND)
 			continue;
 		listeners[i] = new_id();
 		must(!rdma_bind_addr(listeners[i], (struct sockaddr *)&address));
-		must(!rdma_listen(listeners[i], 0));
+		must(scenarios[i].answer == ONLY_BOUND || !rdma_listen(listeners[i], 0));
 	}
 	fputs("listening\n", stderr);
 	for (unsigned int i = 0; i < COUNT(scenarios); i++) {
 		scene = scenarios[i].name;
-		if (listeners[i]) {
+		if (listeners[i] && scenarios[i].answer != ONLY_BOUND)
 			answer(&scenarios[i], listeners[i]);
-			free_id(listeners[i]);
-		}
 	}
+	for (unsigned int i = 0; i < COUNT(scenarios); i++)
+		if (listeners[i])
+			free_id(listeners[i]);
 }
