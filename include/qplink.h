@@ -191,6 +191,7 @@ int qplink_listen_start(struct qplink_context *context, const char *service,
 /* The service's name. One that the daemon picks is known once the listener is listening. */
 const char *qplink_listener_service(struct qplink_listener *listener);
 
+/* The pointer that its events carry, and that its requests start with. */
 void qplink_listener_set_user(struct qplink_listener *listener, void *user);
 void *qplink_listener_user(struct qplink_listener *listener);
 
@@ -344,6 +345,7 @@ int qplink_notify(struct qplink_conn *conn);
  * private data. Apply RTR and RTS, and confirm.
  */
 
+/* Gives a resolved or requested handle the number of your RC or UC QP. */
 int qplink_set_manual(struct qplink_conn *conn, enum ibv_qp_type qp_type, uint32_t qpn);
 
 /*
@@ -425,6 +427,7 @@ struct qplink_info {
 /* Set info->size first. Never blocks. */
 int qplink_get_info(struct qplink_conn *conn, struct qplink_info *info);
 
+/* The pointer that the connection's events carry. */
 void qplink_conn_set_user(struct qplink_conn *conn, void *user);
 void *qplink_conn_user(struct qplink_conn *conn);
 
@@ -491,7 +494,7 @@ int qplink_query(struct qplink_context *context, const char *topic, const char *
 int qplink_query_next(struct qplink_query *query, const struct qplink_field **fields, size_t *count,
 		      int timeout_ms);
 
-/* NULL is allowed. */
+/* Withdraws the question, and frees the query and its rows. NULL is allowed. */
 void qplink_query_close(struct qplink_query *query);
 
 #ifdef __cplusplus
