@@ -143,6 +143,10 @@ static void on_ended(struct qplink_conn *conn, const struct ipc_msg *msg)
 		lookups_forget(conn->handle.context);
 	}
 	fault_from_end(&fault, &msg->end);
+	/* This is the only sign of a loan that the daemon had no room for. */
+	if (conn->holder == HELD_BY_DAEMON &&
+	    (fault.reason == QPLINK_REASON_NO_RESOURCES || fault.reason == QPLINK_REASON_QUOTA))
+		device_end_loan(conn->qp_device);
 	conn_end(conn, &fault);
 }
 

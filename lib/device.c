@@ -95,7 +95,7 @@ struct device *device_of(struct qplink_context *context, struct ibv_context *ver
 	return device;
 }
 
-static void end_loan(struct device *device)
+void device_end_loan(struct device *device)
 {
 	if (device->loan)
 		link_queue(device->context,
@@ -105,7 +105,7 @@ static void end_loan(struct device *device)
 
 static void device_free(struct device *device)
 {
-	end_loan(device);
+	device_end_loan(device);
 	if (device->pd)
 		ibv_close_device(device->verbs);
 	DL_DELETE(device->context->devices, device);
@@ -176,7 +176,7 @@ void devices_tidy(struct qplink_context *context)
 
 		if (device->loan && !device->attempts) {
 			if (due <= now_us())
-				end_loan(device);
+				device_end_loan(device);
 			else
 				loop_schedule(context, CHORE_DEVICES, due);
 		}

@@ -26,6 +26,9 @@ void device_put(struct device *device);
 uint64_t device_lend(struct device *device);
 void device_end_attempt(struct device *device);
 
+/* Takes the loan back, so that the next handshake makes a new one. Those under way go on. */
+void device_end_loan(struct device *device);
+
 /* Whether the daemon may be inside a call on any QP. */
 bool devices_in_use(const struct qplink_context *context);
 

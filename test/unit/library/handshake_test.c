@@ -44,6 +44,19 @@ static void daemon_drive_lends_the_descriptor_and_makes_no_move(void **state)
 	assert_int_equal(daemon_expect(IPC_VERBS_DROP).handle, loan);
 }
 
+/* The other handshake keeps the loan from ever falling idle. */
+static void a_loan_that_the_daemon_had_no_room_for_is_made_again(void **state)
+{
+	struct qplink_conn *other, *refused, *next;
+
+	connecting_conn(QPLINK_DRIVE_DAEMON, &other);
+	daemon_end(connecting_conn(QPLINK_DRIVE_DAEMON, &refused), QPLINK_REASON_NO_RESOURCES, "");
+	expect_event(QPLINK_EVENT_FAILED);
+	assert_int_equal(descriptors_received, 1);
+	connecting_conn(QPLINK_DRIVE_DAEMON, &next);
+	assert_int_equal(descriptors_received, 2);
+}
+
 static void client_drive_goes_on_while_the_application_is_elsewhere(void **state)
 {
 	struct qplink_conn *conn;
@@ -314,6 +327,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		STAGED(rule_1_a_new_qp_is_in_init),
 		STAGED(daemon_drive_lends_the_descriptor_and_makes_no_move),
+		STAGED(a_loan_that_the_daemon_had_no_room_for_is_made_again),
 		STAGED(client_drive_goes_on_while_the_application_is_elsewhere),
 		STAGED(a_failed_rtr_is_told_to_both),
 		STAGED(a_qp_outlives_a_close_during_its_rtr),
