@@ -35,6 +35,8 @@
  *
  * Restarts. Listeners and ready connections outlive the daemon. Handshakes under way fail with
  * QPLINK_REASON_DAEMON_RESTARTED, and new calls wait for its return until their deadline.
+ *
+ * Releases. Later ones may add values to any enum, and fields to any struct with a `size`.
  */
 #ifndef QPLINK_H
 #define QPLINK_H
@@ -95,7 +97,7 @@ struct qplink_open_options {
 	uint32_t flags;	     /* enum qplink_open_flags */
 };
 
-/* Connects to the daemon, and fails at once if there is none. One context serves a process. */
+/* Connects to the daemon, and fails at once if there is none. A process needs only one context. */
 int qplink_open(const struct qplink_open_options *options, struct qplink_context **context);
 
 /*
@@ -149,7 +151,10 @@ struct qplink_event {
  */
 int qplink_get_event(struct qplink_context *context, struct qplink_event *event, int timeout_ms);
 
-/* A descriptor that is readable exactly while events wait. Poll it; never read or close it. */
+/*
+ * Returns a descriptor that is readable exactly while events wait, or a negative errno. Poll it;
+ * never read or close it.
+ */
 int qplink_fd(struct qplink_context *context);
 
 /*
@@ -489,7 +494,8 @@ int qplink_query(struct qplink_context *context, const char *topic, const char *
 /*
  * Takes the next row, which lasts until the next call on this query. Returns -ENODATA after the
  * last, -EAGAIN if none came in time, or the query's failure once the rows before it are taken. A
- * stream has no last row; it fails when the daemon goes away.
+ * stream has no last row; it fails when the daemon goes away. Rows of "watch" that you fall too far
+ * behind on give way to one row that counts them.
  */
 int qplink_query_next(struct qplink_query *query, const struct qplink_field **fields, size_t *count,
 		      int timeout_ms);

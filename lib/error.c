@@ -6,6 +6,9 @@
 #include <string.h>
 #include <sys/param.h>
 
+/* No release's struct will be larger, so this much means that its size was never set. */
+#define STRUCT_SIZE_MAX 4096
+
 struct fault *last_fault(void)
 {
 	static _Thread_local struct fault last;
@@ -57,7 +60,7 @@ int result_check(const void *result, const char *what)
 {
 	if (!result)
 		return fail_null(what);
-	if (stated_size(result) < sizeof(size_t))
+	if (stated_size(result) < sizeof(size_t) || stated_size(result) > STRUCT_SIZE_MAX)
 		return fail(INVALID, "set the size field of %s to the size of the struct", what);
 	return 0;
 }

@@ -3,8 +3,8 @@
 #include "lib/host.h"
 #include "lib/session.h"
 
-/* Far more than any table needs; only a stream that nobody reads gets there. */
-#define UNREAD_BYTES_MAX ((size_t)256 << 20)
+/* The service thread takes rows whether or not the application does, and a watch has no last. */
+#define WATCH_UNREAD_MAX ((size_t)4 << 20)
 
 /* One allocation: the fields are followed by their strings. */
 struct row {
@@ -22,6 +22,8 @@ struct qplink_query {
 	struct row *rows;
 	struct row *taken;
 	size_t unread_bytes;
+	uint64_t missed; /* once a watch misses a row, it misses all until it has caught up */
+	struct qplink_field gap[2];
 };
 
 static const char *append_text(char **at, const char *text)
@@ -101,22 +103,35 @@ static void name_found(struct handle *handle, const struct fault *fault)
 		ask(handle);
 }
 
+static bool is_behind(const struct qplink_query *query)
+{
+	return query->missed ||
+	       (query->unread_bytes >= WATCH_UNREAD_MAX && !strcmp(query->question.topic, "watch"));
+}
+
+/* The daemon reports its own gaps as take_gap() does. */
+static uint64_t events_in(const struct row *row)
+{
+	const bool is_gap = row->count >= 2 && !strcmp(row->fields[0].text, "missed");
+
+	return is_gap ? row->fields[1].number : 1;
+}
+
 static void add_row(struct qplink_query *query, struct bytes data)
 {
-	struct row *row = NULL;
 	struct fault fault;
+	struct row *row = row_parse(data, &fault);
 
-	if (query->unread_bytes < UNREAD_BYTES_MAX)
-		row = row_parse(data, &fault);
-	else
-		fault_set(&fault, QPLINK_REASON_NO_RESOURCES, "too many rows were left unread");
 	if (!row) {
 		query_fail(query, &fault);
-		return;
+	} else if (is_behind(query)) {
+		query->missed += events_in(row);
+		free(row);
+	} else {
+		DL_APPEND(query->rows, row);
+		query->unread_bytes += row->size;
+		event_post(&query->handle, QPLINK_EVENT_QUERY);
 	}
-	DL_APPEND(query->rows, row);
-	query->unread_bytes += row->size;
-	event_post(&query->handle, QPLINK_EVENT_QUERY);
 }
 
 static void query_receive(struct handle *handle, const struct ipc_msg *msg)
@@ -232,23 +247,40 @@ static bool has_answer(const struct handle *handle)
 {
 	const struct qplink_query *query = (const struct qplink_query *)handle;
 
-	return query->rows || query->state == QUERY_OVER;
+	return query->rows || query->missed || query->state == QUERY_OVER;
 }
 
-static int take_row(struct qplink_query *query, const struct qplink_field **fields, size_t *count)
+static void take_row(struct qplink_query *query, const struct qplink_field **fields, size_t *count)
 {
 	struct row *row = query->rows;
 
-	if (!row && query->handle.reason)
-		return handle_failure(&query->handle);
-	if (!row)
-		return fail_as(ENODATA, CLOSED, "there are no more rows");
 	DL_DELETE(query->rows, row);
 	query->unread_bytes -= row->size;
 	free(query->taken);
 	query->taken = row;
 	*fields = row->fields;
 	*count = row->count;
+}
+
+static void take_gap(struct qplink_query *query, const struct qplink_field **fields, size_t *count)
+{
+	query->gap[0] = (struct qplink_field){ "event", "missed", 0, QPLINK_FIELD_TEXT };
+	query->gap[1] = (struct qplink_field){ "count", "", query->missed, QPLINK_FIELD_NUMBER };
+	query->missed = 0;
+	*fields = query->gap;
+	*count = sizeof(query->gap) / sizeof(*query->gap);
+}
+
+static int take_next(struct qplink_query *query, const struct qplink_field **fields, size_t *count)
+{
+	if (query->rows)
+		take_row(query, fields, count);
+	else if (query->missed)
+		take_gap(query, fields, count);
+	else if (query->handle.reason)
+		return handle_failure(&query->handle);
+	else
+		return fail_as(ENODATA, CLOSED, "there are no more rows");
 	if (has_answer(&query->handle))
 		event_post(&query->handle, QPLINK_EVENT_QUERY);
 	return 0;
@@ -263,7 +295,7 @@ int qplink_query_next(struct qplink_query *query, const struct qplink_field **fi
 	if (error)
 		return error;
 	error = handle_wait(handle, has_answer, EVENT_BIT(QUERY), caller_timeout(timeout_ms));
-	return context_leave(handle->context, error ?: take_row(query, fields, count));
+	return context_leave(handle->context, error ?: take_next(query, fields, count));
 }
 
 void qplink_query_close(struct qplink_query *query)

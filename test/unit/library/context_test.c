@@ -3,6 +3,7 @@
 #include "test/unit/library/stage.h"
 
 #include <poll.h>
+#include <stdio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -35,6 +36,14 @@ static void options_of_a_later_release_work_unless_they_are_used(void **state)
 	assert_int_equal(qplink_resolve_start(context, "::1", &options.known, &conn), -EINVAL);
 	options.later = 0;
 	assert_int_equal(qplink_resolve_start(context, "::1", &options.known, &conn), 0);
+}
+
+static void a_size_that_was_never_set_is_refused(void **state)
+{
+	struct qplink_event event = { .size = (size_t)&event };
+
+	assert_int_equal(qplink_get_event(context, &event, 0), -EINVAL);
+	assert_non_null(strstr(qplink_last_message(), "size field"));
 }
 
 static void hosts_are_parsed_or_refused(void **state)
@@ -188,6 +197,51 @@ static void rows_come_before_the_failure_that_follows_them(void **state)
 	assert_int_equal(qplink_query_next(query, &fields, &count, PATIENCE_MS), -ECONNABORTED);
 }
 
+static void send_watched(uint64_t handle, const char *event, uint64_t count)
+{
+	struct ipc_field fields[] = { { "event", IPC_FIELD_TEXT },
+				      { "count", IPC_FIELD_NUMBER, count },
+				      { "message", IPC_FIELD_TEXT } };
+	uint8_t buffer[IPC_ROW_MAX];
+	struct wire row = wire_writer(buffer, sizeof(buffer));
+
+	snprintf(fields[0].text, sizeof(fields[0].text), "%s", event);
+	memset(fields[2].text, 'x', QPLINK_MESSAGE_MAX);
+	for (size_t i = 0; i < sizeof(fields) / sizeof(*fields); i++)
+		ipc_field(&row, &fields[i]);
+	daemon_send((struct ipc_msg){ IPC_ROW, handle, { buffer, row.at } });
+}
+
+static void an_unread_watch_is_bounded_and_counts_what_it_missed(void **state)
+{
+	enum { SENT = 10000, MISSED_BY_DAEMON = 7 };
+	const struct qplink_field *fields;
+	struct qplink_query *query;
+	uint64_t handle, kept = 0;
+	size_t count;
+
+	assert_int_equal(qplink_query(context, "watch", NULL, NULL, &query), 0);
+	handle = daemon_expect(IPC_QUERY).handle;
+	for (uint64_t i = 0; i < SENT; i++)
+		send_watched(handle, "failed", i);
+	send_watched(handle, "missed", MISSED_BY_DAEMON);
+	daemon_sync();
+
+	for (;; kept++) {
+		assert_int_equal(qplink_query_next(query, &fields, &count, 0), 0);
+		if (!strcmp(fields[0].text, "missed"))
+			break;
+		assert_int_equal(fields[1].number, kept);
+	}
+	assert_in_range(kept * QPLINK_MESSAGE_MAX, 1 << 20, 4 << 20);
+	assert_string_equal(fields[1].key, "count");
+	assert_int_equal(fields[1].number, SENT - kept + MISSED_BY_DAEMON);
+
+	send_watched(handle, "failed", SENT);
+	assert_int_equal(qplink_query_next(query, &fields, &count, PATIENCE_MS), 0);
+	assert_int_equal(fields[1].number, SENT);
+}
+
 static int wait_for_the_end(void *conn)
 {
 	return qplink_wait_end(conn, QPLINK_FOREVER);
@@ -275,6 +329,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		STAGED(opening_fails_at_once_without_a_daemon),
 		STAGED(options_of_a_later_release_work_unless_they_are_used),
+		STAGED(a_size_that_was_never_set_is_refused),
 		STAGED(hosts_are_parsed_or_refused),
 		STAGED(the_descriptor_is_readable_exactly_while_events_wait),
 		STAGED(requests_that_nobody_takes_are_not_left_behind),
@@ -282,6 +337,7 @@ int main(void)
 		STAGED(calls_wait_for_a_daemon_until_their_deadline),
 		STAGED(a_removed_device_is_closed_after_its_last_connection),
 		STAGED(rows_come_before_the_failure_that_follows_them),
+		STAGED(an_unread_watch_is_bounded_and_counts_what_it_missed),
 		STAGED(an_interrupt_ends_one_wait),
 		STAGED(a_forked_child_cannot_harm_its_parent),
 		STAGED(many_blocked_threads_each_get_their_answer),
