@@ -79,14 +79,14 @@ void context_overdue(const struct qplink_context *context, struct fault *fault, 
 		fault_set(fault, context->absence.reason, "%s: %s", what, context->absence.text);
 }
 
-static uint64_t random_identity(void)
+static uint64_t new_identity(pid_t service_thread)
 {
 	uint64_t identity;
 
 	/* It has to be unique, not secret, and early in a boot there may be no randomness yet. */
 	if (getrandom(&identity, sizeof(identity), GRND_NONBLOCK) != sizeof(identity))
-		identity = (uint64_t)getpid() << 40 ^ (uint64_t)now_us() << 1;
-	return identity | 1;
+		identity = (uint64_t)now_us() * (CONTEXT_THREAD + 1);
+	return (identity & ~CONTEXT_THREAD) | (uint64_t)service_thread;
 }
 
 static void context_free(struct qplink_context *context)
@@ -110,8 +110,7 @@ static struct qplink_context *context_new(void)
 		return NULL;
 	pthread_mutex_init(&context->lock, NULL);
 	context->link.fd = -1;
-	context->identity = random_identity();
-	context->timeout_ms = DEFAULT_TIMEOUT_MS;
+	context->timeout_ms = DEFAULT_TIMEOUT_MS; /* until a daemon names its own */
 	loop_init(&context->loop);
 
 	pthread_once(&once, watch_forks);
@@ -133,6 +132,7 @@ static int context_start(struct qplink_context *context, const struct qplink_ope
 	error = context->workers ? loop_start(context) : errno;
 	if (error)
 		return fail(NO_RESOURCES, "cannot open a context: %s", strerror(error));
+	context->identity = new_identity(context->loop.thread_id);
 	return session_open(context, options->timeout_ms);
 }
 

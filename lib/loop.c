@@ -182,6 +182,8 @@ static void *service_main(void *arg)
 
 	prctl(PR_SET_NAME, "qplink");
 	pthread_mutex_lock(&context->lock);
+	context->loop.thread_id = gettid();
+	pthread_cond_signal(&context->loop.wake);
 	while (context->loop.running) {
 		serve(context, sleep_on(context, context->loop.service_epoll, -1));
 		loop_publish(context);
@@ -278,6 +280,8 @@ static int start_thread(struct qplink_context *context)
 	error = pthread_create(&context->loop.thread, NULL, service_main, context);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	context->loop.running = !error;
+	while (!error && !context->loop.thread_id)
+		pthread_cond_wait(&context->loop.wake, &context->lock);
 	return error;
 }
 

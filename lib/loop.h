@@ -18,6 +18,7 @@ enum chore { CHORE_FLUSH, CHORE_EXPIRE, CHORE_DEVICES, CHORE_RECONNECT, CHORE_CO
 
 struct loop {
 	pthread_t thread;
+	pid_t thread_id; /* the kernel's */
 	bool running;
 	int service_epoll;
 	int reader_epoll;

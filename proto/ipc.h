@@ -76,6 +76,9 @@ enum ipc_op {
 	IPC_DONE = 41,	 /* the query has no more rows */
 };
 
+/* These bits of a context are the id of a thread that lasts as long as it does, or 0. */
+#define CONTEXT_THREAD ((UINT64_C(1) << 22) - 1)
+
 struct ipc_hello {
 	uint8_t version_min;
 	uint8_t version_max;
