@@ -139,6 +139,10 @@ static void on_event(const struct qplink_event *event, struct ibv_comp_channel *
 		break;
 	case QPLINK_EVENT_LISTEN_FAILED:
 		errx(1, "%s", event->message);
+	case QPLINK_EVENT_DEVICE_REMOVED: /* the removal may wait until we let go of it */
+		if (!strcmp(event->device, ibv_get_device_name(channel->context->device)))
+			errx(1, "%s was removed", event->device);
+		break;
 	default:
 		break;
 	}
