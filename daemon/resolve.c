@@ -39,6 +39,7 @@ void resolve_describe(const struct daemon *daemon, const struct resolution *reso
 		      struct ipc_resolved *resolved)
 {
 	const struct path *path = &resolution->path;
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): fault_set() never returns 0 */
 	const struct device *device = path->port->device;
 	struct qp_settings qp;
 
@@ -54,22 +55,31 @@ void resolve_describe(const struct daemon *daemon, const struct resolution *reso
 	memcpy(resolved->route.device, device->name, sizeof(resolved->route.device));
 }
 
+int resolve_first_usable(struct daemon *daemon, const struct ipc_resolve *question,
+			 struct resolution *resolution, struct fault *fault)
+{
+	struct ipc_route route = question->route;
+	struct fault later;
+
+	fault_set(fault, QPLINK_REASON_INVALID, "no host was named");
+	for (uint8_t i = 0; i < question->count; i++) {
+		route.peer = question->peers[i];
+		if (!resolve_route(daemon, &route, resolution, i ? &later : fault))
+			return 0;
+	}
+	return -reason_errno(fault->reason);
+}
+
 int resolve_best(struct daemon *daemon, const struct ipc_resolve *question,
 		 struct ipc_resolved *answer, struct fault *fault)
 {
-	struct ipc_route route = question->route;
 	struct resolution resolution;
-	struct fault cause, later;
-	int error = fault_set(&cause, QPLINK_REASON_INVALID, "no host was named");
+	struct fault cause;
 
-	for (uint8_t i = 0; error && i < question->count; i++) {
-		route.peer = question->peers[i];
-		error = resolve_route(daemon, &route, &resolution, i ? &later : &cause);
-	}
-	if (error)
+	if (resolve_first_usable(daemon, question, &resolution, &cause))
 		return fault_set(fault, cause.reason, "choosing a path to %s failed: %s",
 				 address_text(&question->peers[0]).text, cause.text);
 	resolve_describe(daemon, &resolution, answer);
-	answer->route.source = route.source;
+	answer->route.source = question->route.source;
 	return 0;
 }

@@ -14,7 +14,11 @@ struct resolution {
 int resolve_route(struct daemon *daemon, const struct ipc_route *route,
 		  struct resolution *resolution, struct fault *fault);
 
-/* Takes the first of a host's addresses that can be used. */
+/* Tries a host's addresses in order. If none can be used, the fault is that of the first. */
+int resolve_first_usable(struct daemon *daemon, const struct ipc_resolve *question,
+			 struct resolution *resolution, struct fault *fault);
+
+/* The same, as the answer to a client's RESOLVE. */
 int resolve_best(struct daemon *daemon, const struct ipc_resolve *question,
 		 struct ipc_resolved *answer, struct fault *fault);
 

@@ -89,7 +89,8 @@ static void ask(struct handle *handle)
 
 	if (!handle->context->registered || query->host.owner || query->state != QUERY_UNSENT)
 		return;
-	msg.query.route.peer = query->host.addresses[0];
+	msg.query.host.count = query->host.count;
+	memcpy(msg.query.host.peers, query->host.addresses, sizeof(msg.query.host.peers));
 	link_queue(handle->context, &msg);
 	query->state = QUERY_ASKED;
 	handle_set_deadline(handle, 0);
@@ -221,7 +222,8 @@ int qplink_query(struct qplink_context *context, const char *topic, const char *
 	if (!topic || !result)
 		return fail_null("the topic or the place for the query");
 	*result = NULL;
-	error = read_options(&options, given, 0) ?: route_from_options(&question.route, &options);
+	error = read_options(&options, given, 0) ?:
+						   route_from_options(&question.host.route, &options);
 	error = error ?: name_read(question.topic, sizeof(question.topic), topic, "a topic");
 	if (!error && host_text)
 		error = host_parse(&host, host_text);

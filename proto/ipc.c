@@ -146,7 +146,7 @@ static void wire_body(struct wire *wire, struct ipc_msg *msg)
 		break;
 	case IPC_QUERY:
 		wire_text(wire, msg->query.topic, sizeof(msg->query.topic));
-		wire_route(wire, &msg->query.route);
+		wire_resolve(wire, &msg->query.host);
 		break;
 	default:
 		break;

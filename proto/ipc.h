@@ -165,7 +165,7 @@ struct ipc_device {
 
 struct ipc_query {
 	char topic[32];
-	struct ipc_route route; /* for topics that concern a peer */
+	struct ipc_resolve host; /* with no address unless the topic concerns a peer */
 };
 
 struct ipc_msg {

@@ -265,8 +265,7 @@ int tell_doctor(struct row *row, const struct ipc_query *query, struct fault *fa
 {
 	struct resolution resolution;
 
-	if (!doctor_check_host(row, &query->route, &resolution) ||
-	    query->route.peer.kind == ADDRESS_NONE)
+	if (!doctor_check_host(row, &query->host, &resolution) || !query->host.count)
 		return 0;
 	return begin(row, &resolution, fault);
 }

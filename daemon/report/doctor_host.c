@@ -46,19 +46,21 @@ static void tell_no_path(struct row *row, const struct ipc_route *route, const s
 	finding_failed(row, check, fault, remedy);
 }
 
-static int find_path(struct daemon *daemon, const struct ipc_route *route,
+static int find_path(struct daemon *daemon, const struct ipc_resolve *host,
 		     struct resolution *resolution, struct fault *fault)
 {
+	const struct ipc_route *route = &host->route;
 	const struct path_wish wish = { route->device, route->port_num, route->source };
 	const struct path_view view = daemon_view(daemon);
-	struct ipc_route native = *route;
+	const struct address nobody = { .kind = ADDRESS_NONE };
+	struct ipc_resolve native = *host;
 
-	if (route->peer.kind == ADDRESS_NONE)
-		return path_for_caller(&view, &route->peer, &wish, &resolution->path, fault);
+	if (!host->count)
+		return path_for_caller(&view, &nobody, &wish, &resolution->path, fault);
 	/* Over TCP where that can be had, so that a dead fabric does not hide the peer. */
-	native.transport =
-		address_is_fabric(&route->peer) ? QPLINK_TRANSPORT_UD : QPLINK_TRANSPORT_TCP;
-	return resolve_route(daemon, &native, resolution, fault);
+	native.route.transport =
+		address_is_fabric(&host->peers[0]) ? QPLINK_TRANSPORT_UD : QPLINK_TRANSPORT_TCP;
+	return resolve_first_usable(daemon, &native, resolution, fault);
 }
 
 static void tell_port(struct row *row, const struct port *port)
@@ -111,18 +113,18 @@ static bool check_service_qp(struct row *row, const struct path *path)
 	return false;
 }
 
-bool doctor_check_host(struct row *row, const struct ipc_route *route,
+bool doctor_check_host(struct row *row, const struct ipc_resolve *host,
 		       struct resolution *resolution)
 {
 	struct daemon *daemon = row->client->daemon;
-	const bool has_peer = route->peer.kind != ADDRESS_NONE;
+	const bool has_peer = host->count > 0;
 	const struct path *path = &resolution->path;
 	struct fault fault;
 
 	finding_ok(row, "daemon", "qplinkd %s answers, as process %d on %s", PACKAGE_VERSION,
 		   getpid(), daemon->engine.self.name);
-	if (find_path(daemon, route, resolution, &fault)) {
-		tell_no_path(row, route, &fault);
+	if (find_path(daemon, host, resolution, &fault)) {
+		tell_no_path(row, &host->route, &fault);
 		return false;
 	}
 	tell_port(row, path->port);

@@ -7,7 +7,7 @@
 #include "daemon/resolve.h"
 
 /* Tells its findings, and returns false after a failure. Without a peer, finds only the path. */
-bool doctor_check_host(struct row *row, const struct ipc_route *route,
+bool doctor_check_host(struct row *row, const struct ipc_resolve *host,
 		       struct resolution *resolution);
 
 #endif

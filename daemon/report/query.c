@@ -169,8 +169,8 @@ static int tell_devices(struct row *row, const struct ipc_query *query, struct f
 	struct daemon *daemon = row->client->daemon;
 	struct resolution resolution;
 
-	if (query->route.peer.kind != ADDRESS_NONE) {
-		const int error = resolve_route(daemon, &query->route, &resolution, fault);
+	if (query->host.count) {
+		const int error = resolve_first_usable(daemon, &query->host, &resolution, fault);
 
 		if (error)
 			return error;
@@ -204,6 +204,11 @@ static const struct topic {
 
 static int tell(struct row *row, const struct ipc_query *query, struct fault *fault)
 {
+	/* One packet holds hundreds of questions, and each answer may list every connection. */
+	if (row->client->backlog_size > row->client->daemon->settings->limits.output)
+		return fault_set(
+			fault, QPLINK_REASON_QUOTA,
+			"earlier answers fill limits.output; ask again once they are read");
 	for (size_t i = 0; i < sizeof(topics) / sizeof(*topics); i++)
 		if (!strcmp(topics[i].name, query->topic))
 			return topics[i].tell(row, query, fault);

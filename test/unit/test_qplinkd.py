@@ -6,15 +6,18 @@ import os
 import re
 import signal
 import socket
+import struct
 import subprocess
 import tempfile
 import time
 import unittest
+from itertools import islice
 from pathlib import Path
 
 QPLINKD = os.path.abspath(os.environ.get("QPLINKD", "daemon/qplinkd"))
 SAMPLE = Path(__file__).resolve().parents[2] / "conf" / "qplinkd.conf"
 DEADLINE = 60
+HELLO, QUERY, ENDED, DONE = 1, 15, 37, 41
 
 
 def run(*arguments):
@@ -27,6 +30,19 @@ def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+def frame(op, handle, body):
+    """Of the client protocol, in doc/wire-format.md."""
+    return struct.pack("!HBQH", 13 + len(body), op, handle, 0) + body
+
+
+def ops_received(client):
+    while packet := client.recv(1 << 16):
+        while packet:
+            length, op = struct.unpack_from("!HB", packet)
+            packet = packet[length:]
+            yield op
 
 
 class WithFolder(unittest.TestCase):
@@ -128,6 +144,24 @@ class Running(WithFolder):
         log = self.log.read_text()
         self.assertIn(f"{self.conf}:3: unknown key 'wrokers'", log)
         self.assertNotIn("stopping on SIGTERM", log)
+
+    def test_questions_are_refused_while_unread_answers_fill_the_limit(self):
+        settings, count = "[limits]\noutput = 16KiB\n", 200
+        self.start(settings)
+        client = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        self.addCleanup(client.close)
+        client.settimeout(DEADLINE)
+        client.connect(str(self.folder / "qplinkd.sock"))
+        hello = frame(HELLO, 0, b"QPLC" + struct.pack("!BBQI", 1, 1, 1, 0))
+        questions = (frame(QUERY, 1 + n, b"\0\7metrics" + bytes(7)) for n in range(count))
+
+        client.send(hello + b"".join(questions))
+        client.recv(1, socket.MSG_PEEK)
+        self.reload(settings)  # follows the loop's work on that packet
+
+        ends = list(islice((op for op in ops_received(client) if op in (DONE, ENDED)), count))
+        self.assertEqual((len(ends), ends[0], ends[-1]), (count, DONE, ENDED))
+        self.stop()
 
 
 if __name__ == "__main__":

@@ -72,6 +72,18 @@ def test_list_has_both_depths_and_fits_a_terminal(a, b, alice, bob):
     assert "check the name" in " ".join(text.split())
 
 
+def test_a_query_takes_the_first_usable_address_as_a_connection_does(a, b):
+    a.write("/etc/hosts", f"{b.ip6} both\n{b.ip} both\n")
+    a.write("/etc/gai.conf", "precedence ::/0 40\nprecedence ::ffff:0:0/96 10\n")
+    asker = Puppet(a, env={"RESOLV_MULTI": "on"})
+
+    def choice(**options):
+        return asker.call("query", topic="devices", host="both", **options)["rows"][0]
+
+    assert choice()["gid"] == a.ip6
+    assert "uDAPL" in choice(transport="scm")["why"], "scm can use only the second"
+
+
 def test_a_storm_is_one_failure_and_few_log_lines(daemons, a, b, alice):
     fail_many(alice, b, "storm", 150)
 

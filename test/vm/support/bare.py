@@ -71,7 +71,7 @@ class BareClient:
 
     def settle(self) -> None:
         """Waits until the daemon has dealt with all that was sent."""
-        self.send(Op.QUERY, 99, sized(b"status") + route())
+        self.send(Op.QUERY, 99, sized(b"status") + route() + b"\0")
         self.expect(Op.DONE, 99)
 
     def connect(self, handle: int, ip: str, service: str, its_qp: bytes) -> None:

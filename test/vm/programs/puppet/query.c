@@ -21,10 +21,14 @@ COMMAND(query)
 {
 	json_object *rows = json_object_new_array();
 	const struct qplink_field *fields;
+	struct qplink_resolve_options options;
 	struct qplink_query *query = NULL;
 	size_t size;
-	int result = qplink_query(context, arg_text(call, "topic", ""), NULL, NULL, &query);
+	int result;
 
+	arg_resolve_options(call, &options);
+	result = qplink_query(context, arg_text(call, "topic", ""), arg_text(call, "host", NULL),
+			      &options, &query);
 	json_object_object_add(call->reply, "rows", rows);
 	while (!result && !(result = qplink_query_next(query, &fields, &size, QPLINK_FOREVER)))
 		json_object_array_add(rows, row_new(fields, size));
