@@ -24,7 +24,6 @@ EXTRA_PROGRAMS += test/vm/programs/puppet/puppet
 GUEST_FILES += test/vm/programs/puppet/puppet
 test_vm_programs_puppet_puppet_LDADD = lib/libqplink.la $(IBVERBS_LIBS) $(JSON_LIBS)
 test_vm_programs_puppet_puppet_SOURCES = test/vm/programs/puppet/puppet.h
-test_vm_programs_puppet_puppet_SOURCES += test/vm/programs/puppet/attr.c
 test_vm_programs_puppet_puppet_SOURCES += test/vm/programs/puppet/conn.c
 test_vm_programs_puppet_puppet_SOURCES += test/vm/programs/puppet/data.c
 test_vm_programs_puppet_puppet_SOURCES += test/vm/programs/puppet/datagram.c
@@ -51,7 +50,6 @@ test_vm_programs_udapl_dat_peer_LDADD = -ldat2
 EXTRA_DIST += test/vm/programs/udapl/sockets.py
 
 EXTRA_DIST += $(wildcard $(addprefix $(srcdir)/test/vm/,*.py lab/*.py lab/boot/* support/*.py))
-EXTRA_DIST += doc/testing.md
 
 EXTRA_LTLIBRARIES += test/vm/programs/heap-probe.la
 GUEST_FILES += test/vm/programs/heap-probe.la

@@ -7,7 +7,7 @@ from configparser import ConfigParser
 
 import pytest
 from lab import build_folder
-from support import Puppet, connect
+from support import Puppet, connect, trap_env
 
 FILE = "/tmp/qplinkd.conf"
 
@@ -35,13 +35,8 @@ def section(name, settings):
     return f"[{name}]\n" + "".join(f"{key} = {value}\n" for key, value in settings.items())
 
 
-def attributes(conn):
-    """Soft-RoCE forgets the SL, and on RoCE the kernel replaces the hop limit with the route's.
-
-    Those two are therefore read from the arguments of ibv_modify_qp().
-    """
-    qp = vars(conn.qp) | conn.call("rtr_attr")
-    return {name: qp[name] for name in EXPECTED}
+def queried(conn):
+    return {name: value for name, value in vars(conn.qp).items() if name in EXPECTED}
 
 
 class Site:
@@ -50,8 +45,21 @@ class Site:
     def __init__(self, host):
         self.host = host
         host.write(FILE, "")
-        self.daemon = host.daemon(args=["-c", FILE])
-        self.app = Puppet(host)
+        self.daemon = host.daemon(args=["-c", FILE], env=trap_env(host))
+        self.app = self.new_application()
+
+    def new_application(self):
+        return Puppet(self.host, env=trap_env(self.host))
+
+    def attributes(self, conn):
+        """Soft-RoCE forgets the SL, and on RoCE the kernel takes the hop limit from the route.
+
+        Those two are therefore read from the system call that moved the QP to RTR.
+        """
+        info = conn.info
+        mover = self.daemon if info.drive == "daemon" else conn.puppet
+        rtr = mover.expect("modify", state="RTR", peer_qpn=info.peer_qpn)
+        return queried(conn) | {name: rtr[name] for name in ("sl", "hop_limit")}
 
     def reload(self, text, outcome="settings reloaded"):
         self.host.store(FILE, text)
@@ -94,18 +102,18 @@ def test_no_qp_setting_is_left_out():
 
 
 @pytest.mark.parametrize("drive", ["daemon", "client"])
-def test_a_reload_changes_new_qps_only(a, near, listener, dial, drive):
+def test_a_reload_changes_new_qps_only(near, listener, dial, drive):
     old, _ = dial()
-    before = attributes(old)
-    assert all(before[name] != value for name, value in EXPECTED.items())
+    before = queried(old)
+    assert not near.attributes(old).items() & EXPECTED.items()
 
     near.reload(section("qp", CHANGED | {"drive": drive}))
     # The first application reuses its path, and with it the drive, for a second.
-    new, peer = connect(Puppet(a), listener)
+    new, peer = connect(near.new_application(), listener)
 
-    assert attributes(new) == EXPECTED
+    assert near.attributes(new) == EXPECTED
     assert new.info.drive == drive
-    assert attributes(old) == before
+    assert queried(old) == before
     new.check_read(peer)
 
 
@@ -114,7 +122,7 @@ def test_the_acceptor_has_its_own_settings(far, dial):
 
     _, acceptor = dial()
 
-    assert attributes(acceptor) == EXPECTED_OF_ACCEPTOR
+    assert far.attributes(acceptor) == EXPECTED_OF_ACCEPTOR
 
 
 @pytest.mark.parametrize("role", [0, 1], ids=["caller", "acceptor"])
@@ -152,11 +160,11 @@ def test_pkey_is_looked_up_in_the_ports_table(near, listener, dial):
 @pytest.mark.parametrize("scope", ["device rxe0", "subnet 192.0.2.0/24"])
 def test_every_attribute_can_be_overridden(near, far, dial, scope):
     near.reload(section(f"qp {scope}", CHANGED))
-    assert attributes(dial()[0]) == EXPECTED
+    assert near.attributes(dial()[0]) == EXPECTED
 
     near.reload("")
     far.reload(section(f"qp {scope}", CHANGED))
-    assert attributes(dial()[1]) == EXPECTED_OF_ACCEPTOR
+    assert far.attributes(dial()[1]) == EXPECTED_OF_ACCEPTOR
 
 
 def test_the_narrowest_matching_override_wins(near, b, dial):
@@ -170,7 +178,7 @@ def test_the_narrowest_matching_override_wins(near, b, dial):
     )
 
     for address, wanted in ((b.ip, (23, 2, 30, 5)), (b.ip6, (21, 3, 30, 5))):
-        qp = attributes(dial(address=address)[0])
+        qp = near.attributes(dial(address=address)[0])
         assert (qp["timeout"], qp["retry_cnt"], qp["hop_limit"], qp["sl"]) == wanted
 
 
@@ -180,7 +188,7 @@ def test_a_bad_file_leaves_the_old_settings(near, dial):
     near.reload(section("qp", {"timeout": 12, "retry_cnt": 8}), outcome="reload failed")
 
     near.daemon.expect_line(rf"{FILE}:3: .*retry_cnt.* 0 to 7")
-    assert attributes(dial()[0]) == EXPECTED
+    assert near.attributes(dial()[0]) == EXPECTED
 
 
 def test_a_sidecar_needs_no_root_no_systemd_and_no_files(a, b):

@@ -44,15 +44,22 @@ static const char *transition(const struct ib_uverbs_modify_qp *modify)
 	return NULL;
 }
 
-static int trap(const char *state)
+/* The address is meaningful for RTR alone. */
+static void report(const char *event, const char *state, const struct ib_uverbs_modify_qp *modify)
+{
+	dprintf(STDOUT_FILENO,
+		"{\"event\":\"%s\",\"state\":\"%s\",\"peer_qpn\":%u,\"sl\":%u,\"hop_limit\":%u}\n",
+		event, state, modify->dest_qp_num, modify->dest.sl, modify->dest.hop_limit);
+}
+
+static int trap(const char *state, const struct ib_uverbs_modify_qp *modify)
 {
 	char path[32], text[16] = "";
 	FILE *file;
 
 	snprintf(path, sizeof(path), "/tmp/trap-%s", state);
 	file = fopen(path, "re");
-	dprintf(STDOUT_FILENO, "{\"event\":\"%s\",\"state\":\"%s\"}\n", file ? "trapped" : "modify",
-		state);
+	report(file ? "trapped" : "modify", state, modify);
 	if (!file)
 		return 0;
 	if (!fgets(text, sizeof(text), file))
@@ -64,6 +71,7 @@ static int trap(const char *state)
 
 __attribute__((visibility("default"))) int ioctl(int fd, unsigned long request, ...)
 {
+	const struct ib_uverbs_modify_qp *modify;
 	va_list arguments;
 	const char *state;
 	void *argument;
@@ -72,8 +80,9 @@ __attribute__((visibility("default"))) int ioctl(int fd, unsigned long request, 
 	va_start(arguments, request);
 	argument = va_arg(arguments, void *);
 	va_end(arguments);
-	state = request == RDMA_VERBS_IOCTL ? transition(find_modify(argument)) : NULL;
-	error = state ? trap(state) : 0;
+	modify = request == RDMA_VERBS_IOCTL ? find_modify(argument) : NULL;
+	state = transition(modify);
+	error = state ? trap(state, modify) : 0;
 	if (!error)
 		return (int)syscall(SYS_ioctl, fd, request, argument);
 	errno = error;
