@@ -81,6 +81,14 @@ def test_bench_honours_its_window(a, b):
     assert 11 * result["p50_ms"] <= result["total_ms"]
 
 
+def test_bench_shows_progress_on_a_terminal_only(a, b):
+    serve(b)
+    command = f"qplink bench {b.ip} cli --connections 20 --window 1"
+
+    assert " of 20\r" in a.run(["script", "-qec", command, "/dev/null"]).stdout
+    assert a.run(command).stderr == ""
+
+
 def test_bench_counts_failures_by_reason(a, b):
     command = ["qplink", "bench", b.ip, "nobody", "--connections", 30, "--window", 5, "--json"]
     run = a.run(command, status=1)
