@@ -2,7 +2,8 @@
 # Writes a section 3 page into `folder` for each part of a public header, and a link for each call.
 #
 # A part starts at a comment that stands alone; its first line is the part's title. Blank lines
-# divide it into items: a comment, and the calls or types to which it applies.
+# divide it into items: a comment, and the calls or types to which it applies. A part without
+# calls is kept in `common_types`, for the overview.
 
 function start_part(heading)
 {
@@ -64,14 +65,16 @@ function finish_item(    text)
 
 function finish_part(    page, names, i, link)
 {
-	if (!call_count)
+	if (!call_count) {
+		common_types = common_types types
 		return
+	}
 	for (i = 1; i <= call_count; i++)
 		names = names (i > 1 ? ", " : "") calls[i]
 	page = folder "/" calls[1] ".3"
 	printf "%s", title(calls[1], 3, "qplink Programmer's Manual") \
 		".SH NAME\n" names " \\- libqplink: " escape(part) "\n" \
-		".SH SYNOPSIS\n.nf\n.B #include <" header ">\n.PP\n" synopsis ".fi\n" \
+		".SH SYNOPSIS\n.nf\n.B #include <qplink.h>\n.PP\n" synopsis ".fi\n" \
 		".PP\nBuild with \\fBpkg\\-config \\-\\-cflags \\-\\-libs qplink\\fR.\n" \
 		".SH DESCRIPTION\n" description >page
 	sub(/^\.PP\n/, "", types)
@@ -132,9 +135,7 @@ BEGIN {
 
 FNR == 1 {
 	finish_item()
-	header = FILENAME
-	sub(/.*include\//, "", header)
-	start_part(header)
+	start_part("")
 	in_preamble = 1
 }
 

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: BSD-2-Clause
 # Prints qplink(7): its template, with the opening comment of <qplink.h>, the table of reasons and
-# the calls that calls.awk has found. The template is the last file.
+# the calls and types that calls.awk has found. The template is the last file.
 
 function add_convention(line)
 {
@@ -50,6 +50,8 @@ FILENAME ~ /\.in$/ {
 		printf "%s", conventions
 	else if ($0 == "@CALLS@")
 		printf "%s", index_of_calls
+	else if ($0 == "@TYPES@")
+		printf "%s", substr(common_types, length(".PP\n") + 1)
 	else if ($0 == "@REASONS@")
 		printf "%s", reasons
 	else
