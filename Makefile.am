@@ -40,8 +40,8 @@ check_LIBRARIES =
 TESTS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = LICENSE run test/tasks test/pyproject.toml .clang-format .clang-tidy .flake8 \
-	test/.clang-tidy test/vm/demo.py
+EXTRA_DIST = LICENSE README.md run test/tasks test/pyproject.toml test/.clang-tidy \
+	.ci/run .clang-format .clang-tidy .flake8 .gitignore
 
 # Definitions that only some targets get, and that clang-tidy needs to read their sources.
 LINT_CPPFLAGS =

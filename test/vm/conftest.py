@@ -4,4 +4,4 @@
 import pytest
 
 pytest.register_assert_rewrite("support")
-pytest_plugins = ["lab.plugin", "support.fixtures"]
+pytest_plugins = ["lab.plugin", "support.fixtures", "support.release"]

@@ -2,38 +2,43 @@
 """Installing from a clone and from the tarball, and building programs against the result."""
 
 import re
-import tempfile
-from pathlib import Path
+import tarfile
 
 import pytest
-from support import release
 from support.release import run
 
-ONLY_FOR_THE_REPOSITORY = {".gitignore", ".ci/run"}
+
+def letters(text):
+    return re.sub(r"[^A-Za-z]", "", text)
 
 
 @pytest.fixture(scope="module")
-def source():
-    with tempfile.TemporaryDirectory(prefix="qplink-") as folder:
-        Path(folder).chmod(0o755)  # for the guests' users
-        yield release.clone(Path(folder))
-
-
-@pytest.fixture(scope="module")
-def prefixes(source):
-    return {"clone": release.install_clone(source), "tarball": release.install_tarball(source)}
+def prefixes(clone_prefix, tarball_prefix):
+    return {"clone": clone_prefix, "tarball": tarball_prefix}
 
 
 def test_the_tarball_has_every_file(source, prefixes):
     tracked = set(run("git", "ls-files", cwd=source).splitlines())
+    with tarfile.open(next(source.glob("qplink-*.tar.gz"))) as tarball:
+        shipped = {name.partition("/")[2] for name in tarball.getnames()}
 
-    missing = tracked - release.tarball_files(source) - ONLY_FOR_THE_REPOSITORY
+    assert "doc/operating.md" in tracked
+    assert not tracked - shipped, "add these to a _SOURCES list or to EXTRA_DIST"
 
-    assert not missing, "add these to a _SOURCES list or to EXTRA_DIST"
+
+def test_git_ignores_all_that_a_build_leaves(source, prefixes):
+    assert run("git", "status", "--porcelain", cwd=source) == ""
 
 
-def test_every_exported_call_has_a_man_page(prefixes):
-    prefix = prefixes["tarball"]
+def test_every_page_of_the_manual_is_installed(source, prefixes):
+    pages = {page.name for page in source.glob("doc/*.md")}
+
+    for prefix in prefixes.values():
+        assert {page.name for page in prefix.glob("share/doc/qplink/*.md")} == pages
+
+
+def test_every_exported_call_has_a_man_page(tarball_prefix):
+    prefix = tarball_prefix
     symbols = run("nm", "--dynamic", "--defined-only", "lib/libqplink.so", cwd=prefix)
     calls = re.findall(r" T (\w+)", symbols)
     manuals = prefix / "share/man"
@@ -44,22 +49,26 @@ def test_every_exported_call_has_a_man_page(prefixes):
     for call in calls:
         page = run("soelim", f"man3/{call}.3", cwd=manuals)
         assert f"\\fB{call}(" in page.partition(".SH DESCRIPTION")[0], "not in the synopsis"
-        assert re.search(rf"^\.SS .*\b{call}\(\)", page, re.M), "not in the description"
+        assert re.search(rf"^\.SS .*\b{call}\(\).*\n(?!\.S[SH])", page, re.M), "not described"
+        assert "#include <qplink.h>" in page
         assert f"\\fB{call}\\fR(3)" in overview
 
 
-def test_the_man_pages_have_every_word_of_the_contracts(prefixes):
-    prefix = prefixes["tarball"]
-    header = (prefix / "include/qplink.h").read_text().partition("#define QPLINK_H")[2]
-    pages = "".join(page.read_text() for page in (prefix / "share/man/man3").iterdir())
-    printed = "".join(re.findall(r"[A-Za-z]", re.sub(r"\\f.|\\\(aq|\n\.PP", "", pages)))
+def test_the_man_pages_have_every_word_of_the_contracts(tarball_prefix):
+    prefix = tarball_prefix
+    headers = [path.read_text() for path in prefix.glob("include/**/*.h")]
+    contracts = "".join(text.partition("\n#define ")[2] for text in headers)
+    pages = "".join(page.read_text() for page in prefix.glob("share/man/man[37]/*"))
+    printed = letters(re.sub(r"\\f.|\\\(aq|\n\.PP", "", pages))
 
-    for line in re.findall(r"^(?:/\*| \*) (.+)", header, re.M):
-        assert "".join(re.findall(r"[A-Za-z]", line)) in printed, line
+    lines = re.findall(r"^(?:/\*| \*|#define) (.+)", contracts, re.M)
+
+    assert len(lines) > 50
+    assert [line for line in lines if letters(line) not in printed] == []
 
 
-def test_the_overview_has_every_reason(prefixes):
-    prefix = prefixes["tarball"]
+def test_the_overview_has_every_reason(tarball_prefix):
+    prefix = tarball_prefix
     header = (prefix / "include/qplink/types.h").read_text()
     overview = (prefix / "share/man/man7/qplink.7").read_text()
 
@@ -69,7 +78,7 @@ def test_the_overview_has_every_reason(prefixes):
 
 
 @pytest.mark.parametrize("origin", ["clone", "tarball"])
-def test_examples_build_with_pkg_config_and_connect(a, b, prefixes, origin):
+def test_examples_build_with_pkg_config_and_connect(pair, a, b, prefixes, origin):
     prefix = prefixes[origin]
     env = {"PKG_CONFIG_PATH": prefix / "lib/pkgconfig"}
     flags = run("pkg-config", "--cflags", "--libs", "qplink", cwd=prefix, env=env).split()
@@ -84,8 +93,7 @@ def test_examples_build_with_pkg_config_and_connect(a, b, prefixes, origin):
     paths = {"PATH": f"{shared}/bin:{shared}/sbin", "LD_LIBRARY_PATH": f"{shared}/lib"}
     installed = {"build": None, "env": paths}
 
-    a.daemon(**installed)
-    b.daemon(**installed)
+    pair.each(lambda host: host.daemon(**installed))
     b.start("server echo", user="bob", **installed).expect_line("^listening$")
 
     for client in ("c-client", "c++-client"):

@@ -18,11 +18,6 @@ DROP_IN = "/etc/qplink/qplinkd.conf.d/test.conf"
 DPKG = ["dpkg", "--admindir=/run/dpkg", "--force-depends", "--force-unsafe-io"]
 
 
-@pytest.fixture(scope="session")
-def packages():
-    return release.packages()
-
-
 def run(host, command, **options):
     return host.run(command, build=None, timeout=80, **options)
 
@@ -102,9 +97,11 @@ def nothing_lost(client, server):
         assert (totals["disconnected"], totals["failed"], totals["work_errors"]) == (0, 0, 0)
 
 
-def test_lintian_finds_no_error(packages):
-    assert len(packages) >= 3
-    release.run("lintian", "--allow-root", "--fail-on=error", *packages, cwd=CHECKOUT)
+def test_lintian_finds_no_error(packages, lintian_report):
+    names = [package.name.partition("_")[0] for package in packages]
+
+    assert names == ["libqplink-dev", "libqplink1", "qplink"]
+    assert not re.findall(r"(?m)^E: .*", lintian_report)
 
 
 def test_the_dependencies_can_be_met(packages):
