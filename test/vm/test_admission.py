@@ -57,6 +57,23 @@ def test_a_storm_is_served_or_told_busy_and_starves_nobody(a, b, transport):
     assert 0 < refused["count"] == result["failed"] <= STORM - (BACKLOG + QUEUE - 1)
 
 
+def test_a_caller_behind_a_full_backlog_waits_its_turn_until_its_deadline(a, b):
+    client, server = Puppet(a), Puppet(b)
+    for client.transport in ("tcp", "ud"):
+        listener = server.listen(backlog=1)
+        client.dial(listener)
+        first = listener.request()
+        client.dial(listener, data=b"hasty", timeout_ms=200).expect("failed", reason="timed_out")
+        patient = client.dial(listener, data=b"patient")
+        wait_for_status(server, handshakes=2)
+        assert server.totals(reset=True)["request"] == 1
+
+        first.reject()
+        assert listener.request().accept().ready().info.data == b"patient"
+        patient.ready()
+        server.reset()
+
+
 def test_an_unreachable_peer_holds_nobody_up(a, b, transport):
     stuck, other = Puppet(a, transport=transport), Puppet(a, transport=transport)
     listener = Puppet(b).listen()

@@ -43,3 +43,9 @@ def test_a_device_may_appear_vanish_and_return_under_a_listener(pair, a, b):
 
         b.add_device()
         lanes.each(use)
+
+        for side in lanes.sides(b):
+            side.app.reset()
+        with b.address("192.0.2.12/24"):
+            for side in lanes.sides(b):
+                side.app.expect("device_changed", device="rxe0")
