@@ -144,7 +144,6 @@ static void serve(evutil_socket_t fd, short what, void *arg)
 {
 	static const struct timeval at_once;
 	struct service_qp *service = arg;
-	const uint64_t received = service->counters.received;
 	struct ibv_cq *cq;
 	void *unused;
 	bool drained;
@@ -161,8 +160,6 @@ static void serve(evutil_socket_t fd, short what, void *arg)
 		else if (service->failed)
 			recover(service);
 		sender_resume(service);
-		if (service->counters.received != received && service->options.batch_end)
-			service->options.batch_end(service->options.arg);
 	}
 	service_release(service);
 }

@@ -29,14 +29,10 @@ struct service_qp_options {
 	uint8_t hop_limit; /* 0: 64 */
 
 	/*
-	 * Callbacks come from the loop, never from inside a call, and may send or close.
+	 * Comes from the loop, never from inside a call, and may send or close.
 	 * Sending to @from answers the datagram. On RoCE its LID is 0.
 	 */
 	void (*receive)(void *arg, const struct service_peer *from, const void *data, size_t size);
-	/* Optional: no more datagrams for now, so this is the time to send what has piled up. */
-	void (*batch_end)(void *arg);
-	/* Optional: datagrams to @to (its QPN is 0) were dropped. The next send tries again. */
-	void (*unreachable)(void *arg, const struct service_peer *to, const struct fault *fault);
 	void *arg;
 };
 

@@ -243,17 +243,13 @@ static const char *likely_cause(const struct service_qp *service, const struct h
 static void give_up(struct service_qp *service, struct destination *destination,
 		    const struct handle *handle)
 {
-	const struct service_peer peer = destination->peer;
-	struct fault fault;
+	const struct service_peer *peer = &destination->peer;
 
 	drop_waiting(service, destination);
-	fault_set(&fault, QPLINK_REASON_UNREACHABLE, "%s port %u (GID %s) cannot reach %s (%s): %s",
-		  service->port->device->name, service->port->number, gid_text(peer.local_gid).text,
-		  peer_text(service, &peer).text, strerror(handle->error),
+	log_debug("%s port %u (GID %s) cannot reach %s (%s): %s", service->port->device->name,
+		  service->port->number, gid_text(peer->local_gid).text,
+		  peer_text(service, peer).text, strerror(handle->error),
 		  likely_cause(service, handle));
-	log_debug("%s", fault.text);
-	if (service->options.unreachable)
-		service->options.unreachable(service->options.arg, &peer, &fault);
 }
 
 static void make_run(struct job *job)
