@@ -11,6 +11,8 @@ daemon_librdma_la_SOURCES = \
 	daemon/rdma/driver.h \
 	daemon/rdma/hotplug.c \
 	daemon/rdma/hotplug.h \
+	daemon/rdma/ipoib.c \
+	daemon/rdma/ipoib.h \
 	daemon/rdma/path.c \
 	daemon/rdma/path.h \
 	daemon/rdma/path_search.h \

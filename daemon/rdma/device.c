@@ -378,12 +378,9 @@ static void host_changed(void *arg, unsigned int news)
 		scan(devices);
 	if (!(news & HOTPLUG_LINKS))
 		return;
-	/* No verbs event tells of a new MTU. */
 	for (struct device *device = devices->list; device; device = device->next) {
-		for (unsigned int i = 0; i < device->port_count; i++) {
-			if (device->ports[i].is_ethernet)
-				port_refresh(&device->ports[i]);
-		}
+		for (unsigned int i = 0; i < device->port_count; i++)
+			port_follow_links(&device->ports[i]);
 	}
 }
 

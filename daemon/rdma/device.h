@@ -23,6 +23,12 @@ struct gid_entry {
 	uint8_t fabric; /* enum fabric_kind */
 };
 
+/* The addresses of the IPoIB interfaces on a port, with IPv4 mapped. */
+struct ipoib_table {
+	uint8_t (*ips)[GID_SIZE];
+	size_t count;
+};
+
 /* For others to read only. The tables may be replaced by any call that is given the port. */
 struct port {
 	struct device *device;
@@ -35,6 +41,7 @@ struct port {
 	size_t gid_count;
 	uint16_t *pkeys;
 	size_t pkey_count;
+	struct ipoib_table ipoib;
 	uint32_t gid_generation; /* changes whenever @gids does */
 
 	/* Private: the entry that the kernel last confirmed, and in which pass of the loop. */
@@ -69,7 +76,7 @@ struct device {
 
 enum device_change {
 	DEVICE_ADDED,
-	DEVICE_CHANGED, /* a port's state, MTU, LID, GIDs or P_Keys */
+	DEVICE_CHANGED, /* a port's state, MTU, LID, GIDs, P_Keys or IPoIB addresses */
 	DEVICE_REMOVED, /* close its service QPs and put its verbs files: the kernel waits for them
 			 */
 };

@@ -36,6 +36,26 @@ static bool port_has_gid(const struct port *port, const uint8_t *gid)
 	return false;
 }
 
+/* Whether an IP address leads to this GID: on RoCE it is the GID, on InfiniBand its port's. */
+static bool has_address(const struct port *port, const struct gid_entry *gid, const uint8_t *ip)
+{
+	for (size_t i = 0; i < port->ipoib.count; i++) {
+		if (same_gid(port->ipoib.ips[i], ip))
+			return true;
+	}
+	return same_gid(gid->gid, ip);
+}
+
+static bool is_in_subnets(const struct port *port, const struct gid_entry *gid,
+			  const struct subnet_list *subnets)
+{
+	for (size_t i = 0; i < port->ipoib.count; i++) {
+		if (subnet_list_match(subnets, port->ipoib.ips[i]))
+			return true;
+	}
+	return subnet_list_match(subnets, gid->gid);
+}
+
 static bool host_has_gid(const struct path_view *view, const uint8_t *gid)
 {
 	for (const struct device *device = view->devices; device; device = device->next) {
@@ -99,14 +119,14 @@ static bool is_configured(const struct path_view *view, const struct port *port,
 	const struct subnet_list *subnets = subnets_or_null(view->subnets);
 
 	return (device || subnets) && (!device || !strcmp(device, port->device->name)) &&
-	       (!subnets || subnet_list_match(subnets, gid->gid));
+	       (!subnets || is_in_subnets(port, gid, subnets));
 }
 
 static unsigned int merits_of(const struct search *search, const struct port *port,
 			      const struct gid_entry *gid)
 {
 	const bool infiniband = gid->fabric == FABRIC_INFINIBAND;
-	const struct route *route = search->has_route && !infiniband ? &search->route : NULL;
+	const struct route *route = search->has_route ? &search->route : NULL;
 	unsigned int merits = 0;
 
 	if (gid_is_ipv4(gid->gid))
@@ -117,14 +137,14 @@ static unsigned int merits_of(const struct search *search, const struct port *po
 		merits |= MERIT_ROUTABLE;
 	if (infiniband || !gid_is_link_local(gid->gid))
 		merits |= MERIT_GLOBAL;
-	if (route && route->ifindex == gid->ifindex &&
+	if (route && !infiniband && route->ifindex == gid->ifindex &&
 	    (merits & MERIT_GLOBAL || same_gid(route->source, gid->gid)))
 		merits |= MERIT_ROUTED_LINK;
 	if (port_has_gid(port, search->dialled))
 		merits |= MERIT_DIALLED_PORT;
-	if (route && same_gid(route->source, gid->gid))
+	if (route && has_address(port, gid, route->source))
 		merits |= MERIT_ROUTED;
-	if (same_gid(search->dialled, gid->gid))
+	if (has_address(port, gid, search->dialled))
 		merits |= MERIT_DIALLED;
 	if (search->remote && same_gid(search->remote->gid, gid->gid))
 		merits |= MERIT_SAME_GID;
@@ -132,7 +152,7 @@ static unsigned int merits_of(const struct search *search, const struct port *po
 		merits |= MERIT_CONFIGURED;
 	if (search->remote && reaches(search, gid))
 		merits |= MERIT_REACHES;
-	if (same_gid(search->source, gid->gid))
+	if (has_address(port, gid, search->source))
 		merits |= MERIT_NAMED;
 	return merits;
 }
@@ -141,11 +161,11 @@ static enum hurdle try_gid(struct search *search, struct port *port, const struc
 {
 	unsigned int merits;
 
-	/* An IPoIB address is nobody's GID. */
+	/* InfiniBand needs no IP address, so there any source will do. */
 	if (search->source && gid->fabric != FABRIC_INFINIBAND &&
 	    !same_gid(search->source, gid->gid))
 		return HURDLE_SOURCE;
-	if (search->subnets && !subnet_list_match(search->subnets, gid->gid))
+	if (search->subnets && !is_in_subnets(port, gid, search->subnets))
 		return HURDLE_SUBNET;
 	if (search->remote && !fits(port, gid, search->remote))
 		return HURDLE_FABRIC;

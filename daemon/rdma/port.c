@@ -3,6 +3,7 @@
 #include "daemon/rdma/port.h"
 
 #include "daemon/log.h"
+#include "daemon/rdma/ipoib.h"
 
 #include <endian.h>
 #include <errno.h>
@@ -96,6 +97,24 @@ static bool same_table(const void *a, size_t a_count, const void *b, size_t b_co
 	return a_count == b_count && (!a_count || !memcmp(a, b, a_count * size));
 }
 
+static void refresh_ipoib(struct port *port)
+{
+	struct ipoib_table fresh;
+	const int error = ipoib_read(port, &fresh);
+
+	if (error) {
+		log_warn("cannot read the IPoIB addresses of %s port %u: %s", port->device->name,
+			 port->number, strerror(error));
+		free(fresh.ips);
+		return;
+	}
+	if (!same_table(port->ipoib.ips, port->ipoib.count, fresh.ips, fresh.count,
+			sizeof(*fresh.ips)))
+		device_report_change(port->device);
+	free(port->ipoib.ips);
+	port->ipoib = fresh;
+}
+
 void port_refresh(struct port *port)
 {
 	struct port fresh = { .device = port->device, .number = port->number };
@@ -116,14 +135,29 @@ void port_refresh(struct port *port)
 	    !same_table(port->pkeys, port->pkey_count, fresh.pkeys, fresh.pkey_count,
 			sizeof(*port->pkeys)))
 		device_report_change(port->device);
+	fresh.ipoib = port->ipoib;
+	port->ipoib.ips = NULL;
 	port_clear(port);
 	*port = fresh;
+	if (!port->is_ethernet)
+		refresh_ipoib(port);
+}
+
+/* No verbs event tells of a new MTU on Ethernet, or of a new address on InfiniBand. */
+void port_follow_links(struct port *port)
+{
+	if (port->is_ethernet)
+		port_refresh(port);
+	else
+		refresh_ipoib(port);
 }
 
 void port_clear(struct port *port)
 {
 	free(port->gids);
 	free(port->pkeys);
+	free(port->ipoib.ips);
+	port->ipoib = (struct ipoib_table){ 0 };
 	port->gids = NULL;
 	port->pkeys = NULL;
 	port->gid_count = 0;

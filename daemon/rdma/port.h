@@ -8,6 +8,9 @@
 /* Reads the port again, and has any change reported. On failure the old tables stay. */
 void port_refresh(struct port *port);
 
+/* Reads only what a change of the host's links or addresses can have affected. */
+void port_follow_links(struct port *port);
+
 /* Frees the tables and marks the port as down. */
 void port_clear(struct port *port);
 

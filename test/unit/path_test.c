@@ -1,11 +1,15 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Choosing the path, on made-up devices and routes. */
+#include "daemon/rdma/ipoib.h"
 #include "daemon/rdma/path.h"
 
 #include <errno.h>
+#include <net/if_arp.h>
+#include <netpacket/packet.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include <cmocka.h>
@@ -26,6 +30,13 @@ static struct {
 	} routes[6];
 	size_t route_count;
 	struct subnet_list subnets;
+	struct {
+		struct ifaddrs entry;
+		char name[16];
+		struct sockaddr_storage address;
+	} listed[10];
+	size_t listed_count;
+	struct ifaddrs *interfaces;
 } host;
 
 static struct path_view view;
@@ -94,6 +105,36 @@ static void add_gid(struct port *port, uint8_t index, const char *text, uint8_t 
 
 	*entry = (struct gid_entry){ .index = index, .fabric = fabric, .ifindex = ifindex };
 	assert_true(ip_parse(entry->gid, text));
+}
+
+/* Adds to what getifaddrs() would give, and returns the room for the entry's address. */
+static struct sockaddr_storage *add_listed(const char *name)
+{
+	__auto_type listed = &host.listed[host.listed_count++];
+
+	snprintf(listed->name, sizeof(listed->name), "%s", name);
+	listed->entry = (struct ifaddrs){ .ifa_next = host.interfaces,
+					  .ifa_name = listed->name,
+					  .ifa_addr = (struct sockaddr *)&listed->address };
+	host.interfaces = &listed->entry;
+	return &listed->address;
+}
+
+static void add_ipoib_link(const char *name, const char *gid)
+{
+	const struct sockaddr_ll link = { .sll_family = AF_PACKET,
+					  .sll_hatype = ARPHRD_INFINIBAND,
+					  .sll_halen = 20 };
+	uint8_t *room = memcpy(add_listed(name), &link, sizeof(link));
+
+	assert_true(ip_parse(room + offsetof(struct sockaddr_ll, sll_addr) + 4, gid));
+}
+
+static void add_address(const char *label, const char *text)
+{
+	const struct address address = ip(text);
+
+	address_to_socket(&address, add_listed(label));
 }
 
 /* Two rails, the first with both versions and gaps, and a management network. */
@@ -252,6 +293,45 @@ static void infiniband_goes_by_lid_and_subnet_prefix(void **state)
 	assert_chosen(call("10.0.0.2"), "roce0", 6);
 }
 
+static void an_ipoib_address_stands_for_its_port(void **state)
+{
+	struct port *ports[] = { add_device("ib0", 11), add_device("ib1", 12) };
+
+	add_gid(ports[0], 0, "fec0::11", IB, 0);
+	add_gid(ports[1], 0, "fec0::12", IB, 0);
+	add_ipoib_link("ib", "fe80::11");
+	add_ipoib_link("ib1", "fe80::12");
+	add_ipoib_link("ib1.8001", "fe80::12");
+	add_address("ib", "10.0.0.1");
+	add_address("ib1:extra", "10.1.0.1");
+	add_address("ib1.8001", "fd01::1");
+	add_address("eth0", "192.0.2.1");
+	add_listed("tun0");
+	host.interfaces->ifa_addr = NULL;
+	add_route("10.0.0.0/24", "10.0.0.1", 2);
+	add_route("10.1.0.0/24", "10.1.0.1", 3);
+	add_route("fd01::/64", "fd01::1", 4);
+	add_route("192.0.2.0/24", "192.0.2.1", MANAGEMENT);
+	for (size_t i = 0; i < 2; i++) {
+		assert_int_equal(ipoib_find(ports[i], host.interfaces, &ports[i]->ipoib), 0);
+		assert_int_equal(ports[i]->ipoib.count, i + 1);
+	}
+
+	assert_chosen(call("10.0.0.2"), "ib0", 0);
+	assert_chosen(call("10.1.0.2"), "ib1", 0);
+	assert_chosen(call("fd01::2"), "ib1", 0);
+	assert_chosen(call("192.0.2.2"), "ib0", 0);
+	assert_chosen(answer("fec0::40", IB, "10.0.0.1", NULL), "ib0", 0);
+	assert_chosen(answer("fec0::40", IB, "10.1.0.1", NULL), "ib1", 0);
+	wish.source = ip("10.1.0.1");
+	assert_chosen(call("10.0.0.2"), "ib1", 0);
+	wish = (struct path_wish){ 0 };
+	assert_true(subnet_parse(&host.subnets.items[host.subnets.count++], "10.1.0.0/24"));
+	assert_chosen(call("192.0.2.2"), "ib1", 0);
+	free(ports[0]->ipoib.ips);
+	free(ports[1]->ipoib.ips);
+}
+
 static void a_literal_gid_is_routed(void **state)
 {
 	struct address peer = ip("10.1.0.2");
@@ -284,6 +364,7 @@ int main(void)
 		cmocka_unit_test_setup(the_acceptor_prefers_the_dialled_address_if_it_reaches,
 				       set_up),
 		cmocka_unit_test_setup(infiniband_goes_by_lid_and_subnet_prefix, set_up),
+		cmocka_unit_test_setup(an_ipoib_address_stands_for_its_port, set_up),
 		cmocka_unit_test_setup(a_literal_gid_is_routed, set_up),
 		cmocka_unit_test_setup(udapl_takes_index_0_or_nothing, set_up),
 	};

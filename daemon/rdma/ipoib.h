@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The IP addresses that lead to an InfiniBand port. Unlike RoCE's, they are not among its GIDs. */
+#ifndef DAEMON_RDMA_IPOIB_H
+#define DAEMON_RDMA_IPOIB_H
+
+#include "daemon/rdma/device.h"
+
+#include <ifaddrs.h>
+
+/* Picks the port's from what getifaddrs() gave. Returns 0 or ENOMEM; free @found->ips. */
+int ipoib_find(const struct port *port, const struct ifaddrs *all, struct ipoib_table *found);
+
+/* The same from the host as it is now. Returns 0 or a positive errno. */
+int ipoib_read(const struct port *port, struct ipoib_table *found);
+
+#endif
