@@ -37,6 +37,18 @@ static const char *stage_words(const struct endpoint *endpoint, enum hs_state st
 	}
 }
 
+/* Nothing refuses a datagram, so silence is all that a wrong fabric address brings. */
+static bool met_silence_on_fabric(const struct endpoint *endpoint, const struct ending *ending)
+{
+	const struct link *link = endpoint->conn->link;
+
+	return ending->stage == HS_REQUESTING && address_is_fabric(&endpoint->peer) &&
+	       (!link->up || link->silent) &&
+	       (ending->reason == QPLINK_REASON_TIMED_OUT ||
+		ending->reason == QPLINK_REASON_UNREACHABLE ||
+		ending->reason == QPLINK_REASON_HOST_LOST);
+}
+
 /* What most likely kept the deadline from being met. */
 static const char *lateness(const struct endpoint *endpoint, enum hs_state stage)
 {
@@ -58,6 +70,9 @@ static const char *advice(const struct endpoint *endpoint, const struct ending *
 {
 	if (ending->by_peer)
 		return reason_advice(ending->reason);
+	if (met_silence_on_fabric(endpoint, ending))
+		return "nothing answers at that fabric address, which changes when its daemon "
+		       "restarts; check it on that host, and that RDMA traffic passes";
 	switch (ending->reason) {
 	case QPLINK_REASON_TIMED_OUT:
 		return lateness(endpoint, ending->stage);
