@@ -1,13 +1,11 @@
 # SPDX-License-Identifier: BSD-2-Clause
-# What needs no running daemon, and its tests. OpenSSL is loaded at run time, not linked.
+# What needs no running daemon, and its tests.
 
 noinst_LTLIBRARIES += daemon/libsecurity.la
-daemon_libsecurity_la_LIBADD = $(EVENT_LIBS) -ldl
+daemon_libsecurity_la_LIBADD = $(EVENT_LIBS) $(OPENSSL_LIBS)
 daemon_libsecurity_la_SOURCES = \
 	daemon/security/keyring.c \
 	daemon/security/keyring.h \
-	daemon/security/openssl.c \
-	daemon/security/openssl.h \
 	daemon/security/rate.h \
 	daemon/security/tags.c \
 	daemon/security/tags.h \

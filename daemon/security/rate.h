@@ -8,16 +8,15 @@
 
 #include "proto/timing.h"
 
-/* Past a limit that a peer's users have in common, one that has under this fraction still passes.
- */
+/* Past a limit that a peer's users have in common, one with under this fraction passes. */
 #define FAIR_SHARES 16
 
 /* Starts zeroed. */
 struct rate {
 	usec_t until;
 	uint32_t total;
-	uint32_t shares[FAIR_SHARES]; /* by uid, which a peer may make up, so their number is fixed
-				       */
+	/* By uid. A peer may make those up, so the number of shares is fixed. */
+	uint32_t shares[FAIR_SHARES];
 };
 
 static inline bool rate_admit(struct rate *rate, uint32_t limit, uint32_t uid, usec_t now)

@@ -2,10 +2,11 @@
 /* Datagram tags: the session's name, and 96 bits of SipHash-2-4-128 over all that precedes them. */
 #include "daemon/security/tags.h"
 
+#include <openssl/crypto.h>
+#include <openssl/evp.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/security/openssl.h"
 #include "proto/datagram.h"
 
 #define EXPORT_LABEL "EXPERIMENTAL qplink datagram 1"
@@ -75,9 +76,9 @@ static bool digest(struct tagger *tagger, const uint8_t key[SESSION_KEY_SIZE], c
 {
 	size_t length = 0;
 
-	return openssl.EVP_MAC_init(tagger->mac, key, SESSION_KEY_SIZE, NULL) &&
-	       openssl.EVP_MAC_update(tagger->mac, data, size) &&
-	       openssl.EVP_MAC_final(tagger->mac, out, &length, DIGEST_SIZE) &&
+	return EVP_MAC_init(tagger->mac, key, SESSION_KEY_SIZE, NULL) &&
+	       EVP_MAC_update(tagger->mac, data, size) &&
+	       EVP_MAC_final(tagger->mac, out, &length, DIGEST_SIZE) &&
 	       length == DIGEST_SIZE;
 }
 
@@ -105,7 +106,7 @@ enum tag_verdict tag_check(struct tagger *tagger, struct sessions *sessions,
 		return TAG_UNKNOWN_SESSION;
 	if (!digest(tagger, session->secret.keys[session->checks_with], datagram, size - PROOF_SIZE,
 		    proof) ||
-	    openssl.CRYPTO_memcmp(proof, datagram + size - PROOF_SIZE, PROOF_SIZE))
+	    CRYPTO_memcmp(proof, datagram + size - PROOF_SIZE, PROOF_SIZE))
 		return TAG_ALTERED;
 	if (!replay_admit(&session->window, sequence))
 		return TAG_REPLAYED;
@@ -118,12 +119,12 @@ struct tagger *tagger_new(struct fault *fault)
 {
 	static const uint8_t blank[SESSION_KEY_SIZE];
 	struct tagger *tagger = calloc(1, sizeof(*tagger));
-	EVP_MAC *siphash = openssl.EVP_MAC_fetch(NULL, "SIPHASH", NULL);
+	EVP_MAC *siphash = EVP_MAC_fetch(NULL, "SIPHASH", NULL);
 	uint8_t proof[DIGEST_SIZE];
 
 	if (tagger && siphash)
-		tagger->mac = openssl.EVP_MAC_CTX_new(siphash);
-	openssl.EVP_MAC_free(siphash);
+		tagger->mac = EVP_MAC_CTX_new(siphash);
+	EVP_MAC_free(siphash);
 	if (tagger && tagger->mac && digest(tagger, blank, blank, sizeof(blank), proof))
 		return tagger;
 	fault_set(fault, QPLINK_REASON_NO_RESOURCES, "OpenSSL cannot do SipHash");
@@ -134,6 +135,6 @@ struct tagger *tagger_new(struct fault *fault)
 void tagger_free(struct tagger *tagger)
 {
 	if (tagger)
-		openssl.EVP_MAC_CTX_free(tagger->mac);
+		EVP_MAC_CTX_free(tagger->mac);
 	free(tagger);
 }

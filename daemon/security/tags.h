@@ -58,7 +58,7 @@ static inline bool sessions_exist(const struct sessions *sessions)
 	return sessions->current.origin.id != 0;
 }
 
-/* Computes tags. It needs OpenSSL loaded; tagger_free() takes NULL. */
+/* Computes tags. tagger_free() takes NULL. */
 struct tagger *tagger_new(struct fault *fault);
 void tagger_free(struct tagger *tagger);
 

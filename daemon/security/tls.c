@@ -2,16 +2,20 @@
 /* TLS 1.3 with a pre-shared key, between buffers. */
 #include "daemon/security/tls.h"
 
+#include <openssl/err.h>
+#include <openssl/ssl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
-
-#include "daemon/security/openssl.h"
 
 /* A pre-shared key belongs to one hash. This suite is also fast with no help from the CPU. */
 #define SUITE "TLS_CHACHA20_POLY1305_SHA256"
 #define SUITE_CODE ((const uint8_t[]){ 0x13, 0x03 })
 #define GROUPS "X25519"
+
+/* The wire format fixes the algorithms, so there is nothing for openssl.cnf to choose. */
+#define INIT_OPTIONS (OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_LOAD_SSL_STRINGS | \
+	 OPENSSL_INIT_NO_LOAD_CRYPTO_STRINGS)
 
 /* What a peer may make us buffer before it has proved anything. */
 #define HANDSHAKE_MESSAGE_MAX 4096
@@ -33,20 +37,20 @@ struct tls {
 
 static int buffers_read(BIO *bio, char *data, size_t size, size_t *done)
 {
-	struct tls *tls = openssl.BIO_get_data(bio);
+	struct tls *tls = BIO_get_data(bio);
 
-	openssl.BIO_clear_flags(bio, BIO_FLAGS_RWS | BIO_FLAGS_SHOULD_RETRY);
+	BIO_clear_retry_flags(bio);
 	*done = tls->in ? MIN(size, wire_left(tls->in)) : 0;
 	if (*done)
 		wire_raw(tls->in, data, *done);
 	else
-		openssl.BIO_set_flags(bio, BIO_FLAGS_READ | BIO_FLAGS_SHOULD_RETRY);
+		BIO_set_retry_read(bio);
 	return *done > 0;
 }
 
 static int buffers_write(BIO *bio, const char *data, size_t size, size_t *done)
 {
-	const struct tls *tls = openssl.BIO_get_data(bio);
+	const struct tls *tls = BIO_get_data(bio);
 
 	*done = size;
 	return !evbuffer_add(tls->out, data, size);
@@ -59,21 +63,21 @@ static long buffers_control(BIO *bio, int command, long number, void *pointer)
 
 static struct tls *tls_of(const SSL *ssl)
 {
-	return openssl.BIO_get_data(openssl.SSL_get_rbio(ssl));
+	return BIO_get_data(SSL_get_rbio(ssl));
 }
 
 /* OpenSSL takes a pre-shared key in the form of a session to resume. */
 static SSL_SESSION *session_for(SSL *ssl)
 {
-	const SSL_CIPHER *cipher = openssl.SSL_CIPHER_find(ssl, SUITE_CODE);
-	SSL_SESSION *session = openssl.SSL_SESSION_new();
+	const SSL_CIPHER *cipher = SSL_CIPHER_find(ssl, SUITE_CODE);
+	SSL_SESSION *session = SSL_SESSION_new();
 
-	if (session && cipher && openssl.SSL_SESSION_set_cipher(session, cipher) &&
-	    openssl.SSL_SESSION_set1_master_key(session, tls_of(ssl)->key.secret,
+	if (session && cipher && SSL_SESSION_set_cipher(session, cipher) &&
+	    SSL_SESSION_set1_master_key(session, tls_of(ssl)->key.secret,
 						KEY_SECRET_SIZE) &&
-	    openssl.SSL_SESSION_set_protocol_version(session, TLS1_3_VERSION))
+	    SSL_SESSION_set_protocol_version(session, TLS1_3_VERSION))
 		return session;
-	openssl.SSL_SESSION_free(session);
+	SSL_SESSION_free(session);
 	return NULL;
 }
 
@@ -101,22 +105,22 @@ struct tls *tls_new(struct tls_context *context, const struct key *key, const st
 	if (!tls)
 		return NULL;
 	tls->key = *key;
-	tls->ssl = openssl.SSL_new(context->ssl);
-	bio = tls->ssl ? openssl.BIO_new(context->buffers) : NULL;
+	tls->ssl = SSL_new(context->ssl);
+	bio = tls->ssl ? BIO_new(context->buffers) : NULL;
 	if (!bio) {
 		tls_free(tls);
 		return NULL;
 	}
-	openssl.BIO_set_data(bio, tls);
-	openssl.BIO_set_init(bio, 1);
-	openssl.SSL_set_bio(tls->ssl, bio, bio);
+	BIO_set_data(bio, tls);
+	BIO_set_init(bio, 1);
+	SSL_set_bio(tls->ssl, bio, bio);
 	if (offer) {
 		key_offer_encode(tls->identity, offer);
 		/* No authority is loaded, so no certificate passes. */
-		openssl.SSL_set_verify(tls->ssl, SSL_VERIFY_PEER, NULL);
-		openssl.SSL_set_connect_state(tls->ssl);
+		SSL_set_verify(tls->ssl, SSL_VERIFY_PEER, NULL);
+		SSL_set_connect_state(tls->ssl);
 	} else {
-		openssl.SSL_set_accept_state(tls->ssl);
+		SSL_set_accept_state(tls->ssl);
 	}
 	return tls;
 }
@@ -125,7 +129,7 @@ void tls_free(struct tls *tls)
 {
 	if (!tls)
 		return;
-	openssl.SSL_free(tls->ssl);
+	SSL_free(tls->ssl);
 	explicit_bzero(tls, sizeof(*tls));
 	free(tls);
 }
@@ -135,12 +139,12 @@ static void begin_call(struct tls *tls, struct wire *in, struct evbuffer *out)
 	tls->in = in;
 	tls->out = out;
 	/* One channel's error would otherwise be read as the next one's. */
-	openssl.ERR_clear_error();
+	ERR_clear_error();
 }
 
 static bool wants_input(const struct tls *tls, int result)
 {
-	return openssl.SSL_get_error(tls->ssl, result) == SSL_ERROR_WANT_READ;
+	return SSL_get_error(tls->ssl, result) == SSL_ERROR_WANT_READ;
 }
 
 enum tls_progress tls_handshake(struct tls *tls, struct wire *in, struct evbuffer *out)
@@ -148,11 +152,11 @@ enum tls_progress tls_handshake(struct tls *tls, struct wire *in, struct evbuffe
 	int result;
 
 	begin_call(tls, in, out);
-	result = openssl.SSL_do_handshake(tls->ssl);
+	result = SSL_do_handshake(tls->ssl);
 	if (result != 1)
 		return wants_input(tls, result) ? TLS_UNFINISHED : TLS_FAILED;
 	/* A peer that passed over the key, for a certificate, has proved nothing. */
-	return openssl.SSL_session_reused(tls->ssl) ? TLS_ESTABLISHED : TLS_FAILED;
+	return SSL_session_reused(tls->ssl) ? TLS_ESTABLISHED : TLS_FAILED;
 }
 
 bool tls_decrypt(struct tls *tls, struct wire *in, struct wire *plain, struct evbuffer *out)
@@ -161,7 +165,7 @@ bool tls_decrypt(struct tls *tls, struct wire *in, struct wire *plain, struct ev
 	while (wire_left(plain)) {
 		size_t size;
 
-		if (!openssl.SSL_read_ex(tls->ssl, plain->out + plain->at, wire_left(plain), &size))
+		if (!SSL_read_ex(tls->ssl, plain->out + plain->at, wire_left(plain), &size))
 			return wants_input(tls, 0);
 		plain->at += size;
 	}
@@ -175,7 +179,7 @@ bool tls_encrypt(struct tls *tls, struct evbuffer *plain, struct evbuffer *out)
 		size_t size = MIN(evbuffer_get_length(plain), SSL3_RT_MAX_PLAIN_LENGTH);
 		const uint8_t *data = evbuffer_pullup(plain, (ssize_t)size);
 
-		if (!data || !openssl.SSL_write_ex(tls->ssl, data, size, &size))
+		if (!data || !SSL_write_ex(tls->ssl, data, size, &size))
 			return false;
 		evbuffer_drain(plain, size);
 	}
@@ -184,33 +188,33 @@ bool tls_encrypt(struct tls *tls, struct evbuffer *plain, struct evbuffer *out)
 
 bool tls_export(struct tls *tls, const char *label, void *secret, size_t size)
 {
-	return openssl.SSL_export_keying_material(tls->ssl, secret, size, label, strlen(label),
+	return SSL_export_keying_material(tls->ssl, secret, size, label, strlen(label),
 						  NULL, 0, 0) == 1;
 }
 
 static bool configure(SSL_CTX *ssl)
 {
-	openssl.SSL_CTX_set_psk_use_session_callback(ssl, offer_key);
-	openssl.SSL_CTX_set_psk_find_session_callback(ssl, find_key);
-	openssl.SSL_CTX_clear_options(ssl,
+	SSL_CTX_set_psk_use_session_callback(ssl, offer_key);
+	SSL_CTX_set_psk_find_session_callback(ssl, find_key);
+	SSL_CTX_clear_options(ssl,
 				      SSL_OP_ENABLE_MIDDLEBOX_COMPAT | SSL_OP_ALLOW_NO_DHE_KEX);
-	openssl.SSL_CTX_ctrl(ssl, SSL_CTRL_SET_SESS_CACHE_MODE, SSL_SESS_CACHE_OFF, NULL);
-	openssl.SSL_CTX_ctrl(ssl, SSL_CTRL_SET_MAX_CERT_LIST, HANDSHAKE_MESSAGE_MAX, NULL);
-	openssl.SSL_CTX_ctrl(ssl, SSL_CTRL_MODE, SSL_MODE_RELEASE_BUFFERS, NULL);
-	return openssl.SSL_CTX_ctrl(ssl, SSL_CTRL_SET_MIN_PROTO_VERSION, TLS1_3_VERSION, NULL) &&
-	       openssl.SSL_CTX_ctrl(ssl, SSL_CTRL_SET_GROUPS_LIST, 0, wire_for_writing(GROUPS)) &&
-	       openssl.SSL_CTX_set_ciphersuites(ssl, SUITE) &&
-	       openssl.SSL_CTX_set_num_tickets(ssl, 0);
+	SSL_CTX_set_session_cache_mode(ssl, SSL_SESS_CACHE_OFF);
+	SSL_CTX_set_max_cert_list(ssl, HANDSHAKE_MESSAGE_MAX);
+	SSL_CTX_set_mode(ssl, SSL_MODE_RELEASE_BUFFERS);
+	return SSL_CTX_set_min_proto_version(ssl, TLS1_3_VERSION) &&
+	       SSL_CTX_set1_groups_list(ssl, wire_for_writing(GROUPS)) &&
+	       SSL_CTX_set_ciphersuites(ssl, SUITE) &&
+	       SSL_CTX_set_num_tickets(ssl, 0);
 }
 
 static bool set_up(struct tls_context *context)
 {
-	context->ssl = openssl.SSL_CTX_new(openssl.TLS_method());
-	context->buffers = openssl.BIO_meth_new(BIO_TYPE_SOURCE_SINK, "qplink");
+	context->ssl = SSL_CTX_new(TLS_method());
+	context->buffers = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "qplink");
 	return context->ssl && context->buffers && configure(context->ssl) &&
-	       openssl.BIO_meth_set_read_ex(context->buffers, buffers_read) &&
-	       openssl.BIO_meth_set_write_ex(context->buffers, buffers_write) &&
-	       openssl.BIO_meth_set_ctrl(context->buffers, buffers_control);
+	       BIO_meth_set_read_ex(context->buffers, buffers_read) &&
+	       BIO_meth_set_write_ex(context->buffers, buffers_write) &&
+	       BIO_meth_set_ctrl(context->buffers, buffers_control);
 }
 
 #define REHEARSAL_SIZE 2048
@@ -259,21 +263,14 @@ static bool rehearse(struct tls_context *context)
 
 struct tls_context *tls_context_new(struct fault *fault)
 {
-	struct tls_context *context;
+	struct tls_context *context = calloc(1, sizeof(*context));
 
-	if (openssl_load(fault))
-		return NULL;
-	context = calloc(1, sizeof(*context));
-	if (context && set_up(context) && rehearse(context)) {
-		/* The second time, only what every handshake needs is paged in. */
-		openssl_page_out();
-		if (rehearse(context))
-			return context;
-	}
+	if (context && OPENSSL_init_ssl(INIT_OPTIONS, NULL) && set_up(context) && rehearse(context))
+		return context;
 	fault_set(fault, QPLINK_REASON_NO_RESOURCES,
 		  "OpenSSL cannot do TLS 1.3 with " SUITE " and " GROUPS
 		  "; `openssl errstr %08lX` says why",
-		  openssl.ERR_get_error());
+		  ERR_get_error());
 	tls_context_free(context);
 	return NULL;
 }
@@ -282,7 +279,7 @@ void tls_context_free(struct tls_context *context)
 {
 	if (!context)
 		return;
-	openssl.SSL_CTX_free(context->ssl);
-	openssl.BIO_meth_free(context->buffers);
+	SSL_CTX_free(context->ssl);
+	BIO_meth_free(context->buffers);
 	free(context);
 }

@@ -13,7 +13,7 @@
 struct tls_context;
 struct tls;
 
-/* Also shakes hands with itself, so that the first peer finds OpenSSL set up and paged in. */
+/* Shakes hands with itself, so that a missing algorithm shows now and no peer waits for set-up. */
 struct tls_context *tls_context_new(struct fault *fault);
 void tls_context_free(struct tls_context *context);
 

@@ -82,13 +82,6 @@ def right(nodes):
     nodes[1].app.reset()
 
 
-def test_openssl_is_loaded_only_for_a_key(left):
-    maps = f"/proc/{left.daemon.pid}/maps"
-    assert "libssl" not in left.host.read(maps) and "libcrypto" not in left.host.read(maps)
-    left.configure(OLD)
-    assert "libssl" in left.host.read(maps)
-
-
 def test_fabric_addresses_need_leave_on_both_hosts(left, right):
     leave = "allow_fabric_addresses = yes"
     address, listener = fabric_address(right.host), right.app.listen()
