@@ -123,6 +123,8 @@ static enum incident explain(enum refusal_kind kind, const struct party *refuser
 			  "address cannot prove; call by IP address",
 			  refuser->name, caller->name);
 		return INCIDENT_FABRIC_ADDRESS;
+	case REFUSAL_NOT_NOW:
+		break;
 	}
 	fault_set(fault, QPLINK_REASON_DENIED, "%s refuses %s; the log of its qplinkd says why",
 		  refuser->name, caller->name);

@@ -226,6 +226,8 @@ static bool on_hello(struct channel *channel, const struct hello *hello)
 	}
 	/* The keys or the settings may have changed since it was opened. */
 	if (!is_acceptable(channel)) {
+		if (!channel->dialled)
+			opening_postpone(&channel->opening);
 		channel_fail(channel, NULL);
 		return false;
 	}
@@ -274,6 +276,14 @@ static void try_other_key(struct channel *channel)
 		channel_dial(native, 1);
 }
 
+/* Those who wait go on waiting, and the engine dials again. */
+static void try_later(struct channel *channel)
+{
+	if (channel->native)
+		engine_peer_alive(channel->native->peer, 0);
+	channel_fail(channel, NULL);
+}
+
 /* Returns whether frames may follow. If not, the channel may be gone. */
 static bool follow_opening(struct channel *channel, enum opening_result result,
 			   const struct fault *fault)
@@ -289,6 +299,9 @@ static bool follow_opening(struct channel *channel, enum opening_result result,
 	case OPENING_FALLBACK:
 		try_other_key(channel);
 		break;
+	case OPENING_POSTPONED:
+		try_later(channel);
+		break;
 	case OPENING_RUBBISH:
 		drop_rubbish(channel);
 		break;
@@ -301,7 +314,10 @@ static size_t on_frames(struct channel *channel, const uint8_t *data, size_t siz
 	struct wire input = wire_reader(data, size);
 
 	if (!channel->epoch && !native_may_greet(data, size)) {
-		drop_rubbish(channel);
+		if (opening_is_postponement(data, size))
+			try_later(channel);
+		else
+			drop_rubbish(channel);
 		return size;
 	}
 	for (;;) {

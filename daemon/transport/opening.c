@@ -30,6 +30,21 @@ enum opening_result opening_refuse(struct opening *opening, enum refusal_kind ki
 	return OPENING_REFUSED;
 }
 
+void opening_postpone(const struct opening *opening)
+{
+	/* Halfway through TLS's handshake, the caller could read it neither as a record nor bare. */
+	if (!opening->tls || !opening->answered)
+		send_refusal(opening, REFUSAL_NOT_NOW);
+}
+
+bool opening_is_postponement(const uint8_t *data, size_t size)
+{
+	struct refusal_frame refusal;
+
+	return refusal_decode(data, size, &refusal) == SIGHTING_YES &&
+	       refusal.kind == REFUSAL_NOT_NOW;
+}
+
 /* On failure nothing is sent, which leaves room for a refusal in place of TLS's alert. */
 static enum opening_result shake_hands(struct opening *opening, struct wire *in)
 {
@@ -43,6 +58,7 @@ static enum opening_result shake_hands(struct opening *opening, struct wire *in)
 	flight = progress == TLS_FAILED ? NULL : evbuffer_pullup(out, -1);
 	if (flight)
 		stream_write(opening->stream, flight, evbuffer_get_length(out));
+	opening->answered |= flight && !opening->dialled;
 	evbuffer_free(out);
 	if (progress != TLS_ESTABLISHED)
 		return progress == TLS_FAILED ? OPENING_RUBBISH : OPENING_UNFINISHED;
@@ -78,6 +94,8 @@ enum opening_result opening_begin(struct opening *opening, size_t key_index, str
 static enum opening_result on_refusal(struct opening *opening, const struct refusal_frame *refusal,
 				      struct fault *fault)
 {
+	if (refusal->kind == REFUSAL_NOT_NOW)
+		return OPENING_POSTPONED;
 	for (size_t i = 0; opening->fallback && i < KEYS_MAX; i++)
 		if (refusal->keys.ids[i] == opening->fallback)
 			return OPENING_FALLBACK;

@@ -6,10 +6,22 @@
 #include "daemon/acceptor.h"
 #include "daemon/transport/channel.h"
 
-static void drop_stranger(struct tcp *tcp)
+/* It may be a daemon that is slow, as when a job starts and all hosts dial at once. */
+static void drop_stranger(struct channel *channel)
 {
-	tcp->counters.dropped++;
-	channel_free(tcp->strangers);
+	channel->tcp->counters.dropped++;
+	opening_postpone(&channel->opening);
+	channel_free(channel);
+}
+
+/* The oldest that has not shown the key; if all have, the newest. */
+static struct channel *least_promising(const struct tcp *tcp)
+{
+	struct channel *channel = tcp->strangers;
+
+	while (channel->opening.answered && channel->next)
+		channel = channel->next;
+	return channel;
 }
 
 static void on_greeting_timer(evutil_socket_t fd, short what, void *arg)
@@ -19,7 +31,7 @@ static void on_greeting_timer(evutil_socket_t fd, short what, void *arg)
 	const usec_t now = daemon_now(tcp->daemon);
 
 	while (tcp->strangers && tcp->strangers->since + timeout <= now)
-		drop_stranger(tcp);
+		drop_stranger(tcp->strangers);
 	if (tcp->strangers) {
 		const struct timeval wait = to_timeval(tcp->strangers->since + timeout - now);
 
@@ -27,7 +39,6 @@ static void on_greeting_timer(evutil_socket_t fd, short what, void *arg)
 	}
 }
 
-/* A real daemon greets at once, so when there are too many strangers the oldest gives way. */
 static void on_accept(void *arg, int fd, const struct address *from)
 {
 	struct tcp *tcp = arg;
@@ -35,10 +46,10 @@ static void on_accept(void *arg, int fd, const struct address *from)
 
 	if (!channel)
 		return;
-	while (tcp->strangers && tcp->counters.greetings >= tcp->daemon->settings->limits.greetings)
-		drop_stranger(tcp);
 	DL_APPEND(tcp->strangers, channel);
 	tcp->counters.greetings++;
+	while (tcp->strangers && tcp->counters.greetings > tcp->daemon->settings->limits.greetings)
+		drop_stranger(least_promising(tcp));
 	if (!evtimer_pending(tcp->greeting_timer, NULL))
 		on_greeting_timer(-1, 0, tcp);
 }

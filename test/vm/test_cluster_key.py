@@ -8,10 +8,11 @@ from functools import partial
 import pytest
 
 from lab import TCP, USERS, together, wait_until
-from support import Puppet, connect, fabric_address, rows, status
+from support import Puppet, connect, fabric_address, rows, status, wait_for_status
 
 OLD, NEW = "0000aaaa", "0000bbbb"
 FAULT = "/tmp/fault"
+CHANNEL_BYTES = "tcp flags & psh == psh"
 
 
 def key_file(*ids, secret=None):
@@ -47,7 +48,7 @@ class Node:
         wait_until(lambda: words in self.daemon.stderr, what=words)
 
     def counters(self):
-        now = status(self.host)
+        now = status(self.app)
         return {key: now[key] for key in now if re.match("refused_|datagrams_(alt|rep|unt)", key)}
 
     def risen(self, before):
@@ -84,7 +85,7 @@ def right(nodes):
 
 def test_fabric_addresses_need_leave_on_both_hosts(left, right):
     leave = "allow_fabric_addresses = yes"
-    address, listener = fabric_address(right.host), right.app.listen()
+    address, listener = fabric_address(right.app), right.app.listen()
     left.configure(OLD)
     right.configure(OLD)
     assert "security.allow_fabric_addresses on this host" in left.fails(address, "denied", "ud")
@@ -99,7 +100,7 @@ def test_fabric_addresses_need_leave_on_both_hosts(left, right):
 
     right.configure(OLD, extra=leave)
     assert not left.call(listener, "ud", address)[1].info.authenticated
-    assert [peer["authenticated"] for peer in rows(right.host, "peers")] == [False]
+    assert [peer["authenticated"] for peer in rows(right.app, "peers")] == [False]
 
 
 def test_a_greeting_without_a_tag_cannot_speak_for_an_authenticated_peer(left, right):
@@ -111,9 +112,9 @@ def test_a_greeting_without_a_tag_cannot_speak_for_an_authenticated_peer(left, r
     left.daemon.restart()
     left.call(listener, "ud")
 
-    assert "call by IP address" in left.fails(fabric_address(right.host), "denied", "ud")
+    assert "call by IP address" in left.fails(fabric_address(right.app), "denied", "ud")
 
-    (peer,) = rows(right.host, "peers")
+    (peer,) = rows(right.app, "peers")
     assert (peer["address"], peer["authenticated"]) == (f"{left.ip}:7620", True)
     assert left.call(listener, "ud")[1].info.authenticated
     caller.disconnect()
@@ -205,7 +206,7 @@ def test_datagram_keys_outlive_their_channel(left, right):
         node.configure(OLD, extra="[network]\nidle_timeout = 500ms")
     listener = right.app.listen()
     left.call(listener, "tcp")[0].close()
-    wait_until(lambda: status(right.host)["channels"] == 0)
+    wait_until(lambda: status(right.app)["channels"] == 0)
     with right.host.drop(TCP):
         assert left.call(listener, "ud")[1].info.authenticated
 
@@ -235,6 +236,46 @@ def test_rotation_under_traffic_loses_nothing(left, right):
         acceptor.expect("disconnected", reason="peer_closed")
 
 
+def test_a_key_retired_during_a_greeting_fails_no_call(left, right):
+    right.configure(OLD, NEW)
+    left.configure()
+    left.configure(OLD, NEW)
+    listener = right.app.serve()
+
+    with left.host.drop(CHANNEL_BYTES):
+        caller = left.app.dial(listener)
+        wait_for_status(right.app, greetings=1)
+        right.configure(NEW)
+    caller.ready().ping()
+
+
+def test_a_daemon_that_is_dropped_before_it_greets_dials_again(left, right):
+    right.configure(OLD, extra="[network]\ngreeting_timeout = 300ms")
+    left.configure()
+    left.configure(OLD)
+    listener, dropped = right.app.serve(), status(right.app)["channels_dropped"]
+
+    with right.host.drop(CHANNEL_BYTES):
+        caller = left.app.dial(listener)
+        wait_until(lambda: status(right.app)["channels_dropped"] > dropped)
+        right.configure(OLD)
+    caller.ready().ping()
+
+
+def test_strays_do_not_push_out_a_caller_that_has_shown_the_key(left, right):
+    right.configure(OLD, extra="[limits]\ngreetings = 1")
+    left.configure()
+    left.configure(OLD)
+    listener = right.app.serve()
+
+    with left.host.drop(CHANNEL_BYTES):
+        caller = left.app.dial(listener)
+        dropped = wait_for_status(right.app, greetings=1)["channels_dropped"]
+        left.host.run(["bash", "-ec", f"exec 3<>/dev/tcp/{right.ip}/7620"])
+        wait_for_status(right.app, channels_dropped=dropped + 1, greetings=1)
+    caller.ready().ping()
+
+
 @pytest.mark.parametrize("first", [[], [OLD]], ids=["key_added", "key_withdrawn"])
 def test_a_reload_cuts_off_a_peer_but_not_its_connections(left, right, first):
     left.configure(*first)
@@ -246,7 +287,7 @@ def test_a_reload_cuts_off_a_peer_but_not_its_connections(left, right, first):
     right.configure(NEW)
     for transport in ("tcp", "ud"):
         left.fails(right.ip, "auth_failed", transport)
-    assert not any(peer["authenticated"] for peer in rows(right.host, "peers"))
+    assert not any(peer["authenticated"] for peer in rows(right.app, "peers"))
     caller.ping()
 
     caller.disconnect()
