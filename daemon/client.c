@@ -34,14 +34,39 @@ struct inbox {
 	uint8_t packets[PACKETS_PER_READ][IPC_PACKET_MAX];
 };
 
+static int backlog_push(struct client *client, size_t size, struct fault *fault)
+{
+	struct packet *packet = malloc(sizeof(*packet) + size);
+	int error;
+
+	if (!packet)
+		return fault_no_memory(fault);
+	error = user_charge_many(client->daemon, client->uid, QUOTA_OUTPUT, size, fault);
+	if (error) {
+		free(packet);
+		return error;
+	}
+	packet->size = size;
+	memcpy(packet->bytes, client->buffer, size);
+	DL_APPEND(client->backlog, packet);
+	client->backlog_size += size;
+	return event_add(client->writable, NULL) ? fault_no_memory(fault) : 0;
+}
+
+static void backlog_pop(struct client *client)
+{
+	struct packet *packet = client->backlog;
+
+	user_refund_many(client->daemon, client->uid, QUOTA_OUTPUT, packet->size);
+	client->backlog_size -= packet->size;
+	DL_DELETE(client->backlog, packet);
+	free(packet);
+}
+
 static void drop_backlog(struct client *client)
 {
-	struct packet *packet, *next;
-
-	DL_FOREACH_SAFE(client->backlog, packet, next)
-		free(packet);
-	client->backlog = NULL;
-	client->backlog_size = 0;
+	while (client->backlog)
+		backlog_pop(client);
 }
 
 /* Reading goes on to the end of its input, which may hold its last words. */
@@ -69,22 +94,16 @@ static bool try_send(struct client *client, const void *data, size_t size)
 
 static void keep_for_later(struct client *client, size_t size)
 {
-	struct packet *packet = malloc(sizeof(*packet) + size);
+	struct fault fault;
 
-	if (!packet || event_add(client->writable, NULL)) {
-		log_warn("dropping process %u, which is not reading: out of memory",
-			 client->owner.pid);
-		free(packet);
+	if (backlog_push(client, size, &fault)) {
+		log_warn("dropping process %u, which is not reading: %s", client->owner.pid,
+			 fault.text);
 		go_deaf(client);
-		return;
-	}
-	packet->size = size;
-	memcpy(packet->bytes, client->buffer, size);
-	DL_APPEND(client->backlog, packet);
-	client->backlog_size += size;
-	/* With no new commands, its output is bounded by what it already holds. */
-	if (client->backlog_size > client->daemon->settings->limits.output)
+	} else if (client_is_swamped(client)) {
+		/* With no new commands, its output is bounded by what it already holds. */
 		event_del(client->readable);
+	}
 }
 
 static void flush(struct client *client)
@@ -101,13 +120,9 @@ static void on_writable(evutil_socket_t fd, short what, void *arg)
 	struct client *client = arg;
 
 	while (client->backlog) {
-		struct packet *packet = client->backlog;
-
-		if (!try_send(client, packet->bytes, packet->size))
+		if (!try_send(client, client->backlog->bytes, client->backlog->size))
 			return;
-		client->backlog_size -= packet->size;
-		DL_DELETE(client->backlog, packet);
-		free(packet);
+		backlog_pop(client);
 	}
 	event_del(client->writable);
 	if (!client->gone) {
@@ -160,6 +175,13 @@ void client_send_fault(struct client *client, uint64_t handle, const struct faul
 	client_send(client, &msg);
 }
 
+/* Its unread packets may hold descriptors, and the last close of one can take any time. */
+static void hang_up(struct daemon *daemon, int fd, uint64_t owner)
+{
+	shutdown(fd, SHUT_RDWR);
+	driver_discard_fd(daemon->driver, fd, owner);
+}
+
 static void client_free(struct client *client)
 {
 	struct clients *clients = client->daemon->clients;
@@ -168,7 +190,7 @@ static void client_free(struct client *client)
 	drop_backlog(client);
 	event_discard(client->readable);
 	event_discard(client->writable);
-	close(client->fd);
+	hang_up(client->daemon, client->fd, client_job_owner(client));
 	user_refund(client->daemon, client->uid, QUOTA_CLIENTS);
 	DL_DELETE(clients->all, client);
 	clients->count--;
@@ -294,7 +316,7 @@ static void on_readable(evutil_socket_t fd, short what, void *arg)
 			     client->leaving ? QPLINK_REASON_CLOSED : QPLINK_REASON_PEER_DIED);
 }
 
-static void refuse(int fd, const struct fault *fault)
+static void refuse(struct daemon *daemon, int fd, const struct ucred *credentials, const struct fault *fault)
 {
 	const struct ipc_msg msg = {
 		.op = IPC_ENDED,
@@ -306,7 +328,7 @@ static void refuse(int fd, const struct fault *fault)
 	log_warn("refusing a client: %s", fault->text);
 	ipc_encode(&packet, &msg);
 	(void)send(fd, buffer, packet.at, MSG_NOSIGNAL | MSG_DONTWAIT);
-	close(fd);
+	hang_up(daemon, fd, job_owner(credentials->uid, (uint32_t)credentials->pid));
 }
 
 static struct client *client_new(struct daemon *daemon, int fd, const struct ucred *credentials)
@@ -346,14 +368,14 @@ static void on_accept(void *arg, int fd, const struct address *from)
 		return;
 	}
 	if (user_charge(clients->daemon, credentials.uid, QUOTA_CLIENTS, &fault)) {
-		refuse(fd, &fault);
+		refuse(clients->daemon, fd, &credentials, &fault);
 		return;
 	}
 	client = client_new(clients->daemon, fd, &credentials);
 	if (!client) {
 		user_refund(clients->daemon, credentials.uid, QUOTA_CLIENTS);
 		fault_no_memory(&fault);
-		refuse(fd, &fault);
+		refuse(clients->daemon, fd, &credentials, &fault);
 		return;
 	}
 	DL_APPEND(clients->all, client);

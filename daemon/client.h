@@ -72,13 +72,24 @@ static inline bool client_is_congested(const struct client *client)
 	return client->backlog != NULL;
 }
 
+/* It has left so much unread that it is not read either. */
+static inline bool client_is_swamped(const struct client *client)
+{
+	return client->backlog_size > client->daemon->settings->limits.output;
+}
+
 /* A worker has left one of its QPs. This may free the client. */
 void client_move_ended(struct client *client);
 
-/* The owner under which the workers do its jobs. */
+/* The owner under which the workers do a process's jobs. */
+static inline uint64_t job_owner(uint32_t uid, uint32_t pid)
+{
+	return (uint64_t)uid << 31 | (pid & INT32_MAX);
+}
+
 static inline uint64_t client_job_owner(const struct client *client)
 {
-	return (uint64_t)client->uid << 31 | (client->owner.pid & INT32_MAX);
+	return job_owner(client->uid, client->owner.pid);
 }
 
 /* command.c */

@@ -135,6 +135,20 @@ static void answer_resolve(struct client *client, const struct ipc_msg *msg)
 	}
 }
 
+/* One read can bring thousands of short queries, each with a long answer. */
+static void answer_query(struct client *client, const struct ipc_msg *msg)
+{
+	struct fault fault;
+
+	if (client_is_swamped(client)) {
+		fault_set(&fault, QPLINK_REASON_BUSY,
+			  "more than limits.output of earlier answers is unread; read those first");
+		client_send_fault(client, msg->handle, &fault);
+	} else if (!client->deaf) {
+		query_answer(client, msg);
+	}
+}
+
 /*
  * A descriptor is checked when it is first used, since fstat() may block. A socket cannot wait for
  * that: it may be, or hold, the client's own end, and then we would never see the client go.
@@ -209,7 +223,7 @@ int client_obey(struct client *client, const struct ipc_msg *msg, int *fd, struc
 		client->leaving = true;
 		break;
 	case IPC_QUERY:
-		query_answer(client, msg);
+		answer_query(client, msg);
 		break;
 	default:
 		break;

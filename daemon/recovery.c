@@ -7,6 +7,7 @@
 
 #include "daemon/identity.h"
 #include "daemon/record.h"
+#include "daemon/transport/native.h"
 #include "daemon/user.h"
 
 /* Absent owners are looked for this often, which takes no descriptor for each. */
@@ -167,6 +168,18 @@ static void restore(struct endpoint *endpoint, struct conn *conn, const struct r
 	endpoint->started_at = MIN(record->started_at, daemon_now(daemon));
 }
 
+/* The address in a claim is the application's word, just as in a connect. */
+static struct conn *claim_for(struct client *client, struct claim *claim, struct fault *fault)
+{
+	struct daemon *daemon = client->daemon;
+
+	if (!engine_peer_by_id(&daemon->engine, &claim->host) &&
+	    !native_peer_at(daemon, &claim->address, client->uid, fault))
+		return NULL;
+	claim->owner = client->owner;
+	return engine_claim(&daemon->engine, claim, fault);
+}
+
 static int resume(struct client *client, uint64_t handle, const struct transport *transport,
 		  struct record *record, struct fault *fault)
 {
@@ -178,8 +191,7 @@ static int resume(struct client *client, uint64_t handle, const struct transport
 
 	if (!endpoint)
 		return -reason_errno(fault->reason);
-	record->claim.owner = client->owner;
-	conn = engine_claim(&daemon->engine, &record->claim, fault);
+	conn = claim_for(client, &record->claim, fault);
 	if (!conn) {
 		endpoint_free(endpoint);
 		return -reason_errno(fault->reason);

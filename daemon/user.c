@@ -24,6 +24,8 @@ static struct limit limit_of(const struct settings *settings, enum quota quota)
 		[QUOTA_PENDING] = { "user_pending", settings->limits.user_pending },
 		[QUOTA_CONNECTIONS] = { "user_connections", settings->limits.user_connections },
 		[QUOTA_DESCRIPTORS] = { "user_descriptors", settings->limits.user_descriptors },
+		[QUOTA_NEW_PEERS] = { "user_new_peers", settings->limits.user_new_peers },
+		[QUOTA_OUTPUT] = { "user_output", settings->limits.user_output },
 	};
 
 	return limits[quota];
@@ -42,28 +44,28 @@ static struct user *user_new(struct daemon *daemon, uint32_t uid)
 	return NULL;
 }
 
-int user_charge(struct daemon *daemon, uint32_t uid, enum quota quota, struct fault *fault)
+int user_charge_many(struct daemon *daemon, uint32_t uid, enum quota quota, size_t amount, struct fault *fault)
 {
 	const struct limit limit = limit_of(daemon->settings, quota);
 	struct user *user = table_find(daemon->users, by_uid, &uid);
 
-	if ((user ? user->used[quota] : 0) >= limit.value)
+	if ((user ? user->used[quota] : 0) + amount > limit.value)
 		return fault_set(fault, QPLINK_REASON_QUOTA,
 				 "uid %u has reached its quota, limits.%s = %u", uid, limit.name,
 				 limit.value);
 	user = user ?: user_new(daemon, uid);
 	if (!user)
 		return fault_no_memory(fault);
-	user->used[quota]++;
+	user->used[quota] += (uint32_t)amount;
 	return 0;
 }
 
-void user_refund(struct daemon *daemon, uint32_t uid, enum quota quota)
+void user_refund_many(struct daemon *daemon, uint32_t uid, enum quota quota, size_t amount)
 {
 	struct user *user = table_find(daemon->users, by_uid, &uid);
 
-	assert(user && user->used[quota]);
-	user->used[quota]--;
+	assert(user && user->used[quota] >= amount);
+	user->used[quota] -= (uint32_t)amount;
 	for (enum quota kind = 0; kind < QUOTA_KINDS; kind++)
 		if (user->used[kind])
 			return;

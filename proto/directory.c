@@ -72,7 +72,7 @@ static bool alias_learn(struct peer *peer, const struct address *address)
 	return true;
 }
 
-static struct peer *resident_at(struct engine *engine, const struct address *address)
+struct peer *engine_resident_at(struct engine *engine, const struct address *address)
 {
 	struct alias *alias = table_find(engine->aliases, by_address, address);
 
@@ -87,7 +87,7 @@ static struct peer *resident_at(struct engine *engine, const struct address *add
 struct peer *engine_peer_at(struct engine *engine, const struct address *address,
 			    struct fault *fault)
 {
-	struct peer *peer = resident_at(engine, address);
+	struct peer *peer = engine_resident_at(engine, address);
 
 	if (peer)
 		return peer;
@@ -219,7 +219,7 @@ struct peer *engine_hello(struct engine *engine, const struct address *from,
 			  const struct hello *hello, struct fault *fault)
 {
 	const uint8_t version = contact_agree(&engine->self, hello, fault);
-	struct peer *resident = resident_at(engine, from);
+	struct peer *resident = engine_resident_at(engine, from);
 	struct peer *peer = version ? identify(engine, resident, from, hello, fault) : NULL;
 	enum meeting meeting;
 

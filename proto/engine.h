@@ -162,7 +162,10 @@ void engine_goodbye(struct engine *engine);
 
 /* Peers and links. */
 
-/* The peer at an address, which is a stranger until it has answered a greeting. */
+/* The peer at an address, or NULL. */
+struct peer *engine_resident_at(struct engine *engine, const struct address *address);
+
+/* The same, but makes one if need be, which is a stranger until it has answered a greeting. */
 struct peer *engine_peer_at(struct engine *engine, const struct address *address,
 			    struct fault *fault);
 

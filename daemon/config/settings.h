@@ -99,6 +99,8 @@ struct settings {
 		uint32_t user_pending;
 		uint32_t user_connections;
 		uint32_t user_descriptors;
+		uint32_t user_new_peers;
+		uint32_t user_output;
 	} limits;
 	struct {
 		char key_file[SETTINGS_PATH_SIZE]; /* by default the systemd credential, if any */

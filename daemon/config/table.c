@@ -170,6 +170,12 @@ const struct setting setting_table[] = {
 	  .help = "The connections that one user may have." },
 	{ KEY(limits, user_descriptors), NUMBER(4096, 1, COUNT_MAX),
 	  .help = "The verbs descriptors that the daemon holds for one user." },
+	{ KEY(limits, user_new_peers), NUMBER(8192, 1, COUNT_MAX),
+	  .help = "The hosts that one user may be calling and that have not answered yet. Keep "
+		  "it well below peers." },
+	{ KEY(limits, user_output), SIZE("512MiB", 16 * KIB, 2 * GIB),
+	  .help = "The unsent bytes held for all of one user's clients. One that needs more is "
+		  "dropped." },
 
 	{ KEY(security, key_file), OPTIONAL(type_path, "none"),
 	  .help = "The cluster key, made by qplink keygen. With one, peers must prove that they "

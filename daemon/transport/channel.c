@@ -236,6 +236,7 @@ static bool on_hello(struct channel *channel, const struct hello *hello)
 		refuse_hello(channel, &fault);
 		return false;
 	}
+	native_refund(native);
 	channel->epoch = hello->epoch;
 	if (!is_first)
 		sessions_prefer(&native->sessions, &channel->session);

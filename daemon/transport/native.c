@@ -4,10 +4,20 @@
 
 #include <stdlib.h>
 
+#include "daemon/user.h"
+
+void native_refund(struct native *native)
+{
+	if (native->charged)
+		user_refund(daemon_of(native->peer), native->first_caller, QUOTA_NEW_PEERS);
+	native->charged = false;
+}
+
 static void native_free(struct remote *remote)
 {
 	struct native *native = container_of(remote, struct native, remote);
 
+	native_refund(native);
 	tcp_forget(native);
 	ud_forget(native);
 	explicit_bzero(&native->sessions, sizeof(native->sessions));
@@ -31,9 +41,30 @@ struct native *native_of(struct peer *peer)
 	return native;
 }
 
-struct link *native_reach(struct daemon *daemon, const struct address *address, enum link_kind kind,
+struct peer *native_peer_at(struct daemon *daemon, const struct address *address, uint32_t uid, struct fault *fault)
+{
+	struct peer *peer = engine_resident_at(&daemon->engine, address);
+	struct native *native;
+
+	if (peer || user_charge(daemon, uid, QUOTA_NEW_PEERS, fault))
+		return peer;
+	peer = engine_peer_at(&daemon->engine, address, fault);
+	native = peer ? native_of(peer) : NULL;
+	if (native) {
+		native->charged = true;
+		native->first_caller = uid;
+		return peer;
+	}
+	if (peer)
+		fault_no_memory(fault);
+	user_refund(daemon, uid, QUOTA_NEW_PEERS);
+	return NULL;
+}
+
+struct link *native_reach(struct daemon *daemon, const struct connect_request *request, enum link_kind kind,
 			  struct fault *fault)
 {
+	const struct address *address = request->called;
 	const enum refusal_kind objection = security_objection(daemon, address);
 	struct peer *peer;
 
@@ -41,7 +72,7 @@ struct link *native_reach(struct daemon *daemon, const struct address *address, 
 		security_refuse(daemon, address, objection, NULL, fault);
 		return NULL;
 	}
-	peer = engine_peer_at(&daemon->engine, address, fault);
+	peer = native_peer_at(daemon, address, request->uid, fault);
 	if (!peer)
 		return NULL;
 	if (native_of(peer))

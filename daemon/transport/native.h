@@ -14,6 +14,8 @@
 struct native {
 	struct remote remote;
 	struct peer *peer;
+	bool charged; /* to its first caller's limits.user_new_peers, until it answers */
+	uint32_t first_caller;
 
 	struct channel *channel;  /* greeted; we send on this one */
 	struct channel *dialling; /* ours, not yet answered */
@@ -34,8 +36,14 @@ extern const struct transport tcp_transport, ud_transport;
 /* Makes the state at first use. NULL if memory ran out. */
 struct native *native_of(struct peer *peer);
 
+/* The peer at an address that a user names. Fails if it is new, and the user has too many such. */
+struct peer *native_peer_at(struct daemon *daemon, const struct address *address, uint32_t uid, struct fault *fault);
+
+/* It has answered, or is being freed. */
+void native_refund(struct native *native);
+
 /* What both transports do for reach(). */
-struct link *native_reach(struct daemon *daemon, const struct address *address, enum link_kind kind,
+struct link *native_reach(struct daemon *daemon, const struct connect_request *request, enum link_kind kind,
 			  struct fault *fault);
 
 /* After a reload: cuts the links that the new keys and settings would not have allowed. */

@@ -15,13 +15,12 @@ enum refusal_kind screen_greeting(struct daemon *daemon, const struct address *f
 {
 	const enum refusal_kind objection = security_objection(daemon, from);
 	struct engine *engine = &daemon->engine;
-	struct fault ignored;
 
 	if (objection || !security_has_key(daemon))
 		return objection;
 	if (peer_must_tag(engine_peer_by_id(engine, &hello->id)) ||
 	    peer_must_tag(engine_peer_by_epoch(engine, hello->epoch)) ||
-	    peer_must_tag(engine_peer_at(engine, address, &ignored)))
+	    peer_must_tag(engine_resident_at(engine, address)))
 		return REFUSAL_KNOWN_BY_IP;
 	return 0;
 }

@@ -126,7 +126,7 @@ static int tcp_complete_address(struct daemon *daemon, struct address *peer, str
 static struct link *tcp_reach(struct daemon *daemon, const struct connect_request *request,
 			      const struct path *path, struct fault *fault)
 {
-	return native_reach(daemon, request->called, LINK_STREAM, fault);
+	return native_reach(daemon, request, LINK_STREAM, fault);
 }
 
 static bool tcp_start(struct daemon *daemon)

@@ -321,7 +321,7 @@ static int ud_complete_address(struct daemon *daemon, struct address *peer, stru
 static struct link *ud_reach(struct daemon *daemon, const struct connect_request *request,
 			     const struct path *path, struct fault *fault)
 {
-	struct link *link = native_reach(daemon, request->called, LINK_DATAGRAM, fault);
+	struct link *link = native_reach(daemon, request, LINK_DATAGRAM, fault);
 	struct native *native = link ? native_of(link->peer) : NULL;
 
 	/* A fabric address means something only on the port that the caller has chosen. */

@@ -80,8 +80,7 @@ struct address ud_sender(const struct ud_port *port, const struct service_peer *
 static void fail_greeting(struct engine *engine, const struct address *address,
 			  const struct fault *fault)
 {
-	struct fault ignored;
-	struct peer *peer = engine_peer_at(engine, address, &ignored);
+	struct peer *peer = engine_resident_at(engine, address);
 
 	if (peer && !peer_must_tag(peer))
 		engine_greeting_failed(peer, fault);
@@ -142,6 +141,7 @@ void ud_take_hello(struct ud_port *port, const struct service_peer *from,
 	    (native || (!peer && fault.reason == QPLINK_REASON_VERSION_MISMATCH)))
 		send_hello(port, from, &hello->called, arrival);
 	if (native) {
+		native_refund(native);
 		ud_bind_link(native, port, from);
 	} else if (!peer && fault.reason != QPLINK_REASON_NONE) {
 		log_warn("refusing %s: %s", address_text(&address).text, fault.text);

@@ -8,7 +8,7 @@ from functools import partial
 import pytest
 
 from lab import TCP, USERS, together, wait_until
-from support import Puppet, connect, fabric_address, rows, status, wait_for_status
+from support import Failure, Puppet, connect, fabric_address, rows, status, wait_for_status
 
 OLD, NEW = "0000aaaa", "0000bbbb"
 FAULT = "/tmp/fault"
@@ -332,6 +332,20 @@ def test_requests_past_the_rate_are_told_busy(left, right):
     outcomes = left.app.connect_many(right.app.serve(), 40, transport="tcp")
     assert outcomes.keys() == {"ready", "busy"}
     assert right.counters()["refused_request_rate"] == outcomes["busy"]
+
+
+def test_each_quota_is_named_in_its_refusal(left, right):
+    left.configure(extra="[limits]\nuser_clients = 1\nuser_listeners = 1\nuser_connections = 1")
+    right.configure()
+    left.app.listen()
+    with pytest.raises(Failure, match="quota.*limits.user_listeners = 1"):
+        left.app.listen()
+    caller, _ = left.call(right.app.listen(), "tcp")
+    assert "limits.user_connections = 1" in left.fails(right.ip, "quota")
+    assert "limits.user_clients = 1" in left.host.run("qplink list", user="alice", status=1).stderr
+
+    caller.close()
+    left.call(right.app.listen(), "tcp")
 
 
 def test_only_a_systemd_credential_may_have_group_bits(a):

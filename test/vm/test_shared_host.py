@@ -19,6 +19,8 @@ SETTINGS = {
     "security.admin_group": "qplink",
     "security.reserve": "store*:alice",
     "limits.user_pending": 24,
+    "limits.user_descriptors": 3,
+    "limits.user_new_peers": 2,
     "limits.peer_requests": 16,
 }
 STRAYS = [
@@ -61,7 +63,7 @@ def server(apps):
 
 def test_stray_traffic_is_dropped_and_real_connects_go_on(daemons, a, b, client, server):
     daemon, listener = daemons[1], server.serve()
-    memory, dropped = daemon.rss(), status(b)["channels_dropped"]
+    memory, dropped = daemon.rss(), status(server)["channels_dropped"]
     dial = f"exec {{fd}}<>/dev/tcp/{b.ip}/7620"
     script = [f"{dial}; printf '{stray}' >&$fd" for stray in STRAYS]
     # The last thousand keep coming while the daemons first meet.
@@ -70,17 +72,18 @@ def test_stray_traffic_is_dropped_and_real_connects_go_on(daemons, a, b, client,
 
     strays.expect_line("half")
     client.dial(listener).ready().ping()
-    assert status(b)["greetings"] <= GREETINGS
+    assert status(server)["greetings"] <= GREETINGS
     strays.expect_line("all")
     assert daemon.rss() < memory + 2 * MIB
 
-    wait_for_status(b, greetings=0, channels=1, channels_dropped=dropped + len(STRAYS) + 2000)
+    dropped += len(STRAYS) + 2000
+    wait_for_status(server, greetings=0, channels=1, channels_dropped=dropped)
     assert strays.running
 
 
 def test_a_user_sees_only_their_own(a, b, client, server):
     connect(client, server.listen())
-    assert len(rows(b, "list", user="alice")) == len(rows(b, "list")) == 2
+    assert len(rows(server, "list")) == len(rows(b, "list")) == 2
     assert rows(b, "list", user="bob") == []
     as_admin = "setpriv --reuid bob --regid bob --groups qplink qplink list --json"
     assert len(b.run(as_admin).events) == 2
@@ -125,6 +128,9 @@ def test_a_user_cannot_starve_another(a, b, client, server):
     for handle in range(1, 18):
         bob.connect(handle, b.ip, "stalled", qp(MANUAL))
     assert "limits.peer_requests" in bob.refusal(17)
+    for handle in (3, 4, 5):
+        bob.connect(20 + handle, f"192.0.2.{handle}", "nobody", qp(MANUAL))
+    assert "limits.user_new_peers = 2" in bob.refusal(25)
     for handle in range(27, 52):
         bob.connect(handle, "192.0.2.3", "nobody", qp(MANUAL))
     assert "limits.user_pending = 24" in bob.refusal(51)
@@ -157,7 +163,7 @@ def test_a_user_cannot_claim_anothers_connection_after_a_restart(daemons, a, b, 
 def test_false_descriptors_get_an_error_and_leak_nothing(daemons, a, b, client, server):
     listener = server.serve()
     client.dial(listener).ready().close()
-    wait_until_empty(a)
+    wait_until_empty(client)
     descriptors = daemons[0].descriptors()
     device = sized(b"rxe0") + b"\0"
 
@@ -167,7 +173,10 @@ def test_false_descriptors_get_an_error_and_leak_nothing(daemons, a, b, client, 
         bob.send(Op.VERBS_ADD, handle, device, fds=kind)
         bob.connect(handle + 10, b.ip, listener.service, qp(DAEMON_DRIVES, verbs=handle))
         assert words in bob.refusal(handle + 10)
-    bob.send(Op.VERBS_ADD, 4, device, fds="pfpf")
+    bob.send(Op.VERBS_ADD, 4, device, fds="p")
+    bob.connect(14, b.ip, listener.service, qp(DAEMON_DRIVES, verbs=4))
+    assert "limits.user_descriptors = 3" in bob.refusal(14)
+    bob.send(Op.VERBS_ADD, 5, device, fds="pfpf")
     assert "came with 4 descriptors" in bob.refusal(0)
 
     # Held by the daemon, a client's own socket would never close.
@@ -175,6 +184,6 @@ def test_false_descriptors_get_an_error_and_leak_nothing(daemons, a, b, client, 
     bob.send(Op.VERBS_ADD, 1, device, fds="s")
     assert "is a socket" in bob.refusal(0)
 
-    wait_until_empty(a)
+    wait_until_empty(client)
     wait_until(lambda: daemons[0].descriptors() <= descriptors)
     client.dial(listener).ready().ping()
