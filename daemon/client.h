@@ -15,11 +15,18 @@ struct context_key {
 	uint32_t zero;
 };
 
+/* Whether a client is in a group, which cannot change while it is connected. */
+struct membership {
+	gid_t group;
+	bool known, holds;
+};
+
 struct client {
 	struct daemon *daemon;
 	uint32_t uid;
 	struct owner owner;
 	char process[PROCESS_NAME_SIZE]; /* by its own word; /proc may be hidden from us */
+	struct membership admin;
 	struct context_key key;
 	bool greeted;
 	bool registered; /* it has claimed all that it has */

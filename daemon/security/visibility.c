@@ -23,10 +23,20 @@ static bool is_member(int fd, gid_t group)
 	return false;
 }
 
-bool client_may_see(const struct client *client, uint32_t uid)
+/* This is asked for every row and every event, so the answer is kept. */
+static bool is_admin(struct client *client)
 {
 	const struct account *admins = &client->daemon->settings->security.admin_group;
+	struct membership *admin = &client->admin;
 
-	return !client->uid || client->uid == uid ||
-	       (admins->name[0] && is_member(client->fd, admins->id));
+	if (!admins->name[0])
+		return false;
+	if (!admin->known || admin->group != admins->id)
+		*admin = (struct membership){ admins->id, true, is_member(client->fd, admins->id) };
+	return admin->holds;
+}
+
+bool client_may_see(struct client *client, uint32_t uid)
+{
+	return !client->uid || client->uid == uid || is_admin(client);
 }

@@ -6,6 +6,6 @@
 #include "daemon/client.h"
 
 /* True for the client's own user, and for any if it is root or in security.admin_group. */
-bool client_may_see(const struct client *client, uint32_t uid);
+bool client_may_see(struct client *client, uint32_t uid);
 
 #endif
