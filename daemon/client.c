@@ -316,7 +316,8 @@ static void on_readable(evutil_socket_t fd, short what, void *arg)
 			     client->leaving ? QPLINK_REASON_CLOSED : QPLINK_REASON_PEER_DIED);
 }
 
-static void refuse(struct daemon *daemon, int fd, const struct ucred *credentials, const struct fault *fault)
+static void refuse(struct daemon *daemon, int fd, const struct ucred *credentials,
+		   const struct fault *fault)
 {
 	const struct ipc_msg msg = {
 		.op = IPC_ENDED,

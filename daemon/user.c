@@ -44,7 +44,8 @@ static struct user *user_new(struct daemon *daemon, uint32_t uid)
 	return NULL;
 }
 
-int user_charge_many(struct daemon *daemon, uint32_t uid, enum quota quota, size_t amount, struct fault *fault)
+int user_charge_many(struct daemon *daemon, uint32_t uid, enum quota quota, size_t amount,
+		     struct fault *fault)
 {
 	const struct limit limit = limit_of(daemon->settings, quota);
 	struct user *user = table_find(daemon->users, by_uid, &uid);

@@ -17,10 +17,12 @@ enum quota {
 };
 
 /* Fails, naming the setting, if the user may have no more. */
-int user_charge_many(struct daemon *daemon, uint32_t uid, enum quota quota, size_t amount, struct fault *fault);
+int user_charge_many(struct daemon *daemon, uint32_t uid, enum quota quota, size_t amount,
+		     struct fault *fault);
 void user_refund_many(struct daemon *daemon, uint32_t uid, enum quota quota, size_t amount);
 
-static inline int user_charge(struct daemon *daemon, uint32_t uid, enum quota quota, struct fault *fault)
+static inline int user_charge(struct daemon *daemon, uint32_t uid, enum quota quota,
+			      struct fault *fault)
 {
 	return user_charge_many(daemon, uid, quota, 1, fault);
 }

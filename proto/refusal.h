@@ -28,7 +28,7 @@ enum refusal_kind {
 	REFUSAL_ADDRESS = 4,	 /* security.allow */
 	REFUSAL_FABRIC = 5,	 /* security.allow_fabric_addresses */
 	REFUSAL_KNOWN_BY_IP = 6, /* a greeting by datagram, in the name of a peer that has a key */
-	REFUSAL_NOT_NOW = 7, /* nothing is wrong with the caller, who should dial again */
+	REFUSAL_NOT_NOW = 7,	 /* nothing is wrong with the caller, who should dial again */
 };
 
 struct refusal_frame {

@@ -78,8 +78,7 @@ static bool digest(struct tagger *tagger, const uint8_t key[SESSION_KEY_SIZE], c
 
 	return EVP_MAC_init(tagger->mac, key, SESSION_KEY_SIZE, NULL) &&
 	       EVP_MAC_update(tagger->mac, data, size) &&
-	       EVP_MAC_final(tagger->mac, out, &length, DIGEST_SIZE) &&
-	       length == DIGEST_SIZE;
+	       EVP_MAC_final(tagger->mac, out, &length, DIGEST_SIZE) && length == DIGEST_SIZE;
 }
 
 bool tag_write(struct tagger *tagger, const struct sessions *sessions, uint8_t *datagram,

@@ -14,7 +14,8 @@
 #define GROUPS "X25519"
 
 /* The wire format fixes the algorithms, so there is nothing for openssl.cnf to choose. */
-#define INIT_OPTIONS (OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_LOAD_SSL_STRINGS | \
+#define INIT_OPTIONS                                                      \
+	(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_LOAD_SSL_STRINGS | \
 	 OPENSSL_INIT_NO_LOAD_CRYPTO_STRINGS)
 
 /* What a peer may make us buffer before it has proved anything. */
@@ -73,8 +74,7 @@ static SSL_SESSION *session_for(SSL *ssl)
 	SSL_SESSION *session = SSL_SESSION_new();
 
 	if (session && cipher && SSL_SESSION_set_cipher(session, cipher) &&
-	    SSL_SESSION_set1_master_key(session, tls_of(ssl)->key.secret,
-						KEY_SECRET_SIZE) &&
+	    SSL_SESSION_set1_master_key(session, tls_of(ssl)->key.secret, KEY_SECRET_SIZE) &&
 	    SSL_SESSION_set_protocol_version(session, TLS1_3_VERSION))
 		return session;
 	SSL_SESSION_free(session);
@@ -188,23 +188,21 @@ bool tls_encrypt(struct tls *tls, struct evbuffer *plain, struct evbuffer *out)
 
 bool tls_export(struct tls *tls, const char *label, void *secret, size_t size)
 {
-	return SSL_export_keying_material(tls->ssl, secret, size, label, strlen(label),
-						  NULL, 0, 0) == 1;
+	return SSL_export_keying_material(tls->ssl, secret, size, label, strlen(label), NULL, 0,
+					  0) == 1;
 }
 
 static bool configure(SSL_CTX *ssl)
 {
 	SSL_CTX_set_psk_use_session_callback(ssl, offer_key);
 	SSL_CTX_set_psk_find_session_callback(ssl, find_key);
-	SSL_CTX_clear_options(ssl,
-				      SSL_OP_ENABLE_MIDDLEBOX_COMPAT | SSL_OP_ALLOW_NO_DHE_KEX);
+	SSL_CTX_clear_options(ssl, SSL_OP_ENABLE_MIDDLEBOX_COMPAT | SSL_OP_ALLOW_NO_DHE_KEX);
 	SSL_CTX_set_session_cache_mode(ssl, SSL_SESS_CACHE_OFF);
 	SSL_CTX_set_max_cert_list(ssl, HANDSHAKE_MESSAGE_MAX);
 	SSL_CTX_set_mode(ssl, SSL_MODE_RELEASE_BUFFERS);
 	return SSL_CTX_set_min_proto_version(ssl, TLS1_3_VERSION) &&
 	       SSL_CTX_set1_groups_list(ssl, wire_for_writing(GROUPS)) &&
-	       SSL_CTX_set_ciphersuites(ssl, SUITE) &&
-	       SSL_CTX_set_num_tickets(ssl, 0);
+	       SSL_CTX_set_ciphersuites(ssl, SUITE) && SSL_CTX_set_num_tickets(ssl, 0);
 }
 
 static bool set_up(struct tls_context *context)

@@ -41,7 +41,8 @@ struct native *native_of(struct peer *peer)
 	return native;
 }
 
-struct peer *native_peer_at(struct daemon *daemon, const struct address *address, uint32_t uid, struct fault *fault)
+struct peer *native_peer_at(struct daemon *daemon, const struct address *address, uint32_t uid,
+			    struct fault *fault)
 {
 	struct peer *peer = engine_resident_at(&daemon->engine, address);
 	struct native *native;
@@ -61,8 +62,8 @@ struct peer *native_peer_at(struct daemon *daemon, const struct address *address
 	return NULL;
 }
 
-struct link *native_reach(struct daemon *daemon, const struct connect_request *request, enum link_kind kind,
-			  struct fault *fault)
+struct link *native_reach(struct daemon *daemon, const struct connect_request *request,
+			  enum link_kind kind, struct fault *fault)
 {
 	const struct address *address = request->called;
 	const enum refusal_kind objection = security_objection(daemon, address);

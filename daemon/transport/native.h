@@ -37,14 +37,15 @@ extern const struct transport tcp_transport, ud_transport;
 struct native *native_of(struct peer *peer);
 
 /* The peer at an address that a user names. Fails if it is new, and the user has too many such. */
-struct peer *native_peer_at(struct daemon *daemon, const struct address *address, uint32_t uid, struct fault *fault);
+struct peer *native_peer_at(struct daemon *daemon, const struct address *address, uint32_t uid,
+			    struct fault *fault);
 
 /* It has answered, or is being freed. */
 void native_refund(struct native *native);
 
 /* What both transports do for reach(). */
-struct link *native_reach(struct daemon *daemon, const struct connect_request *request, enum link_kind kind,
-			  struct fault *fault);
+struct link *native_reach(struct daemon *daemon, const struct connect_request *request,
+			  enum link_kind kind, struct fault *fault);
 
 /* After a reload: cuts the links that the new keys and settings would not have allowed. */
 void native_review(struct daemon *daemon);

@@ -32,7 +32,8 @@ enum opening_result opening_refuse(struct opening *opening, enum refusal_kind ki
 
 void opening_postpone(const struct opening *opening)
 {
-	/* Halfway through TLS's handshake, the caller could read it neither as a record nor bare. */
+	/* Halfway through TLS's handshake, the caller could read it neither as a record nor bare.
+	 */
 	if (!opening->tls || !opening->answered)
 		send_refusal(opening, REFUSAL_NOT_NOW);
 }

@@ -15,7 +15,7 @@ struct opening {
 	const struct address *remote;
 	bool dialled;
 	bool heard;	   /* the other side has begun, and not with a refusal */
-	bool answered; /* its TLS has shown the key, or is a replay, and has had our answer */
+	bool answered;	   /* its TLS has shown the key, or is a replay, and has had our answer */
 	struct key key;	   /* offered, and proved once the stream is secure; or none */
 	uint32_t fallback; /* our other key, if it has not been tried */
 	struct tls *tls;   /* until the stream takes it over */
@@ -23,9 +23,9 @@ struct opening {
 
 enum opening_result {
 	OPENING_UNFINISHED,
-	OPENING_DONE,	  /* frames may follow */
-	OPENING_REFUSED,  /* by either side; the fault says why */
-	OPENING_FALLBACK, /* dial again, with the other key */
+	OPENING_DONE,	   /* frames may follow */
+	OPENING_REFUSED,   /* by either side; the fault says why */
+	OPENING_FALLBACK,  /* dial again, with the other key */
 	OPENING_POSTPONED, /* dial again in a while */
 	OPENING_RUBBISH,
 };

@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """qplinkd as a process: its command line, signals and messages to the service manager."""
 
+import contextlib
 import os
 import re
 import signal
@@ -75,8 +76,16 @@ class CommandLine(WithFolder):
         self.assertIn("port = 7620\n", defaults)
         self.assertEqual(run("-n", "-c", self.conf).stdout, defaults)
 
+    def test_the_security_page_has_every_limit_and_its_default(self):
+        page = (SAMPLE.parents[1] / "doc" / "security.md").read_text()
+        section = run("-n", "-c", os.devnull).stdout.split("[limits]")[1].split("[")[0]
+        self.assertEqual(
+            sorted(re.findall(r"(?m)^\| `limits\.(\w+)` \| (\S+) \|", page)),
+            sorted(re.findall(r"(\w+) = (\S+)", section)),
+        )
 
-class Running(WithFolder):
+
+class WithDaemon(WithFolder):
     def setUp(self):
         super().setUp()
         self.log = self.folder / "log"
@@ -115,6 +124,8 @@ class Running(WithFolder):
         self.told_until("STOPPING=1")
         self.assertEqual(self.daemon.wait(DEADLINE), 0, self.log.read_text())
 
+
+class Running(WithDaemon):
     def test_ready_is_logged_once_at_any_level(self):
         self.start("[daemon]\nlog_level = error\n")
         self.assertEqual(len(re.findall(r"\bready\b", self.log.read_text())), 1)
@@ -161,6 +172,90 @@ class Running(WithFolder):
 
         ends = list(islice((op for op in ops_received(client) if op in (DONE, ENDED)), count))
         self.assertEqual((len(ends), ends[0], ends[-1]), (count, DONE, ENDED))
+        self.stop()
+
+
+def frame(op, handle, body=b""):
+    return struct.pack("!HBQH", 13 + len(body), op, handle, 0) + body
+
+
+def query(topic, handle):
+    return frame(QUERY, handle, struct.pack("!H", len(topic)) + topic + bytes(7))
+
+
+class Clients(WithDaemon):
+    """Clients that speak doc/wire-format.md, as the library never would."""
+
+    def connect(self):
+        client = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        self.addCleanup(client.close)
+        client.settimeout(DEADLINE)
+        client.connect(str(self.folder / "qplinkd.sock"))
+        client.send(frame(HELLO, 0, b"QPLC" + struct.pack("!BBQI", 1, 1, 1, 0)))
+        return client
+
+    def endings(self, client, count):
+        """The bodies of DONE and ENDED: @count of them, or as many as come before the end."""
+        seen = []
+        while len(seen) < count and (packet := client.recv(32768)):
+            while packet:
+                length, op = struct.unpack_from("!HB", packet)
+                seen += [packet[13:length]] if op in (ENDED, DONE) else []
+                packet = packet[length:]
+        return seen
+
+    def assert_serves(self):
+        client = self.connect()
+        client.send(query(b"status", 1))
+        self.assertEqual(self.endings(client, 1), [b""])
+
+    def ask_without_reading(self, count):
+        client = self.connect()
+        client.send(b"".join(query(b"metrics", handle) for handle in range(1, count + 1)))
+        # The second of these is served in a later pass of the loop than all the queries.
+        self.assert_serves()
+        self.assert_serves()
+        return client
+
+    def test_queries_are_refused_while_their_answers_pile_up(self):
+        self.start("[limits]\noutput = 16KiB\n")
+        client = self.ask_without_reading(1000)
+        endings = self.endings(client, 1000)
+        self.assertEqual((len(endings), endings[0]), (1000, b""))
+        self.assertIn(b"limits.output", endings[-1])
+        client.send(query(b"status", 1001))
+        self.assertEqual(self.endings(client, 1), [b""])
+        self.stop()
+
+    def test_unread_output_is_charged_to_the_user(self):
+        self.start("[limits]\noutput = 2MiB\nuser_output = 3MiB\n")
+        first, second = (self.ask_without_reading(1000) for _ in range(2))
+        self.assertLess(len(self.endings(second, 1000)), 1000)
+        self.assertIn("limits.user_output", self.log.read_text())
+        self.assertEqual(len(self.endings(first, 1000)), 1000)
+        self.assertEqual(len(self.endings(self.ask_without_reading(1000), 1000)), 1000)
+        self.stop()
+
+    def test_an_unread_descriptor_that_is_slow_to_close_stalls_nobody(self):
+        self.start("")
+        with socket.create_server(("127.0.0.1", 0)) as never_reads:
+            self.daemon.send_signal(signal.SIGSTOP)
+            client = self.connect()
+            # More than the daemon takes in one read.
+            for _ in range(40):
+                client.send(b"rubbish")
+            with socket.create_connection(never_reads.getsockname()) as slow:
+                slow.setblocking(False)
+                with contextlib.suppress(BlockingIOError):
+                    while True:
+                        slow.send(bytes(65536))
+                linger = struct.pack("ii", 1, 2 * DEADLINE)
+                slow.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, linger)
+                socket.send_fds(client, [b"last"], [slow.fileno()])
+            self.daemon.send_signal(signal.SIGCONT)
+            self.assert_serves()
+            self.assert_serves()
+            self.assertIn("malformed", self.log.read_text())
         self.stop()
 
 

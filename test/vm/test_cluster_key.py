@@ -329,9 +329,12 @@ def test_the_allow_list_holds_both_ways(left, right):
 def test_requests_past_the_rate_are_told_busy(left, right):
     left.configure()
     right.configure(extra="[limits]\nrequest_rate = 2")
-    outcomes = left.app.connect_many(right.app.serve(), 40, transport="tcp")
-    assert outcomes.keys() == {"ready", "busy"}
+    listener = right.app.serve()
+    # None may pass, if an earlier test has used up this second.
+    outcomes = left.app.connect_many(listener, 40, transport="tcp")
+    assert outcomes.keys() - {"ready"} == {"busy"}
     assert right.counters()["refused_request_rate"] == outcomes["busy"]
+    wait_until(lambda: left.app.connect_many(listener, 1) == {"ready": 1})
 
 
 def test_each_quota_is_named_in_its_refusal(left, right):
