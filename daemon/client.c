@@ -175,11 +175,17 @@ void client_send_fault(struct client *client, uint64_t handle, const struct faul
 	client_send(client, &msg);
 }
 
-/* Its unread packets may hold descriptors, and the last close of one can take any time. */
-static void hang_up(struct daemon *daemon, int fd, uint64_t owner)
+/* A last close can take any time, so it goes to the workers, with one share for a whole user. */
+static void discard(struct daemon *daemon, uint32_t uid, int fd)
+{
+	driver_discard_fd(daemon->driver, fd, job_owner(uid, 0));
+}
+
+/* Its unread packets may hold descriptors. */
+static void hang_up(struct daemon *daemon, uint32_t uid, int fd)
 {
 	shutdown(fd, SHUT_RDWR);
-	driver_discard_fd(daemon->driver, fd, owner);
+	discard(daemon, uid, fd);
 }
 
 static void client_free(struct client *client)
@@ -190,7 +196,7 @@ static void client_free(struct client *client)
 	drop_backlog(client);
 	event_discard(client->readable);
 	event_discard(client->writable);
-	hang_up(client->daemon, client->fd, client_job_owner(client));
+	hang_up(client->daemon, client->uid, client->fd);
 	user_refund(client->daemon, client->uid, QUOTA_CLIENTS);
 	DL_DELETE(clients->all, client);
 	clients->count--;
@@ -229,8 +235,7 @@ static int take_descriptor(struct client *client, struct msghdr *header, int *fd
 			continue;
 		for (size_t at = 0; at + sizeof(int) <= size; at += sizeof(int), total++) {
 			if (*fd >= 0)
-				driver_discard_fd(client->daemon->driver, *fd,
-						  client_job_owner(client));
+				discard(client->daemon, client->uid, *fd);
 			memcpy(fd, CMSG_DATA(part) + at, sizeof(int));
 		}
 	}
@@ -274,7 +279,7 @@ static bool take_packet(struct client *client, struct mmsghdr *header, bool open
 	if (open && !error)
 		error = obey_packet(client, header, &fd, &fault);
 	if (fd >= 0)
-		driver_discard_fd(client->daemon->driver, fd, client_job_owner(client));
+		discard(client->daemon, client->uid, fd);
 	if (open && error) {
 		log_warn("dropping process %u of uid %u: %s", client->owner.pid, client->uid,
 			 fault.text);
@@ -316,8 +321,7 @@ static void on_readable(evutil_socket_t fd, short what, void *arg)
 			     client->leaving ? QPLINK_REASON_CLOSED : QPLINK_REASON_PEER_DIED);
 }
 
-static void refuse(struct daemon *daemon, int fd, const struct ucred *credentials,
-		   const struct fault *fault)
+static void refuse(struct daemon *daemon, uint32_t uid, int fd, const struct fault *fault)
 {
 	const struct ipc_msg msg = {
 		.op = IPC_ENDED,
@@ -329,7 +333,7 @@ static void refuse(struct daemon *daemon, int fd, const struct ucred *credential
 	log_warn("refusing a client: %s", fault->text);
 	ipc_encode(&packet, &msg);
 	(void)send(fd, buffer, packet.at, MSG_NOSIGNAL | MSG_DONTWAIT);
-	hang_up(daemon, fd, job_owner(credentials->uid, (uint32_t)credentials->pid));
+	hang_up(daemon, uid, fd);
 }
 
 static struct client *client_new(struct daemon *daemon, int fd, const struct ucred *credentials)
@@ -369,14 +373,14 @@ static void on_accept(void *arg, int fd, const struct address *from)
 		return;
 	}
 	if (user_charge(clients->daemon, credentials.uid, QUOTA_CLIENTS, &fault)) {
-		refuse(clients->daemon, fd, &credentials, &fault);
+		refuse(clients->daemon, credentials.uid, fd, &fault);
 		return;
 	}
 	client = client_new(clients->daemon, fd, &credentials);
 	if (!client) {
 		user_refund(clients->daemon, credentials.uid, QUOTA_CLIENTS);
 		fault_no_memory(&fault);
-		refuse(clients->daemon, fd, &credentials, &fault);
+		refuse(clients->daemon, credentials.uid, fd, &fault);
 		return;
 	}
 	DL_APPEND(clients->all, client);
