@@ -3,8 +3,8 @@
 
 import pytest
 
-from lab import TCP
-from support import connect, trapped
+from lab import TCP, wait_until
+from support import connect, status, trapped, wait_for_status
 
 REMOTE_READ_AND_ATOMIC = 4 | 8
 DEVICE_LIMIT = 128
@@ -71,16 +71,21 @@ def test_rule_4_the_acceptor_is_in_rts_before_its_reply_leaves(ends, client, lis
     assert acceptor.qp.state == "RTS"
 
 
-def test_rule_5_data_may_overtake_the_ready_event(client, listener, b, transport):
+def test_rule_5_data_may_overtake_the_ready_event(client, server, listener, b, transport):
     caller = client.dial(listener)
     acceptor = listener.request()
+    resent = status(server)["messages_resent"]
     # Nothing more from the caller's daemon arrives, and so no RTU, however often it is sent.
     with b.drop({"tcp": TCP, "ud": UD_PACKETS}[transport]):
         acceptor.accept()
         caller.ready().ping()
         acceptor.expect("received")
+        if transport == "ud":
+            wait_until(lambda: status(server)["messages_resent"] > resent, "REP to be sent again")
         assert acceptor.info.state == "connecting"
+        wait_for_status(server, handshakes=1, connections=0)
         acceptor.notify().ready()
+        wait_for_status(server, handshakes=0, connections=1)
     caller.check_read(acceptor)
     caller.disconnect()
     acceptor.expect("disconnected", reason="peer_closed")
