@@ -70,6 +70,11 @@ bool udapl_needs_long_header(uint16_t version)
 	return version < VERSION_SHORT_HEADER;
 }
 
+bool udapl_is_first_copy(const struct udapl_msg *udapl)
+{
+	return udapl->version >= VERSION_SHORT_HEADER && !udapl->rtns;
+}
+
 static void filler_for(struct bytes data, uint8_t filler[FILLER_SIZE])
 {
 	for (size_t i = 0; i < FILLER_SIZE; i++)
@@ -268,6 +273,16 @@ bool udapl_from_msg(const struct msg *msg, struct udapl_msg *udapl)
 		udapl->data = msg->data;
 	udapl->p_size = (uint16_t)udapl->data.size;
 	return true;
+}
+
+/* A client goes by the reply's QP type to choose the form of its event. */
+struct udapl_msg udapl_refusal(const struct udapl_msg *request)
+{
+	return (struct udapl_msg){
+		.version = UDAPL_VERSION,
+		.op = UDAPL_REJ_CM,
+		.saddr.qp_type = request->saddr.qp_type,
+	};
 }
 
 struct udapl_address udapl_socket_address(const struct address *local)

@@ -88,6 +88,12 @@ int udapl_to_msg(enum udapl_carrier carrier, const struct udapl_msg *udapl, stru
 /* Fills in all but daddr, the ports, the service QPs and the ids. False if uDAPL has no such op. */
 bool udapl_from_msg(const struct msg *msg, struct udapl_msg *udapl);
 
+/* The answer to a request that no application will see, with the same fields left to fill in. */
+struct udapl_msg udapl_refusal(const struct udapl_msg *request);
+
+/* Whether a datagram is known to be no repeat. Versions before 8 do not say. */
+bool udapl_is_first_copy(const struct udapl_msg *udapl);
+
 /* Whether a peer of this version reads only long headers from TCP. */
 bool udapl_needs_long_header(uint16_t version);
 

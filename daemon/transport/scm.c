@@ -113,11 +113,7 @@ static void finish(struct scm_call *call, struct msg *msg)
 
 static void fail(struct scm_call *call, enum qplink_reason reason, const char *cause)
 {
-	struct msg end = {
-		.op = call->phase == CONNECTED ? MSG_DREQ : MSG_REJ,
-		.reason = reason,
-		.text = { (const uint8_t *)cause, strlen(cause) },
-	};
+	struct msg end = udapl_ending(call->phase == CONNECTED ? MSG_DREQ : MSG_REJ, reason, cause);
 
 	finish(call, &end);
 }
@@ -177,38 +173,25 @@ static void dial_failed(struct scm_call *call, int error)
 	udapl_call_wake_in(&call->base, FIRST_PAUSE << (call->dials - 1));
 }
 
-/* Closing without a word would only make the client dial again. */
-static void refuse(struct scm_call *call, const struct udapl_msg *request,
-		   const struct fault *fault)
-{
-	log_info("refusing an scm request from %s: %s", address_text(&call->from).text,
-		 fault->text);
-	transmit(call, (struct udapl_msg){ .version = UDAPL_VERSION,
-					   .op = UDAPL_REJ_CM,
-					   .saddr.qp_type = request->saddr.qp_type });
-	udapl_call_free(&call->base);
-}
-
 static void on_request(struct scm_call *call, const struct udapl_msg *request)
 {
-	const struct udapl_host_key key = { .address = call->from };
-	struct udapl_host *host = NULL;
-	struct fault fault;
-	struct msg msg;
+	const struct udapl_host_key from = { .address = call->from };
+	struct msg req;
+	struct udapl_host *host =
+		udapl_admit(call->base.hosts, &from, call->qualifier, request, &req);
 
 	leave_strangers(call);
 	event_del(call->base.timer);
 	call->long_header = udapl_needs_long_header(request->version);
-	if (!udapl_check_policy(daemon_for(call), &call->from, &fault) &&
-	    !udapl_to_msg(UDAPL_SCM, request, &msg, &fault))
-		host = udapl_host_get(call->base.hosts, &key, &fault);
 	if (!host) {
-		refuse(call, request, &fault);
+		/* Closing without a word would only make the client dial again. */
+		transmit(call, udapl_refusal(request));
+		udapl_call_free(&call->base);
 		return;
 	}
-	memcpy(msg.called, stream_local_address(call->stream).bytes, GID_SIZE);
+	memcpy(req.called, stream_local_address(call->stream).bytes, GID_SIZE);
 	call->phase = AWAITING_US;
-	udapl_call_present(&call->base, host, call->qualifier, &msg);
+	udapl_call_present(&call->base, host, &req);
 }
 
 static void on_reply(struct scm_call *call, const struct udapl_msg *reply)
@@ -454,7 +437,7 @@ static bool scm_start(struct daemon *daemon)
 	daemon->scm->hosts = (struct udapl_hosts){
 		.daemon = daemon,
 		.transport = &scm_transport,
-		.link_kind = LINK_STREAM,
+		.carrier = UDAPL_SCM,
 		.wake = wake,
 		.release = release,
 	};

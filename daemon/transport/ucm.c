@@ -38,7 +38,8 @@ struct envelope {
 struct ucm_call {
 	struct udapl_call base;
 	struct envelope envelope;
-	bool replied; /* our REP has left */
+	bool replied;	/* our REP has left */
+	bool confirmed; /* and the client's RTU has come */
 	bool ended;
 	bool owes_drep;
 	UT_hash_handle by_key;
@@ -183,43 +184,45 @@ static void on_request(struct ucm_adapter *adapter, const struct udapl_host_key 
 {
 	struct ucm *ucm = adapter->ucm;
 	const struct port *port = service_qp_port(adapter->service);
-	struct envelope envelope = envelope_for(NULL, request);
+	struct msg req;
+	struct udapl_host *host =
+		udapl_admit(&ucm->hosts, from, (uint16_t)request->dport, request, &req);
+	const struct envelope envelope = envelope_for(host, request);
 	struct ucm_call *call;
-	struct fault fault;
-	struct msg msg;
 
-	if (!udapl_check_policy(ucm->hosts.daemon, &from->address, &fault) &&
-	    !udapl_to_msg(UDAPL_UCM, request, &msg, &fault))
-		envelope.key.host = udapl_host_get(&ucm->hosts, from, &fault);
-	if (!envelope.key.host) {
-		log_info("refusing a ucm request from %s: %s", address_text(&from->address).text,
-			 fault.text);
-		transmit(from, &envelope,
-			 (struct udapl_msg){ .version = UDAPL_VERSION,
-					     .op = UDAPL_REJ_CM,
-					     .saddr.qp_type = request->saddr.qp_type });
+	if (!host) {
+		transmit(from, &envelope, udapl_refusal(request));
 		return;
 	}
 	/* The QP must be on the port that was called, and naming its GID leads there. */
 	if (port->gid_count)
-		memcpy(msg.called, port->gids[0].gid, GID_SIZE);
+		memcpy(req.called, port->gids[0].gid, GID_SIZE);
 	call = call_new(ucm, &envelope);
 	if (call)
-		udapl_call_present(&call->base, envelope.key.host, (uint16_t)request->dport, &msg);
+		udapl_call_present(&call->base, host, &req);
 }
 
-/* Clients reuse their ports soon, and old versions do not mark what they repeat. */
+/*
+ * Clients reuse their ports soon, and one whose host has rebooted may have all the same numbers
+ * again. Old versions do not mark their repeats, so in doubt a live connection stays.
+ */
 static bool is_new_request(const struct ucm_call *call, const struct udapl_msg *udapl)
 {
-	return udapl->op == UDAPL_REQ && !call->base.caller.serial &&
-	       (udapl->saddr.qpn != call->envelope.theirs.qpn || (call->ended && !udapl->rtns));
+	if (udapl->op != UDAPL_REQ || call->base.caller.serial)
+		return false;
+	if (udapl->saddr.qpn != call->envelope.theirs.qpn)
+		return true;
+	return call->ended ? !udapl->rtns : call->confirmed && udapl_is_first_copy(udapl);
 }
 
 static void supersede(struct ucm *ucm, struct ucm_call *call)
 {
+	struct msg end = udapl_ending(MSG_REJ, QPLINK_REASON_PEER_CLOSED,
+				      "a new request has come from the same port, so the other "
+				      "end is gone");
+
 	table_remove(ucm->calls, by_key, call);
-	udapl_call_deliver(&call->base,
-			   &(struct msg){ .op = MSG_REJ, .reason = QPLINK_REASON_PEER_CLOSED });
+	udapl_call_deliver(&call->base, &end);
 }
 
 static void on_message(struct ucm_call *call, const struct udapl_msg *udapl)
@@ -231,16 +234,15 @@ static void on_message(struct ucm_call *call, const struct udapl_msg *udapl)
 	if (udapl->op == (is_caller ? UDAPL_REQ : UDAPL_REP))
 		return;
 	if (udapl_to_msg(UDAPL_UCM, udapl, &msg, &fault))
-		msg = (struct msg){ .op = MSG_REJ,
-				    .reason = fault.reason,
-				    .text = { (const uint8_t *)fault.text, strlen(fault.text) } };
+		msg = udapl_ending(MSG_REJ, fault.reason, fault.text);
 	else if (msg.op == MSG_REJ && !is_caller)
-		msg = (struct msg){ .op = MSG_REJ, .reason = QPLINK_REASON_CANCELLED };
+		msg = udapl_ending(MSG_REJ, QPLINK_REASON_CANCELLED, "");
 	/* Once a server has replied, a rejection can only be about a stray copy of our request. */
 	if (is_caller && call->envelope.theirs.qpn && msg.op == MSG_REJ)
 		return;
 	if (msg.op == MSG_REP && !call->envelope.theirs.qpn)
 		call->envelope = envelope_for(call->base.host, udapl);
+	call->confirmed |= call->replied && msg.op == MSG_RTU;
 	call->owes_drep = msg.op == MSG_DREQ;
 	call->ended |= msg.op == MSG_REJ || msg.op == MSG_DREQ;
 	udapl_call_deliver(&call->base, &msg);
@@ -432,7 +434,7 @@ static bool ucm_start(struct daemon *daemon)
 	daemon->ucm->hosts = (struct udapl_hosts){
 		.daemon = daemon,
 		.transport = &ucm_transport,
-		.link_kind = LINK_DATAGRAM,
+		.carrier = UDAPL_UCM,
 		.wake = wake,
 		.release = release,
 	};

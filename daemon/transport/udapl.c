@@ -4,6 +4,8 @@
 
 #include <stdlib.h>
 
+#include "daemon/report/report.h"
+
 int udapl_check_policy(const struct daemon *daemon, const struct address *peer, struct fault *fault)
 {
 	const struct settings *settings = daemon->settings;
@@ -72,6 +74,7 @@ struct udapl_host *udapl_host_find(struct udapl_hosts *hosts, const struct udapl
 struct udapl_host *udapl_host_get(struct udapl_hosts *hosts, const struct udapl_host_key *key,
 				  struct fault *fault)
 {
+	const enum link_kind kind = hosts->carrier == UDAPL_SCM ? LINK_STREAM : LINK_DATAGRAM;
 	struct udapl_host *host = udapl_host_find(hosts, key);
 	struct peer *peer;
 
@@ -88,14 +91,35 @@ struct udapl_host *udapl_host_get(struct udapl_hosts *hosts, const struct udapl_
 		fault_no_memory(fault);
 		return NULL;
 	}
-	host->remote.transports[hosts->link_kind] = hosts->transport;
+	host->remote.transports[kind] = hosts->transport;
 	host->remote.forget = forget_conn;
 	host->remote.free = free_host;
 	host->hosts = hosts;
-	host->link = &peer->links[hosts->link_kind];
+	host->link = &peer->links[kind];
 	peer->user = host;
 	engine_link_up(host->link);
 	return host;
+}
+
+struct udapl_host *udapl_admit(struct udapl_hosts *hosts, const struct udapl_host_key *from,
+			       uint16_t qualifier, const struct udapl_msg *request, struct msg *req)
+{
+	struct daemon *daemon = hosts->daemon;
+	struct udapl_host *host = NULL;
+	struct fault cause, fault;
+
+	if (!udapl_check_policy(daemon, &from->address, &cause) &&
+	    !udapl_to_msg(hosts->carrier, request, req, &cause))
+		host = udapl_host_get(hosts, from, &cause);
+	snprintf(req->service, sizeof(req->service), "%u", qualifier);
+	req->timeout_ms = (uint32_t)(daemon->settings->handshake.timeout / MILLISECOND);
+	if (host)
+		return host;
+	fault_set(&fault, cause.reason, "refusing a request for \"%s\" from %s: %s", req->service,
+		  address_text(&from->address).text, cause.text);
+	report_refusal(daemon, &(struct refusal){ "admit", NULL, req->service, &from->address },
+		       &fault);
+	return NULL;
 }
 
 void udapl_hosts_strand(struct udapl_hosts *hosts, const void *via)
@@ -153,8 +177,7 @@ bool udapl_call_place(struct udapl_call *call, struct udapl_host *host, const st
 	return join(call, host, req->src.serial);
 }
 
-void udapl_call_present(struct udapl_call *call, struct udapl_host *host, uint16_t qualifier,
-			struct msg *req)
+void udapl_call_present(struct udapl_call *call, struct udapl_host *host, struct msg *req)
 {
 	struct udapl_hosts *hosts = host->hosts;
 	/* The engine counts up from the same point, so the two never meet. */
@@ -162,8 +185,6 @@ void udapl_call_present(struct udapl_call *call, struct udapl_host *host, uint16
 
 	if (!join(call, host, serial))
 		return;
-	snprintf(req->service, sizeof(req->service), "%u", qualifier);
-	req->timeout_ms = (uint32_t)(hosts->daemon->settings->handshake.timeout / MILLISECOND);
 	udapl_call_deliver(call, req);
 	call = table_find(host->calls, by_serial, &serial);
 	if (call && call->turned_away)
@@ -174,14 +195,8 @@ struct udapl_call *udapl_call_for(const struct link *link, const struct msg *msg
 {
 	struct udapl_call *call = find_call(udapl_host_of(link), &msg->src, &msg->dst);
 
-	if (call && msg->op == MSG_REJ && !msg->src.serial) {
-		/* The reason cannot travel, so this is the only place to learn it. */
-		log_info("refusing a uDAPL request from %s (%s)%s%.*s",
-			 address_text(&link->peer->address).text, reason_name(msg->reason),
-			 msg->text.size ? ": " : "", (int)msg->text.size,
-			 msg->text.size ? (const char *)msg->text.data : "");
+	if (call && msg->op == MSG_REJ && !msg->src.serial)
 		call->turned_away = true;
-	}
 	return call;
 }
 

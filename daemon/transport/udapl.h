@@ -33,7 +33,7 @@ struct udapl_host {
 struct udapl_hosts {
 	struct daemon *daemon;
 	const struct transport *transport;
-	enum link_kind link_kind;
+	enum udapl_carrier carrier;
 	void (*wake)(struct udapl_call *call);
 	void (*release)(struct udapl_call *call); /* frees the structure around it */
 
@@ -65,6 +65,14 @@ struct udapl_host *udapl_host_find(struct udapl_hosts *hosts, const struct udapl
 struct udapl_host *udapl_host_get(struct udapl_hosts *hosts, const struct udapl_host_key *key,
 				  struct fault *fault);
 
+/*
+ * Turns a new request into @req, and finds or makes its host. Without one, it has reported why,
+ * and the peer is owed udapl_refusal().
+ */
+struct udapl_host *udapl_admit(struct udapl_hosts *hosts, const struct udapl_host_key *from,
+			       uint16_t qualifier, const struct udapl_msg *request,
+			       struct msg *req);
+
 /* @via is going. Its hosts stay, with a NULL one, until their connections have ended. */
 void udapl_hosts_strand(struct udapl_hosts *hosts, const void *via);
 
@@ -78,14 +86,23 @@ bool udapl_call_init(struct udapl_call *call, struct udapl_hosts *hosts);
 /* For the first REQ that the engine sends. */
 bool udapl_call_place(struct udapl_call *call, struct udapl_host *host, const struct msg *req);
 
-/* Hands the engine a new request, with its service and timeout filled in. May free the call. */
-void udapl_call_present(struct udapl_call *call, struct udapl_host *host, uint16_t qualifier,
-			struct msg *req);
+/* Hands the engine a request from udapl_admit(). May free the call. */
+void udapl_call_present(struct udapl_call *call, struct udapl_host *host, struct msg *req);
 
 void udapl_call_free(struct udapl_call *call);
 
 /* For send(): the call that a message is for, or NULL. Notes if that turns the call away. */
 struct udapl_call *udapl_call_for(const struct link *link, const struct msg *msg);
+
+/* A REJ or DREQ in the peer's name, for what the transport has found out by itself. */
+static inline struct msg udapl_ending(enum msg_op op, enum qplink_reason reason, const char *cause)
+{
+	return (struct msg){
+		.op = op,
+		.reason = reason,
+		.text = { (const uint8_t *)cause, strlen(cause) },
+	};
+}
 
 /* Gives a message its ids, and the engine the message. Never to be called from send(). */
 void udapl_call_deliver(struct udapl_call *call, struct msg *msg);
