@@ -56,3 +56,12 @@ check_PROGRAMS += test/unit/udapl_test
 TESTS += test/unit/udapl_test
 test_unit_udapl_test_SOURCES = test/unit/udapl_test.c test/unit/udapl_captures.h
 test_unit_udapl_test_LDADD = $(PROTO_TEST_LIBS)
+
+check_PROGRAMS += test/unit/stream_test test/unit/ucm_test
+TESTS += test/unit/stream_test test/unit/ucm_test
+TRANSPORT_TEST_LIBS = daemon/libconfig.la $(PROTO_TEST_LIBS) $(EVENT_LIBS)
+test_unit_stream_test_SOURCES = test/unit/stream_test.c daemon/transport/stream.c
+test_unit_stream_test_LDADD = daemon/libsecurity.la $(TRANSPORT_TEST_LIBS)
+test_unit_ucm_test_SOURCES = test/unit/ucm_test.c test/unit/ucm_stage.c test/unit/ucm_stage.h \
+	daemon/transport/ucm.c daemon/transport/udapl.c
+test_unit_ucm_test_LDADD = $(TRANSPORT_TEST_LIBS)

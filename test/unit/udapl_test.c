@@ -117,8 +117,7 @@ static struct frame request(enum udapl_carrier carrier, uint8_t version)
 	return frame;
 }
 
-/* Writing is shown first to put each field in its place, so a round trip shows that reading does.
- */
+/* Once writing is shown to put each field in its place, a round trip shows that reading does. */
 static void captures_are_written_from_their_fields_and_read_back(void **state)
 {
 	for (const struct capture *capture = captures; capture < captures + COUNT(captures);

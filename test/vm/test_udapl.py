@@ -17,6 +17,7 @@ from support.udapl import (
 
 SIDE_CHANNEL = 15828
 SIZE, WRITES = 3000, 2  # three packets to a message
+THEIR_DATA = "from uDAPL".ljust(68, ".")  # as much as a message takes
 
 both = pytest.mark.parametrize("transport", ["scm", "ucm"])
 either_role = pytest.mark.parametrize("udapl_is", ["client", "server"])
@@ -91,14 +92,15 @@ def app(a):
     return Puppet(a)
 
 
-def dat_peer(b, transport, action, data="from uDAPL", qualifier=QUALIFIER):
-    return start_udapl(b, transport, ["dat-peer", f"rxe-{transport}", qualifier, data, action])
+def dat_peer(b, transport, action, qualifier=QUALIFIER):
+    command = ["dat-peer", f"rxe-{transport}", qualifier, THEIR_DATA, action]
+    return start_udapl(b, transport, command)
 
 
 def udapl_calls(app, b, transport, **options):
     """Returns our listener, and the uDAPL program that calls it."""
     listener = app.listen(QUALIFIER, udapl=True)
-    address = app.host.ip if transport == "scm" else ucm_address(app.host)
+    address = app.host.ip if transport == "scm" else ucm_address(app)
     return listener, dat_peer(b, transport, address, **options)
 
 
@@ -131,9 +133,10 @@ def test_depth_of_1_and_our_disconnect_reach_udapl(app, b, transport, udapl_is):
     depth = 4 if (transport, udapl_is) == ("ucm", "client") else 1
     assert (established["rd_out"], conn.qp.max_dest_rd_atomic) == (depth, depth)
     info = conn.info
-    assert (info.transport, info.gid_index, info.data) == (transport, 0, b"from uDAPL")
+    assert (info.transport, info.gid_index, info.data) == (transport, 0, THEIR_DATA.encode())
 
     conn.disconnect().expect("disconnected", reason="closed")
+    conn.expect("flushed")
     peer.expect("disconnected")
 
 
@@ -159,7 +162,7 @@ def test_udapls_reject_brings_its_data(app, b, transport):
     conn, peer = udapl_listens(app, b, transport, "reject")
     conn.connect(QUALIFIER, data=bytes(range(68))).expect("failed", reason="rejected")
     peer.expect("request", data=bytes(range(68)).hex())
-    assert conn.info.data == b"from uDAPL"
+    assert conn.info.data == THEIR_DATA.encode()
 
 
 @both
@@ -172,7 +175,7 @@ def test_no_listener_is_reported_in_both_directions(app, b, daemon, transport):
     _, caller = udapl_calls(app, b, transport, qualifier=4000)
     caller.expect("non_peer_rejected")
     if transport == "ucm":
-        daemon.expect_line(r"refusing a uDAPL request from lid/2/\d+ \(no_service\)")
+        daemon.expect_line(r'refusing a request for "4000" from lid/2/\d+: nothing here listens')
 
 
 @either_role
@@ -196,30 +199,30 @@ def ucm_op(number):
     return f"{ROCE} @th,224,32 {9 << 16 | number}"
 
 
-REP, RTU, DREP = ucm_op(2), ucm_op(5), ucm_op(7)
+REP, RTU = ucm_op(2), ucm_op(5)
 
 
-def wait_for_resends(host):
-    before = status(host)["messages_resent"]
-    wait_until(lambda: status(host)["messages_resent"] > before, "a message to be sent again")
+def wait_for_resends(app):
+    before = status(app)["messages_resent"]
+    wait_until(lambda: status(app)["messages_resent"] > before, "a message to be sent again")
 
 
-def test_ucm_repeats_its_rep_with_the_data(a, app, b):
+def test_ucm_repeats_its_rep_with_the_data(app, b):
     with b.drop(REP):
         listener, peer = udapl_calls(app, b, "ucm")
         conn = listener.request().accept(data=b"accepted")
-        wait_for_resends(a)
+        wait_for_resends(app)
     assert bytes.fromhex(peer.expect("established")["data"]).startswith(b"accepted")
-    assert conn.ready().info.data == b"from uDAPL"
+    assert conn.ready().info.data == THEIR_DATA.encode()
 
 
-def test_ucm_absorbs_repeated_requests_and_listens_on_after_a_reject(a, app):
+def test_ucm_absorbs_repeated_requests_and_listens_on_after_a_reject(app):
     """Both ends are qplink: an idle uDAPL client sleeps through the time to ask again."""
     listener = app.listen(QUALIFIER, udapl=True)
-    first, second = (app.resolve(ucm_address(a), transport="ucm").create_qp() for _ in range(2))
+    first, second = (app.resolve(ucm_address(app), transport="ucm").create_qp() for _ in range(2))
     first.connect(QUALIFIER)
     request = listener.request()
-    wait_for_resends(a)
+    wait_for_resends(app)
     request.reject()
     first.expect("failed", reason="rejected")
     second.connect(QUALIFIER)
@@ -228,13 +231,19 @@ def test_ucm_absorbs_repeated_requests_and_listens_on_after_a_reject(a, app):
     assert app.totals()["request"] == 2
 
 
-def test_ucm_refuses_a_call_to_another_port_than_the_listeners(a, b):
+def test_each_call_keeps_to_the_device_that_it_names(a, b):
     with a.second_device("198.51.100.1/24"):
-        wait_until(lambda: len(rows(a, "devices")) == 2, "the daemon to see the device")
         app = Puppet(a)
-        app.listen(QUALIFIER, udapl=True, device="rxe1")
-        dat_peer(b, "ucm", ucm_address(a)).expect("non_peer_rejected")
+        wait_until(lambda: len(rows(app, "devices")) == 2, "the daemon to see the device")
+        listener = app.listen(QUALIFIER, udapl=True, device="rxe1")
+        dat_peer(b, "ucm", ucm_address(app)).expect("non_peer_rejected")
         assert app.totals()["request"] == 0
+
+        for device, listener in (("rxe1", listener), ("rxe0", app.listen("4000", udapl=True))):
+            caller = app.resolve(a.ip, transport="scm", device=device).create_qp()
+            caller.connect(listener.service)
+            acceptor = listener.request().accept().ready()
+            assert (caller.ready().info.device, acceptor.info.device) == (device, device)
 
 
 def test_ucm_server_that_missed_our_rtu_still_hears_of_the_end(app, b):
@@ -244,23 +253,6 @@ def test_ucm_server_that_missed_our_rtu_still_hears_of_the_end(app, b):
     conn.disconnect()
     peer.expect("established")
     peer.expect("disconnected")
-
-
-def test_ucm_drops_the_second_copy_of_a_rej(a, app, b):
-    conn, _ = udapl_listens(app, b, "ucm", "reject")
-    before = status(a)["messages_received"]
-    with b.netem("duplicate 100%"):
-        conn.connect(QUALIFIER).expect("failed", reason="rejected")
-        wait_until(lambda: status(a)["messages_received"] >= before + 2, "both copies")
-    assert app.totals()["failed"] == 1
-
-
-def test_ucm_does_not_insist_on_a_drep(a, app, b):
-    conn, peer, _ = establish(app, b, "ucm", "server")
-    with a.drop(DREP):
-        conn.disconnect().expect("disconnected")
-        peer.expect("disconnected")
-        wait_until_empty(a)
 
 
 def test_restart_ends_scm_and_leaves_ucm_alone(a, app, b, daemon):

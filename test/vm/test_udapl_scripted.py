@@ -10,7 +10,7 @@ import pytest
 
 from lab import CHECKOUT, wait_until
 from support import Failure, Puppet, rows, wait_until_empty
-from support.udapl import QUALIFIER, TCP_PORT, count_sockets, reserve_port
+from support.udapl import QUALIFIER, TCP_PORT, count_dials, count_sockets, reserve_port
 
 REQ, REP, REJ_USER, REJ_CM = 1, 2, 3, 4
 RTU, MARKER = bytes.fromhex("00090005"), bytes.fromhex("0000dead")
@@ -87,6 +87,14 @@ def call_peer(app, **options):
     return app.resolve(app.host.ip).create_qp().connect(QUALIFIER, **options)
 
 
+def accept_peer(peer, listener):
+    """Returns the peer's socket and our end, with only the RTU still to come."""
+    socket = peer.call_us(message(REQ))
+    conn = listener.request().accept()
+    assert peer.read_message(socket).op == REP
+    return socket, conn
+
+
 def refusal(step, *arguments, **options):
     with pytest.raises(Failure) as caught:
         step(*arguments, **options)
@@ -123,12 +131,8 @@ def test_server_of_each_version(peer, app, version, header, rd_out, mtu):
         peer.close(socket)
         socket = peer.accept(port)
         request = peer.read_message(socket)
-    assert (request.version, request.header, request.data, request.rd_in) == (
-        9,
-        header,
-        b"hello",
-        1,
-    )
+    assert (request.version, request.header, request.rd_in) == (9, header, 1)
+    assert request.data == b"hello"
     peer.send(socket, [message(REP, b"welcome", version, mtu=1)])
     assert peer.read_bytes(socket) == RTU
     qp = conn.ready().qp
@@ -159,24 +163,28 @@ def test_messages_may_come_in_pieces_or_together(peer, listener):
     assert conn.info.data == b"hello"
 
 
-def test_crossed_disconnects_give_one_event(a, peer, app, listener):
-    socket = peer.call_us(message(REQ))
-    conn = listener.request().accept()
-    peer.read_message(socket)
+def test_crossed_disconnects_give_one_event(peer, app, listener):
+    socket, conn = accept_peer(peer, listener)
     peer.send(socket, [RTU])
     conn.ready()
     pending = app.begin("disconnect", conn=conn.id)
     peer.send(socket, [MARKER])
     app.finish(pending)
     conn.expect("disconnected")
-    wait_until_empty(a, listeners=1)
+    wait_until_empty(app, listeners=1)
     assert app.totals()["disconnected"] == 1
 
 
+def test_closing_a_ready_connection_disconnects_it(peer, app, listener):
+    socket, conn = accept_peer(peer, listener)
+    peer.send(socket, [RTU])
+    conn.ready().close()
+    assert (peer.read_bytes(socket), peer.read_bytes(socket)) == (MARKER, b"")
+    wait_until_empty(app, listeners=1)
+
+
 def test_socket_stays_open_for_an_rtu_that_is_due(a, peer, listener):
-    socket = peer.call_us(message(REQ))
-    conn = listener.request().accept()
-    peer.read_message(socket)
+    socket, conn = accept_peer(peer, listener)
     conn.disconnect()
     assert peer.read_bytes(socket) == MARKER
     assert "ESTAB" in a.run(f"ss -tnH sport = {TCP_PORT}").stdout
@@ -191,21 +199,22 @@ def test_client_that_gives_up_cancels_its_request(peer, listener):
     conn.expect("failed", reason="cancelled")
 
 
-def test_what_the_application_has_not_rejected_gets_rej_cm(peer, app, listener):
+def test_what_the_application_has_not_rejected_gets_rej_cm(actors, peer, listener):
     reply = peer.read_message(peer.call_us(message(REQ, qp_type=UD)))
     assert (reply.op, reply.qp_type) == (REJ_CM, UD)
+    actors[0].expect_line(f'request for "{QUALIFIER}" from {peer.ip}: uDAPL has a UD endpoint')
 
     socket = peer.call_us(message(REQ))
     listener.request().accept(min_rd_out=4).expect("failed", reason="depth_too_low")
     assert peer.read_message(socket).op == REJ_CM
 
 
-def test_closing_listener_refuses_its_queue_with_rej_cm(a, peer, app):
+def test_closing_listener_refuses_its_queue_with_rej_cm(peer, app):
     listener = app.listen(QUALIFIER, udapl=True, backlog=1)
     peer.call_us(message(REQ))
     listener.request()
     queued = peer.call_us(message(REQ))
-    wait_until(lambda: len(rows(a, "list")) == 3, "the second request")
+    wait_until(lambda: len(rows(app, "list")) == 3, "the second request")
     listener.close()
     assert peer.read_message(queued).op == REJ_CM
 
@@ -236,7 +245,7 @@ def test_caller_dials_again_after_a_reset_but_not_for_ever(peer, app):
 
 def test_each_qualifier_has_its_own_port_on_every_address(app):
     listeners = [app.listen(service, udapl=True) for service in ("4001", "4002")]
-    for listener, host in zip(listeners, (app.host.ip, "127.0.0.1")):
+    for listener, host in zip(listeners, (app.host.ip, "localhost")):
         app.resolve(host).create_qp().connect(listener.service, data=listener.service.encode())
     for listener in listeners:
         assert listener.request().accept().ready().info.data == listener.service.encode()
@@ -284,8 +293,18 @@ def test_bad_arguments_fail_before_anything_is_sent(a, peer, app):
     assert peer.read_message(peer.accept(port)).data == b"the first"
 
 
-def test_port_without_a_lid_has_no_ucm(a, app, listener):
-    assert "ucm_address" not in rows(a, "devices")[0]
+def test_too_much_data_in_an_answer_leaves_the_request_open(peer, listener):
+    socket = peer.call_us(message(REQ))
+    conn = listener.request()
+    assert "at most 68" in refusal(conn.accept, data=bytes(69)).message
+    assert "at most 68" in refusal(conn.reject, bytes(69)).message
+    conn.reject(bytes(68))
+    reply = peer.read_message(socket)
+    assert (reply.op, reply.data) == (REJ_USER, bytes(68))
+
+
+def test_port_without_a_lid_has_no_ucm(app, listener):
+    assert "ucm_address" not in rows(app, "devices")[0]
     assert "LID" in refusal(app.resolve, "lid/2/17", transport="ucm").message
 
 
@@ -299,11 +318,15 @@ def test_silent_socket_is_closed_at_its_deadline(a, peer):
     assert peer.read_bytes(peer.call_us()) == b""
 
 
-def test_dials_that_time_out_run_out(a, b):
+def test_dials_that_are_refused_or_time_out_run_out(a, b):
     app = second_daemon(a, {"network.greeting_timeout": "100ms"})
+    before = count_dials(a)
+    call_peer(app).expect("failed", reason="no_service")
+    assert count_dials(a) == before + 5
     with b.drop(f"tcp dport {TCP_PORT}"):
         conn = app.resolve(b.ip).create_qp().connect(QUALIFIER, timeout_ms=60000)
         conn.expect("failed", reason="unreachable")
+    assert count_dials(a) == before + 10
 
 
 def test_security_allow_applies_in_both_directions(a, peer):
@@ -316,7 +339,9 @@ def test_security_allow_applies_in_both_directions(a, peer):
 
 @pytest.mark.parametrize("allowed", [False, True])
 def test_cluster_key_shuts_udapl_out_unless_it_is_allowed(a, peer, allowed):
-    key = a.write("/tmp/cluster.key", f"key 00000001 {'5a' * 32}\n", mode=0o600, user="qplink")
+    key = f"/tmp/udapl-{allowed}.key"
+    a.run(["qplink", "keygen", key], user="qplink")
+    a.defer(lambda: a.remove(key))
     app = second_daemon(a, {"security.key_file": key, "security.allow_udapl": allowed})
     if allowed:
         listener = app.listen(QUALIFIER, udapl=True)

@@ -3,7 +3,7 @@
 
 from lab import Daemon, Host, Process
 
-from .status import rows
+from .status import Asker, rows
 
 QUALIFIER = "45248"
 TCP_PORT = 46248
@@ -40,5 +40,13 @@ def count_sockets(daemon: Daemon) -> int:
     return daemon.host.run(f"ls -l /proc/{daemon.pid}/fd", status=None).stdout.count("socket:")
 
 
-def ucm_address(host: Host) -> str:
+def count_dials(host: Host) -> int:
+    """How many TCP connections the host has begun."""
+    names, values = (
+        line.split() for line in host.read("/proc/net/snmp").splitlines() if line.startswith("Tcp:")
+    )
+    return int(values[names.index("ActiveOpens")])
+
+
+def ucm_address(host: Asker) -> str:
     return str(rows(host, "devices")[0]["ucm_address"])

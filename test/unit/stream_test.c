@@ -1,0 +1,37 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The socket under a stream. */
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+
+#include "daemon/transport/stream.h"
+#include "test/unit/proto_test.h"
+
+usec_t daemon_now(struct daemon *daemon)
+{
+	return daemon->now;
+}
+
+static void small_messages_are_not_held_back(void **state)
+{
+	struct settings_error error;
+	struct settings *settings = settings_parse("", 0, &error);
+	struct daemon daemon = { .base = event_base_new(), .settings = settings };
+	const int fd = socket(AF_INET, SOCK_STREAM, 0);
+	struct stream *stream = stream_adopt(&daemon, fd, &(struct stream_ops){ 0 }, NULL);
+	int no_delay = 0;
+
+	assert_int_equal(getsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &no_delay,
+				    &(socklen_t){ sizeof(no_delay) }),
+			 0);
+	assert_true(no_delay);
+	stream_close(stream);
+	event_base_free(daemon.base);
+	free(settings);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = { cmocka_unit_test(small_messages_are_not_held_back) };
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
