@@ -90,6 +90,7 @@ static void wire_request(struct wire *wire, struct ipc_request *request)
 	wire_u64(wire, &request->listener);
 	wire_resolved(wire, &request->path);
 	wire_offer(wire, &request->offer);
+	wire_bool(wire, &request->offer.rd_out_fixed);
 	wire_plan(wire, &request->plan);
 	wire_u32(wire, &request->uid);
 	wire_u32(wire, &request->pid);

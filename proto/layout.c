@@ -34,7 +34,6 @@ void wire_offer(struct wire *wire, struct offer *offer)
 	wire_u8(wire, &offer->min_rd_out);
 	wire_u8(wire, &offer->traffic_class);
 	wire_u8(wire, &offer->sl);
-	wire_bool(wire, &offer->rd_out_fixed);
 	wire_require(wire, offer->qpn <= QPN_MAX && offer->psn <= PSN_MASK && offer->sl <= 15);
 }
 

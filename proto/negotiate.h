@@ -57,7 +57,7 @@ struct offer {
 	uint8_t min_rd_out;
 	uint8_t traffic_class;
 	uint8_t sl;
-	bool rd_out_fixed; /* the sender will use its rd_out whatever we answer */
+	bool rd_out_fixed; /* it will use its rd_out whatever we answer; never a native peer */
 };
 
 #define WISH_UNSET (-1)
