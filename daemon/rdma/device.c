@@ -205,7 +205,7 @@ static void async_readable(evutil_socket_t fd, short what, void *arg)
 		port_refresh(&device->ports[i]);
 }
 
-static uint8_t depth_limit(int per_qp, int per_device)
+uint8_t device_depth_limit(int per_qp, int per_device)
 {
 	/* Some drivers report no limit for the whole device as 0. */
 	return (uint8_t)MAX(0, MIN(MIN(per_qp, DEPTH_MAX), per_device > 0 ? per_device : INT_MAX));
@@ -225,8 +225,8 @@ static int device_open(struct device *device, struct ibv_device *found)
 	error = ibv_query_device(context, &attr);
 	if (error)
 		return error;
-	device->max_rd_in = depth_limit(attr.max_qp_rd_atom, attr.max_res_rd_atom);
-	device->max_rd_out = depth_limit(attr.max_qp_init_rd_atom, 0);
+	device->max_rd_in = device_depth_limit(attr.max_qp_rd_atom, attr.max_res_rd_atom);
+	device->max_rd_out = device_depth_limit(attr.max_qp_init_rd_atom, 0);
 	device->node_guid = attr.node_guid;
 	device->driver_id = uverbs_find_driver(context->cmd_fd);
 

@@ -105,6 +105,9 @@ enum qplink_drive device_drive(const struct device *device, enum qplink_drive se
 /* Such as "rxe" or "mlx5"; "unknown" if the kernel does not tell. */
 const char *device_driver_name(const struct device *device);
 
+/* The deepest that one QP may go, from the limits that a device reports. */
+uint8_t device_depth_limit(int per_qp, int per_device);
+
 /* Active, and not iWARP. */
 bool port_is_usable(const struct port *port);
 

@@ -150,10 +150,19 @@ static void a_descriptor_of_another_kind_is_refused_and_closed(void **state)
 	assert_descriptor_refused(open("/dev/null", O_RDONLY), "another device");
 }
 
+static void a_depth_keeps_to_the_limits_of_the_qp_and_of_the_device(void **state)
+{
+	assert_int_equal(device_depth_limit(16, 4096), 16);
+	assert_int_equal(device_depth_limit(16, 4), 4);
+	assert_int_equal(device_depth_limit(16, 0), 16);
+	assert_int_equal(device_depth_limit(1024, 4096), 255);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(remote_reads_come_with_rtr_and_only_with_a_depth),
+		cmocka_unit_test(a_depth_keeps_to_the_limits_of_the_qp_and_of_the_device),
 		cmocka_unit_test(uc_gets_no_reliable_attributes),
 		cmocka_unit_test(rtr_is_tried_twice_and_its_failure_is_explained),
 		cmocka_unit_test(an_ipv4_header_is_found_behind_stale_bytes),
