@@ -12,7 +12,6 @@ import subprocess
 import tempfile
 import time
 import unittest
-from itertools import islice
 from pathlib import Path
 
 QPLINKD = os.path.abspath(os.environ.get("QPLINKD", "daemon/qplinkd"))
@@ -31,19 +30,6 @@ def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
-
-
-def frame(op, handle, body):
-    """Of the client protocol, in doc/wire-format.md."""
-    return struct.pack("!HBQH", 13 + len(body), op, handle, 0) + body
-
-
-def ops_received(client):
-    while packet := client.recv(1 << 16):
-        while packet:
-            length, op = struct.unpack_from("!HB", packet)
-            packet = packet[length:]
-            yield op
 
 
 class WithFolder(unittest.TestCase):
@@ -156,24 +142,6 @@ class Running(WithDaemon):
         self.assertIn(f"{self.conf}:3: unknown key 'wrokers'", log)
         self.assertNotIn("stopping on SIGTERM", log)
 
-    def test_questions_are_refused_while_unread_answers_fill_the_limit(self):
-        settings, count = "[limits]\noutput = 16KiB\n", 200
-        self.start(settings)
-        client = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        self.addCleanup(client.close)
-        client.settimeout(DEADLINE)
-        client.connect(str(self.folder / "qplinkd.sock"))
-        hello = frame(HELLO, 0, b"QPLC" + struct.pack("!BBQI", 1, 1, 1, 0))
-        questions = (frame(QUERY, 1 + n, b"\0\7metrics" + bytes(7)) for n in range(count))
-
-        client.send(hello + b"".join(questions))
-        client.recv(1, socket.MSG_PEEK)
-        self.reload(settings)  # follows the loop's work on that packet
-
-        ends = list(islice((op for op in ops_received(client) if op in (DONE, ENDED)), count))
-        self.assertEqual((len(ends), ends[0], ends[-1]), (count, DONE, ENDED))
-        self.stop()
-
 
 def frame(op, handle, body=b""):
     return struct.pack("!HBQH", 13 + len(body), op, handle, 0) + body
@@ -216,6 +184,29 @@ class Clients(WithDaemon):
         self.assert_serves()
         self.assert_serves()
         return client
+
+    def test_a_client_that_does_not_read_is_not_read_and_loses_nothing(self):
+        self.start("[limits]\noutput = 16KiB\n")
+        client, sent = self.connect(), 0
+
+        def fill_the_socket():
+            count = 0
+            with contextlib.suppress(BlockingIOError):
+                while count < 1000:
+                    client.send(query(b"status", 1 + sent + count))
+                    count += 1
+            return count
+
+        client.setblocking(False)
+        while count := fill_the_socket():
+            sent += count
+            self.assertLess(sent, 20000)
+            self.assert_serves()
+            self.assert_serves()
+
+        client.settimeout(DEADLINE)
+        self.assertEqual(len(self.endings(client, sent)), sent)
+        self.stop()
 
     def test_queries_are_refused_while_their_answers_pile_up(self):
         self.start("[limits]\noutput = 16KiB\n")
