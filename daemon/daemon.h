@@ -8,6 +8,7 @@
 #ifndef DAEMON_DAEMON_H
 #define DAEMON_DAEMON_H
 
+#include <errno.h>
 #include <event2/event.h>
 
 #include "daemon/config/settings.h"
@@ -85,7 +86,8 @@ static inline void event_discard(struct event *event)
 
 static inline int fault_no_memory(struct fault *fault)
 {
-	return fault_set(fault, QPLINK_REASON_NO_RESOURCES, "qplinkd is out of memory");
+	fault_set(fault, QPLINK_REASON_NO_RESOURCES, "qplinkd is out of memory");
+	return -ENOMEM;
 }
 
 /* How many connections are between their request and being ready. */

@@ -18,6 +18,7 @@ static inline unsigned int table_hash(const void *key, size_t size)
 {
 	unsigned int hash;
 
+	/* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): no padding */
 	HASH_JEN(key, size, hash);
 	return hash;
 }
