@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "daemon/endpoint.h"
+#include "daemon/identity.h"
 #include "daemon/report/query.h"
 #include "daemon/rdma/driver.h"
 #include "daemon/recovery.h"
@@ -22,6 +23,7 @@ static void return_file(struct client *client, struct lent_file *lent)
 {
 	if (!lent)
 		return;
+	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): removing the head replaces it */
 	table_remove(client->files, by_handle, lent);
 	verbs_file_put(lent->file);
 	free(lent);
@@ -111,8 +113,8 @@ static int greet(struct client *client, const struct ipc_msg *msg, struct fault 
 				 IPC_VERSION_MAX);
 	if (msg->data.size)
 		memcpy(client->process, msg->data.data, MIN(msg->data.size, PROCESS_NAME_SIZE - 1));
-	client->owner.context = hello->context;
-	client->key = (struct context_key){ .context = hello->context, .uid = client->uid };
+	owner_set_context(&client->owner, hello->context);
+	client->key = (struct context_key){ .context = client->owner.context, .uid = client->uid };
 	if (!table_add(client->daemon->clients->by_key, by_key, key, client))
 		return fault_no_memory(fault);
 	client->greeted = true;

@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "daemon/log.h"
+#include "proto/ipc.h"
 
 #define BOOT_ID_FILE "/proc/sys/kernel/random/boot_id"
 
@@ -103,7 +104,7 @@ uint32_t process_birth(uint32_t pid)
 	return birth;
 }
 
-bool process_is_gone(const struct owner *owner)
+static bool process_is_gone(const struct owner *owner)
 {
 	struct pollfd exit = { .events = POLLIN };
 	bool gone;
@@ -118,4 +119,25 @@ bool process_is_gone(const struct owner *owner)
 	gone = poll(&exit, 1, 0) > 0 || (owner->birth && owner->birth != birth_of(exit.fd));
 	close(exit.fd);
 	return gone;
+}
+
+/* No signal is sent, and another user's thread gives EPERM. */
+static bool thread_is_gone(const struct owner *owner)
+{
+	const pid_t thread = (pid_t)(owner->context & CONTEXT_THREAD);
+
+	return thread && tgkill((pid_t)owner->pid, thread, 0) && errno == ESRCH;
+}
+
+/* In another PID namespace, the client knows its threads by other numbers. */
+void owner_set_context(struct owner *owner, uint64_t context)
+{
+	owner->context = context;
+	if (thread_is_gone(owner))
+		owner->context &= ~CONTEXT_THREAD;
+}
+
+bool owner_is_gone(const struct owner *owner)
+{
+	return thread_is_gone(owner) || process_is_gone(owner);
 }

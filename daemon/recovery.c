@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Claims and orphans. */
+/* Claims, orphans, and the wait for listeners. */
 #include "daemon/recovery.h"
 
 #include <stdlib.h>
@@ -18,6 +18,7 @@ struct recovery {
 	struct absentee *absentees;
 	uint32_t orphans;
 	struct event *roll_call;
+	struct event *grace_over; /* pending once a request has been put off */
 };
 
 /* An owner that has not come back yet. */
@@ -82,7 +83,7 @@ static void on_roll_call(evutil_socket_t fd, short what, void *arg)
 	struct absentee *absentee, *next;
 
 	HASH_ITER(by_key, recovery->absentees, absentee, next)
-		if (process_is_gone(&absentee->owner))
+		if (owner_is_gone(&absentee->owner))
 			end_orphans(absentee, QPLINK_REASON_PEER_DIED);
 	schedule_roll_call(recovery);
 }
@@ -186,14 +187,18 @@ static int resume(struct client *client, uint64_t handle, const struct transport
 	struct daemon *daemon = client->daemon;
 	const struct device *device = devices_find(daemon->devices, record->device);
 	struct port *port = device ? device_port(device, record->plan.port_num) : NULL;
-	struct endpoint *endpoint = endpoint_new(client, handle, transport, port, fault);
+	struct endpoint *endpoint;
 	struct conn *conn;
 
-	if (!endpoint)
-		return -reason_errno(fault->reason);
 	conn = claim_for(client, &record->claim, fault);
-	if (!conn) {
-		endpoint_free(endpoint);
+	if (!conn)
+		return -reason_errno(fault->reason);
+	/* The orphan goes first, or a user at the quota would have no room for what is theirs. */
+	if (conn->user)
+		orphan_free(daemon->recovery, conn->user);
+	endpoint = endpoint_new(client, handle, transport, port, fault);
+	if (!endpoint) {
+		engine_close(conn, fault->reason, fault->text, (struct bytes){ 0 });
 		return -reason_errno(fault->reason);
 	}
 	restore(endpoint, conn, record);
@@ -240,6 +245,35 @@ void recovery_claim(struct client *client, const struct ipc_msg *msg)
 	client_send_fault(client, msg->handle, &fault);
 }
 
+static void recall_requests(struct daemon *daemon)
+{
+	daemon_wake(daemon);
+	engine_recall_requests(&daemon->engine);
+}
+
+static void on_grace_over(evutil_socket_t fd, short what, void *arg)
+{
+	recall_requests(arg);
+}
+
+bool recovery_put_off(struct recovery *recovery)
+{
+	struct daemon *daemon = recovery->daemon;
+	const usec_t uptime = daemon_now(daemon) - daemon->started_at;
+	struct timeval wait;
+
+	if (uptime >= daemon->settings->daemon.grace)
+		return false;
+	wait = to_timeval(daemon->settings->daemon.grace - uptime);
+	return !evtimer_add(recovery->grace_over, &wait);
+}
+
+void recovery_listener_opened(struct recovery *recovery)
+{
+	if (evtimer_pending(recovery->grace_over, NULL))
+		recall_requests(recovery->daemon);
+}
+
 uint32_t recovery_orphans(const struct recovery *recovery)
 {
 	return recovery->orphans;
@@ -253,9 +287,10 @@ struct recovery *recovery_new(struct daemon *daemon)
 		return NULL;
 	recovery->daemon = daemon;
 	recovery->roll_call = evtimer_new(daemon->base, on_roll_call, recovery);
-	if (recovery->roll_call)
+	recovery->grace_over = evtimer_new(daemon->base, on_grace_over, daemon);
+	if (recovery->roll_call && recovery->grace_over)
 		return recovery;
-	free(recovery);
+	recovery_free(recovery);
 	return NULL;
 }
 
@@ -263,8 +298,11 @@ void recovery_free(struct recovery *recovery)
 {
 	if (!recovery)
 		return;
-	while (recovery->absentees)
+	while (recovery->absentees) {
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): removing the head replaces it */
 		orphan_free(recovery, recovery->absentees->orphans);
-	event_free(recovery->roll_call);
+	}
+	event_discard(recovery->roll_call);
+	event_discard(recovery->grace_over);
 	free(recovery);
 }

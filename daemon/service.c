@@ -2,9 +2,11 @@
 /* Named services, their listeners, and the admission of requests. */
 #include "daemon/service.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 #include "daemon/identity.h"
+#include "daemon/recovery.h"
 #include "daemon/report/report.h"
 #include "daemon/security/security.h"
 #include "daemon/user.h"
@@ -137,7 +139,7 @@ static int listener_new(struct client *client, uint64_t handle, const struct ipc
 	int error = listener ? user_charge(daemon, client->uid, QUOTA_LISTENERS, fault) :
 			       fault_no_memory(fault);
 
-	if (error || !listener) {
+	if (error) {
 		free(listener);
 		return error;
 	}
@@ -180,6 +182,7 @@ void listener_open(struct client *client, const struct ipc_msg *msg)
 	} else {
 		client_send(client, &answer);
 		report_listener(client, options->service, "listening");
+		recovery_listener_opened(client->daemon->recovery);
 	}
 }
 
@@ -357,12 +360,15 @@ static int check_request(struct listener *listener, struct link *link, const str
 int service_admit(struct link *link, const struct msg *req, struct admission *admission,
 		  struct fault *fault)
 {
-	struct listener *listener =
-		listener_at(service_find(daemon_of(link->peer), req->service), req->called);
-	const int error = check_request(listener, link, req, fault);
+	struct daemon *daemon = daemon_of(link->peer);
+	struct listener *listener = listener_at(service_find(daemon, req->service), req->called);
+	const bool is_doctors = !req->service[0]; /* it names nothing, and expects to be refused */
+	int error;
 
-	/* A request for no name is a doctor's, and expects to be refused. */
-	if (error && req->service[0])
+	if (!listener && !is_doctors && !link->peer->foreign && recovery_put_off(daemon->recovery))
+		return -EAGAIN;
+	error = check_request(listener, link, req, fault);
+	if (error && !is_doctors)
 		report_request(listener, link, req, fault);
 	if (!error && listener)
 		*admission = (struct admission){ listener->client->uid, listener };

@@ -206,6 +206,20 @@ void engine_goodbye(struct engine *engine)
 			send_on_all_links(peer, MSG_GOODBYE);
 }
 
+/* A peer that learns of a new generation repeats all that is unanswered. */
+void engine_recall_requests(struct engine *engine)
+{
+	struct peer *peer;
+
+	DL_FOREACH(engine->peers, peer) {
+		if (!peer->put_off)
+			continue;
+		peer->put_off = false;
+		peer->generation = ++engine->self.generation;
+		send_on_all_links(peer, MSG_PING);
+	}
+}
+
 void engine_receive(struct link *link, const struct msg *msg)
 {
 	struct peer *peer = link->peer;

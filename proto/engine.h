@@ -43,6 +43,7 @@ struct peer {
 	bool foreign; /* speaks another protocol, without greetings, liveness or reconciliation */
 	struct contact contact;
 	uint32_t generation; /* ours, when we last may have dropped a connection of its */
+	bool put_off;	     /* a request of its waits for engine_recall_requests() */
 	struct link links[LINK_KINDS];
 	struct conn *conns;
 	uint32_t states[HS_GONE + 1]; /* how many of them are in each */
@@ -101,7 +102,10 @@ struct engine_ops {
 	/* Optional: the engine is done with a connection, time-wait included. */
 	void (*conn_freed)(struct conn *conn);
 
-	/* Looks at a new request. To turn it away, leaving no trace, returns a fault's errno. */
+	/*
+	 * Looks at a new request. To turn it away, leaving no trace, returns a fault's errno. To
+	 * put it off, unanswered until the caller sends it again, returns -EAGAIN.
+	 */
 	int (*admit)(struct link *link, const struct msg *req, struct admission *admission,
 		     struct fault *fault);
 	/* Follows admit() at once, unless memory ran out. */
@@ -159,6 +163,9 @@ usec_t engine_run(struct engine *engine);
 
 /* Tells the peers that this daemon is stopping. No answer comes, so it may be said again. */
 void engine_goodbye(struct engine *engine);
+
+/* Has the peers send again the requests that ops->admit() has put off. */
+void engine_recall_requests(struct engine *engine);
 
 /* Peers and links. */
 

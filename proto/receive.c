@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Finds the connection that a message or a claim is about, or decides what to do without one. */
+#include <errno.h>
+
 #include "proto/engine_private.h"
 
 static bool host_id_equal(const struct host_id *a, const struct host_id *b)
@@ -111,9 +113,14 @@ static void on_new_request(struct link *link, const struct msg *req)
 	const struct engine_ops *ops = link->peer->engine->ops;
 	struct admission admission = { .uid = UID_UNKNOWN };
 	struct fault fault;
+	const int error = ops->admit(link, req, &admission, &fault);
 	struct conn *conn;
 
-	if (ops->admit(link, req, &admission, &fault)) {
+	if (error == -EAGAIN) {
+		link->peer->put_off = true;
+		return;
+	}
+	if (error) {
 		answer(link, req, MSG_REJ, reason_for_peer(fault.reason), fault.text);
 		return;
 	}

@@ -57,6 +57,7 @@ struct settings {
 		char socket[SETTINGS_SOCKET_SIZE];
 		uint32_t workers;
 		enum log_level log_level;
+		uint64_t grace;
 	} daemon;
 	struct {
 		uint16_t port;

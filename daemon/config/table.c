@@ -55,6 +55,9 @@ const struct setting setting_table[] = {
 	  .help = "The most threads for calls that can block, such as moving a QP to RTR." },
 	{ KEY(daemon, log_level), CHOICE("info", log_levels),
 	  .help = "The least serious messages that are logged." },
+	{ KEY(daemon, grace), DURATION("1s", 0, HOUR),
+	  .help = "How long after its start the daemon lets callers wait for a service that it "
+		  "does not know, so that listeners can register again." },
 
 	{ KEY(network, port), NUMBER(7620, 1, UINT16_MAX), RESTART,
 	  .help = "The TCP port to listen on, and to dial when a caller names none." },

@@ -11,6 +11,7 @@ from support import Conn, wait_for_status
 from support.lanes import Lane, Lanes
 
 CONNECTIONS = 100
+MANY = 1000
 DEFAULTS = {"peers.timeout": "10s", "network.idle_timeout": "10s"}
 
 
@@ -26,6 +27,18 @@ def dead_process(lane: Lane) -> float:
     since = time.monotonic()
     server.process.signal(9)
     return hear(caller, "peer_died", since)
+
+
+def dead_process_with_many(lane: Lane) -> float:
+    near, server = lane.near.app, lane.far.another_app()
+    assert near.connect_many(server.serve(), MANY) == {"ready": MANY}
+    near.totals(reset=True)
+    since = time.monotonic()
+    server.process.signal(9)
+    wait_until(lambda: near.totals()["peer_died"] == MANY)
+    seconds = time.monotonic() - since
+    near.reset()
+    return seconds
 
 
 def dead_host(pair: Pair, lanes: Lanes) -> list[float]:
@@ -64,6 +77,7 @@ def main() -> None:
         lanes = Lanes(pair, DEFAULTS, keep=False)
         figures = [
             ("dead process", 1, 7, partial(in_turn, lanes, dead_process)),
+            (f"with {MANY} QPs", 1, 3, partial(in_turn, lanes, dead_process_with_many)),
             ("restart", 2, 5, partial(in_turn, lanes, restart)),
             ("dead host", 11, 3, partial(dead_host, pair, lanes)),
         ]

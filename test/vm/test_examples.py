@@ -2,7 +2,6 @@
 """The examples, as their comments say to run them."""
 
 import pytest
-from lab import wait_until
 
 
 @pytest.fixture(scope="module", params=["daemon", "client"], autouse=True)
@@ -32,7 +31,6 @@ def test_server_outlives_its_daemon(a, b, server_daemon):
     b.start("server echo", user="bob").expect_line("^listening$")
 
     server_daemon.kill()
-    server_daemon.start()
+    server_daemon.start({"daemon.grace": "1min"})
 
-    client = ["client", "b", "echo", "again"]
-    wait_until(lambda: a.run(client, user="alice", status=None).stdout == "again\n", "an echo")
+    assert a.run("client b echo again", user="alice").stdout == "again\n"

@@ -15,7 +15,7 @@ MANUAL = (CHECKOUT / "doc/troubleshooting.md").read_text
 
 @pytest.fixture(scope="module", autouse=True)
 def daemons(a, b):
-    with a.daemon({"limits.output": "16KiB"}) as first, b.daemon() as second:
+    with a.daemon({"limits.output": "16KiB"}) as first, b.daemon({"daemon.grace": "0s"}) as second:
         yield first, second
 
 

@@ -15,7 +15,7 @@ RESTARTS = 20
 
 @pytest.fixture
 def lanes(pair):
-    return Lanes(pair)
+    return Lanes(pair, {"daemon.grace": "1min"})
 
 
 def await_claims(side, **wanted):
@@ -85,11 +85,12 @@ def test_what_ended_meanwhile_is_reported_once(pair, lanes, away):
     hosts = [host for host in pair if host.name in away]
 
     def begin(lane):
-        client, server = together(lane.near.another_app, lane.far.another_app)
+        client, server, quitter = together(lane.near.another_app, *[lane.far.another_app] * 2)
         return {
             **{name: lane.connect() for name in ("kept", "near closes", "far closes")},
             "near dies": lane.connect(client=client),
             "far dies": lane.connect(server=server),
+            "far closes its context": lane.connect(server=quitter),
         }
 
     cases = dict(zip(lanes, lanes.each(begin)))
@@ -99,6 +100,7 @@ def test_what_ended_meanwhile_is_reported_once(pair, lanes, away):
         ends["far closes"][1].close()
         ends["near dies"][0].puppet.kill()
         ends["far dies"][1].puppet.kill()
+        ends["far closes its context"][1].puppet.call("close_context")
     lanes.start_daemons(*hosts)
 
     def check(lane):
@@ -107,12 +109,13 @@ def test_what_ended_meanwhile_is_reported_once(pair, lanes, away):
         ends["far closes"][0].expect("disconnected", reason="peer_closed")
         ends["near dies"][1].expect("disconnected", reason="peer_died")
         ends["far dies"][0].expect("disconnected", reason="peer_died")
+        ends["far closes its context"][0].expect("disconnected", reason="peer_died")
         # A second reconciliation must bring no news.
         lane.far.daemon.restart()
         for side in (lane.near, lane.far):
             await_claims(side, connections=1)
         ends["kept"][0].ping()
-        assert [side.app.totals()["disconnected"] for side in (lane.near, lane.far)] == [2, 2]
+        assert [side.app.totals()["disconnected"] for side in (lane.near, lane.far)] == [3, 2]
 
     lanes.each(check)
 
@@ -152,5 +155,38 @@ def test_a_connect_waits_for_its_daemon_to_return(lanes, a):
         lane.near.daemon.start()
         listener.request().accept().ready()
         caller.ready().ping()
+
+    lanes.each(check)
+
+
+def test_a_caller_waits_for_a_listener_that_has_yet_to_register_again(lanes):
+    def check(lane):
+        listener, prompt = lane.far.app.listen(), lane.far.another_app()
+        lane.far.app.process.signal(signal.SIGSTOP)
+        lane.far.daemon.restart()
+        behind = prompt.listen()
+        caller = lane.near.app.dial(listener)
+        connect(lane.near.app, behind)  # so the first request has reached the new daemon
+
+        lane.far.app.process.signal(signal.SIGCONT)
+        listener.request().accept().ready()
+        caller.ready().ping()
+
+    lanes.each(check)
+
+
+def test_a_user_at_its_quota_keeps_its_connections(lanes):
+    """The peer names them before they are claimed, and they must not count twice."""
+
+    def check(lane):
+        ends = lane.connect(), lane.connect()
+        lane.far.app.process.signal(signal.SIGSTOP)
+        lane.far.daemon.restart({"limits.user_connections": 2})
+        wait_for_status(lane.far.host, lane.far.daemon.env, orphans=2)
+
+        lane.far.app.process.signal(signal.SIGCONT)
+        await_claims(lane.far, connections=2)
+        for caller, _ in ends:
+            caller.ping()
 
     lanes.each(check)

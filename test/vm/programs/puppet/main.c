@@ -124,6 +124,15 @@ COMMAND(open)
 	return result;
 }
 
+/* The process stays, and can only exit afterwards. */
+COMMAND(close_context)
+{
+	conns_close();
+	qplink_close(context);
+	context = NULL;
+	return 0;
+}
+
 /* Leaves without closing anything, and without a reply. */
 COMMAND(exit)
 {
