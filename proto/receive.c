@@ -4,6 +4,9 @@
 
 #include "proto/engine_private.h"
 
+/* A SYNC names the user whose quota it spends, so the quotas alone would not bound them. */
+#define ORPHANS_UP_TO 1048576
+
 static bool host_id_equal(const struct host_id *a, const struct host_id *b)
 {
 	return a->port == b->port && !memcmp(a->boot, b->boot, sizeof(a->boot));
@@ -153,6 +156,13 @@ static void on_unknown_end(struct link *link, const struct msg *msg)
 		answer(link, msg, MSG_DREP, QPLINK_REASON_NONE, NULL);
 }
 
+static bool has_room_for_orphan(const struct engine *engine)
+{
+	const uint32_t *states = engine->states;
+
+	return states[HS_READY] + states[HS_CLOSING] + states[HS_TIME_WAIT] < ORPHANS_UP_TO;
+}
+
 static void on_unknown_sync(struct link *link, const struct msg *sync)
 {
 	struct conn *conn;
@@ -162,8 +172,8 @@ static void on_unknown_sync(struct link *link, const struct msg *sync)
 		       "it ended while the two daemons were out of touch");
 		return;
 	}
-	/* Without memory, say nothing: the connection may well be alive. */
-	conn = new_from_the_past(link, sync);
+	/* Without room or memory, say nothing: the connection may well be alive. */
+	conn = has_room_for_orphan(link->peer->engine) ? new_from_the_past(link, sync) : NULL;
 	if (conn)
 		deliver(conn, sync);
 }

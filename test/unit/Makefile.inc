@@ -32,6 +32,7 @@ PROTO_TESTS = \
 	test/unit/ipc_test \
 	test/unit/native_test \
 	test/unit/negotiate_test \
+	test/unit/orphan_test \
 	test/unit/record_test \
 	test/unit/timer_test
 check_PROGRAMS += $(PROTO_TESTS)
@@ -48,6 +49,7 @@ test_unit_handshake_test_LDADD = $(PROTO_TEST_LIBS)
 test_unit_ipc_test_LDADD = $(PROTO_TEST_LIBS)
 test_unit_native_test_LDADD = $(PROTO_TEST_LIBS)
 test_unit_negotiate_test_LDADD = lib/common/libcommon.la $(PROTO_TEST_LIBS)
+test_unit_orphan_test_LDADD = $(PROTO_TEST_LIBS)
 test_unit_record_test_SOURCES = test/unit/record_test.c daemon/record.c
 test_unit_record_test_LDADD = $(PROTO_TEST_LIBS)
 test_unit_timer_test_LDADD = $(PROTO_TEST_LIBS)
