@@ -15,6 +15,14 @@
 #define CONNECTIONS_MAX 1000000
 #define PROGRESS_INTERVAL_MS 200
 
+/*
+ * Links start in batches, so that the server works on one while the QPs of the next are made.
+ * Batches grow, since a small one reaches the server sooner and a large one takes fewer wake-ups.
+ */
+#define BATCH_FIRST 8
+#define BATCH_MAX 128
+#define BATCHES_PER_WINDOW 2
+
 /* A handshake queues behind all the others in flight, so past this many its deadline grows. */
 #define PLAIN_WINDOW_MAX 1000
 #define TIMEOUT_MS_PER_HANDSHAKE 30
@@ -38,6 +46,7 @@ struct race {
 	struct qplink_resolve_options path;
 	struct qplink_conn_options options;
 	uint32_t window;
+	uint32_t batch;
 	int64_t started;
 	int64_t finished;
 	int64_t *times; /* of each link that became ready */
@@ -76,13 +85,13 @@ void link_fail(struct bench *bench, struct link *link, enum qplink_reason reason
 	failure->count++;
 }
 
-enum wake bench_wait(struct bench *bench, const char *doing, uint32_t done, int64_t deadline)
+bool bench_show_progress(struct bench *bench, const char *doing, uint32_t done)
 {
-	if (clock_now() >= bench->progress_due) {
-		output_progress(doing, done, bench->count);
-		bench->progress_due = clock_after_ms(PROGRESS_INTERVAL_MS);
-	}
-	return loop_wait(deadline);
+	if (clock_now() < bench->progress_due)
+		return false;
+	output_progress(doing, done, bench->count);
+	bench->progress_due = clock_after_ms(PROGRESS_INTERVAL_MS);
+	return true;
 }
 
 /* Takes the result of a library call on the link. */
@@ -92,12 +101,20 @@ static void expect_success(struct bench *bench, struct link *link, int error)
 		link_fail(bench, link, qplink_last_reason(), qplink_last_message());
 }
 
+static bool has_room(const struct race *race)
+{
+	const uint32_t *in_state = race->bench->in_state;
+
+	return in_state[LINK_UNSTARTED] && in_state[LINK_PREPARING] < race->batch &&
+	       in_state[LINK_PREPARING] + in_state[LINK_CONNECTING] < race->window;
+}
+
 static void start_links(struct race *race)
 {
 	struct bench *bench = race->bench;
 	const uint32_t *in_state = bench->in_state;
 
-	while (in_state[LINK_UNSTARTED] && in_state[LINK_CONNECTING] < race->window) {
+	while (has_room(race)) {
 		struct link *link = &bench->links[bench->count - in_state[LINK_UNSTARTED]];
 
 		/* If a whole window has failed and nothing else, the rest would only repeat it. */
@@ -105,13 +122,15 @@ static void start_links(struct race *race)
 			link_fail(bench, link, bench->failures->reason, "");
 			continue;
 		}
-		link_set_state(bench, link, LINK_CONNECTING);
+		link_set_state(bench, link, LINK_PREPARING);
 		link->started = clock_now();
 		race->path.user = link;
 		expect_success(
 			bench, link,
 			qplink_resolve_start(bench->context, race->host, &race->path, &link->conn));
 	}
+	race->batch =
+		MIN(2 * race->batch, MIN(howmany(race->window, BATCHES_PER_WINDOW), BATCH_MAX));
 }
 
 static void create_qp(struct bench *bench, struct link *link)
@@ -141,6 +160,7 @@ static void take_event(struct race *race, const struct qplink_event *event)
 		create_qp(bench, link);
 		break;
 	case QPLINK_EVENT_QP_CREATED:
+		link_set_state(bench, link, LINK_CONNECTING);
 		expect_success(bench, link,
 			       qplink_connect_start(link->conn, race->service, &race->options));
 		break;
@@ -157,22 +177,26 @@ static void take_event(struct race *race, const struct qplink_event *event)
 	}
 }
 
-/* The library bounds every step. Returns false if a signal cut the race short. */
+/*
+ * Waits inside the library, which saves a wake-up, and so looks for a signal only now and then.
+ * The library bounds every step. Returns false if a signal cut the race short.
+ */
 static bool run_race(struct race *race)
 {
 	struct qplink_event event = { .size = sizeof(event) };
 	struct bench *bench = race->bench;
-	struct ibv_wc unasked;
 
-	for (start_links(race); bench->in_state[LINK_CONNECTING]; start_links(race)) {
-		if (qplink_get_event(bench->context, &event, 0) == 0) {
+	while (bench->in_state[LINK_READY] + bench->in_state[LINK_FAILED] < bench->count) {
+		const int timeout_ms = has_room(race) ? 0 : PROGRESS_INTERVAL_MS;
+
+		if (qplink_get_event(bench->context, &event, timeout_ms) == 0) {
 			take_event(race, &event);
 			continue;
 		}
-		if (bench_wait(bench, "connecting", race->timed, NEVER) == WAKE_SIGNAL)
+		start_links(race);
+		if (bench_show_progress(bench, "connecting", race->timed) &&
+		    loop_wait(0) == WAKE_SIGNAL)
 			return false;
-		/* Only rearms the CQ, lest a server that speaks first keep waking us. */
-		queues_poll(&bench->queues, &unasked, 0);
 	}
 	race->finished = clock_now();
 	return true;
@@ -230,11 +254,18 @@ static int report(struct race *race)
 
 static int measure(struct race *race)
 {
+	struct bench *bench = race->bench;
+	bool finished;
+
 	race->started = clock_now();
-	race->bench->context = loop_open(0);
-	if (!race->bench->context)
+	if (qplink_open(NULL, &bench->context))
+		return output_last_failure();
+	if (!loop_start())
 		return EXIT_FAILURE;
-	if (!run_race(race) || !bench_check(race->bench))
+	finished = run_race(race);
+	if (!loop_watch_library(bench->context))
+		return EXIT_FAILURE;
+	if (!finished || !bench_check(bench))
 		return output_failure("failed", QPLINK_REASON_CLOSED, "interrupted");
 	return report(race);
 }
@@ -264,6 +295,7 @@ static int run_bench(const struct command *command, char **operands)
 			  .transport = (enum qplink_transport)asked.transport },
 		.options = conn_options(OPTION_UNSET, OPTION_UNSET),
 		.window = MIN(count, (uint32_t)asked.window),
+		.batch = BATCH_FIRST,
 	};
 	int status;
 

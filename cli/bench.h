@@ -12,6 +12,7 @@
 
 enum link_state {
 	LINK_UNSTARTED,
+	LINK_PREPARING, /* until it has a QP */
 	LINK_CONNECTING,
 	LINK_READY,
 	LINK_CHECKED,
@@ -41,8 +42,8 @@ void link_set_state(struct bench *bench, struct link *link, enum link_state stat
 void link_fail(struct bench *bench, struct link *link, enum qplink_reason reason,
 	       const char *message);
 
-/* Shows progress now and then, and sleeps. */
-enum wake bench_wait(struct bench *bench, const char *doing, uint32_t done, int64_t deadline);
+/* Only now and then. Returns whether it was time. */
+bool bench_show_progress(struct bench *bench, const char *doing, uint32_t done);
 
 /* Has every ready link carry one checked message. Returns false if a signal cut that short. */
 bool bench_check(struct bench *bench);

@@ -119,8 +119,8 @@ bool bench_check(struct bench *bench)
 		fill_lanes(&checker);
 		if (!bench->in_state[LINK_READY])
 			return true;
-		wake = bench_wait(bench, "checking", bench->count - bench->in_state[LINK_READY],
-				  checker.deadline);
+		bench_show_progress(bench, "checking", bench->count - bench->in_state[LINK_READY]);
+		wake = loop_wait(checker.deadline);
 	}
 	for (uint32_t i = 0; i < bench->count; i++)
 		link_fail(

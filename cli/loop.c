@@ -41,7 +41,7 @@ void loop_unwatch(int fd)
 	epoll_ctl(epoll_fd, EPOLL_CTL_DEL, fd, NULL);
 }
 
-static int start(int library_fd)
+static int watch_signals(void)
 {
 	sigset_t stops;
 
@@ -52,9 +52,29 @@ static int start(int library_fd)
 	if (signal_fd < 0)
 		return -errno;
 	epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-	if (epoll_fd < 0 || sigprocmask(SIG_BLOCK, &stops, NULL) || loop_watch(signal_fd))
+	if (epoll_fd < 0 || sigprocmask(SIG_BLOCK, &stops, NULL))
 		return -errno;
-	return loop_watch(library_fd);
+	return loop_watch(signal_fd);
+}
+
+static bool can_wait(int error)
+{
+	if (error)
+		output_failure("failed", QPLINK_REASON_NO_RESOURCES, "cannot wait for events: %s",
+			       strerror(-error));
+	return !error;
+}
+
+bool loop_start(void)
+{
+	return can_wait(watch_signals());
+}
+
+bool loop_watch_library(struct qplink_context *context)
+{
+	const int fd = qplink_fd(context);
+
+	return can_wait(fd < 0 ? fd : loop_watch(fd));
 }
 
 struct qplink_context *loop_open(uint32_t timeout_ms)
@@ -67,20 +87,10 @@ struct qplink_context *loop_open(uint32_t timeout_ms)
 		output_last_failure();
 		return NULL;
 	}
-	return loop_adopt(context);
-}
-
-struct qplink_context *loop_adopt(struct qplink_context *context)
-{
-	const int error = start(qplink_fd(context));
-
-	if (error) {
-		output_failure("failed", QPLINK_REASON_NO_RESOURCES, "cannot wait for events: %s",
-			       strerror(-error));
-		qplink_close(context);
-		return NULL;
-	}
-	return context;
+	if (loop_start() && loop_watch_library(context))
+		return context;
+	qplink_close(context);
+	return NULL;
 }
 
 bool loop_take_ready(int fd)

@@ -31,13 +31,13 @@ static inline double ms_of(int64_t ns)
 }
 
 /*
- * Opens the library and watches its descriptor; from then on SIGINT and SIGTERM end a wait instead
- * of the process. Returns NULL after reporting a failure. A timeout of 0 is the library's.
+ * These three report their own failure. Once the loop is started, SIGINT and SIGTERM end a wait
+ * instead of the process. loop_open() opens the library, where a timeout of 0 is the default, and
+ * does the other two.
  */
+bool loop_start(void);
+bool loop_watch_library(struct qplink_context *context);
 struct qplink_context *loop_open(uint32_t timeout_ms);
-
-/* The same for a context that is open already, which it closes on failure. */
-struct qplink_context *loop_adopt(struct qplink_context *context);
 
 /* Watches a further descriptor until it is closed. Returns 0 or a negative errno. */
 int loop_watch(int fd);

@@ -103,9 +103,9 @@ int query_run(const struct query *query)
 
 	if (qplink_open(NULL, &context))
 		return fail_as_last_call(query);
-	if (!loop_adopt(context))
-		return EXIT_FAILURE;
-	if (qplink_query(context, query->topic, query->host, NULL, &handle))
+	if (!loop_start() || !loop_watch_library(context))
+		status = EXIT_FAILURE;
+	else if (qplink_query(context, query->topic, query->host, NULL, &handle))
 		status = fail_as_last_call(query);
 	else
 		status = follow(query, context, handle);

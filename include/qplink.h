@@ -21,8 +21,8 @@
  *
  * Blocking. A call with a twin named _start is that twin plus a wait. The twin never blocks; if
  * it returns 0, one event reports the outcome. The blocking call returns the outcome instead,
- * and leaves no event. Calls made in a burst may be held for a few milliseconds to share a
- * packet; whatever waits, or finds no event left, sends them at once.
+ * and leaves no event. Calls made in a burst may be held to share a packet, for at most
+ * 20 ms; whatever waits, or finds no event left, sends them at once.
  *
  * Structs. Set `size` to sizeof the struct and the rest to zero, then fill in what you need. NULL
  * in place of options means all defaults. Nothing that options point to is needed after the
@@ -268,8 +268,9 @@ struct qplink_qp_options {
 
 /*
  * Creates the connection's QP, in INIT, so that receives can be posted before connect or accept.
- * If qplink_create_qp() fails, the handle stays usable. The twin works on other threads, many QPs
- * at once, which pays where each verbs call waits for firmware; its failure ends the connection.
+ * If qplink_create_qp() fails, the handle stays usable. The twin makes many QPs at once, on other
+ * threads, unless the process has one CPU and the device is seen not to make it wait. Its failure
+ * ends the connection.
  */
 int qplink_create_qp(struct qplink_conn *conn, const struct qplink_qp_options *options);
 int qplink_create_qp_start(struct qplink_conn *conn, const struct qplink_qp_options *options);

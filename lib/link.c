@@ -12,10 +12,10 @@
  * A packet wakes the daemon, which costs far more than a frame does. The more work is outstanding,
  * the less a short delay matters, and the likelier it is that another call follows.
  */
-#define BATCH_FRAMES 32
+#define BATCH_FRAMES 128
 #define HOLD_US_PER_HANDSHAKE 200
 #define HOLD_US_MIN 1000
-#define HOLD_US_MAX 5000
+#define HOLD_US_MAX 20000
 #define BURST_PACKETS 4
 
 struct packet {

@@ -2,84 +2,12 @@
 /* The cursor that both protocols are read and written through. */
 #include "proto/wire.h"
 
-#include <endian.h>
-#include <string.h>
-
-/* Reserves @size bytes and gives their offset. */
-static bool advance(struct wire *wire, size_t size, size_t *offset)
-{
-	wire_require(wire, size <= wire_left(wire));
-	if (wire->failed)
-		return false;
-	*offset = wire->at;
-	wire->at += size;
-	return true;
-}
-
-void wire_raw(struct wire *wire, void *data, size_t size)
-{
-	size_t offset;
-
-	if (!advance(wire, size, &offset))
-		return;
-	if (wire_reading(wire))
-		memcpy(data, wire->in + offset, size);
-	else
-		memcpy(wire->out + offset, data, size);
-}
-
 void wire_skip(struct wire *wire, size_t size)
 {
 	size_t offset;
 
-	if (advance(wire, size, &offset) && !wire_reading(wire))
+	if (wire_advance(wire, size, &offset) && !wire_reading(wire))
 		memset(wire->out + offset, 0, size);
-}
-
-void wire_u8(struct wire *wire, uint8_t *value)
-{
-	wire_raw(wire, value, sizeof(*value));
-}
-
-void wire_bool(struct wire *wire, bool *value)
-{
-	uint8_t byte = !wire_reading(wire) && *value;
-
-	wire_u8(wire, &byte);
-	if (wire_reading(wire))
-		*value = byte != 0;
-}
-
-void wire_u16(struct wire *wire, uint16_t *value)
-{
-	uint16_t big = wire_reading(wire) ? 0 : htobe16(*value);
-
-	wire_raw(wire, &big, sizeof(big));
-	if (wire_reading(wire))
-		*value = be16toh(big);
-}
-
-void wire_u32(struct wire *wire, uint32_t *value)
-{
-	uint32_t big = wire_reading(wire) ? 0 : htobe32(*value);
-
-	wire_raw(wire, &big, sizeof(big));
-	if (wire_reading(wire))
-		*value = be32toh(big);
-}
-
-void wire_i32(struct wire *wire, int32_t *value)
-{
-	wire_u32(wire, (uint32_t *)value);
-}
-
-void wire_u64(struct wire *wire, uint64_t *value)
-{
-	uint64_t big = wire_reading(wire) ? 0 : htobe64(*value);
-
-	wire_raw(wire, &big, sizeof(big));
-	if (wire_reading(wire))
-		*value = be64toh(big);
 }
 
 void wire_bytes(struct wire *wire, struct bytes *bytes, size_t limit)
@@ -93,7 +21,7 @@ void wire_bytes(struct wire *wire, struct bytes *bytes, size_t limit)
 	}
 	wire_u16(wire, &size);
 	wire_require(wire, size <= limit);
-	if (!advance(wire, size, &offset))
+	if (!wire_advance(wire, size, &offset))
 		return;
 	if (wire_reading(wire))
 		*bytes = (struct bytes){ wire->in + offset, size };
@@ -155,7 +83,7 @@ struct wire wire_frame_take(struct wire *wire, uint8_t *op)
 	wire_u16(wire, &size);
 	wire_u8(wire, op);
 	wire_require(wire, size >= FRAME_HEADER_SIZE);
-	if (!advance(wire, (size_t)size - FRAME_HEADER_SIZE, &offset))
+	if (!wire_advance(wire, (size_t)size - FRAME_HEADER_SIZE, &offset))
 		return (struct wire){ .in = wire->in, .failed = true };
 	return wire_reader(wire->in + offset, (size_t)size - FRAME_HEADER_SIZE);
 }

@@ -7,15 +7,18 @@
 #ifndef PROTO_WIRE_H
 #define PROTO_WIRE_H
 
+#include <endian.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 struct wire {
 	const uint8_t *in; /* when reading */
 	uint8_t *out;	   /* when writing */
 	size_t size;
 	size_t at;
+	bool writing;
 	bool failed;
 };
 
@@ -32,12 +35,12 @@ static inline struct wire wire_reader(const void *data, size_t size)
 
 static inline struct wire wire_writer(void *buffer, size_t size)
 {
-	return (struct wire){ .out = buffer, .size = size };
+	return (struct wire){ .out = buffer, .size = size, .writing = true };
 }
 
 static inline bool wire_reading(const struct wire *wire)
 {
-	return !wire->out;
+	return !wire->writing;
 }
 
 static inline size_t wire_left(const struct wire *wire)
@@ -63,13 +66,75 @@ static inline void wire_require(struct wire *wire, bool condition)
 		wire->failed = true;
 }
 
-void wire_raw(struct wire *wire, void *data, size_t size);
-void wire_bool(struct wire *wire, bool *value);
-void wire_u8(struct wire *wire, uint8_t *value);
-void wire_u16(struct wire *wire, uint16_t *value);
-void wire_u32(struct wire *wire, uint32_t *value);
-void wire_i32(struct wire *wire, int32_t *value);
-void wire_u64(struct wire *wire, uint64_t *value);
+/* Reserves @size bytes and gives their offset. */
+static inline bool wire_advance(struct wire *wire, size_t size, size_t *offset)
+{
+	wire_require(wire, size <= wire_left(wire));
+	if (wire->failed)
+		return false;
+	*offset = wire->at;
+	wire->at += size;
+	return true;
+}
+
+/* Inline, so that a field of fixed size costs a comparison and a move, not three calls. */
+static inline void wire_raw(struct wire *wire, void *data, size_t size)
+{
+	size_t offset;
+
+	if (!wire_advance(wire, size, &offset))
+		return;
+	if (wire_reading(wire))
+		memcpy(data, wire->in + offset, size);
+	else
+		memcpy(wire->out + offset, data, size);
+}
+
+static inline void wire_u8(struct wire *wire, uint8_t *value)
+{
+	wire_raw(wire, value, sizeof(*value));
+}
+
+static inline void wire_bool(struct wire *wire, bool *value)
+{
+	uint8_t byte = !wire_reading(wire) && *value;
+
+	wire_u8(wire, &byte);
+	if (wire_reading(wire))
+		*value = byte != 0;
+}
+
+static inline void wire_u16(struct wire *wire, uint16_t *value)
+{
+	uint16_t big = wire_reading(wire) ? 0 : htobe16(*value);
+
+	wire_raw(wire, &big, sizeof(big));
+	if (wire_reading(wire))
+		*value = be16toh(big);
+}
+
+static inline void wire_u32(struct wire *wire, uint32_t *value)
+{
+	uint32_t big = wire_reading(wire) ? 0 : htobe32(*value);
+
+	wire_raw(wire, &big, sizeof(big));
+	if (wire_reading(wire))
+		*value = be32toh(big);
+}
+
+static inline void wire_i32(struct wire *wire, int32_t *value)
+{
+	wire_u32(wire, (uint32_t *)value);
+}
+
+static inline void wire_u64(struct wire *wire, uint64_t *value)
+{
+	uint64_t big = wire_reading(wire) ? 0 : htobe64(*value);
+
+	wire_raw(wire, &big, sizeof(big));
+	if (wire_reading(wire))
+		*value = be64toh(big);
+}
 
 /* Writes zeros, or passes over the input. */
 void wire_skip(struct wire *wire, size_t size);

@@ -2,10 +2,12 @@
 /*
  * The worker pool.
  *
- * Nobody can tell beforehand whether a job will sleep. So a worker that leaves anything behind,
- * queued jobs or unannounced results, first makes sure that one spare thread is on its way.
- * The spare gets the CPU only if there is one to be had, because another is idle or the job
- * sleeps; it then announces the results, takes a job and calls the next spare.
+ * Nobody can tell beforehand whether a job will sleep. So a worker that leaves queued jobs behind
+ * first makes sure that one spare thread is on its way. The spare gets the CPU only if there is
+ * one to be had, because another is idle or the job sleeps; it takes a job and calls the next.
+ *
+ * Results are announced in batches, or by the last worker to finish. Meanwhile an idle thread
+ * stands by, so that a job that blocks holds up no other's result for long.
  */
 #include "lib/common/workers.h"
 
@@ -15,13 +17,19 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
+#include <time.h>
 #include <unistd.h>
 #include <utlist.h>
 
 #define STACK_SIZE ((size_t)256 * 1024)
 #define LANES 128 /* owners with work at once; any more share lanes */
-#define BATCH 32  /* results that are worth a wake-up of their own */
+#define BATCH 128 /* results that are worth a wake-up of their own */
+#define PATIENCE_NS 10000000
+#define NS_PER_S 1000000000
+#define WATCH_EVERY 16 /* brief jobs */
 
 /* One owner's jobs. */
 struct lane {
@@ -36,8 +44,14 @@ struct workers {
 	pthread_cond_t wake;
 	int event_fd;
 	unsigned int max_threads, started, idle, running;
+	unsigned int stalled; /* of those running, as far as the thread that stood by could tell */
 	bool spare_called;
+	bool standing_by;
 	bool stopping;
+
+	bool has_one_cpu;
+	bool brief_jobs_sleep;
+	unsigned int brief_jobs;
 
 	struct job *finished;
 	unsigned int finished_count;
@@ -101,6 +115,7 @@ static void finish_job(struct workers *workers, struct lane *lane, struct job *j
 {
 	lane->running--;
 	workers->running--;
+	workers->stalled = MIN(workers->stalled, workers->running);
 	lane_retire_if_idle(workers, lane);
 	DL_APPEND(workers->finished, job);
 	workers->finished_count++;
@@ -159,6 +174,34 @@ static bool call_spare(struct workers *workers)
 	return true;
 }
 
+static long count_sleeps(void)
+{
+	struct rusage usage;
+
+	return getrusage(RUSAGE_THREAD, &usage) ? 0 : usage.ru_nvcsw;
+}
+
+/* Drops the lock meanwhile. */
+static void run_job(struct workers *workers, struct job *job)
+{
+	long sleeps = 0;
+
+	pthread_mutex_unlock(&workers->lock);
+	if (job->watched)
+		sleeps -= count_sleeps();
+	job->run(job);
+	if (job->watched)
+		sleeps += count_sleeps();
+	pthread_mutex_lock(&workers->lock);
+	if (job->watched)
+		workers->brief_jobs_sleep = sleeps;
+}
+
+static bool needs_standby(const struct workers *workers)
+{
+	return has_news(workers) && !workers->standing_by;
+}
+
 /* Returns false if there is no job that may run now. */
 static bool run_one(struct workers *workers)
 {
@@ -170,11 +213,9 @@ static bool run_one(struct workers *workers)
 	job = take_job(workers, lane);
 	if (workers->finished_count >= BATCH)
 		announce(workers);
-	if ((next_lane(workers) || has_news(workers)) && !call_spare(workers))
+	if ((next_lane(workers) || needs_standby(workers)) && !call_spare(workers))
 		announce(workers);
-	pthread_mutex_unlock(&workers->lock);
-	job->run(job);
-	pthread_mutex_lock(&workers->lock);
+	run_job(workers, job);
 	finish_job(workers, lane, job);
 	return true;
 }
@@ -191,6 +232,34 @@ static void wake_politely(void)
 		sched_setscheduler(0, SCHED_BATCH, &no_priority);
 }
 
+static void stand_by(struct workers *workers)
+{
+	const unsigned int results = workers->finished_count;
+	struct timespec until;
+	int error;
+
+	clock_gettime(CLOCK_MONOTONIC, &until);
+	until.tv_sec += (until.tv_nsec + PATIENCE_NS) / NS_PER_S;
+	until.tv_nsec = (until.tv_nsec + PATIENCE_NS) % NS_PER_S;
+	workers->idle++;
+	workers->standing_by = true;
+	error = pthread_cond_clockwait(&workers->wake, &workers->lock, CLOCK_MONOTONIC, &until);
+	workers->standing_by = false;
+	workers->idle--;
+	if (error != ETIMEDOUT)
+		return;
+	if (has_news(workers) && workers->finished_count == results)
+		workers->stalled = workers->running;
+	announce(workers);
+}
+
+static void rest(struct workers *workers)
+{
+	workers->idle++;
+	pthread_cond_wait(&workers->wake, &workers->lock);
+	workers->idle--;
+}
+
 static void *worker_main(void *arg)
 {
 	struct workers *workers = arg;
@@ -200,16 +269,16 @@ static void *worker_main(void *arg)
 	pthread_mutex_lock(&workers->lock);
 	for (;;) {
 		workers->spare_called = false;
-		do {
-			announce(workers);
-			while (run_one(workers))
-				;
-		} while (has_news(workers));
+		while (run_one(workers))
+			;
 		if (workers->stopping)
 			break;
-		workers->idle++;
-		pthread_cond_wait(&workers->wake, &workers->lock);
-		workers->idle--;
+		if (has_news(workers) && workers->running == workers->stalled)
+			announce(workers);
+		else if (needs_standby(workers))
+			stand_by(workers);
+		else
+			rest(workers);
 	}
 	pthread_mutex_unlock(&workers->lock);
 	return NULL;
@@ -226,6 +295,22 @@ void workers_submit(struct workers *workers, struct job *job)
 		announce(workers);
 	}
 	pthread_mutex_unlock(&workers->lock);
+}
+
+void workers_submit_brief(struct workers *workers, struct job *job)
+{
+	bool here;
+
+	pthread_mutex_lock(&workers->lock);
+	job->watched = workers->has_one_cpu && workers->brief_jobs++ % WATCH_EVERY == 0;
+	here = workers->has_one_cpu && !workers->brief_jobs_sleep;
+	if (here)
+		run_job(workers, job);
+	pthread_mutex_unlock(&workers->lock);
+	if (here)
+		job->done(job);
+	else
+		workers_submit(workers, job);
 }
 
 bool workers_cancel(struct workers *workers, struct job *job)
@@ -265,6 +350,13 @@ int workers_fd(const struct workers *workers)
 	return workers->event_fd;
 }
 
+static bool has_one_cpu(void)
+{
+	cpu_set_t cpus;
+
+	return !sched_getaffinity(0, sizeof(cpus), &cpus) && CPU_COUNT(&cpus) == 1;
+}
+
 struct workers *workers_new(unsigned int max_threads)
 {
 	struct workers *workers = calloc(1, sizeof(*workers));
@@ -278,6 +370,8 @@ struct workers *workers_new(unsigned int max_threads)
 	}
 	pthread_mutex_init(&workers->lock, NULL);
 	pthread_cond_init(&workers->wake, NULL);
+	workers->has_one_cpu = has_one_cpu();
+	workers->brief_jobs_sleep = true;
 	workers->max_threads = max_threads ? max_threads : 1;
 	if (workers->max_threads > WORKERS_MAX)
 		workers->max_threads = WORKERS_MAX;

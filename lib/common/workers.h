@@ -30,6 +30,7 @@ struct job {
 
 	/* Private. */
 	struct lane *lane; /* set while the job is queued */
+	bool watched;	   /* to see whether it sleeps */
 	struct job *prev, *next;
 };
 
@@ -47,6 +48,12 @@ void workers_complete(struct workers *workers);
 
 /* Never calls done(). If not even one thread can be started, the caller runs the job. */
 void workers_submit(struct workers *workers, struct job *job);
+
+/*
+ * For a job that never waits long. With one CPU, and once such jobs are seen not to sleep, a
+ * worker would only delay it: then this calls run() and done() itself.
+ */
+void workers_submit_brief(struct workers *workers, struct job *job);
 
 /* True if the job was still queued: neither run() nor done() will be called. */
 bool workers_cancel(struct workers *workers, struct job *job);

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-2-Clause
-"""The programs that make connections. Each is timed from its first call, device and QPs included."""
+"""The programs that make connections. Each is timed from its first call, QPs included."""
 
 import json
 import re

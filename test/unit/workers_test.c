@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <pthread.h>
+#include <sched.h>
 #include <semaphore.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -191,6 +192,53 @@ static void only_a_queued_job_can_be_cancelled(void **state)
 	assert_int_equal(tasks[THREADS / 2].runs, 0);
 }
 
+static void use_one_cpu(void)
+{
+	cpu_set_t all, one;
+
+	CPU_ZERO(&one);
+	CPU_SET(sched_getcpu(), &one);
+	assert_int_equal(sched_getaffinity(0, sizeof(all), &all), 0);
+	assert_int_equal(sched_setaffinity(0, sizeof(one), &one), 0);
+	workers_free(workers);
+	workers = gate.workers = workers_new(THREADS);
+	assert_int_equal(sched_setaffinity(0, sizeof(all), &all), 0);
+}
+
+/* Returns how many of them were complete when their submission returned. */
+static int run_brief_jobs(int count, void (*run)(struct job *job))
+{
+	int at_once = 0;
+
+	while (count--) {
+		const int number = completed;
+
+		tasks[number].job = (struct job){ .run = run, .done = plain_done };
+		workers_submit_brief(workers, &tasks[number].job);
+		at_once += tasks[number].completions;
+		await_completed(number + 1);
+	}
+	return at_once;
+}
+
+static void compute(struct job *job)
+{
+}
+
+static void wait_for_firmware(struct job *job)
+{
+	nanosleep(&(struct timespec){ .tv_nsec = 2000000 }, NULL);
+}
+
+static void one_cpu_runs_brief_jobs_itself_unless_they_sleep(void **state)
+{
+	use_one_cpu();
+	assert_int_equal(run_brief_jobs(1, compute), 0);
+	assert_in_range(run_brief_jobs(99, compute), 50, 99);
+	assert_in_range(run_brief_jobs(64, wait_for_firmware), 0, 16);
+	assert_in_range(run_brief_jobs(100, compute), 50, 100);
+}
+
 static void done_submits_another(struct job *job)
 {
 	submit(1, 1, false);
@@ -278,6 +326,7 @@ int main(void)
 		TEST(a_result_does_not_wait_for_the_next_job),
 		TEST(blocked_jobs_spread_but_leave_threads_for_others),
 		TEST(only_a_queued_job_can_be_cancelled),
+		TEST(one_cpu_runs_brief_jobs_itself_unless_they_sleep),
 		TEST(freeing_finishes_what_is_left),
 		TEST(jobs_share_the_failure_of_a_dead_destination),
 		TEST(an_answer_lets_the_rest_go_together),
