@@ -318,7 +318,7 @@ void link_pump(struct link *link)
 {
 	const uint32_t limit = link->peer->engine->config.window;
 
-	while (link->up && link->queue) {
+	while (link->up && !link->full && link->queue) {
 		struct conn *conn = link->queue;
 		const struct parcel *parcel = conn->parcel;
 		const uint32_t share =

@@ -119,7 +119,7 @@ static void link_reset(struct link *link, bool up)
 				conn_signal(conn, HS_LINK_RESET);
 	}
 	link->up = up;
-	link->silent = false;
+	link->silent = link->full = false;
 	link->window.backed_off = 0;
 	peer_touch(link->peer);
 }
@@ -132,6 +132,12 @@ void engine_link_up(struct link *link)
 void engine_link_down(struct link *link)
 {
 	link_reset(link, false);
+}
+
+void engine_link_drained(struct link *link)
+{
+	link->full = false;
+	peer_touch(link->peer);
 }
 
 void engine_link_failed(struct link *link, const struct fault *fault)

@@ -29,6 +29,7 @@ struct link {
 	enum link_kind kind;
 	bool up;
 	bool silent; /* up, but messages go unanswered: the address may be out of date */
+	bool full;   /* set by ops->send(): nothing more leaves the queue until it has drained */
 	usec_t heard_at;
 	uint32_t users; /* connections that are live or closing */
 	struct window window;
@@ -200,6 +201,7 @@ void engine_receive(struct link *link, const struct msg *msg);
 /* The link is new, or has a new address. Whatever is unanswered goes out again. */
 void engine_link_up(struct link *link);
 void engine_link_down(struct link *link);
+void engine_link_drained(struct link *link);
 
 /* The link cannot be had for now, so the requests that wait for it fail. */
 void engine_link_failed(struct link *link, const struct fault *fault);

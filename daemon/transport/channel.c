@@ -371,6 +371,14 @@ static void on_connected(void *arg)
 		channel_greet(channel);
 }
 
+static void on_drained(void *arg)
+{
+	const struct channel *channel = arg;
+
+	if (channel->native && channel->native->channel == channel)
+		engine_link_drained(&channel->native->peer->links[LINK_STREAM]);
+}
+
 static void on_ended(void *arg, int error)
 {
 	struct channel *channel = arg;
@@ -404,6 +412,7 @@ static void on_ended(void *arg, int error)
 static const struct stream_ops stream_ops = {
 	.connected = on_connected,
 	.input = on_input,
+	.drained = on_drained,
 	.ended = on_ended,
 };
 

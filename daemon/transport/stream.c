@@ -20,6 +20,7 @@ struct stream {
 	int fd;
 	int error; /* found inside a call, and to be reported from the loop */
 	bool connecting;
+	bool full; /* and so owes drained() */
 	bool in_input, closed;
 	struct event *readable, *writable;
 	struct evbuffer *output;
@@ -71,11 +72,26 @@ void streams_flush(struct daemon *daemon)
 	}
 }
 
+static size_t unsent(const struct stream *stream)
+{
+	return evbuffer_get_length(stream->output) +
+	       (stream->plain ? evbuffer_get_length(stream->plain) : 0);
+}
+
 static bool has_room(const struct stream *stream, size_t size)
 {
-	size += evbuffer_get_length(stream->output);
-	size += stream->plain ? evbuffer_get_length(stream->plain) : 0;
-	return size <= stream->daemon->settings->limits.output;
+	return unsent(stream) + size <= stream->daemon->settings->limits.output;
+}
+
+/* The other half is for answers, which cannot wait. */
+bool stream_is_full(struct stream *stream)
+{
+	if (!stream->full && unsent(stream) > stream->daemon->settings->limits.output / 2) {
+		stream->full = true;
+		if (event_add(stream->writable, NULL))
+			fail(stream, ENOMEM);
+	}
+	return stream->full;
 }
 
 void stream_write(struct stream *stream, const void *data, size_t size)
@@ -231,6 +247,16 @@ static void on_readable(evutil_socket_t fd, short what, void *arg)
 	}
 }
 
+static void resume(struct stream *stream)
+{
+	flush(stream);
+	if (!stream->full || unsent(stream))
+		return;
+	stream->full = false;
+	daemon_wake(stream->daemon);
+	stream->ops->drained(stream->arg);
+}
+
 static void on_writable(evutil_socket_t fd, short what, void *arg)
 {
 	struct stream *stream = arg;
@@ -238,7 +264,7 @@ static void on_writable(evutil_socket_t fd, short what, void *arg)
 	int error = 0;
 
 	if (!stream->connecting) {
-		flush(stream);
+		resume(stream);
 		return;
 	}
 	daemon_wake(stream->daemon);

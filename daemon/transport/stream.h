@@ -21,6 +21,8 @@ struct stream_ops {
 	void (*connected)(void *arg);
 	/* Returns how many bytes it has used. The rest comes again, with whatever follows. */
 	size_t (*input)(void *arg, const uint8_t *data, size_t size);
+	/* After stream_is_full() has said yes: all has been sent. */
+	void (*drained)(void *arg);
 	/* With an errno, or 0 if the other side closed. It must close the stream. */
 	void (*ended)(void *arg, int error);
 };
@@ -35,6 +37,9 @@ void stream_close(struct stream *stream);
 
 /* If more than limits.output piles up, the stream ends with ENOBUFS. */
 void stream_write(struct stream *stream, const void *data, size_t size);
+
+/* Whether so much is unsent that whatever can wait should do so, until drained(). */
+bool stream_is_full(struct stream *stream);
 void streams_flush(struct daemon *daemon);
 
 /*

@@ -110,7 +110,10 @@ const struct tcp_counters *tcp_counters(const struct daemon *daemon)
 
 static void tcp_send(struct link *link, const struct msg *msg)
 {
-	channel_send(native_of(link->peer)->channel, msg);
+	struct channel *channel = native_of(link->peer)->channel;
+
+	channel_send(channel, msg);
+	link->full |= stream_is_full(channel->stream);
 }
 
 static int tcp_complete_address(struct daemon *daemon, struct address *peer, struct fault *fault)

@@ -27,7 +27,8 @@ static void check_link(const struct link *link)
 	}
 	CHECK("the window counts what is unanswered", in_flight == link->window.in_flight);
 	CHECK("the window holds", in_flight <= world.config.window || messages == 1);
-	CHECK("nothing waits for an open window", !link->up || !link->queue || in_flight);
+	CHECK("nothing waits for an open window",
+	      !link->up || !link->queue || in_flight || link->full);
 	CHECK("a link counts its users", users == link->users);
 }
 

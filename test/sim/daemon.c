@@ -43,10 +43,12 @@ static void send_message(struct link *link, const struct msg *msg)
 	trace_message(host_of(peer), link->kind == LINK_STREAM ? "tcp to" : "ud to", peer, msg);
 	check_sent(host_of(peer), msg);
 	totals.messages++;
-	if (link->kind == LINK_STREAM)
+	if (link->kind == LINK_STREAM) {
 		stream_send(route_of(peer)->channel, msg);
-	else
+		link->full |= stream_is_full(route_of(peer)->channel);
+	} else {
 		fabric_send(peer, msg);
+	}
 }
 
 static void greet(struct peer *peer)

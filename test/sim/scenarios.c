@@ -160,6 +160,7 @@ static void choose_weather(void)
 {
 	static const uint32_t chances[] = { 0, 0, 2, 10, 30 }, literals[] = { 0, 0, 30, 100 };
 	static const uint32_t faults[] = { 0, 2, 5, 10, BURSTS }, windows[] = { 256, 1024, 32768 };
+	static const uint32_t backlogs[] = { 1, 4, UINT32_MAX, UINT32_MAX };
 	static const usec_t delays[] = { 50, MILLISECOND, 40 * MILLISECOND };
 	struct weather *weather = &world.weather;
 
@@ -171,6 +172,7 @@ static void choose_weather(void)
 	weather->mischief = chance(80) ? 10 : PICK(chances);
 	weather->faults = PICK(faults);
 	weather->literal = PICK(literals);
+	weather->backlog = PICK(backlogs);
 	world.config.window = PICK(windows);
 }
 

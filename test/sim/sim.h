@@ -123,6 +123,7 @@ struct weather {
 	usec_t delay, late_delay;
 	uint32_t mischief; /* an application or its driver does something unhelpful */
 	uint32_t faults;   /* how many befall hosts, daemons and networks */
+	uint32_t backlog;  /* unsent frames that fill a stream */
 	uint32_t literal;  /* a datagram connect names a fabric address */
 };
 
@@ -204,6 +205,7 @@ void fabric_flush(struct route *route);
 
 /* stream.c */
 void stream_send(struct channel *channel, const struct msg *msg);
+bool stream_is_full(struct channel *channel);
 void stream_greet(struct peer *peer);
 void stream_close(struct channel *channel);
 void stream_close_all(struct host *host);

@@ -22,7 +22,7 @@ struct channel {
 	struct host *host;
 	struct address remote;
 	struct peer *peer;
-	bool open;
+	bool open, full;
 	usec_t greeted; /* when; 0: not yet */
 	uint32_t boots;
 	usec_t progress_at;
@@ -126,6 +126,14 @@ static void on_greeting_overdue(struct event *event)
 
 	if (channel && !channel->greeted)
 		stream_close(channel);
+}
+
+static void on_drained(struct event *event)
+{
+	struct channel *channel = channel_of(event);
+
+	if (channel && is_current(channel))
+		engine_link_drained(&channel->peer->links[LINK_STREAM]);
 }
 
 static void on_acknowledged(struct event *event)
@@ -310,8 +318,12 @@ static void pump(struct event *event)
 	} else {
 		delay = RETRANSMISSION;
 	}
-	if (channel->unsent)
+	if (channel->unsent) {
 		in_kernel(delay, pump, channel);
+	} else if (channel->full) {
+		channel->full = false;
+		tell_daemon(channel, on_drained, (struct bytes){ 0 });
+	}
 	release(pair);
 }
 
@@ -337,6 +349,16 @@ void stream_send(struct channel *channel, const struct msg *msg)
 	CHECK("a stream that is up has a channel", channel);
 	CHECK("every message encodes", native_encode(&wire, msg));
 	write_segment(channel, frame, wire.at);
+}
+
+bool stream_is_full(struct channel *channel)
+{
+	const struct segment *segment;
+	uint32_t count;
+
+	DL_COUNT(channel->unsent, segment, count);
+	channel->full |= count >= world.weather.backlog;
+	return channel->full;
 }
 
 void stream_greet(struct peer *peer)

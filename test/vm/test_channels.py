@@ -2,6 +2,7 @@
 """What lies between two daemons: one TCP channel, or their service QPs."""
 
 import re
+import signal
 import struct
 import time
 
@@ -40,6 +41,19 @@ def test_both_hosts_dialling_at_once_leaves_one_channel(pair, a, b):
         wait_for_status(puppet, channels=1, peers=1, connections=20)
         assert puppet.totals()["request"] == 10
     assert first.sweep()["answered"] == 20
+
+
+def test_more_requests_than_a_channel_may_hold_wait_their_turn(pair, a, b):
+    (_, remote), (client, server) = start(pair, {"limits.output": "16KiB"}, transport="tcp")
+    a.write("/proc/sys/net/ipv4/tcp_wmem", "4096 16384 16384")
+    listener = server.serve(receives=1)
+    before = dials(a)
+    remote.signal(signal.SIGSTOP)
+    client.start_many(b.ip, listener.service, 100, receives=1, data=bytes(4096))
+    wait_for_status(client, handshakes=100)
+    remote.signal(signal.SIGCONT)
+    assert client.outcomes() == {"ready": 100}
+    assert dials(a) == before + 1
 
 
 def test_a_thousand_connections_over_a_bad_fabric(pair, a, b):
