@@ -11,6 +11,7 @@ from support import Puppet, connect, fabric_address, status, wait_for_status, wa
 
 BRISK = {"network.idle_timeout": "300ms", "handshake.time_wait": "1s"}
 MAGIC = b"QPLK"
+HEADER = struct.Struct("!4sBBHQQQ")
 
 
 def start(pair, settings=None, transport="ud"):
@@ -20,6 +21,10 @@ def start(pair, settings=None, transport="ud"):
         return host.daemon(settings), Puppet(host, user, transport=transport)
 
     return zip(*together(lambda: on(pair.a, "alice"), lambda: on(pair.b, "bob")))
+
+
+def datagram(body, length=None, version=1, to_epoch=6):
+    return HEADER.pack(MAGIC, version, 0, length or HEADER.size + len(body), 5, to_epoch, 7) + body
 
 
 def dials(host):
@@ -69,9 +74,6 @@ def test_a_thousand_connections_over_a_bad_fabric(pair, a, b):
 
 
 def test_a_bad_datagram_is_counted_and_dropped(pair, a, b):
-    def datagram(body, length=None):
-        return struct.pack("!4sBBHQQQ", MAGIC, 1, 0, length or 32 + len(body), 5, 6, 7) + body
-
     goodbye = b"\0\3\4"
     cases = [
         ("foreign", b"GET / HTTP/1.0\r\n\r\n"),
@@ -90,11 +92,40 @@ def test_a_bad_datagram_is_counted_and_dropped(pair, a, b):
     counted = {f"datagrams_{kind}": 0 for kind, _ in cases}
     with a.mtu(9000):
         for kind, data in cases:
-            client.call("datagram", gid=gid, qpn=int(qpn, 0), qkey=int(MAGIC.hex(), 16), data=data)
+            client.call("datagram", gid=gid, qpn=int(qpn, 0), data=data)
             counted[f"datagrams_{kind}"] += 1
             wait_for_status(server, **counted)
     connect(client, listener)[0].ping()
     assert fabric_address(server) == f"gid/{gid}/{qpn}"
+
+
+def test_version_mismatch_on_the_fabric_names_both_ranges(pair, a, b):
+    def greet(to_epoch):
+        hello = struct.pack("!HB4sBB", 9, 1, MAGIC, 7, 9)
+        data = datagram(hello, version=7, to_epoch=to_epoch)
+        return later_release.call("datagram", gid=gid, qpn=int(qpn, 0), data=data)["qpn"]
+
+    def await_hello():
+        data = bytes.fromhex(later_release.call("await_datagram")["data"])
+        assert data[HEADER.size + 2 :].startswith(b"\x01QPLK\x01\x01")
+        return HEADER.unpack_from(data)[4:6]
+
+    (daemon, _), (client, later_release) = start(pair)
+    _, gid, qpn = fabric_address(client).split("/")
+    address = f"gid/::ffff:{b.ip}/{greet(to_epoch=0)}"
+    epoch, answered_epoch = await_hello()
+    assert answered_epoch == 5
+    daemon.expect_line(f"refusing {address}(?=.*7 to 9)(?=.*1 to 1)")
+
+    caller = client.resolve(address).create_qp().connect("x")
+    assert await_hello() == (epoch, 0)
+    greet(to_epoch=epoch)
+    message = caller.expect("failed", reason="version_mismatch")["message"]
+    assert re.search(f"{address}.*1 to 1.*7 to 9", message)
+
+    caller = client.resolve(address).create_qp().connect("x", timeout_ms=100)
+    assert "fabric address" in caller.expect("failed", reason="timed_out")["message"]
+    wait_until_empty(client)
 
 
 def test_a_fabric_address_needs_no_tcp(pair, a, b):
