@@ -57,7 +57,7 @@ static void mix_in_namespace(uint8_t boot[16])
 
 	if (stat("/proc/self/ns/net", &namespace))
 		return;
-	for (size_t i = 0; i < sizeof(uint32_t); i++)
+	for (size_t i = 0; i < BOOT_NAMESPACE_SIZE; i++)
 		boot[i] ^= (uint8_t)(namespace.st_ino >> (8 * i));
 }
 

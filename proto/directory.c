@@ -195,6 +195,44 @@ static void succeed_lodgers(struct peer *peer, const struct address *from)
 			succeed(other, peer);
 }
 
+static bool is_at_port(const struct address *old, const struct address *from,
+		       const struct port_address *named)
+{
+	const bool seen = from->kind == old->kind;
+
+	if (old->kind == ADDRESS_LID)
+		return old->lid == (seen ? from->lid : named->lid);
+	return !memcmp(old->bytes, seen ? from->bytes : named->gid, GID_SIZE);
+}
+
+static bool share_a_kernel(const struct host_id *a, const struct host_id *b)
+{
+	return !memcmp(a->boot + BOOT_NAMESPACE_SIZE, b->boot + BOOT_NAMESPACE_SIZE,
+		       sizeof(a->boot) - BOOT_NAMESPACE_SIZE);
+}
+
+/*
+ * A host comes back from a reboot with another identity and service QP, so it is known by its
+ * port. The name must fit too, as each InfiniBand subnet hands out the same LIDs.
+ */
+static void succeed_stranded(struct peer *peer, const struct address *from,
+			     const struct hello *hello)
+{
+	struct engine *engine = peer->engine;
+	struct peer *other, *next;
+
+	engine->may_have_stranded = false;
+	DL_FOREACH_SAFE(engine->peers, other, next) {
+		if (!peer_is_stranded(other))
+			continue;
+		if (is_at_port(&other->address, from, &hello->fabric) &&
+		    !strcmp(other->name, peer->name) && !share_a_kernel(&other->id, &peer->id))
+			peer_retire(other, QPLINK_REASON_HOST_REBOOTED);
+		else
+			engine->may_have_stranded = true;
+	}
+}
+
 static void settle_address(struct peer *peer, struct peer *resident, const struct address *from,
 			   const struct hello *hello)
 {
@@ -239,6 +277,8 @@ struct peer *engine_hello(struct engine *engine, const struct address *from,
 	 */
 	if (hello->is_answer && meeting != MEETING_FIRST)
 		succeed_lodgers(peer, from);
+	if (engine->may_have_stranded)
+		succeed_stranded(peer, from, hello);
 	engine_peer_alive(peer, 0);
 	peer_touch(peer);
 	return peer;

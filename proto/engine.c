@@ -248,6 +248,7 @@ void engine_receive(struct link *link, const struct msg *msg)
 		break;
 	case MSG_GOODBYE:
 		peer->contact.stopping = peer->contact.away = true;
+		peer->engine->may_have_stranded |= peer_is_stranded(peer);
 		peer_touch(peer);
 		break;
 	case MSG_PROBE:

@@ -149,6 +149,7 @@ struct engine {
 	struct conn *by_local;
 	struct peer *by_id, *by_epoch;
 	struct alias *aliases;
+	bool may_have_stranded; /* see peer_is_stranded() */
 	struct timer_heap conn_timers, peer_timers;
 };
 

@@ -26,6 +26,12 @@ static inline void peer_touch(struct peer *peer)
 	timer_set(&peer->engine->peer_timers, &peer->timer, 0);
 }
 
+/* Its daemon has said goodbye, and its address cannot lead us to the next one. */
+static inline bool peer_is_stranded(const struct peer *peer)
+{
+	return peer->contact.stopping && address_is_fabric(&peer->address);
+}
+
 /* Text that may be NULL, cut to what a message can carry. */
 static inline struct bytes cause_bytes(const char *text)
 {

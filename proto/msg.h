@@ -51,6 +51,9 @@ struct owner {
 	uint32_t birth;	  /* tells it from a later process with the same pid; 0: unknown */
 };
 
+/* Containers on one kernel differ only in so many bytes, at the start of their boot ids. */
+#define BOOT_NAMESPACE_SIZE 4
+
 /* Outlives restarts of a daemon, but not a reboot. */
 struct host_id {
 	uint8_t boot[16];

@@ -179,12 +179,13 @@ void check_ending(const struct end *end, const struct conn *conn, const struct e
 		CHECK("loss alone fails no handshake", world.weather.loss > 10);
 }
 
-/* A daemon that said goodbye is waited for, and a fabric address cannot find its successor. */
+/* A daemon that said goodbye is waited for, and at a fabric address until its successor is met. */
 static bool waits_at_stale_address(const struct end *end)
 {
 	const struct peer *peer = end->conn->link->peer;
 
-	return peer->contact.stopping && address_is_fabric(&peer->address);
+	return peer->contact.stopping && address_is_fabric(&peer->address) &&
+	       !engine_peer_by_epoch(peer->engine, host_at(&peer->address)->daemon.life);
 }
 
 void check_agreement(void)

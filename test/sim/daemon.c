@@ -148,7 +148,7 @@ void daemon_start(struct host *host)
 	ops.peer_freed = peer_freed;
 
 	memcpy(self.id.boot, &host->index, sizeof(host->index));
-	memcpy(self.id.boot + sizeof(host->index), &host->boots, sizeof(host->boots));
+	memcpy(self.id.boot + BOOT_NAMESPACE_SIZE, &host->boots, sizeof(host->boots));
 	self.epoch = host->daemon.life = random_bits() | 1;
 	self.started = world.now - host->power_changed_at;
 	self.fabric = host->path.address;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Who lives at an address: what becomes of a lodger, which called from another peer's address. */
+/* Who lives at an address: lodgers, which call from another peer's, and hosts that reboot. */
 #include "proto/engine.h"
 #include "test/unit/proto_test.h"
 
@@ -41,14 +41,22 @@ static struct peer *hear(uint8_t who, const struct address *from, bool is_answer
 	return engine_hello(&engine, from, &hello, &fault);
 }
 
-/* The lodger has a ready connection and a request, both on a link of the given kind. */
-static void move_in(enum link_kind kind)
+static void start_afresh(void)
 {
 	static const struct engine_ops ops = {
 		.now = now, .send = drop, .greet = ignore, .peer_freed = ignore, .ended = ended
 	};
+	const struct engine_config config = { .timing = timing, .window = 1024, .max_peers = 8 };
+
+	engine_destroy(&engine);
+	engine_init(&engine, &ops, &config, &(struct hello){ .epoch = 9 }, 100);
+	ready_ended_with = QPLINK_REASON_NONE;
+}
+
+/* The lodger has a ready connection and a request, both on a link of the given kind. */
+static void move_in(enum link_kind kind)
+{
 	static const struct qp_wishes defaults;
-	const struct engine_config config = { .timing = timing, .window = 1024, .max_peers = 4 };
 	const struct claim claim = { { 1 }, { 2 }, { { LODGER } }, shared, kind };
 	const struct connect_request request = { .proposal.end.defaults = &defaults,
 						 .service = "",
@@ -56,14 +64,12 @@ static void move_in(enum link_kind kind)
 						 .timeout = SECOND };
 	struct fault fault;
 
-	engine_destroy(&engine);
-	engine_init(&engine, &ops, &config, &(struct hello){ .epoch = 9 }, 100);
+	start_afresh();
 	resident = hear(RESIDENT, &shared, true);
 	lodger = hear(LODGER, &shared, false);
 	assert_ptr_equal(engine_peer_at(&engine, &shared, &fault), resident);
 	ready = engine_claim(&engine, &claim, &fault);
 	requesting = engine_connect(&lodger->links[kind], &request, &fault);
-	ready_ended_with = QPLINK_REASON_NONE;
 }
 
 static void assert_lodger_stays(void)
@@ -117,6 +123,59 @@ static void only_another_host_s_answer_from_that_address_counts(void **state)
 	assert_lodger_stays();
 }
 
+static struct address at_lid(uint16_t lid, uint32_t qpn)
+{
+	return (struct address){ .kind = ADDRESS_LID, .lid = lid, .qpn = qpn };
+}
+
+static struct peer *hear_from(struct address from, struct hello hello)
+{
+	static uint64_t epoch = 100;
+	struct fault fault;
+
+	hello.version_min = hello.version_max = 1;
+	hello.epoch = ++epoch;
+	return engine_hello(&engine, &from, &hello, &fault);
+}
+
+/* The host "x", known only as LID 5, has a ready connection and says goodbye. */
+static void strand(void)
+{
+	const struct claim claim = { { 1 }, { 2 }, .address = at_lid(5, 17), LINK_DATAGRAM };
+	struct fault fault;
+	struct peer *peer;
+
+	start_afresh();
+	peer = hear_from(claim.address, (struct hello){ .name = "x" });
+	ready = engine_claim(&engine, &claim, &fault);
+	engine_receive(&peer->links[LINK_DATAGRAM], &(struct msg){ .op = MSG_GOODBYE });
+}
+
+static void a_stopped_host_on_the_fabric_is_known_again_after_a_reboot(void **state)
+{
+	struct hello rebooted = { .id.boot[15] = 1, .name = "x" };
+
+	strand();
+	hear_from(at_lid(5, 18), rebooted);
+	assert_int_equal(ready_ended_with, QPLINK_REASON_HOST_REBOOTED);
+
+	strand();
+	rebooted.fabric.lid = 5;
+	hear_from(elsewhere, rebooted);
+	assert_int_equal(ready_ended_with, QPLINK_REASON_HOST_REBOOTED);
+}
+
+static void its_containers_and_its_namesakes_are_no_sign_of_a_reboot(void **state)
+{
+	strand();
+	hear_from(at_lid(5, 18), (struct hello){ .id.boot[0] = 1, .name = "x" });
+	hear_from(at_lid(5, 19), (struct hello){ .id.boot[15] = 1, .name = "on-another-rail" });
+	hear_from(at_lid(6, 17), (struct hello){ .id.boot[15] = 2, .name = "x" });
+	assert_int_equal(ready_ended_with, QPLINK_REASON_NONE);
+	hear_from(at_lid(5, 20), (struct hello){ .id.boot[15] = 3, .name = "x" });
+	assert_int_equal(ready_ended_with, QPLINK_REASON_HOST_REBOOTED);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -124,6 +183,8 @@ int main(void)
 		cmocka_unit_test(a_lodger_that_is_not_sought_stays),
 		cmocka_unit_test(a_lodger_whose_stream_is_open_stays),
 		cmocka_unit_test(only_another_host_s_answer_from_that_address_counts),
+		cmocka_unit_test(a_stopped_host_on_the_fabric_is_known_again_after_a_reboot),
+		cmocka_unit_test(its_containers_and_its_namesakes_are_no_sign_of_a_reboot),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
