@@ -422,7 +422,8 @@ static void dispatch(struct step *step)
 		on_moved(step);
 		break;
 	case HS_NOTIFY:
-		if (hs->state == HS_REPLIED)
+		/* No data can come before REP has left, and becoming ready would withdraw it. */
+		if (hs->state == HS_REPLIED && hs->sends)
 			become_ready(step);
 		break;
 	case HS_CLOSE:

@@ -69,6 +69,14 @@ static void rule_5_data_may_overtake_the_ready_event(void **state)
 	assert_true(hs_next_timer(&hs) == NEVER);
 }
 
+static void a_false_report_of_data_does_not_withdraw_rep(void **state)
+{
+	reach(HS_ACCEPTING);
+	tell(HS_MOVED);
+	assert_false(tell(HS_NOTIFY).ready);
+	assert_int_equal(tell(HS_TRANSMIT).send, MSG_REP);
+}
+
 static void a_lost_rtu_is_repaired(void **state)
 {
 	reach(HS_REPLIED);
@@ -191,6 +199,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(rule_4_the_acceptor_is_in_rts_before_rep_leaves),
 		cmocka_unit_test(rule_5_data_may_overtake_the_ready_event),
+		cmocka_unit_test(a_false_report_of_data_does_not_withdraw_rep),
 		cmocka_unit_test(a_lost_rtu_is_repaired),
 		cmocka_unit_test(retransmission_backs_off_until_the_deadline),
 		cmocka_unit_test(only_a_message_sent_once_measures_the_round_trip),
