@@ -71,7 +71,7 @@ static void stop(struct qplink_conn *conn, const struct fault *fault, const char
 
 	if (conn->lookup)
 		lookup_leave(conn);
-	if (conn->state == QPLINK_STATE_CONNECTING)
+	if (conn->state == QPLINK_STATE_REQUESTED || conn->state == QPLINK_STATE_CONNECTING)
 		context->handshakes--;
 	conn->state = QPLINK_STATE_ENDED;
 	handle_end(&conn->handle, fault);

@@ -37,7 +37,7 @@ struct qplink_context {
 	struct handle *timed;
 	struct handle *dead;
 	uint64_t last_id;
-	unsigned int handshakes; /* under way */
+	unsigned int handshakes; /* under way, from the request or the connect onwards */
 
 	struct notice *events;
 	struct lookup *lookups;

@@ -241,7 +241,8 @@ static int begin(struct qplink_conn *conn, const char *service,
 	conn->no_flush = options->flags & QPLINK_CONN_NO_FLUSH;
 	conn->deadline = context_deadline(context, options->timeout_ms);
 	conn->state = QPLINK_STATE_CONNECTING;
-	context->handshakes++;
+	if (service)
+		context->handshakes++;
 	if (context->registered)
 		handshake_send(conn, data);
 	else

@@ -60,6 +60,7 @@ static void on_request(struct qplink_listener *listener, const struct ipc_msg *m
 		return;
 	}
 	conn->state = QPLINK_STATE_REQUESTED;
+	context->handshakes++;
 	conn->incoming = conn->known_to_daemon = conn->has_plan = true;
 	conn->path = request->path;
 	conn->peer = request->offer;

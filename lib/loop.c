@@ -87,7 +87,21 @@ void loop_schedule(struct qplink_context *context, enum chore chore, int64_t whe
 	if (loop->due[chore] && loop->due[chore] <= when)
 		return;
 	loop->due[chore] = when;
+	if (chore == CHORE_FLUSH)
+		loop->burst_thread = pthread_self();
 	arm_timer(loop, when);
+}
+
+/*
+ * That this thread has nothing more to send says nothing of another's burst. If each answer set
+ * off a flush, a program with an event thread would settle at one packet for each call.
+ */
+static void flush_unless_others_burst(struct qplink_context *context)
+{
+	const struct loop *loop = &context->loop;
+
+	if (!loop->due[CHORE_FLUSH] || pthread_equal(loop->burst_thread, pthread_self()))
+		link_flush(context);
 }
 
 static void do_chores(struct qplink_context *context)
@@ -173,7 +187,7 @@ static void serve(struct qplink_context *context, uint32_t sources)
 		workers_complete(context->workers);
 	if (sources & FROM_TIMER)
 		do_chores(context);
-	link_flush(context);
+	flush_unless_others_burst(context);
 }
 
 static void *service_main(void *arg)
@@ -228,7 +242,10 @@ int loop_wait(struct qplink_context *context, bool (*done)(const void *arg), con
 
 	if (done(arg))
 		return 0;
-	link_flush(context);
+	if (timeout_ms == UNTIL_OUTCOME)
+		link_flush(context);
+	else
+		flush_unless_others_burst(context);
 	deadline = timeout_ms < 0 ? NEVER : now_us() + timeout_ms * US_PER_MS;
 	loop->waiters++;
 	while (!error && !done(arg)) {

@@ -35,6 +35,7 @@ struct loop {
 
 	int64_t due[CHORE_COUNT]; /* 0: not scheduled */
 	int64_t timer_due;
+	pthread_t burst_thread; /* the one that scheduled CHORE_FLUSH */
 };
 
 int64_t now_us(void);

@@ -150,6 +150,15 @@ static void watch_forks(void)
 	pthread_atfork(process_lock, process_unlock, start_afresh);
 }
 
+/* As in librdmacm. Otherwise a server's first caller would wait for the dynamic loader. */
+static void load_providers(void)
+{
+	struct ibv_device **devices = ibv_get_device_list(NULL);
+
+	if (devices)
+		ibv_free_device_list(devices);
+}
+
 int process_open(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -162,6 +171,7 @@ int process_open(void)
 	pthread_once(&once, watch_forks);
 	if (error)
 		return qplink_last_reason() == QPLINK_REASON_NO_DAEMON ? -ENODEV : error;
+	load_providers();
 	error = start_reader();
 	if (error) {
 		qplink_close(context);

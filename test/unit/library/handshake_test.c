@@ -322,6 +322,32 @@ static void a_burst_shares_packets_and_loses_nothing(void **state)
 	assert_int_equal(descriptors_received, 1);
 }
 
+static int look_for_event(void *arg)
+{
+	return qplink_get_event(context, &(struct qplink_event){ sizeof(struct qplink_event) }, 0);
+}
+
+static void an_event_thread_does_not_break_up_a_burst(void **state)
+{
+	enum { COUNT = 400 };
+	struct qplink_conn *conns[COUNT];
+	struct call call;
+
+	for (int i = 0; i < COUNT; i++) {
+		conns[i] = resolved_conn(QPLINK_DRIVE_CLIENT);
+		assert_int_equal(qplink_set_manual(conns[i], IBV_QPT_RC, 1), 0);
+	}
+	packets_received = 0;
+	for (int i = 0; i < COUNT; i++) {
+		assert_int_equal(qplink_connect_start(conns[i], "demo", NULL), 0);
+		call_start(&call, look_for_event, NULL);
+		assert_int_equal(call_finish(&call), -EAGAIN);
+	}
+	for (int i = 0; i < COUNT; i++)
+		daemon_expect(IPC_CONNECT);
+	assert_in_range(packets_received, 1, COUNT / 2);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -340,6 +366,7 @@ int main(void)
 		STAGED(rule_5_data_is_reported_once_and_can_be_answered),
 		STAGED(an_end_flushes_unless_the_connection_opted_out),
 		STAGED(a_burst_shares_packets_and_loses_nothing),
+		STAGED(an_event_thread_does_not_break_up_a_burst),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
