@@ -4,6 +4,7 @@
 if HAVE_RDMACM
 if BUILD_SHARED
 pkglib_LTLIBRARIES += rdmacm/libqplink-rdmacm.la
+TESTS += test/unit/rdmacm_symbols.sh
 endif
 endif
 rdmacm_libqplink_rdmacm_la_SOURCES = \
@@ -25,7 +26,7 @@ rdmacm_libqplink_rdmacm_la_LIBADD = lib/libqplink.la $(IBVERBS_LIBS)
 rdmacm_libqplink_rdmacm_la_LDFLAGS = $(PRELOAD_FLAGS) -Wl,-Bsymbolic-functions -Wl,-z,nodelete \
 	-Wl,--version-script=$(srcdir)/rdmacm/rdmacm.map
 EXTRA_rdmacm_libqplink_rdmacm_la_DEPENDENCIES = rdmacm/rdmacm.map
-EXTRA_DIST += rdmacm/rdmacm.map
+EXTRA_DIST += rdmacm/rdmacm.map test/unit/rdmacm_symbols.sh
 
 EXTRA_PROGRAMS += test/vm/programs/cm-transcript
 if HAVE_RDMACM

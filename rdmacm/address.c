@@ -42,6 +42,12 @@ __be16 rdma_get_dst_port(struct rdma_cm_id *cm)
 	return port_of(rdma_get_peer_addr(cm));
 }
 
+int unsupported_family(void)
+{
+	unsupported("addresses other than IPv4 and IPv6");
+	return -EAFNOSUPPORT;
+}
+
 static int address_read(struct address *address, const struct sockaddr *given)
 {
 	socklen_t size;
@@ -49,10 +55,8 @@ static int address_read(struct address *address, const struct sockaddr *given)
 	*address = (struct address){ 0 };
 	if (!given)
 		return -EINVAL;
-	if (given->sa_family != AF_INET && given->sa_family != AF_INET6) {
-		unsupported("addresses other than IPv4 and IPv6");
-		return -EAFNOSUPPORT;
-	}
+	if (given->sa_family != AF_INET && given->sa_family != AF_INET6)
+		return unsupported_family();
 	size = given->sa_family == AF_INET ? sizeof(struct sockaddr_in) :
 					     sizeof(struct sockaddr_in6);
 	memcpy(&address->socket, given, size);

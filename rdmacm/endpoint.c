@@ -80,7 +80,7 @@ int rdma_getaddrinfo(const char *node, const char *service, const struct rdma_ad
 		return to_errno(-EINVAL);
 	hints = hints ?: &no_hints;
 	if (hints->ai_family == AF_IB)
-		return to_errno(unsupported("AF_IB addresses"));
+		return to_errno(unsupported_family());
 	info = calloc(1, sizeof(*info));
 	if (!info)
 		return to_errno(-ENOMEM);

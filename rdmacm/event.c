@@ -4,6 +4,17 @@
 
 #include "rdmacm/id.h"
 
+/* This thread has started something that libqplink may be holding back to share a packet. */
+static _Thread_local bool in_burst;
+
+/* A thread that only reads events must leave the bursts of the others alone. */
+static void end_burst(void)
+{
+	if (in_burst)
+		qplink_flush(process_context());
+	in_burst = false;
+}
+
 struct event *event_post(struct id *id, enum rdma_cm_event_type type, int status)
 {
 	struct event *event = calloc(1, sizeof(*event));
@@ -30,6 +41,18 @@ static _Noreturn void block_for_ever(void)
 		pause();
 }
 
+static struct event *take_first(struct channel *channel)
+{
+	struct event *event = channel->events;
+	struct id *id = id_of(event->cm.id);
+
+	channel_remove(channel, event);
+	id->queued--;
+	id->unread_request = NULL;
+	event->owner->unacked++;
+	return event;
+}
+
 static int take(const struct rdma_event_channel *address, struct event **result, bool *is_last)
 {
 	struct channel *channel;
@@ -42,14 +65,11 @@ static int take(const struct rdma_event_channel *address, struct event **result,
 			block_for_ever();
 		if (channel->events)
 			break;
-		qplink_flush(process_context());
+		end_burst();
 		error = channel_wait(channel);
 	}
 	if (!error) {
-		*result = channel->events;
-		channel_remove(channel, *result);
-		id_of((*result)->cm.id)->queued--;
-		(*result)->owner->unacked++;
+		*result = take_first(channel);
 		*is_last = !channel->events;
 	}
 	process_unlock();
@@ -78,6 +98,7 @@ static bool hand_over_response(struct event *event)
 {
 	const int error = complete_connect(id_of(event->cm.id));
 
+	in_burst = true;
 	event->cm.event = error ? RDMA_CM_EVENT_CONNECT_ERROR : RDMA_CM_EVENT_ESTABLISHED;
 	event->cm.status = error;
 	return error != -ECANCELED; /* another event says why */
@@ -120,7 +141,7 @@ int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event *
 	}
 	/* The confirmations of a burst share a packet, which must not wait for more. */
 	if (is_last && event->cm.event == RDMA_CM_EVENT_ESTABLISHED)
-		qplink_flush(process_context());
+		end_burst();
 	*result = &event->cm;
 	return 0;
 }
@@ -146,6 +167,7 @@ static int error_of(const struct rdma_cm_event *event)
 
 int finish_call(struct id *id, int error)
 {
+	in_burst = true;
 	if (error || !id->synchronous)
 		return to_errno(error);
 	if (id->cm.event)

@@ -35,9 +35,10 @@ struct id_options {
 struct id {
 	struct rdma_cm_id cm;
 	enum id_state state;
-	bool synchronous;     /* the channel is its own */
-	unsigned int queued;  /* events about it in its channel */
-	unsigned int unacked; /* events that the program holds */
+	bool synchronous;	      /* the channel is its own */
+	unsigned int queued;	      /* events about it in its channel */
+	unsigned int unacked;	      /* events that the program holds */
+	struct event *unread_request; /* until that is taken, the program does not know the id */
 	struct id_options options;
 
 	struct qplink_conn *conn; /* always manual. That of a bound id only holds its device */
@@ -121,5 +122,8 @@ int qp_flush(struct id *id);
 
 /* address.c. The port of an IPv4 or IPv6 address, in network order; else NULL. */
 in_port_t *port_in(struct sockaddr *address);
+
+/* Refuses an address of any other family. */
+int unsupported_family(void);
 
 #endif

@@ -68,7 +68,8 @@ static int show_request(struct id *id, struct id *listener)
 	struct qplink_info info = info_of(id->conn);
 	struct rdma_route *route = &id->cm.route;
 	struct event *event;
-	int error = read_proposal(id, &info);
+	/* The news of an end that came this early is addressed to the listener, and gets lost. */
+	int error = info.state == QPLINK_STATE_ENDED ? -ECANCELED : read_proposal(id, &info);
 
 	id->state = ID_REQUESTED;
 	id->options = listener->options;
@@ -84,6 +85,7 @@ static int show_request(struct id *id, struct id *listener)
 	event = event_post(id, RDMA_CM_EVENT_CONNECT_REQUEST, 0);
 	if (!event)
 		return -ENOMEM;
+	id->unread_request = event;
 	event->owner = listener;
 	event->cm.listen_id = &listener->cm;
 	describe_proposal(event, id, &info);
@@ -233,12 +235,23 @@ void translate_end(struct id *id, enum qplink_reason reason)
 	alarm_set(id, TIME_WAIT_MS, post_time_wait_exit);
 }
 
+/*
+ * Callers that give up must not pile up behind a listener that does not read. The head of a queue
+ * stays, because a program that has polled the descriptor counts on a read that does not block.
+ */
+static bool can_vanish(const struct id *id)
+{
+	return id->unread_request && id->unread_request != channel_of(id)->events;
+}
+
 static void on_end(struct id *id, const struct qplink_event *event)
 {
 	if (id->state == ID_ENDED)
 		return;
 	explain(event->reason, event->message);
-	if (id->state == ID_RESOLVING)
+	if (can_vanish(id))
+		id_free(id);
+	else if (id->state == ID_RESOLVING)
 		fail_resolving(id, -qplink_reason_errno(event->reason));
 	else if (id->state != ID_CONNECTING || !found_no_listener(id))
 		translate_end(id, event->reason);

@@ -32,6 +32,30 @@ int rdma_get_remote_ece(struct rdma_cm_id *id, struct ibv_ece *ece)
 	return to_errno(-EOPNOTSUPP);
 }
 
+/* These three came after rdma-core 44, so its headers do not declare them. */
+int rdma_resolve_addrinfo(struct rdma_cm_id *id, const char *node, const char *service,
+			  const struct rdma_addrinfo *hints);
+int rdma_query_addrinfo(struct rdma_cm_id *id, struct rdma_addrinfo **info);
+int rdma_write_cm_event(struct rdma_cm_id *id, enum rdma_cm_event_type event, int status,
+			uint64_t arg);
+
+int rdma_resolve_addrinfo(struct rdma_cm_id *id, const char *node, const char *service,
+			  const struct rdma_addrinfo *hints)
+{
+	return to_errno(unsupported("rdma_resolve_addrinfo()"));
+}
+
+int rdma_query_addrinfo(struct rdma_cm_id *id, struct rdma_addrinfo **info)
+{
+	return to_errno(unsupported("rdma_query_addrinfo()"));
+}
+
+int rdma_write_cm_event(struct rdma_cm_id *id, enum rdma_cm_event_type event, int status,
+			uint64_t arg)
+{
+	return to_errno(unsupported("rdma_write_cm_event()"));
+}
+
 /* Every other rsocket call needs a descriptor from this one. */
 int rsocket(int domain, int type, int protocol)
 {

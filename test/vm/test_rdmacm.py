@@ -6,6 +6,7 @@ import re
 import pytest
 
 from lab import wait_until
+from support import Puppet
 
 SETTINGS = {"peers.timeout": "3s"}
 FIO = "fio --thread --name=x --ioengine=rdma --port=8998 --bs=4k --size=256k"
@@ -108,6 +109,17 @@ def test_rping_reaches_a_native_service(a, b):
     a.start(f"qplink run rping -c -C 1 -a {b.ip}", user="alice")
 
     server.expect("connected", rd_in=1, rd_out=1)
+
+
+def test_a_native_caller_reaches_rping_with_up_to_255_bytes(a, b):
+    serve(b, "rping -s", 7174)
+    puppet = Puppet(a)
+
+    def dial(size):
+        return puppet.resolve(b.ip).create_qp().connect("7174", data=b"x" * size)
+
+    assert "at most 255 bytes" in dial(256).expect("failed")["message"]
+    dial(255).ready()
 
 
 def test_a_missing_daemon_is_named(a):

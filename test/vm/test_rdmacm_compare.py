@@ -21,6 +21,7 @@ DIFFERENCES = {
     "calls.bind.taken": ("EADDRNOTAVAIL", "EADDRINUSE"),
     "calls.bind.taken_by_wildcard": ("EADDRNOTAVAIL", "EADDRINUSE"),
     "calls.bind.both_families": ("EADDRNOTAVAIL", "EADDRINUSE"),
+    "calls.unsupported.family": ("ok", "EAFNOSUPPORT"),
     "calls.unsupported.datagrams": ("ok", "EOPNOTSUPP"),
     "calls.unsupported.rsocket": ("ok", "EOPNOTSUPP"),
 }
@@ -28,12 +29,8 @@ DIFFERENCES = {
 EVERYWHERE = {"min_rnr_timer": ("0", "12")}
 
 RESOLVED = "ADDR_RESOLVED 0, ROUTE_RESOLVED 0"
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _daemons(a, b):
-    with a.daemon(), b.daemon():
-        yield
+# The preload comes before the program's own libraries, the sanitizer's among them.
+SANITIZED = {"build": "asan", "env": {"ASAN_OPTIONS": "verify_asan_link_order=0"}}
 
 
 def read(part, process):
@@ -53,8 +50,18 @@ def play(a, b, prefix, **how):
     return read("listener", listener) | read("caller", caller) | read("calls", calls)
 
 
-def test_transcripts_differ_only_as_documented(a, b):
-    kernel, ours = play(a, b, ""), play(a, b, "qplink run")
+@pytest.fixture(scope="module")
+def kernel(a, b):
+    return play(a, b, "")
+
+
+@pytest.mark.parametrize("transport, how", [("ud", {}), ("tcp", SANITIZED)], ids=["ud", "tcp-asan"])
+def test_transcripts_differ_only_as_documented(a, b, kernel, transport, how):
+    for host in (a, b):
+        host.daemon({"network.transport": transport}, keep=True)
+
+    ours = play(a, b, "qplink run", **how)
+
     expected = DIFFERENCES | {
         key: values for key in kernel if (values := EVERYWHERE.get(key.rpartition(".")[2]))
     }
@@ -68,21 +75,19 @@ def test_transcripts_differ_only_as_documented(a, b):
         assert key.rpartition(".")[2] in manual or f"`{theirs}`" in manual, key
 
 
-def test_ids_and_channels_end_safely(a):
+def test_ids_and_channels_end_safely_under_asan(a):
     """The program checks the order of events itself."""
-    seen = read("own", a.run(f"qplink run cm-transcript lifetimes {a.ip}", user="alice"))
+    a.daemon({"network.transport": "tcp"}, keep=True)
 
+    program = a.run(f"qplink run cm-transcript lifetimes {a.ip}", user="alice", **SANITIZED)
+
+    seen = read("own", program)
     assert seen["own.given_up.accept"] == "EINVAL"
     assert seen["own.given_up.multicast"] == "EOPNOTSUPP"
+    assert seen["own.notify.again"] == "EISCONN"
+    assert seen["own.broken_qp.event"].endswith("CONNECT_ERROR -22, REJECTED 28")
+    assert "qplink: the librdmacm program's QP did not move to RTR" in program.stderr
     assert seen["own.late.data"].startswith("CONNECT_REQUEST 56 'again'")
     assert seen["own.fork.data"].endswith("REJECTED 148 'parent'")
     assert seen["own.signal.read"] == "EINTR"
     assert "own.abandoned.read" not in seen
-
-
-def test_asan_finds_no_fault(a, b):
-    # The preload comes before the program's own libraries, the sanitizer's among them.
-    how = {"build": "asan", "env": {"ASAN_OPTIONS": "verify_asan_link_order=0"}}
-
-    assert play(a, b, "qplink run", **how)["caller.time_wait.event"].endswith("TIMEWAIT_EXIT 0")
-    a.run(f"qplink run cm-transcript lifetimes {a.ip}", **how)

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Single calls and their errors, on one host. */
 #include <fcntl.h>
-#include <poll.h>
 #include <rdma/rsocket.h>
 
 #include "transcript.h"
@@ -49,11 +48,6 @@ static void try_binding(const char *host)
 	free_id(bound);
 }
 
-static bool is_readable(const struct rdma_event_channel *channel)
-{
-	return poll(&(struct pollfd){ channel->fd, POLLIN }, 1, 0) == 1;
-}
-
 static void try_channels(const char *host)
 {
 	struct sockaddr_storage peer = address_of(host, 1);
@@ -67,7 +61,7 @@ static void try_channels(const char *host)
 	must(second && !fcntl(first->fd, F_SETFL, O_NONBLOCK) && !is_readable(first));
 	note_result("empty", rdma_get_cm_event(first, &event));
 	must(!rdma_resolve_addr(id, NULL, (struct sockaddr *)&peer, PATIENCE_MS));
-	must(poll(&(struct pollfd){ first->fd, POLLIN }, 1, PATIENCE_MS) == 1);
+	await_readable(first);
 	must(!rdma_migrate_id(id, second) && !is_readable(first) && is_readable(second));
 	expect(second, RDMA_CM_EVENT_ADDR_RESOLVED);
 	must(!is_readable(second));
@@ -104,9 +98,13 @@ static void try_misuse(void)
 
 static void try_unsupported(void)
 {
+	const struct rdma_addrinfo hints = { .ai_family = AF_IB };
+	struct rdma_addrinfo *info = NULL;
 	struct rdma_cm_id *id;
 
 	scene = "unsupported";
+	note_result("family", rdma_getaddrinfo(NULL, NULL, &hints, &info));
+	rdma_freeaddrinfo(info);
 	note_result("datagrams", rdma_create_id(NULL, &id, NULL, RDMA_PS_UDP));
 	note_result("rsocket", rsocket(AF_INET, SOCK_STREAM, 0) < 0);
 }

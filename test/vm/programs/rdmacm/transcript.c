@@ -41,11 +41,21 @@ void note_event(const struct rdma_cm_event *event)
 	     param->flow_control, param->srq);
 }
 
+bool is_readable(const struct rdma_event_channel *channel)
+{
+	return poll(&(struct pollfd){ channel->fd, POLLIN }, 1, 0) == 1;
+}
+
+void await_readable(const struct rdma_event_channel *channel)
+{
+	must(poll(&(struct pollfd){ channel->fd, POLLIN }, 1, PATIENCE_MS) == 1);
+}
+
 struct rdma_cm_event *await_event(struct rdma_event_channel *channel)
 {
 	struct rdma_cm_event *event;
 
-	must(poll(&(struct pollfd){ channel->fd, POLLIN }, 1, PATIENCE_MS) == 1);
+	await_readable(channel);
 	must(!rdma_get_cm_event(channel, &event));
 	note_event(event);
 	return event;

@@ -28,6 +28,9 @@ void note(const char *key, const char *format, ...) __attribute__((format(printf
 /* Notes "ok", or the errno's name. */
 void note_result(const char *key, int result);
 
+bool is_readable(const struct rdma_event_channel *channel);
+void await_readable(const struct rdma_event_channel *channel);
+
 /* Waits by polling the descriptor, and notes the event. The caller acknowledges it. */
 struct rdma_cm_event *await_event(struct rdma_event_channel *channel);
 void note_event(const struct rdma_cm_event *event);

@@ -1,0 +1,22 @@
+#!/bin/bash
+# SPDX-License-Identifier: BSD-2-Clause
+# The preload replaces each call of the installed librdmacm that could be handed one of its ids,
+# under the same version, and exports nothing else.
+set -euo pipefail
+
+functions() {
+	nm -D --defined-only --with-symbol-versions "$1" | awk '$2 == "T" { print $3 }'
+}
+
+readonly replaced='^(rdma_|rsocket@)'
+real=$(functions "$(pkg-config --variable=libdir librdmacm)/librdmacm.so" | grep -E "$replaced")
+ours=$(functions rdmacm/.libs/libqplink-rdmacm.so)
+
+if grep -vxF "$ours" <<<"$real"; then
+	echo "FAIL: the calls above would reach the real library"
+	exit 1
+fi
+if grep -vE "$replaced" <<<"$ours"; then
+	echo "FAIL: the functions above are exported, and could collide with a program's"
+	exit 1
+fi
