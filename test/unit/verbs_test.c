@@ -62,6 +62,18 @@ static void rtr_is_tried_twice_and_its_failure_is_explained(void **state)
 	assert_non_null(strstr(fault.text, "to LID 7, MTU 2048"));
 }
 
+static void a_failed_rtr_on_roce_names_both_gids(void **state)
+{
+	const uint8_t source[GID_SIZE] = { [10] = 0xff, 0xff, 192, 0, 2, 1 };
+	const struct qp_plan plan = { .dgid = { [10] = 0xff, 0xff, 198, 51, 100, 2 },
+				      .is_global = true,
+				      .sgid_index = 3 };
+	struct fault fault;
+
+	qp_move_fault(&fault, &plan, "mlx5_0", source, IBV_QPS_RTR, ENETUNREACH);
+	assert_non_null(strstr(fault.text, "::ffff:192.0.2.1 (index 3) to ::ffff:198.51.100.2"));
+}
+
 static void an_ipv4_header_is_found_behind_stale_bytes(void **state)
 {
 	const uint8_t header[GRH_SIZE] = { 0x60, [20] = 0x45, 0,    0,	 0x40, 0,    0,
@@ -165,6 +177,7 @@ int main(void)
 		cmocka_unit_test(a_depth_keeps_to_the_limits_of_the_qp_and_of_the_device),
 		cmocka_unit_test(uc_gets_no_reliable_attributes),
 		cmocka_unit_test(rtr_is_tried_twice_and_its_failure_is_explained),
+		cmocka_unit_test(a_failed_rtr_on_roce_names_both_gids),
 		cmocka_unit_test(an_ipv4_header_is_found_behind_stale_bytes),
 		cmocka_unit_test(a_grh_tells_the_fabric_and_infiniband_may_lack_one),
 		cmocka_unit_test(a_pkey_is_found_by_value_and_full_membership_wins),
