@@ -4,6 +4,7 @@
 #define DAEMON_CLIENT_H
 
 #include "daemon/daemon.h"
+#include "lib/common/workers.h"
 #include "proto/ipc.h"
 
 #define PROCESS_NAME_SIZE 32
@@ -91,7 +92,7 @@ void client_move_ended(struct client *client);
 /* The owner under which the workers do a process's jobs. */
 static inline uint64_t job_owner(uint32_t uid, uint32_t pid)
 {
-	return (uint64_t)uid << 31 | (pid & INT32_MAX);
+	return OWNER_GROUP(uid) | (pid & INT32_MAX);
 }
 
 static inline uint64_t client_job_owner(const struct client *client)

@@ -87,12 +87,31 @@ static void lane_retire_if_idle(struct workers *workers, struct lane *lane)
 	DL_PREPEND(workers->free_lanes, lane);
 }
 
+static bool group_is_served(const struct workers *workers, uint64_t owner)
+{
+	const struct lane *lane;
+
+	DL_FOREACH(workers->busy_lanes, lane) {
+		if (lane->running && !((lane->owner ^ owner) >> OWNER_GROUP_SHIFT))
+			return true;
+	}
+	return false;
+}
+
+static bool may_run(const struct workers *workers, const struct lane *lane)
+{
+	const unsigned int spare = workers->max_threads - workers->running;
+
+	return lane->queued && lane->running < spare &&
+	       (spare > workers->max_threads / 4 || !group_is_served(workers, lane->owner));
+}
+
 static struct lane *next_lane(const struct workers *workers)
 {
 	struct lane *lane;
 
 	DL_FOREACH(workers->busy_lanes, lane) {
-		if (lane->queued && lane->running < workers->max_threads - workers->running)
+		if (may_run(workers, lane))
 			break;
 	}
 	return lane;

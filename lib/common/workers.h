@@ -4,7 +4,8 @@
  *
  * Threads start on demand, with all signals blocked. Quick jobs run back to back on one
  * thread and complete in batches; jobs that sleep spread over many. Owners take turns, and
- * none gets more threads than it leaves free. Any thread may submit and cancel.
+ * none gets more threads than it leaves free. The last quarter of the threads is kept for groups
+ * of owners that have none. Any thread may submit and cancel.
  */
 #ifndef LIB_COMMON_WORKERS_H
 #define LIB_COMMON_WORKERS_H
@@ -19,6 +20,10 @@
 #endif
 
 #define WORKERS_MAX 64
+
+/* Owners that agree from this bit upwards form a group. */
+#define OWNER_GROUP_SHIFT 31
+#define OWNER_GROUP(number) ((uint64_t)(number) << OWNER_GROUP_SHIFT)
 
 struct workers;
 

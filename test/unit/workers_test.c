@@ -173,11 +173,23 @@ static void blocked_jobs_spread_but_leave_threads_for_others(void **state)
 	for (int i = 20; i < 40; i++)
 		submit(i, 2, true);
 	await_blocked(THREADS / 4);
-	submit(40, 3, false);
+	submit(40, OWNER_GROUP(1), false);
 	await_completed(1);
 	assert_int_equal(tasks[THREADS / 2].runs, 0);
 	release(40);
 	await_completed(41);
+}
+
+static void many_owners_of_one_group_leave_threads_for_another(void **state)
+{
+	for (int i = 0; i < 20; i++)
+		submit(i, (uint64_t)i, true);
+	await_blocked(THREADS * 3 / 4);
+	submit(20, OWNER_GROUP(1), false);
+	await_completed(1);
+	assert_int_equal(tasks[20].completions, 1);
+	release(20);
+	await_completed(21);
 }
 
 static void only_a_queued_job_can_be_cancelled(void **state)
@@ -325,6 +337,7 @@ int main(void)
 		TEST(every_job_runs_and_completes_once),
 		TEST(a_result_does_not_wait_for_the_next_job),
 		TEST(blocked_jobs_spread_but_leave_threads_for_others),
+		TEST(many_owners_of_one_group_leave_threads_for_another),
 		TEST(only_a_queued_job_can_be_cancelled),
 		TEST(one_cpu_runs_brief_jobs_itself_unless_they_sleep),
 		TEST(freeing_finishes_what_is_left),
