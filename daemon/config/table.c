@@ -3,6 +3,7 @@
 #include "daemon/config/table.h"
 
 #include "daemon/config/value.h"
+#include "lib/common/workers.h"
 
 #define FIELD(section_, key_, field)                                                    \
 	.section = #section_, .key = #key_, .offset = offsetof(struct settings, field), \
@@ -51,7 +52,7 @@ const struct setting setting_table[] = {
 	{ KEY(daemon, socket), .type = &type_path, .initial = QPLINK_DEFAULT_SOCKET, RESTART,
 	  .help = "The UNIX socket that applications connect to. QPLINK_SOCKET in the "
 		  "environment replaces the default, here and in applications." },
-	{ KEY(daemon, workers), NUMBER(16, 1, 1024), RESTART,
+	{ KEY(daemon, workers), NUMBER(16, 1, WORKERS_MAX), RESTART,
 	  .help = "The most threads for calls that can block, such as moving a QP to RTR." },
 	{ KEY(daemon, log_level), CHOICE("info", log_levels),
 	  .help = "The least serious messages that are logged." },
