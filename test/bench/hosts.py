@@ -7,6 +7,7 @@ import subprocess
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import Protocol
 
 import lab
@@ -46,6 +47,9 @@ class Machine(Protocol):
     def library(self, name: str) -> str:
         ...
 
+    def sample_cpu_times(self) -> list[str]:
+        """The first line of /proc/stat, twice, a moment apart."""
+
 
 @contextmanager
 def running(
@@ -61,15 +65,14 @@ def running(
 def settle(machines: tuple[Machine, Machine]) -> None:
     """Waits until the last run's QPs are torn down, as shown by idle CPUs."""
 
-    def ticks(machine: Machine) -> tuple[int, int]:
-        fields = [int(word) for word in machine.read("/proc/stat").split()[1:9]]
-        return sum(fields) - fields[3], fields[3]
+    def is_idle(machine: Machine) -> bool:
+        before, after = (
+            [int(word) for word in line.split()[1:9]] for line in machine.sample_cpu_times()
+        )
+        return (after[3] - before[3]) * 9 >= (sum(after) - sum(before)) * 8
 
     for _ in range(400):
-        before = [ticks(machine) for machine in machines]
-        time.sleep(0.15)
-        after = [ticks(machine) for machine in machines]
-        if all((new[0] - old[0]) * 8 <= new[1] - old[1] for old, new in zip(before, after)):
+        if all(lab.together(*(partial(is_idle, machine) for machine in machines))):
             return
     raise Unmet("the hosts are busy with something else")
 
@@ -102,6 +105,11 @@ class Guest:
 
     def library(self, name: str) -> str:
         return self.host.library(name)
+
+    def sample_cpu_times(self) -> list[str]:
+        before = self.read("/proc/stat")
+        time.sleep(0.15)
+        return [before, self.read("/proc/stat")]
 
 
 class RemoteProgram:
@@ -139,7 +147,8 @@ class Remote:
         self.ip = host.rpartition("@")[2]
         programs = ["daemon/qplinkd", "cli/.libs/qplink", "test/bench/.libs/bench-mesh"]
         programs += ["test/bench/bench-floor", "test/bench/bench-rdmacm"]
-        programs += ["lib/.libs/libqplink.so.0", "test/bench/.libs/slow-verbs.so"]
+        programs += ["lib/.libs/libqplink.so.1", "rdmacm/.libs/libqplink-rdmacm.so"]
+        programs += ["test/bench/.libs/slow-verbs.so"]
         pack = ["tar", "-ch", "-C", str(lab.build_folder()), "--transform=s|.*/||", *programs]
         archive = subprocess.run(pack, check=True, stdout=subprocess.PIPE).stdout
         unpack = f"mkdir -m 700 {FOLDER}-bin && tar -x -C {FOLDER}-bin"
@@ -165,6 +174,10 @@ class Remote:
 
     def library(self, name: str) -> str:
         return f"{FOLDER}-bin/{name}"
+
+    def sample_cpu_times(self) -> list[str]:
+        sample = 'read -r line </proc/stat; echo "$line"'
+        return self.sh(f"{sample}; sleep 0.5; {sample}").splitlines()
 
 
 @contextmanager
