@@ -111,10 +111,10 @@ static void abort_with_last_error(struct qplink_conn *conn)
 	qplink_abort(conn, cause);
 }
 
-static void take_request(struct server *server, struct qplink_conn *conn)
+static void take_request(struct server *server, const struct qplink_event *event)
 {
-	struct qplink_info info = conn_info(conn);
-	struct device *device = get_device(server, info.device);
+	struct device *device = get_device(server, event->device);
+	struct qplink_conn *conn = event->conn;
 
 	if (!device)
 		qplink_abort(conn, server->problem);
@@ -158,7 +158,7 @@ static void take_event(struct server *server, const struct qplink_event *event)
 
 	switch (event->type) {
 	case QPLINK_EVENT_REQUEST:
-		take_request(server, event->conn);
+		take_request(server, event);
 		break;
 	case QPLINK_EVENT_QP_CREATED:
 		session_attach(session);

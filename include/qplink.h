@@ -140,7 +140,7 @@ struct qplink_event {
 	struct qplink_listener *listener;
 	struct qplink_query *query;
 	void *user;			      /* the handle's user pointer */
-	char device[QPLINK_DEVICE_MAX + 1];   /* in device events */
+	char device[QPLINK_DEVICE_MAX + 1];   /* in REQUEST and device events */
 	char message[QPLINK_MESSAGE_MAX + 1]; /* the reason, as a sentence */
 };
 

@@ -243,6 +243,7 @@ static void conn_describe(struct handle *handle, struct qplink_event *event)
 	event->conn = conn;
 	if (conn->listener) {
 		event->listener = conn->listener;
+		memcpy(event->device, conn->path.route.device, sizeof(event->device));
 		event->user = handle->user = handle_of(conn->listener)->user;
 		listener_remove_request(conn);
 	}
