@@ -14,9 +14,11 @@
  */
 #define BATCH_FRAMES 128
 #define HOLD_US_PER_HANDSHAKE 200
+#define HOLD_US_PER_PACKET 500
 #define HOLD_US_MIN 1000
 #define HOLD_US_MAX 20000
 #define BURST_PACKETS 4
+#define BURST_GAP_US 10000
 
 struct packet {
 	struct packet *prev, *next;
@@ -219,24 +221,22 @@ void link_flush(struct qplink_context *context)
 
 void link_flush_soon(struct qplink_context *context)
 {
-	const struct link *link = &context->link;
-	const int64_t hold = (int64_t)context->handshakes * HOLD_US_PER_HANDSHAKE;
-	const bool alone =
-		context->handshakes <= 1 && !context->events && link->unanswered < BURST_PACKETS;
+	struct link *link = &context->link;
+	int64_t now, hold;
 
 	if (!link->frames || link->congested)
 		return;
-	if (alone || link->frames >= BATCH_FRAMES)
+	now = now_us();
+	if (now - link->called_at > BURST_GAP_US)
+		link->unanswered = 0;
+	link->called_at = now;
+	hold = MAX((int64_t)context->handshakes * HOLD_US_PER_HANDSHAKE,
+		   (int64_t)link->unanswered * HOLD_US_PER_PACKET);
+	if (link->frames >= BATCH_FRAMES ||
+	    (context->handshakes <= 1 && !context->events && link->unanswered < BURST_PACKETS))
 		link_flush(context);
 	else if (!context->loop.due[CHORE_FLUSH])
-		loop_schedule(context, CHORE_FLUSH,
-			      now_us() + MIN(MAX(hold, HOLD_US_MIN), HOLD_US_MAX));
-}
-
-void link_flush_held(struct qplink_context *context)
-{
-	link_flush(context);
-	context->link.unanswered = 0;
+		loop_schedule(context, CHORE_FLUSH, now + MIN(MAX(hold, HOLD_US_MIN), HOLD_US_MAX));
 }
 
 int link_receive(struct link *link, struct wire *packet)

@@ -16,7 +16,8 @@ struct link {
 	struct packet *packets;
 	struct packet *spare;
 	unsigned int frames;	 /* queued since the last flush */
-	unsigned int unanswered; /* packets sent in a row, with nothing received */
+	unsigned int unanswered; /* packets since the daemon last spoke or the calls last paused */
+	int64_t called_at;
 	uint8_t input[IPC_PACKET_MAX];
 };
 
@@ -40,7 +41,6 @@ void link_flush(struct qplink_context *context);
 
 /* Flushes now, or after a moment if more messages are likely to follow. */
 void link_flush_soon(struct qplink_context *context);
-void link_flush_held(struct qplink_context *context);
 
 /* Reads a packet, and returns 0, -EAGAIN, or -EPIPE if the daemon has gone. */
 int link_receive(struct link *link, struct wire *packet);

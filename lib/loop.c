@@ -107,7 +107,7 @@ static void flush_unless_others_burst(struct qplink_context *context)
 static void do_chores(struct qplink_context *context)
 {
 	static void (*const chores[CHORE_COUNT])(struct qplink_context * context) = {
-		[CHORE_FLUSH] = link_flush_held,
+		[CHORE_FLUSH] = link_flush,
 		[CHORE_EXPIRE] = handles_expire,
 		[CHORE_DEVICES] = devices_tidy,
 		[CHORE_RECONNECT] = session_reconnect,
