@@ -48,7 +48,7 @@ AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
 QPLINK_CFLAGS="-std=gnu11 -pthread -Wall -Wextra -Wno-unused-parameter -Wshadow -Wformat=2 \
 -Wstrict-prototypes -Wmissing-prototypes -Wold-style-definition -Wpointer-arith -Wundef \
 -Wwrite-strings -Wvla -Wimplicit-fallthrough -Wno-missing-field-initializers"
-QPLINK_LDFLAGS="-pthread"
+QPLINK_LDFLAGS="-pthread -Wl,-z,relro,-z,now"
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AS_IF([test "$enable_werror" = yes], [QPLINK_CFLAGS="$QPLINK_CFLAGS -Werror"])

@@ -17,9 +17,10 @@
 
 /*
  * Links start in batches, so that the server works on one while the QPs of the next are made.
- * Batches grow, since a small one reaches the server sooner and a large one takes fewer wake-ups.
+ * Large batches take fewer wake-ups, but one host idles during the first and the last, so those
+ * are small.
  */
-#define BATCH_FIRST 8
+#define BATCH_MIN 16
 #define BATCH_MAX 128
 #define BATCHES_PER_WINDOW 2
 
@@ -109,6 +110,14 @@ static bool has_room(const struct race *race)
 	       in_state[LINK_PREPARING] + in_state[LINK_CONNECTING] < race->window;
 }
 
+static uint32_t next_batch(const struct race *race)
+{
+	const uint32_t left = race->bench->in_state[LINK_UNSTARTED];
+	const uint32_t most = MIN(MIN(race->window, left) / BATCHES_PER_WINDOW, BATCH_MAX);
+
+	return MAX(MIN(2 * race->batch, most), BATCH_MIN);
+}
+
 static void start_links(struct race *race)
 {
 	struct bench *bench = race->bench;
@@ -129,8 +138,7 @@ static void start_links(struct race *race)
 			bench, link,
 			qplink_resolve_start(bench->context, race->host, &race->path, &link->conn));
 	}
-	race->batch =
-		MIN(2 * race->batch, MIN(howmany(race->window, BATCHES_PER_WINDOW), BATCH_MAX));
+	race->batch = next_batch(race);
 }
 
 static void create_qp(struct bench *bench, struct link *link)
@@ -295,7 +303,7 @@ static int run_bench(const struct command *command, char **operands)
 			  .transport = (enum qplink_transport)asked.transport },
 		.options = conn_options(OPTION_UNSET, OPTION_UNSET),
 		.window = MIN(count, (uint32_t)asked.window),
-		.batch = BATCH_FIRST,
+		.batch = BATCH_MIN,
 	};
 	int status;
 

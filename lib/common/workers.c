@@ -390,7 +390,6 @@ struct workers *workers_new(unsigned int max_threads)
 	pthread_mutex_init(&workers->lock, NULL);
 	pthread_cond_init(&workers->wake, NULL);
 	workers->has_one_cpu = has_one_cpu();
-	workers->brief_jobs_sleep = true;
 	workers->max_threads = max_threads ? max_threads : 1;
 	if (workers->max_threads > WORKERS_MAX)
 		workers->max_threads = WORKERS_MAX;
