@@ -55,7 +55,7 @@ void workers_complete(struct workers *workers);
 void workers_submit(struct workers *workers, struct job *job);
 
 /*
- * For a job that never waits long. With one CPU, and once such jobs are seen not to sleep, a
+ * For a job that never waits long. With one CPU, and unless such jobs are seen to sleep, a
  * worker would only delay it: then this calls run() and done() itself.
  */
 void workers_submit_brief(struct workers *workers, struct job *job);

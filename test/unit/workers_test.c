@@ -245,7 +245,7 @@ static void wait_for_firmware(struct job *job)
 static void one_cpu_runs_brief_jobs_itself_unless_they_sleep(void **state)
 {
 	use_one_cpu();
-	assert_int_equal(run_brief_jobs(1, compute), 0);
+	assert_int_equal(run_brief_jobs(1, compute), 1);
 	assert_in_range(run_brief_jobs(99, compute), 50, 99);
 	assert_in_range(run_brief_jobs(64, wait_for_firmware), 0, 16);
 	assert_in_range(run_brief_jobs(100, compute), 50, 100);
