@@ -6,6 +6,7 @@ proto_libproto_la_SOURCES = \
 	proto/conn.c \
 	proto/contact.c \
 	proto/contact.h \
+	proto/container.h \
 	proto/datagram.c \
 	proto/datagram.h \
 	proto/directory.c \

@@ -6,6 +6,8 @@
 #define HASH_NONFATAL_OOM 1
 #define HASH_FUNCTION(key, size, hash) ((hash) = table_hash(key, size))
 
+#include "proto/container.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <uthash.h>
@@ -23,11 +25,6 @@ static inline unsigned int table_hash(const void *key, size_t size)
 	return hash;
 }
 #pragma GCC diagnostic pop
-
-#ifndef container_of
-#define container_of(pointer, type, member) \
-	((type *)(void *)((char *)(pointer)-offsetof(type, member)))
-#endif
 
 /* Adds @item under its field @key, which must have no padding. False if memory ran out. */
 #define table_add(table, handle, key, item)                              \

@@ -10,14 +10,10 @@
 #ifndef LIB_COMMON_WORKERS_H
 #define LIB_COMMON_WORKERS_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "proto/container.h"
 
-#ifndef container_of
-#define container_of(pointer, type, member) \
-	((type *)(void *)((char *)(pointer)-offsetof(type, member)))
-#endif
+#include <stdbool.h>
+#include <stdint.h>
 
 #define WORKERS_MAX 64
 
@@ -56,7 +52,8 @@ void workers_submit(struct workers *workers, struct job *job);
 
 /*
  * For a job that never waits long. With one CPU, and unless such jobs are seen to sleep, a
- * worker would only delay it: then this calls run() and done() itself.
+ * worker would only delay it: then this calls run() and done() itself, under whatever lock the
+ * caller holds.
  */
 void workers_submit_brief(struct workers *workers, struct job *job);
 
