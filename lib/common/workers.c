@@ -39,6 +39,12 @@ struct lane {
 	struct lane *prev, *next;
 };
 
+/* How long the finished jobs wait for company. It outlasts the threads that stand by in turn. */
+struct patience {
+	struct timespec ends; /* zero until one does */
+	unsigned int results; /* when it began */
+};
+
 struct workers {
 	pthread_mutex_t lock;
 	pthread_cond_t wake;
@@ -56,6 +62,7 @@ struct workers {
 	struct job *finished;
 	unsigned int finished_count;
 	bool announced; /* event_fd has been, or is about to be, written for the finished jobs */
+	struct patience patience;
 
 	struct lane *busy_lanes; /* in the order of their turns */
 	struct lane *free_lanes;
@@ -251,23 +258,33 @@ static void wake_politely(void)
 		sched_setscheduler(0, SCHED_BATCH, &no_priority);
 }
 
+static struct patience current_patience(struct workers *workers)
+{
+	struct timespec *ends = &workers->patience.ends;
+
+	if (!ends->tv_sec && !ends->tv_nsec) {
+		clock_gettime(CLOCK_MONOTONIC, ends);
+		ends->tv_sec += (ends->tv_nsec + PATIENCE_NS) / NS_PER_S;
+		ends->tv_nsec = (ends->tv_nsec + PATIENCE_NS) % NS_PER_S;
+		workers->patience.results = workers->finished_count;
+	}
+	return workers->patience;
+}
+
 static void stand_by(struct workers *workers)
 {
-	const unsigned int results = workers->finished_count;
-	struct timespec until;
+	const struct patience patience = current_patience(workers);
 	int error;
 
-	clock_gettime(CLOCK_MONOTONIC, &until);
-	until.tv_sec += (until.tv_nsec + PATIENCE_NS) / NS_PER_S;
-	until.tv_nsec = (until.tv_nsec + PATIENCE_NS) % NS_PER_S;
 	workers->idle++;
 	workers->standing_by = true;
-	error = pthread_cond_clockwait(&workers->wake, &workers->lock, CLOCK_MONOTONIC, &until);
+	error = pthread_cond_clockwait(&workers->wake, &workers->lock, CLOCK_MONOTONIC,
+				       &patience.ends);
 	workers->standing_by = false;
 	workers->idle--;
 	if (error != ETIMEDOUT)
 		return;
-	if (has_news(workers) && workers->finished_count == results)
+	if (has_news(workers) && workers->finished_count == patience.results)
 		workers->stalled = workers->running;
 	announce(workers);
 }
@@ -358,6 +375,7 @@ void workers_complete(struct workers *workers)
 	workers->finished = NULL;
 	workers->finished_count = 0;
 	workers->announced = false;
+	workers->patience = (struct patience){ 0 };
 	pthread_mutex_unlock(&workers->lock);
 	DL_FOREACH_SAFE(finished, job, next) {
 		job->done(job);

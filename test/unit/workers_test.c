@@ -165,6 +165,27 @@ static void a_result_does_not_wait_for_the_next_job(void **state)
 	assert_int_equal(tasks[0].completions, 1);
 }
 
+static void report_entry(struct job *job)
+{
+	sem_post(&entered);
+}
+
+/* Each new job calls away the thread that stands by. There are too few of them to fill a batch. */
+static void a_trickle_of_jobs_is_not_held_behind_a_blocked_one(void **state)
+{
+	struct pollfd readable = { .fd = workers_fd(workers), .events = POLLIN };
+	int number = 0;
+
+	submit(number, 1, true);
+	await_blocked(1);
+	do {
+		assert_in_range(++number, 1, 120);
+		tasks[number].job = (struct job){ .run = report_entry, .done = plain_done };
+		workers_submit(workers, &tasks[number].job);
+		await_blocked(1);
+	} while (!poll(&readable, 1, 1));
+}
+
 static void blocked_jobs_spread_but_leave_threads_for_others(void **state)
 {
 	for (int i = 0; i < 20; i++)
@@ -336,6 +357,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TEST(every_job_runs_and_completes_once),
 		TEST(a_result_does_not_wait_for_the_next_job),
+		TEST(a_trickle_of_jobs_is_not_held_behind_a_blocked_one),
 		TEST(blocked_jobs_spread_but_leave_threads_for_others),
 		TEST(many_owners_of_one_group_leave_threads_for_another),
 		TEST(only_a_queued_job_can_be_cancelled),
