@@ -24,6 +24,7 @@ lib_libqplink_la_SOURCES = \
 	lib/listener.c \
 	lib/loop.c \
 	lib/loop.h \
+	lib/move.c \
 	lib/qp.c \
 	lib/query.c \
 	lib/resolve.c \

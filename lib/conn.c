@@ -38,6 +38,11 @@ int conn_expect(const struct qplink_conn *conn, enum qplink_state state, const c
 	return fail(INVALID, "cannot %s: the connection is %s", what, names[conn->state]);
 }
 
+int conn_expect_path(const struct qplink_conn *conn, const char *what)
+{
+	return conn->path.route.device[0] ? 0 : conn_expect(conn, QPLINK_STATE_RESOLVED, what);
+}
+
 void conn_hold(struct qplink_conn *conn, enum qp_holder holder)
 {
 	conn->holder = holder;

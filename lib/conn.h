@@ -94,6 +94,7 @@ void conn_release(struct qplink_conn *conn);
 
 /* Fails a call that needs another state than the connection's; @what is the call's verb. */
 int conn_expect(const struct qplink_conn *conn, enum qplink_state state, const char *what);
+int conn_expect_path(const struct qplink_conn *conn, const char *what);
 
 bool bytes_copy(struct copied_bytes *copy, struct bytes bytes);
 
@@ -103,12 +104,13 @@ void handshake_on_move(struct qplink_conn *conn, const struct ipc_msg *msg);
 void handshake_on_ready(struct qplink_conn *conn, const struct ipc_msg *msg);
 void handshake_moved(struct qplink_conn *conn);
 
-/* qp.c */
+/* move.c */
+int qp_apply_init(struct ibv_qp *qp, uint8_t port_num); /* 0 or a positive errno */
 void qp_start_move(struct qplink_conn *conn);
-
-/* Takes back a job that has not started; true if the QP is now nobody's. */
-bool qp_cancel_job(struct qplink_conn *conn);
 void qp_flush(struct qplink_conn *conn);
+
+/* qp.c: takes back a job that has not started; true if the QP is now nobody's. */
+bool qp_cancel_job(struct qplink_conn *conn);
 void qp_discard(struct qplink_conn *conn);
 
 /* listener.c: takes a request off its listener's queue. */

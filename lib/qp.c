@@ -1,19 +1,13 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* A connection's QP: making or adopting it, moving it, flushing it and letting it go. */
-#include "lib/common/qp_attr.h"
+/* A connection's QP: making or adopting it, and letting it go. */
 #include "lib/conn.h"
 #include "lib/device.h"
 
 #define DEFAULT_WORK_REQUESTS 64
 
-static int expect_path(const struct qplink_conn *conn, const char *what)
-{
-	return conn->path.route.device[0] ? 0 : conn_expect(conn, QPLINK_STATE_RESOLVED, what);
-}
-
 static int open_own_device(struct qplink_conn *conn)
 {
-	const int error = expect_path(conn, "use the device");
+	const int error = conn_expect_path(conn, "use the device");
 
 	if (error || conn->own_device)
 		return error;
@@ -57,19 +51,6 @@ static void drop_verbs(struct qplink_conn *conn)
 {
 	device_put(conn->qp_device);
 	conn->qp_device = NULL;
-}
-
-static int init_attr(uint8_t port_num, struct ibv_qp_attr *attr)
-{
-	return qp_attr_init(&(struct qp_plan){ .port_num = port_num }, attr);
-}
-
-static int apply_init(struct ibv_qp *qp, uint8_t port_num)
-{
-	struct ibv_qp_attr attr;
-	const int mask = init_attr(port_num, &attr);
-
-	return ibv_modify_qp(qp, &attr, mask);
 }
 
 static int word_failure(const struct qplink_conn *conn, struct fault *fault, const char *step,
@@ -168,7 +149,7 @@ static int make_qp(struct qp_order *order, uint8_t port_num)
 	if (!order->qp)
 		return errno ?: EIO;
 	order->failed_step = "move the QP to INIT";
-	return apply_init(order->qp, port_num);
+	return qp_apply_init(order->qp, port_num);
 }
 
 static void destroy(struct ibv_qp *qp, struct ibv_cq *cq)
@@ -268,7 +249,7 @@ static int set_qp(struct qplink_conn *conn, struct ibv_qp *qp)
 	error = error ?: use_verbs(conn, qp->context);
 	if (error)
 		return error;
-	error = apply_init(qp, conn->path.route.port_num);
+	error = qp_apply_init(qp, conn->path.route.port_num);
 	if (error) {
 		drop_verbs(conn);
 		return word_failure(conn, last_fault(), "move the QP to INIT", error);
@@ -302,89 +283,11 @@ int qplink_set_manual(struct qplink_conn *conn, enum ibv_qp_type qp_type, uint32
 	return context_leave(conn->handle.context, error);
 }
 
-static int read_attr(const struct qplink_conn *conn, enum ibv_qp_state state,
-		     struct ibv_qp_attr *attr, int *mask)
-{
-	const int error = expect_path(conn, "give QP attributes");
-
-	if (error)
-		return error;
-	if (state == IBV_QPS_INIT)
-		*mask = init_attr(conn->path.route.port_num, attr);
-	else if (state != IBV_QPS_RTR && state != IBV_QPS_RTS)
-		return fail(INVALID, "there are attributes for INIT, RTR and RTS only");
-	else if (conn->has_plan)
-		*mask = (state == IBV_QPS_RTR ? qp_attr_rtr : qp_attr_rts)(&conn->plan, attr);
-	else if (conn->handle.reason)
-		return handle_failure(&conn->handle);
-	else
-		return fail(INVALID, "RTR and RTS are not known until the peer has accepted");
-	return 0;
-}
-
-int qplink_qp_attr(struct qplink_conn *conn, enum ibv_qp_state state, struct ibv_qp_attr *attr,
-		   int *mask)
-{
-	const int error = attr && mask ? handle_enter(handle_of(conn)) : fail_null("attr or mask");
-
-	return error ?: context_leave(conn->handle.context, read_attr(conn, state, attr, mask));
-}
-
-static int modify(void *qp, struct ibv_qp_attr *attr, int mask)
-{
-	return ibv_modify_qp(qp, attr, mask);
-}
-
-static int run_move(struct gate_job *job)
-{
-	struct qplink_conn *conn = container_of(job, struct qplink_conn, move);
-
-	return qp_move(&conn->plan, modify, conn->qp, &conn->move_stage);
-}
-
-static void move_done(struct gate_job *job, int error)
-{
-	struct qplink_conn *conn = container_of(job, struct qplink_conn, move);
-	struct fault fault;
-
-	conn_release(conn);
-	if (conn->state == QPLINK_STATE_ENDED)
-		return;
-	if (!error) {
-		handshake_moved(conn);
-		return;
-	}
-	qp_move_fault(&fault, &conn->plan, conn->path.route.device, conn->path.port.gid,
-		      conn->move_stage, error);
-	fault.reason = QPLINK_REASON_QP_FAILED;
-	conn_end(conn, &fault);
-}
-
-void qp_start_move(struct qplink_conn *conn)
-{
-	struct gate_key key = { .owner = WORK_MOVE };
-
-	memcpy(key.source, conn->path.port.gid, GID_SIZE);
-	memcpy(key.destination, conn->plan.dgid, GID_SIZE);
-	conn->move = (struct gate_job){ .run = run_move, .done = move_done };
-	conn->move_stage = IBV_QPS_RTR;
-	conn_hold(conn, HELD_BY_MOVER);
-	gate_submit(&conn->handle.context->gate, &conn->move, &key);
-}
-
 bool qp_cancel_job(struct qplink_conn *conn)
 {
 	if (conn->holder == HELD_BY_CREATOR)
 		return workers_cancel(conn->handle.context->workers, &conn->order.job);
 	return conn->holder == HELD_BY_MOVER && gate_cancel(&conn->move);
-}
-
-void qp_flush(struct qplink_conn *conn)
-{
-	/* This fails only if the device has gone, and then there is nothing left to flush. */
-	if (conn->qp && !conn->no_flush)
-		ibv_modify_qp(conn->qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR },
-			      IBV_QP_STATE);
 }
 
 void qp_discard(struct qplink_conn *conn)
