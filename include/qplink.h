@@ -22,7 +22,8 @@
  * Blocking. A call with a twin named _start is that twin plus a wait. The twin never blocks; if
  * it returns 0, one event reports the outcome. The blocking call returns the outcome instead,
  * and leaves no event. Calls made in a burst may be held to share a packet, for at most
- * 20 ms. They go at once when their thread waits, or finds no event left.
+ * 20 ms. They go at once with qplink_flush(), and when the thread that began the burst waits, or
+ * finds no event left.
  *
  * Structs. Set `size` to sizeof the struct and the rest to zero, then fill in what you need. NULL
  * in place of options means all defaults. Nothing that options point to is needed after the
