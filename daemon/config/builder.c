@@ -306,19 +306,44 @@ static int compare_overrides(const void *left, const void *right)
 	return memcmp(a->subnet.bytes, b->subnet.bytes, GID_SIZE);
 }
 
+static bool check_override(struct builder *builder, const struct qp_override *override)
+{
+	struct qp_settings qp;
+
+	settings_qp_in_section(builder->settings, override, &qp);
+	if ((uint32_t)qp.wishes.min_rd_out <= qp.max_rd_out)
+		return true;
+	begin_source(builder, "settings conflict");
+	return ini_fail(
+		&builder->place, "min_rd_out = %d%s must not exceed max_rd_out = %u%s in %s",
+		qp.wishes.min_rd_out, override->mask.wishes.min_rd_out ? "" : " (inherited)",
+		qp.max_rd_out, override->mask.max_rd_out ? "" : " (inherited)",
+		override_header(override).text);
+}
+
+static bool settle(struct builder *builder)
+{
+	struct settings *settings = builder->settings;
+	bool ok = true;
+
+	qsort(settings->overrides, settings->override_count, sizeof(settings->overrides[0]),
+	      compare_overrides);
+	for (size_t i = 0; ok && i < sizeof(orderings) / sizeof(orderings[0]); i++)
+		ok = check_order(builder, setting_find(orderings[i].section, orderings[i].lower),
+				 setting_find(orderings[i].section, orderings[i].upper));
+	for (uint32_t i = 0; ok && i < settings->override_count; i++)
+		ok = check_override(builder, &settings->overrides[i]);
+	return ok;
+}
+
 struct settings *builder_finish(struct builder *builder, bool ok)
 {
 	struct settings *settings = builder->settings;
 
-	for (size_t i = 0; ok && i < sizeof(orderings) / sizeof(orderings[0]); i++)
-		ok = check_order(builder, setting_find(orderings[i].section, orderings[i].lower),
-				 setting_find(orderings[i].section, orderings[i].upper));
-	free(builder);
-	if (!ok) {
+	if (!ok || !settle(builder)) {
 		free(settings);
-		return NULL;
+		settings = NULL;
 	}
-	qsort(settings->overrides, settings->override_count, sizeof(settings->overrides[0]),
-	      compare_overrides);
+	free(builder);
 	return settings;
 }

@@ -19,10 +19,7 @@ static void print_setting(const struct setting *row, const void *field, FILE *ou
 
 static void print_override(const struct qp_override *override, FILE *out)
 {
-	if (override->device[0])
-		fprintf(out, "\n[" QP_SECTION " device %s]\n", override->device);
-	else
-		fprintf(out, "\n[" QP_SECTION " subnet %s]\n", subnet_text(&override->subnet).text);
+	fprintf(out, "\n%s\n", override_header(override).text);
 	for_each_setting(row) {
 		if (!strcmp(row->section, QP_SECTION) &&
 		    number_load(row, field_at(&override->mask, setting_qp_offset(row))))
@@ -92,6 +89,16 @@ void settings_qp(const struct settings *settings, const char *device, const stru
 	for (uint32_t i = 0; i < settings->override_count; i++)
 		if (override_applies(&settings->overrides[i], device, peer))
 			apply_override(&settings->overrides[i], out);
+}
+
+void settings_qp_in_section(const struct settings *settings, const struct qp_override *section,
+			    struct qp_settings *out)
+{
+	*out = settings->qp;
+	for (const struct qp_override *wider = settings->overrides; wider < section; wider++)
+		if (!wider->device[0] && subnet_match(&wider->subnet, section->subnet.bytes))
+			apply_override(wider, out);
+	apply_override(section, out);
 }
 
 bool settings_allow_peer(const struct settings *settings, const struct address *peer)

@@ -150,6 +150,10 @@ unsigned int settings_keep_fixed(struct settings *fresh, const struct settings *
 void settings_qp(const struct settings *settings, const char *device, const struct address *peer,
 		 struct qp_settings *out);
 
+/* What one of the overrides comes to, with what it inherits from [qp] and from wider subnets. */
+void settings_qp_in_section(const struct settings *settings, const struct qp_override *section,
+			    struct qp_settings *out);
+
 /* Whether security.allow admits the peer. A LID is in no subnet. */
 bool settings_allow_peer(const struct settings *settings, const struct address *peer);
 

@@ -84,3 +84,10 @@ struct value_text value_describe(const struct setting *row)
 
 	return row->optional ? value_printf("%s, or %s", allowed.text, row->initial) : allowed;
 }
+
+struct value_text override_header(const struct qp_override *override)
+{
+	if (override->device[0])
+		return value_printf("[" QP_SECTION " device %s]", override->device);
+	return value_printf("[" QP_SECTION " subnet %s]", subnet_text(&override->subnet).text);
+}

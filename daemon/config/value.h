@@ -60,4 +60,7 @@ struct value_text value_format(const struct setting *row, const void *field, uin
 /* The allowed values, as a phrase that can follow "must be". */
 struct value_text value_describe(const struct setting *row);
 
+/* The line that opens the override's section. */
+struct value_text override_header(const struct qp_override *override);
+
 #endif

@@ -234,6 +234,28 @@ static void the_narrowest_override_wins_key_by_key(void **state)
 	free(settings);
 }
 
+static void no_section_may_need_more_depth_than_it_allows(void **state)
+{
+	static const char *const cases[][2] = {
+		{ "[qp]\nmin_rd_out = 5\nmax_rd_out = 4", "min_rd_out = 5 (text:2) must not" },
+		{ "[qp device rxe0]\nmin_rd_out = 5\nmax_rd_out = 4",
+		  "min_rd_out = 5 must not exceed max_rd_out = 4 in [qp device rxe0]" },
+		{ "[qp device rxe0]\nmax_rd_out = 4\n[qp]\nmin_rd_out = 5",
+		  "min_rd_out = 5 (inherited) must not exceed max_rd_out = 4 in [qp device" },
+		{ "[qp subnet 10.1.0.0/16]\nmin_rd_out = 5\n[qp subnet 10.0.0.0/8]\nmax_rd_out = 4",
+		  "max_rd_out = 4 (inherited) in [qp subnet 10.1.0.0/16]" },
+	};
+
+	for (size_t i = 0; i < COUNT(cases); i++)
+		assert_refused(settings_parse(cases[i][0], strlen(cases[i][0]), &error),
+			       cases[i][1]);
+	free(parse("[qp]\nmax_rd_out = 2\n[qp device rxe0]\nmin_rd_out = 4\nmax_rd_out = 4"));
+	free(parse("[qp subnet 10.0.0.0/8]\nmin_rd_out = 5\n"
+		   "[qp subnet 10.0.0.0/16]\nmin_rd_out = 0\nmax_rd_out = 4\n"
+		   "[qp subnet 192.0.2.0/24]\nmax_rd_out = 4\n"
+		   "[qp device rxe0]\nmax_rd_out = 4"));
+}
+
 static void printed_settings_load_again(void **state)
 {
 	static const char *const texts[] = {
@@ -396,6 +418,7 @@ int main(void)
 		cmocka_unit_test(mistakes_are_named),
 		cmocka_unit_test(limits_are_enforced_but_spare_comments),
 		cmocka_unit_test(the_narrowest_override_wins_key_by_key),
+		cmocka_unit_test(no_section_may_need_more_depth_than_it_allows),
 		cmocka_unit_test(printed_settings_load_again),
 		cmocka_unit_test(allow_admits_its_subnets_alone),
 		cmocka_unit_test(the_closest_reservation_decides),
