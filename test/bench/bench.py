@@ -44,7 +44,10 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, default=5)
     everything = [*WORKS, *FOOTPRINTS]
     parser.add_argument("--work", nargs="+", choices=everything, default=everything)
-    parser.add_argument("--only", nargs="+", metavar="CONTENDER", help="such as floor ud+key")
+    names = sorted({name for work in WORKS.values() for name in work.contenders})
+    parser.add_argument(
+        "--only", nargs="+", choices=names, metavar="CONTENDER", help="such as floor ud+key"
+    )
     parser.add_argument("--hosts", nargs=2, metavar=("CALLER", "LISTENER"), help="not guests")
     parser.add_argument("--shell", default="ssh", help="what runs a command on those hosts")
     arguments = parser.parse_args()
@@ -132,9 +135,13 @@ def main() -> int:
     show(results)
     folder = build_folder()
     (folder / "bench.json").write_text(json.dumps(results, indent=1) + "\n")
-    if headline := results["times_ms"].get("all"):
+    print(f"Results are in {folder}/bench.json.")
+    if headline := report.headline(results["times_ms"]):
         (folder / "bench.svg").write_text(report.chart(headline, results["machine"]))
-    print(f"Results are in {folder}/bench.json, and the chart in bench.svg.")
+        print("The chart is beside them, in bench.svg.")
+    if failing := [name for name, figures in results["footprints"].items() if figures["failed"]]:
+        print(f"bench: connections failed in {', '.join(failing)}", file=sys.stderr)
+        return 1
     return 0
 
 

@@ -40,7 +40,8 @@ def held(caller: Machine, listener: Machine, transport: str) -> dict[str, float]
     """Fresh daemons, first with one connection open and then with 10,000."""
     with daemon(caller, FIRST_NUMBER) as near, daemon(listener, FIRST_NUMBER) as far:
         sides = (caller, near), (listener, far)
-        figures: dict[str, float] = {"idle_bytes": max(_resident(*side) for side in sides)}
+        idle = max(_resident(*side) for side in sides)
+        figures: dict[str, float] = {"idle_bytes": idle, "failed": 0}
         serve = ["qplink", "serve", "bench", "--quiet", "--json"]
         nodes = [f"{near.env['QPLINK_SOCKET']}={near.address}", f"={far.address}"]
         with running(listener, serve, far.env) as server:
@@ -48,7 +49,7 @@ def held(caller: Machine, listener: Machine, transport: str) -> dict[str, float]
             for count in 1, CONNECTIONS:
                 before = [_resident(*side) for side in sides]
                 with running(caller, ["bench-mesh", transport, str(count), *nodes]) as mesh:
-                    figures["failed"] = event(mesh, "mesh")["failed"]
+                    figures["failed"] += event(mesh, "mesh")["failed"]
                     cpu, messages = _idle_work(caller, near)
                     figures[f"idle_cpu_ms_{count}"] = cpu
                     figures[f"idle_messages_{count}"] = messages

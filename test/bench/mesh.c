@@ -83,6 +83,9 @@ static void take_event(struct node *node, const struct qplink_event *event)
 		warnx("%s", event->message);
 		ends_awaited--;
 		failed++;
+	} else if (event->type == QPLINK_EVENT_DISCONNECTED) {
+		warnx("%s", event->message);
+		failed++;
 	}
 }
 

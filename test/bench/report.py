@@ -53,9 +53,14 @@ LABELS = {
 }
 
 
+def headline(times: Times) -> dict[str, list[float]]:
+    """The rounds that the chart shows."""
+    return {name: rounds for name, rounds in times.get("all", {}).items() if name in LABELS}
+
+
 def chart(rounds: dict[str, list[float]], machine: str) -> str:
     """Bars for the medians and whiskers for the spread, as SVG."""
-    names = sorted((name for name in LABELS if name in rounds), key=lambda n: median(rounds[n]))
+    names = sorted(rounds, key=lambda name: median(rounds[name]))
     left, row, top = 170, 30, 56
     scale = 440 / max(max(rounds[name]) for name in names)
     height = top + row * len(names) + 8
