@@ -19,6 +19,11 @@ static const char usage[] =
 	"       sim --seed SEED [--trace]                          one seed\n"
 	"       sim --all-to-all HOSTS\n";
 
+/* Seeds beyond the usual ones that reach something rare. A run with no options adds them. */
+static const uint64_t rare_seeds[] = {
+	4430, /* a peer known only by fabric address says goodbye, and then its host reboots */
+};
+
 struct options {
 	uint64_t seed, handshakes, seconds, hosts;
 };
@@ -133,5 +138,7 @@ int main(int argc, char **argv)
 		run_chaos(seed++);
 	while (totals.attempts < options.handshakes || time(NULL) < until);
 	report(options.seed, seed - 1);
+	for (size_t i = 0; argc == 1 && i < sizeof(rare_seeds) / sizeof(rare_seeds[0]); i++)
+		run_chaos(rare_seeds[i]);
 	return EXIT_SUCCESS;
 }
