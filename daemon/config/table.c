@@ -87,14 +87,14 @@ const struct setting setting_table[] = {
 
 	{ KEY(ud, window), SIZE("32KiB", KIB, 16 * MIB),
 	  .help = "The most bytes sent to one peer and not yet answered." },
-	{ KEY(ud, retry_min), DURATION("30ms", MILLISECOND, MINUTE),
+	{ KEY(ud, retry_min), DURATION("60ms", MILLISECOND, MINUTE),
 	  .help = "The shortest wait before a datagram is sent again." },
 	{ KEY(ud, retry_initial), DURATION("200ms", MILLISECOND, MINUTE),
 	  .help = "The wait before a datagram is sent again, until the round trip to the peer "
 		  "has been measured." },
 	{ KEY(ud, retry_max), DURATION("2s", MILLISECOND, MINUTE),
 	  .help = "The longest wait before a datagram is sent again." },
-	{ KEY(ud, answer_delay), DURATION("10ms", 0, MINUTE),
+	{ KEY(ud, answer_delay), DURATION("25ms", 0, MINUTE),
 	  .help = "How long a listener may think before the caller is told that it is still "
 		  "deciding, which stops the request from being repeated." },
 	{ KEY(ud, queue_depth), NUMBER(512, 16, 16384), RESTART,

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The daemon's default times, for the simulation and the unit tests of proto/. */
+/*
+ * Times for the simulation and the unit tests of proto/: the daemon's defaults, except that
+ * datagrams are repeated sooner, which makes more duplicates.
+ */
 #ifndef TEST_SIM_TIMING_H
 #define TEST_SIM_TIMING_H
 
