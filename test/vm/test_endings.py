@@ -147,3 +147,16 @@ def test_a_process_killed_during_a_blocked_rtr(ends, client, b):
         (ends.mover(b) if ends.drive == "daemon" else doomed).expect("trapped")
         doomed.kill()
         fails(caller, "peer_died", b.ip)
+
+
+def test_a_close_after_a_failed_work_request_leaves_nothing_stale(client, listener):
+    caller, acceptor = connect(client, listener)
+    caller.call("rdma", op="write", address=8, rkey=1)
+    caller.expect("completed", status="remote access error")
+    caller.call("send")
+
+    caller.close()
+
+    acceptor.expect("disconnected", reason="peer_closed")
+    caller, acceptor = connect(client, listener)
+    caller.check_write(acceptor)

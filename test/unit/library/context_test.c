@@ -2,8 +2,10 @@
 /* The context: hosts, events, queries, restarts, devices, fork and threads. */
 #include "test/unit/library/stage.h"
 
+#include <glob.h>
 #include <poll.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -324,6 +326,47 @@ static void closing_the_context_ends_everything_in_order(void **state)
 	daemon_expect(IPC_BYE);
 }
 
+/* A thread that has been joined may still be listed for a moment, marked as exiting. */
+static int count_live_threads(void)
+{
+	enum { FIELDS_BEFORE_FLAGS = 7, EXITING = 4 };
+	glob_t threads;
+	int count = 0;
+
+	assert_int_equal(glob("/proc/self/task/*/stat", 0, NULL, &threads), 0);
+	for (size_t i = 0; i < threads.gl_pathc; i++) {
+		FILE *file = fopen(threads.gl_pathv[i], "r");
+		char line[512], *field = file ? fgets(line, sizeof(line), file) : NULL;
+
+		field = field ? strrchr(line, ')') : NULL;
+		for (int skipped = 0; field && skipped < FIELDS_BEFORE_FLAGS; skipped++)
+			field = strchr(field + 1, ' ');
+		count += field && !(strtoul(field, NULL, 10) & EXITING);
+		if (file)
+			fclose(file);
+	}
+	globfree(&threads);
+	return count;
+}
+
+/* So a plug-in that uses the library may be unloaded next. */
+static void closing_under_load_leaves_no_thread(void **state)
+{
+	enum { COUNT = 200 };
+	struct qplink_conn *conn, *conns[COUNT];
+
+	daemon_send(stage_result(IPC_MOVE, connecting_conn(QPLINK_DRIVE_CLIENT, &conn)));
+	daemon_expect(IPC_MOVED);
+	for (int i = 0; i < COUNT; i++)
+		conns[i] = resolved_conn(QPLINK_DRIVE_CLIENT);
+	for (int i = 0; i < COUNT; i++)
+		assert_int_equal(qplink_create_qp_start(conns[i], NULL), 0);
+	assert_true(count_live_threads() > 2);
+	qplink_close(context);
+	context = NULL;
+	assert_int_equal(count_live_threads(), 1);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -342,6 +385,7 @@ int main(void)
 		STAGED(a_forked_child_cannot_harm_its_parent),
 		STAGED(many_blocked_threads_each_get_their_answer),
 		STAGED(closing_the_context_ends_everything_in_order),
+		STAGED(closing_under_load_leaves_no_thread),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
