@@ -7,6 +7,13 @@
 #include "daemon/service.h"
 #include "daemon/user.h"
 
+/* Apart from the attempt, since in a storm most attempts only wait, and their size stays resident.
+ */
+struct attempt_move {
+	struct move move;
+	struct attempt *attempt;
+};
+
 int attempt_begin(struct endpoint *endpoint, const struct path *path, struct fault *fault)
 {
 	struct client *client = endpoint->client;
@@ -62,8 +69,9 @@ void attempt_end(struct attempt *attempt, bool ready)
 	attempt->endpoint->attempt = NULL;
 	attempt->endpoint = NULL;
 	if (attempt->moving) {
-		if (!move_cancel(&attempt->move))
+		if (!move_cancel(&attempt->moving->move))
 			return;
+		free(attempt->moving);
 		attempt->client->moves--;
 	}
 	attempt_free(attempt, ready);
@@ -71,10 +79,11 @@ void attempt_end(struct attempt *attempt, bool ready)
 
 static void on_moved(struct move *move, const struct fault *fault)
 {
-	struct attempt *attempt = container_of(move, struct attempt, move);
+	struct attempt *attempt = container_of(move, struct attempt_move, move)->attempt;
 	struct client *client = attempt->client;
 
-	attempt->moving = false;
+	free(attempt->moving);
+	attempt->moving = NULL;
 	if (!attempt->endpoint)
 		attempt_free(attempt, false);
 	else if (fault)
@@ -106,23 +115,28 @@ static void ask_client_to_move(const struct endpoint *endpoint, struct bytes dat
 	client_send(endpoint->client, &msg);
 }
 
+static bool start_move(struct attempt *attempt, const struct conn *conn)
+{
+	attempt->moving = malloc(sizeof(*attempt->moving));
+	if (!attempt->moving)
+		return false;
+	*attempt->moving = (struct attempt_move){ .move.done = on_moved, .attempt = attempt };
+	attempt->client->moves++;
+	move_start(&attempt->moving->move, attempt->file, attempt->qp_handle, &conn->plan,
+		   conn->offer.port.gid);
+	return true;
+}
+
 void endpoint_move_qp(struct conn *conn, struct bytes data)
 {
 	struct endpoint *endpoint = conn->user;
 	struct attempt *attempt = endpoint->attempt;
 	struct fault fault;
 
-	if (find_indexes(endpoint->port, conn, &fault)) {
+	if (find_indexes(endpoint->port, conn, &fault))
 		engine_close(conn, fault.reason, fault.text, (struct bytes){ 0 });
-	} else if (!attempt->file) {
+	else if (!attempt->file)
 		ask_client_to_move(endpoint, data);
-	} else if (!attempt_keep_data(attempt, data)) {
+	else if (!attempt_keep_data(attempt, data) || !start_move(attempt, conn))
 		engine_close(conn, QPLINK_REASON_NO_RESOURCES, NULL, (struct bytes){ 0 });
-	} else {
-		attempt->moving = true;
-		attempt->client->moves++;
-		attempt->move.done = on_moved;
-		move_start(&attempt->move, attempt->file, attempt->qp_handle, &conn->plan,
-			   conn->offer.port.gid);
-	}
 }

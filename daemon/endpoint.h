@@ -26,8 +26,7 @@ struct attempt {
 
 	struct verbs_file *file; /* set if the daemon drives, and so owes READY or RELEASED */
 	uint32_t qp_handle;
-	bool moving;
-	struct move move;
+	struct attempt_move *moving;
 };
 
 struct endpoint {
