@@ -185,7 +185,8 @@ def test_a_user_at_its_quota_keeps_its_connections(lanes):
         wait_for_status(lane.far.host, lane.far.daemon.env, orphans=2)
 
         lane.far.app.process.signal(signal.SIGCONT)
-        await_claims(lane.far, connections=2)
+        # Not through the application, whose question could still go to the old daemon's socket.
+        wait_for_status(lane.far.host, lane.far.daemon.env, orphans=0, connections=2)
         for caller, _ in ends:
             caller.ping()
 
