@@ -6,11 +6,14 @@ import signal
 import pytest
 from lab import SOCKET, Unmet
 
+# It ends in `wait`: a shell that is just entering `read` would sleep through the signal.
 STAND_IN = """#!/bin/sh
 trap 'exit ${STATUS:-0}' TERM
+exec 3<&0
+read _ <&3 &
 echo "$USER $QPLINK_SOCKET $*"
 echo ready >&2
-read _
+wait
 """
 ENV = {"PATH": "/tmp/stand-in"}
 
