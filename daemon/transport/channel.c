@@ -13,11 +13,15 @@
 
 static void leave_strangers(struct channel *channel)
 {
+	struct tcp *tcp = channel->tcp;
+
 	if (!channel->prev)
 		return;
-	DL_DELETE(channel->tcp->strangers, channel);
+	DL_DELETE(tcp->strangers, channel);
 	channel->prev = NULL;
-	channel->tcp->counters.greetings--;
+	tcp->counters.greetings--;
+	if (!tcp->strangers)
+		evtimer_del(tcp->greeting_timer);
 }
 
 static void detach(struct channel *channel)
