@@ -133,6 +133,7 @@ void endpoint_move_qp(struct conn *conn, struct bytes data)
 	struct attempt *attempt = endpoint->attempt;
 	struct fault fault;
 
+	endpoint_hold_rd_in(endpoint, conn->plan.rd_in);
 	if (find_indexes(endpoint->port, conn, &fault))
 		engine_close(conn, fault.reason, fault.text, (struct bytes){ 0 });
 	else if (!attempt->file)

@@ -36,6 +36,12 @@ struct endpoint *endpoint_new(struct client *client, uint64_t handle,
 	return endpoint;
 }
 
+void endpoint_hold_rd_in(struct endpoint *endpoint, uint8_t depth)
+{
+	if (endpoint->port)
+		device_hold_rd_in(endpoint->port->device, &endpoint->rd_in_held, depth);
+}
+
 void endpoint_free(struct endpoint *endpoint)
 {
 	struct client *client = endpoint->client;
@@ -45,6 +51,7 @@ void endpoint_free(struct endpoint *endpoint)
 	if (endpoint->attempt)
 		attempt_end(endpoint->attempt, false);
 	table_remove(client->endpoints, by_handle, endpoint);
+	endpoint_hold_rd_in(endpoint, 0);
 	port_put(endpoint->port);
 	user_refund(client->daemon, client->uid, QUOTA_CONNECTIONS);
 	free(endpoint);
@@ -73,20 +80,22 @@ static struct endpoint *begin(struct client *client, uint64_t handle, const char
 	return NULL;
 }
 
-/* Describes the local end, within the configured limits. @qp must outlive @end. */
+/* Describes the local end, within its device's limits and the configured ones. @qp must outlive
+ * @end. */
 static void describe_end(const struct endpoint *endpoint, struct qp_settings *qp,
 			 struct local_end *end)
 {
 	const struct attempt *attempt = endpoint->attempt;
+	const struct device *device = endpoint->port->device;
+	const uint8_t available = depth_pool_limit(&device->rd_in_pool, endpoint->rd_in_held);
 
-	settings_qp(endpoint->client->daemon->settings, endpoint->port->device->name,
-		    &endpoint->peer, qp);
+	settings_qp(endpoint->client->daemon->settings, device->name, &endpoint->peer, qp);
 	*end = (struct local_end){
 		.path = attempt->path,
 		.defaults = &qp->wishes,
 		.psn = attempt->psn,
 	};
-	end->path.max_rd_in = (uint8_t)MIN(end->path.max_rd_in, qp->max_rd_in);
+	end->path.max_rd_in = (uint8_t)MIN(MIN(end->path.max_rd_in, available), qp->max_rd_in);
 	end->path.max_rd_out = (uint8_t)MIN(end->path.max_rd_out, qp->max_rd_out);
 	wishes_init(&end->wishes);
 }
@@ -176,6 +185,7 @@ static int send_request(struct endpoint *endpoint, const struct ipc_msg *msg,
 	if (!conn)
 		return -reason_errno(fault->reason);
 	endpoint->is_caller = endpoint->client_knows = true;
+	endpoint_hold_rd_in(endpoint, conn->offer.rd_in);
 	attach(endpoint, conn);
 	return 0;
 }
@@ -264,6 +274,9 @@ void endpoint_show_request(struct endpoint *endpoint, uint64_t listener)
 
 	resolve_describe(endpoint->client->daemon, &resolution, &msg.request.path);
 	draft_plan(endpoint, &msg.request);
+	/* The client may move its QP by what it is shown, so that has to hold until the accept. */
+	attempt->path.max_rd_in = msg.request.max_rd_in;
+	endpoint_hold_rd_in(endpoint, msg.request.plan.rd_in);
 	client_send(endpoint->client, &msg);
 	endpoint->client_knows = true;
 	free(attempt->data);

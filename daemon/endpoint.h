@@ -41,6 +41,7 @@ struct endpoint {
 	enum qplink_drive drive;
 	bool is_caller;
 	bool client_knows;		   /* and so must be told if it ends */
+	uint8_t rd_in_held;		   /* of its device's pool */
 	int16_t rd_in_asked, rd_out_asked; /* WISH_UNSET if left to us */
 	usec_t started_at;
 	UT_hash_handle by_handle;
@@ -51,6 +52,9 @@ struct endpoint *endpoint_new(struct client *client, uint64_t handle,
 			      const struct transport *transport, struct port *port,
 			      struct fault *fault);
 void endpoint_free(struct endpoint *endpoint);
+
+/* Counts the endpoint's rd_in against its device, in place of any that it had before. */
+void endpoint_hold_rd_in(struct endpoint *endpoint, uint8_t depth);
 
 /* An endpoint for a request that its client has not seen yet. */
 struct endpoint *endpoint_for_request(struct client *client, struct conn *conn,

@@ -166,6 +166,7 @@ static void restore(struct endpoint *endpoint, struct conn *conn, const struct r
 	endpoint->client_knows = true;
 	endpoint->rd_in_asked = (int16_t)record->rd_in_asked;
 	endpoint->rd_out_asked = (int16_t)record->rd_out_asked;
+	endpoint_hold_rd_in(endpoint, record->plan.rd_in);
 	endpoint->started_at = MIN(record->started_at, daemon_now(daemon));
 }
 

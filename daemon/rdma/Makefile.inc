@@ -5,6 +5,8 @@ daemon_librdma_la_LIBADD = $(IBVERBS_LIBS) $(EVENT_LIBS)
 daemon_librdma_la_SOURCES = \
 	daemon/rdma/datagram.c \
 	daemon/rdma/datagram.h \
+	daemon/rdma/depth_pool.c \
+	daemon/rdma/depth_pool.h \
 	daemon/rdma/device.c \
 	daemon/rdma/device.h \
 	daemon/rdma/driver.c \

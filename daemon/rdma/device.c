@@ -205,10 +205,17 @@ static void async_readable(evutil_socket_t fd, short what, void *arg)
 		port_refresh(&device->ports[i]);
 }
 
-uint8_t device_depth_limit(int per_qp, int per_device)
+void device_hold_rd_in(struct device *device, uint8_t *held, uint8_t depth)
 {
-	/* Some drivers report no limit for the whole device as 0. */
-	return (uint8_t)MAX(0, MIN(MIN(per_qp, DEPTH_MAX), per_device > 0 ? per_device : INT_MAX));
+	if (depth_pool_hold(&device->rd_in_pool, held, depth))
+		log_warn("%s has given out all %u of its resources for incoming READs, so further "
+			 "connections get an rd_in of 0; lower qp.max_rd_in to share them",
+			 device->name, device->rd_in_pool.size);
+}
+
+static uint8_t depth_limit(int reported)
+{
+	return (uint8_t)MAX(0, MIN(reported, DEPTH_MAX));
 }
 
 /* Returns 0 or a positive errno. */
@@ -225,8 +232,9 @@ static int device_open(struct device *device, struct ibv_device *found)
 	error = ibv_query_device(context, &attr);
 	if (error)
 		return error;
-	device->max_rd_in = device_depth_limit(attr.max_qp_rd_atom, attr.max_res_rd_atom);
-	device->max_rd_out = device_depth_limit(attr.max_qp_init_rd_atom, 0);
+	device->max_rd_in = depth_limit(attr.max_qp_rd_atom);
+	device->max_rd_out = depth_limit(attr.max_qp_init_rd_atom);
+	device->rd_in_pool.size = (uint32_t)MAX(0, attr.max_res_rd_atom);
 	device->node_guid = attr.node_guid;
 	device->driver_id = uverbs_find_driver(context->cmd_fd);
 

@@ -8,6 +8,7 @@
 #ifndef DAEMON_RDMA_DEVICE_H
 #define DAEMON_RDMA_DEVICE_H
 
+#include "daemon/rdma/depth_pool.h"
 #include "proto/negotiate.h"
 
 #include <infiniband/verbs.h>
@@ -58,6 +59,7 @@ struct device {
 	bool removed;
 	uint8_t max_rd_in;
 	uint8_t max_rd_out;
+	struct depth_pool rd_in_pool;
 	uint32_t driver_id; /* enum rdma_driver_id; 0 if the kernel takes no commands by ioctl */
 	uint64_t node_guid; /* in network order */
 	dev_t node;	    /* the number of its character device */
@@ -105,8 +107,8 @@ enum qplink_drive device_drive(const struct device *device, enum qplink_drive se
 /* Such as "rxe" or "mlx5"; "unknown" if the kernel does not tell. */
 const char *device_driver_name(const struct device *device);
 
-/* The deepest that one QP may go, from the limits that a device reports. */
-uint8_t device_depth_limit(int per_qp, int per_device);
+/* Records that a QP which had an rd_in of @held now has @depth, and warns if none is left. */
+void device_hold_rd_in(struct device *device, uint8_t *held, uint8_t depth);
 
 /* Active, and not iWARP. */
 bool port_is_usable(const struct port *port);

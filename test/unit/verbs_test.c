@@ -162,19 +162,42 @@ static void a_descriptor_of_another_kind_is_refused_and_closed(void **state)
 	assert_descriptor_refused(open("/dev/null", O_RDONLY), "another device");
 }
 
-static void a_depth_keeps_to_the_limits_of_the_qp_and_of_the_device(void **state)
+static void qps_share_the_devices_depth_as_drivers_round_it(void **state)
 {
-	assert_int_equal(device_depth_limit(16, 4096), 16);
-	assert_int_equal(device_depth_limit(16, 4), 4);
-	assert_int_equal(device_depth_limit(16, 0), 16);
-	assert_int_equal(device_depth_limit(1024, 4096), 255);
+	struct depth_pool pool = { .size = 20 };
+	uint8_t first = 0, second = 0;
+
+	assert_int_equal(depth_pool_limit(&pool, first), 16);
+	assert_false(depth_pool_hold(&pool, &first, 9));
+	assert_int_equal(depth_pool_limit(&pool, first), 16);
+	assert_int_equal(depth_pool_limit(&pool, second), 4);
+	assert_true(depth_pool_hold(&pool, &second, 4));
+	assert_false(depth_pool_hold(&pool, &second, 3));
+	assert_int_equal(depth_pool_limit(&pool, 0), 0);
+	depth_pool_hold(&pool, &first, 0);
+	assert_int_equal(depth_pool_limit(&pool, 0), 16);
+}
+
+static void a_pool_may_be_unstated_ample_or_overdrawn(void **state)
+{
+	struct depth_pool unstated = { 0 }, ample = { .size = 512 }, small = { .size = 4 };
+	uint8_t held[3] = { 0 };
+
+	assert_false(depth_pool_hold(&unstated, &held[0], 255));
+	assert_int_equal(depth_pool_limit(&unstated, 0), 255);
+	assert_false(depth_pool_hold(&ample, &held[1], 255));
+	assert_int_equal(depth_pool_limit(&ample, 0), 255);
+	/* As when a new connection gets in before an old one is registered again. */
+	assert_true(depth_pool_hold(&small, &held[2], 16));
+	assert_int_equal(depth_pool_limit(&small, 0), 0);
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(remote_reads_come_with_rtr_and_only_with_a_depth),
-		cmocka_unit_test(a_depth_keeps_to_the_limits_of_the_qp_and_of_the_device),
+		cmocka_unit_test(qps_share_the_devices_depth_as_drivers_round_it),
+		cmocka_unit_test(a_pool_may_be_unstated_ample_or_overdrawn),
 		cmocka_unit_test(uc_gets_no_reliable_attributes),
 		cmocka_unit_test(rtr_is_tried_twice_and_its_failure_is_explained),
 		cmocka_unit_test(a_failed_rtr_on_roce_names_both_gids),

@@ -17,6 +17,12 @@ test_vm_programs_faulty_fabric_la_SOURCES = test/vm/programs/faulty-fabric.c
 test_vm_programs_faulty_fabric_la_LDFLAGS = $(PRELOAD_FLAGS)
 test_vm_programs_faulty_fabric_la_LIBADD = $(IBVERBS_LIBS) -ldl
 
+EXTRA_LTLIBRARIES += test/vm/programs/scarce-device.la
+GUEST_FILES += test/vm/programs/scarce-device.la
+test_vm_programs_scarce_device_la_SOURCES = test/vm/programs/scarce-device.c
+test_vm_programs_scarce_device_la_LDFLAGS = $(PRELOAD_FLAGS)
+test_vm_programs_scarce_device_la_LIBADD = $(IBVERBS_LIBS) -ldl
+
 EXTRA_PROGRAMS += test/vm/programs/bare-client
 GUEST_FILES += test/vm/programs/bare-client
 
@@ -59,6 +65,7 @@ test_vm_programs_heap_probe_la_LIBADD = -ldl
 
 EXTRA_PROGRAMS += test/vm/programs/stress/stress
 GUEST_FILES += test/vm/programs/stress/stress
+THREADED_GUEST_FILES += test/vm/programs/stress/stress
 test_vm_programs_stress_stress_SOURCES = test/vm/programs/stress/stress.h \
 	test/vm/programs/stress/main.c test/vm/programs/stress/churn.c \
 	test/vm/programs/stress/fork.c test/vm/programs/stress/starve.c \

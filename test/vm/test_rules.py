@@ -4,7 +4,7 @@
 import pytest
 
 from lab import TCP, wait_until
-from support import connect, status, trapped, wait_for_status
+from support import Puppet, connect, status, trapped, wait_for_status
 
 REMOTE_READ_AND_ATOMIC = 4 | 8
 DEVICE_LIMIT = 128
@@ -116,3 +116,32 @@ def test_only_the_chosen_process_moves_the_qp(ends, client, listener, pair):
     for process, start in seen.items():
         moves = [event["state"] for event in process.events[start:] if event["event"] == "modify"]
         assert moves == (["RTR", "RTS"] if process is ends.mover(process.host) else [])
+
+
+def test_rule_2_connections_share_a_devices_total_depth(a, b):
+    scarce = {"LD_PRELOAD": b.library("scarce-device.so"), "MAX_RES_RD_ATOM": 20}
+    port, socket = {"network.port": 7621}, "/run/qplink/two.sock"
+    near, far = a.daemon(port, socket=socket), b.daemon(port, socket=socket, env=scarce)
+    client, server = Puppet(a, env=near.env), Puppet(b, env=far.env)
+    listener = server.listen()
+
+    def depths(pair):
+        return pair[0].qp.max_rd_atomic, pair[1].qp.max_dest_rd_atomic
+
+    first = connect(client, listener)
+    assert depths(first) == (16, 16)
+    assert depths(connect(server, client.listen(), grant={"rd_out": 16})[::-1]) == (4, 4)
+    far.expect_line("rxe0 has given out all 20 .* qp.max_rd_in")
+    assert depths(connect(client, listener)) == (0, 0)
+
+    far.restart()
+    wait_for_status(server, connections=3, orphans=0, listeners=1)
+    refused = client.dial(listener, min_rd_out=1)
+    listener.request().accept()
+    refused.expect("failed", reason="depth_too_low")
+
+    first[0].close()
+    first[1].expect("disconnected")
+    last = connect(client, listener, grant={"rd_in": 128}, ask={"rd_out": 128})
+    assert depths(last) == (16, 16)
+    last[0].check_read(last[1])

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * A device's resources for incoming READs and atomics (max_res_rd_atom), which its QPs share.
+ * Most devices have enough for every QP at full depth. Those that do not refuse RTR with a bare
+ * EINVAL, so rd_in is kept to what is left.
+ */
+#ifndef DAEMON_RDMA_DEPTH_POOL_H
+#define DAEMON_RDMA_DEPTH_POOL_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct depth_pool {
+	uint32_t size; /* 0: the driver states none */
+	uint32_t taken;
+};
+
+/* The deepest rd_in for a QP that now holds a depth of @held. */
+uint8_t depth_pool_limit(const struct depth_pool *pool, uint8_t held);
+
+/* Changes what a QP holds, to 0 at its end. Returns true if that took the last of the pool. */
+bool depth_pool_hold(struct depth_pool *pool, uint8_t *held, uint8_t depth);
+
+#endif
