@@ -222,6 +222,7 @@ static bool on_hello(struct channel *channel, const struct hello *hello)
 	const bool is_first = !channel->epoch;
 	struct native *native;
 	struct fault fault;
+	bool has_path;
 
 	if (!is_first && (hello->epoch != channel->epoch ||
 			  memcmp(&hello->id, &channel->native->peer->id, sizeof(hello->id)) != 0)) {
@@ -244,11 +245,11 @@ static bool on_hello(struct channel *channel, const struct hello *hello)
 	channel->epoch = hello->epoch;
 	if (!is_first)
 		sessions_prefer(&native->sessions, &channel->session);
-	ud_meet(native, hello, &local);
+	has_path = ud_meet(native, hello, &local);
 	if (hello->is_answer)
 		channel->asking = false;
-	else
-		send_hello(channel, native, true);
+	else /* Naming a service QP that cannot answer would leave the peer waiting. */
+		send_hello(channel, has_path ? native : NULL, true);
 	return !is_first || install(channel, native);
 }
 

@@ -74,8 +74,8 @@ void ud_forget(struct native *native);
 void ud_introduce(struct daemon *daemon, const struct address *peer, const struct native *native,
 		  struct hello *hello);
 
-/* Takes the service QP from a HELLO that came over TCP, to our address @local. */
-void ud_meet(struct native *native, const struct hello *hello, const struct address *local);
+/* Takes the service QP from a HELLO that came over TCP, to our @local. False with no path to it. */
+bool ud_meet(struct native *native, const struct hello *hello, const struct address *local);
 
 /* The local port of a datagram link that is up. */
 const struct port *ud_port_to(const struct native *native);

@@ -144,35 +144,42 @@ static int ud_fit_path(struct daemon *daemon, struct path *path, struct fault *f
 	return check_mtu(&path->local.address, "the local", fault);
 }
 
-static int path_to_service(struct daemon *daemon, const struct hello *hello,
-			   const struct address *local, struct path *path, struct fault *fault)
+static bool find_service_path(const struct native *native, const struct hello *hello,
+			      const struct address *local, struct path *path, struct fault *fault)
 {
-	const struct path_view view = daemon_view(daemon);
+	const struct path_view view = daemon_view(daemon_of(native->peer));
 
-	if (!hello->service_qpn)
-		return fault_set(fault, QPLINK_REASON_NO_PATH,
-				 "the host has no RDMA port that faces this one; "
-				 "run `qplink devices` there");
-	return check_mtu(&hello->fabric, "the peer's", fault)				  ?:
-		       path_for_acceptor(&view, &hello->fabric, local, NULL, path, fault) ?:
-		       ud_fit_path(daemon, path, fault);
+	if (!hello->service_qpn) {
+		fault_set(fault, QPLINK_REASON_NO_PATH,
+			  "the host has no RDMA port that faces this one, or no route back "
+			  "from it; see its log, and run `qplink devices` there");
+		return false;
+	}
+	if (!path_for_acceptor(&view, &hello->fabric, local, NULL, path, fault))
+		return true;
+	log_info("datagrams cannot reach %s: %s", address_text(&native->peer->address).text,
+		 fault->text);
+	return false;
 }
 
-void ud_meet(struct native *native, const struct hello *hello, const struct address *local)
+bool ud_meet(struct native *native, const struct hello *hello, const struct address *local)
 {
 	struct daemon *daemon = daemon_of(native->peer);
 	struct service_peer to = { .port = hello->fabric, .qpn = hello->service_qpn };
 	struct path path = { 0 };
 	struct fault fault;
+	const bool has_path = find_service_path(native, hello, local, &path, &fault);
 
-	if (path_to_service(daemon, hello, local, &path, &fault)) {
+	if (!has_path || check_mtu(&hello->fabric, "the peer's", &fault) ||
+	    ud_fit_path(daemon, &path, &fault)) {
 		unbind_link(native);
 		engine_link_failed(&native->peer->links[LINK_DATAGRAM], &fault);
-		return;
+		return has_path;
 	}
 	memcpy(to.local_gid, path.local.address.gid, GID_SIZE);
 	native->local = path.local.address;
 	ud_bind_link(native, ud_find_port(daemon->ud, path.port), &to);
+	return true;
 }
 
 struct ud_port *ud_port_towards(struct daemon *daemon, const struct address *peer,

@@ -27,7 +27,7 @@ static struct {
 	struct {
 		struct subnet to;
 		struct route route;
-	} routes[6];
+	} routes[8];
 	size_t route_count;
 	struct subnet_list subnets;
 	struct {
@@ -207,6 +207,29 @@ static void the_routed_address_wins_in_version_2(void **state)
 	assert_refused(call("10.9.0.2"), UNREACHABLE, "to 10.9.0.2");
 }
 
+static void a_peer_behind_a_router_gets_no_link_local_gid(void **state)
+{
+	add_rails();
+	add_route("172.16.0.0/12", "10.0.0.1", 2);
+	add_route("2001:db8::/32", "fd00::1", 2);
+	assert_chosen(call("172.16.5.2"), "roce0", 6);
+	assert_chosen(call("2001:db8::2"), "roce0", 9);
+	assert_chosen(answer("172.16.5.2", V2, "192.0.2.1", NULL), "roce0", 6);
+}
+
+/* Containers that share an adapter share its table. Ours has the routes of interface 8 alone. */
+static void the_gids_of_other_containers_are_passed_over(void **state)
+{
+	struct port *port = add_device("roce0", 0);
+
+	add_gid(port, 1, "10.0.0.1", V2, 7);
+	add_gid(port, 3, "10.0.0.5", V2, 8);
+	add_gid(port, 5, "10.0.0.9", V2, 9);
+	add_route("10.0.0.0/24", "10.0.0.5", 8);
+	assert_chosen(call("10.0.0.2"), "roce0", 3);
+	assert_chosen(answer("10.0.0.2", V2, "192.0.2.1", NULL), "roce0", 3);
+}
+
 static void a_control_address_without_a_gid_gets_the_best_active_port(void **state)
 {
 	add_rails();
@@ -355,6 +378,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_setup(the_routed_address_wins_in_version_2, set_up),
+		cmocka_unit_test_setup(a_peer_behind_a_router_gets_no_link_local_gid, set_up),
+		cmocka_unit_test_setup(the_gids_of_other_containers_are_passed_over, set_up),
 		cmocka_unit_test_setup(a_control_address_without_a_gid_gets_the_best_active_port,
 				       set_up),
 		cmocka_unit_test_setup(settings_beat_routing_and_the_application_beats_both,

@@ -1,38 +1,99 @@
 # SPDX-License-Identifier: BSD-2-Clause
-"""Hosts with more than one network."""
+"""Hosts with more than one network, and networks that do not carry what they should."""
 
-from lab import TCP, wait_until
-from support import Puppet, connect, rows
+import pytest
+
+from lab import ROCE, TCP, wait_until
+from support import connect, rows
 from support.lanes import Lanes
 
+MANAGEMENT_B = "203.0.113.2"
+RAIL_A, RAIL_B = "198.51.100.1", "198.51.100.2"
 
-def test_the_control_address_need_not_be_on_the_fabric(pair, a, b):
-    def management(host, other):
+
+def fails(conn, reason, *words):
+    message = conn.expect("failed", reason=reason)["message"]
+    assert [word for word in words if word not in message] == [], message
+
+
+@pytest.fixture
+def management(a, b):
+    """Addresses that have a route to each other, but no GID."""
+
+    def on(host, other):
         ours, theirs = (f"203.0.113.{h.machine.number}" for h in (host, other))
         return host.changed(
             f"sh -ec 'ip address add {ours} dev lo; ip route add {theirs} dev eth0 src {ours}'",
             f"ip address delete {ours}/32 dev lo",
         )
 
+    with on(a, b), on(b, a):
+        yield
+
+
+def test_the_control_address_need_not_be_on_the_fabric(management, pair, a, b):
     def check(lane):
-        caller, acceptor = connect(lane.near.app, lane.far.app.listen(), address="203.0.113.2")
+        caller, acceptor = connect(lane.near.app, lane.far.app.listen(), address=MANAGEMENT_B)
         assert (caller.qp.dgid, acceptor.qp.dgid) == (f"::ffff:{b.ip}", f"::ffff:{a.ip}")
         caller.ping()
 
-    with management(a, b), management(b, a), b.drop(f"ip daddr {b.ip} {TCP}"):
-        Lanes(pair, keep=False).each(check)
+    with b.drop(f"ip daddr {b.ip} {TCP}"):
+        Lanes(pair).each(check)
 
 
-def test_applications_may_choose_a_second_rail(pair, a, b):
-    with a.second_device("198.51.100.1/24"), b.second_device("198.51.100.2/24"):
-        pair.each(lambda host: host.daemon())
-        client, server = Puppet(a), Puppet(b)
+def test_a_missing_route_back_is_told_to_both_hosts(management, pair, a, b):
+    def refused(lane, words):
+        service = lane.far.app.listen().service
+        caller = lane.near.app.resolve(MANAGEMENT_B).create_qp().connect(service)
+        fails(caller, "no_path", words)
+        lane.far.daemon.expect_line(f"no route from rxe0 .*{a.ip}")
+
+    def without_route():
+        return b.changed(f"ip route add throw {a.ip}", f"ip route delete throw {a.ip}")
+
+    tcp, ud = Lanes(pair, keep=False)
+    with without_route():
+        refused(tcp, "no route from rxe0")
+        refused(ud, "no route back")
+    for lane in (tcp, ud):
+        connect(lane.near.app, lane.far.app.listen(), address=MANAGEMENT_B)[0].ping()
+    with without_route():
+        refused(ud, "no route from rxe0")
+
+
+def test_a_handshake_over_ud_proves_the_data_path(pair, b):
+    tcp, ud = Lanes(pair)
+    with b.drop(ROCE):
+        tcp.connect()
+        caller = ud.near.app.dial(ud.far.app.listen(), timeout_ms=1000)
+        fails(caller, "timed_out", b.ip, "4791")
+
+
+def test_rails_that_do_not_meet(pair, a, b):
+    def check(lane):
+        client, server = lane.near.app, lane.far.app
         for app in (client, server):
             wait_until(lambda: "::ffff:198.51.100." in str(rows(app, "devices")), "the GID")
-        listener = server.listen(device="rxe1")
-        for transport in ("tcp", "ud"):
-            caller = client.resolve(b.ip, device="rxe1", transport=transport).create_qp()
-            caller.connect(listener.service)
-            acceptor = listener.request().accept().ready()
-            assert (caller.ready().info.device, acceptor.info.device) == ("rxe1", "rxe1")
+
+        def call(listener, address, **options):
+            return client.resolve(address, **options).create_qp().connect(listener.service)
+
+        anywhere = server.listen()
+        for address, options, rail in [
+            (b.ip, {}, "rxe0"),
+            (RAIL_B, {}, "rxe1"),
+            (b.ip, {"device": "rxe1"}, "rxe1"),
+            (RAIL_B, {"device": "rxe0"}, "rxe0"),
+        ]:
+            caller = call(anywhere, address, **options)
+            acceptor = anywhere.request().accept().ready()
+            assert (caller.ready().info.device, acceptor.info.device) == (rail, rail)
             caller.ping()
+
+        bound = server.listen(device="rxe0")
+        caller = call(bound, RAIL_B)
+        fails(bound.request().accept(), "qp_failed", "RTR", b.ip, RAIL_A)
+        fails(caller, "peer_qp_failed", "RTR", b.ip, RAIL_A)
+
+    with a.second_device(f"{RAIL_A}/24"), b.second_device(f"{RAIL_B}/24"):
+        Lanes(pair, keep=False).each(check)

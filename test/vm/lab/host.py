@@ -111,16 +111,18 @@ class Host(Guest):
 
     @contextmanager
     def second_device(self, prefix: str, name: str = "rxe1") -> Iterator[str]:
-        """Adds an RDMA device on a new link, lab1, which shares the wire with eth0."""
+        """Adds an RDMA device on a new link, lab1, which reaches only the other guest's lab1."""
         agent = self.agent
-        with self.changed("ip link add link eth0 name lab1 up type macvlan", "ip link delete lab1"):
+        # A tunnel, because rxe0 would take in the addresses of any link that is stacked on eth0.
+        tunnel = f"vxlan id 1 remote 192.0.2.{3 - self.machine.number} dstport 4789"
+        with self.changed(f"ip link add lab1 up type {tunnel}", "ip link delete lab1"):
             self.run(_address_commands(prefix, "lab1")[0])
             self.add_device(name, "lab1")
             try:
                 # Processes started in the block end with it, or they would block the removal.
                 with self.scope():
-                    # Otherwise eth0 would answer for the new address, and take its packets.
-                    self.write("/proc/sys/net/ipv4/conf/eth0/arp_ignore", "1")
+                    # Otherwise each link would answer for the other's address too.
+                    self.write("/proc/sys/net/ipv4/conf/all/arp_ignore", "1")
                     yield name
             finally:
                 if agent.connected:
