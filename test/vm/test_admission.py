@@ -2,7 +2,6 @@
 """Storms, stalls and shortages hurt only those who cause them."""
 
 import signal
-import time
 
 import pytest
 
@@ -85,11 +84,6 @@ def test_an_unreachable_peer_holds_nobody_up(a, b, transport):
     assert stuck.outcomes() == {"no_peer_daemon": 200}
 
 
-def cpu_seconds(daemon):
-    fields = daemon.host.read(f"/proc/{daemon.pid}/stat").rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / 100
-
-
 def limit_descriptors(daemon, number):
     daemon.host.run(f"prlimit --pid {daemon.pid} --nofile={number}:", user="qplink")
 
@@ -105,9 +99,8 @@ def test_running_out_of_descriptors_is_survived_without_spinning(a, b):
     waiting = b.start("qplink status --json")
     caller = client.dial(listener)
     daemon.expect_line("cannot accept a connection: Too many open files")
-    before = cpu_seconds(daemon)
-    time.sleep(1)
-    assert cpu_seconds(daemon) - before < 0.5 and waiting.running
+    daemon.wait_until_asleep()
+    assert waiting.running
 
     limit_descriptors(daemon, 64)
     assert waiting.wait() == 0

@@ -48,6 +48,19 @@ def test_both_hosts_dialling_at_once_leaves_one_channel(pair, a, b):
     assert first.sweep()["answered"] == 20
 
 
+def test_a_thousand_crossing_connects_each_get_their_own_pair(pair):
+    _, (first, second) = start(pair)
+    listeners = second.serve(receives=1), first.serve(receives=1)
+    for transport in ("tcp", "ud"):
+        for puppet, listener in zip((first, second), listeners):
+            puppet.start_many(
+                listener.host.ip, listener.service, 500, transport=transport, receives=1
+            )
+        assert first.outcomes() == second.outcomes() == {"ready": 500}
+    assert first.totals()["request"] == second.totals()["request"] == 1000
+    assert first.sweep()["answered"] == 2000
+
+
 def test_more_requests_than_a_channel_may_hold_wait_their_turn(pair, a, b):
     (_, remote), (client, server) = start(pair, {"limits.output": "16KiB"}, transport="tcp")
     a.write("/proc/sys/net/ipv4/tcp_wmem", "4096 16384 16384")
@@ -176,8 +189,9 @@ def test_an_idle_daemon_never_wakes(pair):
         time.sleep(seconds)
         return sum(switches(daemon) - then for daemon, then in zip(daemons, before))
 
-    # Any heartbeat that outlived its connections would come several times in the wait.
-    daemons, (client, server) = start(pair, {**BRISK, "peers.timeout": "2s"})
+    # A heartbeat or a deadline that outlived its cause would come in the wait.
+    timers = {"peers.timeout": "2s", "network.greeting_timeout": "3s"}
+    daemons, (client, server) = start(pair, BRISK | timers)
     listener = server.listen()
     for client.transport in ("tcp", "ud"):
         connect(client, listener)[0].close()

@@ -16,6 +16,7 @@ from support.udapl import (
 )
 
 SIDE_CHANNEL = 15828
+SEND_SLOTS = 64  # of a service QP
 SIZE, WRITES = 3000, 2  # three packets to a message
 THEIR_DATA = "from uDAPL".ljust(68, ".")  # as much as a message takes
 
@@ -275,3 +276,19 @@ def test_one_listener_is_reached_in_every_way(a, b):
             b.run(["qplink", "ping", address, QUALIFIER, "--transport", transport], user="alice")
             server.expect("connected", transport=transport)
             server.expect("disconnected", reason="peer_closed")
+
+
+def test_ucm_waits_for_room_in_its_send_queue(a):
+    """A death ends all connections in one pass. Nothing is sent twice, so no DREQ may be lost."""
+    count = 2 * SEND_SLOTS
+    a.daemon({f"ud.retry_{name}": "1min" for name in ("min", "initial", "max")}, env=with_lids(a))
+    client, server = Puppet(a, transport="ucm"), Puppet(a, "bob")
+    server.serve(QUALIFIER, udapl=True)
+    client.start_many(ucm_address(client), QUALIFIER, count, window=16)
+    assert client.outcomes() == {"ready": count}
+
+    client.kill()
+
+    wait_until(lambda: server.totals()["disconnected"] == count, "every DREQ")
+    wait_until_empty(server, listeners=1)
+    assert status(server)["messages_resent"] == 0

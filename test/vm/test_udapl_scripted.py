@@ -2,6 +2,7 @@
 """scm against a scripted peer, for what today's uDAPL never does. All of it runs on host a."""
 
 import json
+import signal
 import struct
 from ipaddress import ip_address
 from types import SimpleNamespace
@@ -228,6 +229,37 @@ def test_rubbish_and_silence_cost_only_their_own_sockets(actors, peer, listener)
     listener.request().reject()
     assert count_sockets(actors[0]) <= before + SETTINGS["limits.greetings"]
     assert peer.read_bytes(stalled[0]) == b""
+
+
+def test_no_socket_that_ends_or_piles_up_makes_the_daemon_spin(actors, peer, app, listener):
+    daemon = actors[0]
+    before = count_sockets(daemon)
+    chatty, leaving = peer.call_us(message(REQ)), peer.call_us(message(REQ))
+    ended = [listener.request(), listener.request()]
+    (marked, _), (reset, _), (lingering, ours) = accepted = [
+        accept_peer(peer, listener) for _ in range(3)
+    ]
+    for socket, conn in accepted[:2]:
+        peer.send(socket, [RTU])
+        conn.ready()
+    ours.disconnect()
+    assert peer.read_bytes(lingering) == MARKER
+
+    daemon.signal(signal.SIGSTOP)
+    peer.send(chatty, [b"more"])
+    peer.send(marked, [MARKER])
+    peer.reset(reset)
+    for socket in (leaving, marked, lingering, *(peer.call_us(bytes(n)) for n in range(40))):
+        peer.close(socket)
+    daemon.signal(signal.SIGCONT)
+
+    # The application closes nothing, so only the daemon can have let go of the sockets.
+    for conn in ended:
+        conn.expect("failed", reason="cancelled")
+    accepted[0][1].expect("disconnected", reason="peer_closed")
+    accepted[1][1].expect("disconnected", reason="peer_died")
+    wait_until(lambda: count_sockets(daemon) <= before, "the daemon to close its sockets")
+    daemon.wait_until_asleep()
 
 
 def test_caller_dials_again_after_a_reset_but_not_for_ever(peer, app):

@@ -184,6 +184,15 @@ class Process:
     def descriptors(self) -> int:
         return len(self.host.listdir(f"/proc/{self.pid}/fd"))
 
+    def wait_until_asleep(self) -> None:
+        """Fails if the main thread spins, since it then never sleeps."""
+        __tracebackhide__ = True
+
+        def state() -> str:
+            return self.host.read(f"/proc/{self.pid}/stat").rpartition(")")[2].split()[0]
+
+        wait_until(lambda: state() == "S", f"{self} to sleep")
+
     def rss(self) -> int:
         """Resident memory in bytes."""
         return int(self.host.read(f"/proc/{self.pid}/statm").split()[1]) * 4096
