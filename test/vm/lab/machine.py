@@ -14,8 +14,13 @@ from .kernel import Image
 from .waiting import wait_until
 
 KERNEL_OPTIONS = (
-    "console=ttyS0 loglevel=5 oops=panic panic=-1 mitigations=off init_on_alloc=0 net.ifnames=0 "
-    "no_timer_check cryptomgr.notests rcupdate.rcu_expedited=1 systemd.show_status=0"
+    "console=ttyS0 loglevel=5 oops=panic panic=-1 net.ifnames=0 systemd.show_status=0 "
+    "no_timer_check cryptomgr.notests rcupdate.rcu_expedited=1 "
+    # Hardening and accounting, which are slow under emulation.
+    "mitigations=off init_on_alloc=0 hardened_usercopy=off randomize_kstack_offset=off "
+    "cgroup_disable=memory psi=0 audit=0 lsm=capability nowatchdog preempt=none "
+    # QEMU reuses its translation of a library only at the same address.
+    "nokaslr norandmaps"
 )
 
 
@@ -65,7 +70,8 @@ class Machine:
         options = [
             # With a thread per CPU, QEMU 7.2 crashes the guest while the kernel patches itself.
             ("-accel", "tcg,thread=single"),
-            ("-cpu", "Westmere"),
+            # Its cmpxchg16b can leave rubbish in the flags, which ends in a double fault.
+            ("-cpu", "Westmere,-cx16"),
             ("-m", "2048"),
             ("-display", "none"),
             ("-kernel", str(image.kernel)),
