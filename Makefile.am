@@ -52,6 +52,8 @@ LINT_CPPFLAGS =
 EXTRA_PROGRAMS =
 EXTRA_LTLIBRARIES =
 GUEST_FILES =
+# Those of them that run under ThreadSanitizer.
+THREADED_GUEST_FILES =
 PRELOAD_FLAGS = $(AM_LDFLAGS) -module -avoid-version -shared -rpath $(pkglibdir)
 
 include proto/Makefile.inc
@@ -75,9 +77,11 @@ include test/bench/Makefile.inc
 CLEANFILES += $(GUEST_FILES)
 
 # For ./run. The second make starts once the generated sources exist.
-.PHONY: built-sources guest-files check-programs
+.PHONY: built-sources guest-files threaded-guest-files check-programs
 built-sources: $(BUILT_SOURCES)
 guest-files: built-sources
 	@$(MAKE) $(AM_MAKEFLAGS) all-am $(GUEST_FILES)
+threaded-guest-files: built-sources
+	@$(MAKE) $(AM_MAKEFLAGS) $(THREADED_GUEST_FILES)
 check-programs: built-sources
 	@$(MAKE) $(AM_MAKEFLAGS) all-am $(check_LIBRARIES) $(check_LTLIBRARIES) $(check_PROGRAMS)

@@ -58,10 +58,11 @@ unit_tests() {
 
 # Builds what the guests run, and names the folder to the harness.
 build_for_guests() {
-	local variable=QPLINK_BUILD
+	local variable=QPLINK_BUILD target=guest-files
 
 	[[ $1 == plain ]] || variable+=_${1^^}
-	build "$1" guest-files
+	[[ $1 != tsan ]] || target=threaded-guest-files
+	build "$1" "$target"
 	export "$variable=$(build_folder "$1")"
 }
 

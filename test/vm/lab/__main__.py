@@ -12,6 +12,7 @@ import tty
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from . import kernel
 from .errors import LabError, Unmet
 from .guest import USERS
 from .host import Host
@@ -54,6 +55,12 @@ def _raw_terminal() -> Iterator[None]:
         yield
     finally:
         termios.tcsetattr(sys.stdin, termios.TCSADRAIN, saved)
+
+
+def fetch(_: argparse.Namespace) -> int:
+    """download the guests' kernel ahead of the first boot"""
+    kernel.prepare()
+    return 0
 
 
 def up(_: argparse.Namespace) -> int:
@@ -119,7 +126,7 @@ def _host(options: argparse.Namespace) -> Iterator[Host]:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="./run lab", description=__doc__)
     commands = parser.add_subparsers(required=True, metavar="ACTION")
-    for action in (up, down, status, refresh, shell, execute):
+    for action in (fetch, up, down, status, refresh, shell, execute):
         name = "exec" if action is execute else action.__name__
         command = commands.add_parser(name, help=action.__doc__)
         command.set_defaults(action=action)

@@ -1,0 +1,13 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# Usage: prepare: install and fetch all that lint and check need, and build
+
+main() {
+	local fetching
+
+	(($# == 0)) || usage_error "prepare takes no arguments"
+	need build format lint fuzz guests
+	(need_unpacked promtool && run_in_lab -m lab fetch) &
+	fetching=$!
+	build plain guest-files
+	wait "$fetching"
+}
