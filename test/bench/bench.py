@@ -34,7 +34,7 @@ WORKS = {
     "loss": Work(1000, 1000, (*QPLINK, *report.PEERS), loss=True),
     "many": Work(10_000, 10_000, QPLINK),
     "slow": Work(1000, 1000, ("floor+slow", "tcp+slow", "ud+slow")),
-    "cmtime": Work(1000, 1000, ("kernel", "preload")),
+    "cmtime": Work(1000, 1000, ("floor+own", "kernel", "preload")),
 }
 FOOTPRINTS = ("held", "mesh")
 

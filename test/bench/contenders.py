@@ -75,7 +75,7 @@ class Contenders:
     def run(self, name: str, count: int, window: int) -> Result:
         kind, *traits = name.split("+")
         if kind == "floor":
-            return self._floor(count, "slow" in traits)
+            return self._floor(count, frozenset(traits))
         if kind == "librdmacm":
             return self._rdmacm(count, window)
         if kind in ("kernel", "preload"):
@@ -112,12 +112,13 @@ class Contenders:
         with running(self.caller, argv, near.env) as program:
             return result_of(program)
 
-    def _floor(self, count: int, slow: bool) -> Result:
+    def _floor(self, count: int, traits: frozenset[str]) -> Result:
         near, far = self.ports
         lid = far["address"].split("/")[1] if far["link"] == "infiniband" else 0
         path = [near["device"], near["port"], near["gid_index"], far["gid"], lid]
-        env = {"LD_PRELOAD": self.caller.library("slow-verbs.so")} if slow else {}
-        with running(self.caller, ["bench-floor", *map(str, [*path, count])], env) as program:
+        env = {"LD_PRELOAD": self.caller.library("slow-verbs.so")} if "slow" in traits else {}
+        argv = ["bench-floor", *map(str, [*path, count]), "own" if "own" in traits else "shared"]
+        with running(self.caller, argv, env) as program:
             return result_of(program)
 
     def _rdmacm(self, count: int, window: int) -> Result:

@@ -2,7 +2,9 @@
 /*
  * The floor: the verbs calls of one end of each connection, one after another, with no messages.
  *
- *   bench-floor DEVICE PORT GID_INDEX PEER_GID PEER_LID COUNT
+ *   bench-floor DEVICE PORT GID_INDEX PEER_GID PEER_LID COUNT shared|own
+ *
+ * The last word says whether the QPs share a receive queue, or each has its own as in cmtime.
  */
 #include <arpa/inet.h>
 #include <stdlib.h>
@@ -44,8 +46,8 @@ int main(int argc, char **argv)
 	struct rig rig;
 	int count;
 
-	if (argc != 7 || inet_pton(AF_INET6, argv[4], plan.dgid) != 1)
-		errx(2, "usage: bench-floor DEVICE PORT GID_INDEX PEER_GID PEER_LID COUNT");
+	if (argc != 8 || inet_pton(AF_INET6, argv[4], plan.dgid) != 1)
+		errx(2, "usage: bench-floor DEVICE PORT GID_INDEX PEER_GID PEER_LID COUNT shared|own");
 	plan.port_num = (uint8_t)count_argument(argv[2]);
 	plan.sgid_index = (uint8_t)strtoul(argv[3], NULL, 10);
 	plan.dlid = (uint16_t)strtoul(argv[5], NULL, 10);
@@ -59,6 +61,8 @@ int main(int argc, char **argv)
 
 	started = now_ms();
 	rig_open(&rig, open_device(argv[1]));
+	if (!strcmp(argv[7], "own"))
+		rig.shape.srq = NULL;
 	for (int i = 0; i < count; i++) {
 		each_ms[i] = -now_ms();
 		make_qp(&rig, &plan);
