@@ -39,7 +39,7 @@ struct endpoint *endpoint_new(struct client *client, uint64_t handle,
 void endpoint_hold_rd_in(struct endpoint *endpoint, uint8_t depth)
 {
 	if (endpoint->port)
-		device_hold_rd_in(endpoint->port->device, &endpoint->rd_in_held, depth);
+		depth_pool_hold(&endpoint->port->device->rd_in_pool, &endpoint->rd_in_held, depth);
 }
 
 void endpoint_free(struct endpoint *endpoint)
@@ -80,16 +80,32 @@ static struct endpoint *begin(struct client *client, uint64_t handle, const char
 	return NULL;
 }
 
-/* Describes the local end, within its device's limits and the configured ones. @qp must outlive
- * @end. */
+static uint8_t rd_in_available(const struct endpoint *endpoint, const struct qp_settings *qp)
+{
+	const struct device *device = endpoint->port->device;
+	const uint32_t total = device_total_rd_in(device, qp->total_rd_in);
+	const uint8_t left = depth_pool_limit(&device->rd_in_pool, total, endpoint->rd_in_held);
+
+	/* A manual accept may have moved its QP by what the request showed. */
+	if (endpoint->client_knows && endpoint->drive == QPLINK_DRIVE_MANUAL)
+		return endpoint->attempt->rd_in_shown;
+	if (!left)
+		log_warn("%s has given out all %u of its resources for incoming READs, so a "
+			 "connection gets an rd_in of 0; lower qp.max_rd_in to share them",
+			 device->name, total);
+	return left;
+}
+
+/* Describes the local end, within all limits. @qp must outlive @end. */
 static void describe_end(const struct endpoint *endpoint, struct qp_settings *qp,
 			 struct local_end *end)
 {
 	const struct attempt *attempt = endpoint->attempt;
-	const struct device *device = endpoint->port->device;
-	const uint8_t available = depth_pool_limit(&device->rd_in_pool, endpoint->rd_in_held);
+	uint8_t available;
 
-	settings_qp(endpoint->client->daemon->settings, device->name, &endpoint->peer, qp);
+	settings_qp(endpoint->client->daemon->settings, endpoint->port->device->name,
+		    &endpoint->peer, qp);
+	available = rd_in_available(endpoint, qp);
 	*end = (struct local_end){
 		.path = attempt->path,
 		.defaults = &qp->wishes,
@@ -274,8 +290,7 @@ void endpoint_show_request(struct endpoint *endpoint, uint64_t listener)
 
 	resolve_describe(endpoint->client->daemon, &resolution, &msg.request.path);
 	draft_plan(endpoint, &msg.request);
-	/* The client may move its QP by what it is shown, so that has to hold until the accept. */
-	attempt->path.max_rd_in = msg.request.max_rd_in;
+	attempt->rd_in_shown = msg.request.max_rd_in;
 	endpoint_hold_rd_in(endpoint, msg.request.plan.rd_in);
 	client_send(endpoint->client, &msg);
 	endpoint->client_knows = true;

@@ -16,9 +16,10 @@ struct attempt {
 	struct local_path path;
 	struct address local; /* the IP address that routing picked, or that the caller dialled */
 	uint32_t psn;
-	bool authenticated; /* when the request came, whatever has changed since */
-	usec_t stage_at;    /* when the present stage began */
-	uint8_t *data;	    /* the peer's private data, until the client gets it */
+	bool authenticated;  /* when the request came, whatever has changed since */
+	uint8_t rd_in_shown; /* the most that a request said an accept could have */
+	usec_t stage_at;     /* when the present stage began */
+	uint8_t *data;	     /* the peer's private data, until the client gets it */
 	size_t data_size;
 
 	struct listener *listener; /* while undecided */

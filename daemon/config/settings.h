@@ -41,6 +41,7 @@ struct qp_settings {
 	struct qp_wishes wishes; /* all set */
 	uint32_t max_rd_in;
 	uint32_t max_rd_out;
+	uint32_t total_rd_in;
 	enum qplink_drive drive;
 };
 

@@ -7,18 +7,16 @@
 #ifndef DAEMON_RDMA_DEPTH_POOL_H
 #define DAEMON_RDMA_DEPTH_POOL_H
 
-#include <stdbool.h>
 #include <stdint.h>
 
 struct depth_pool {
-	uint32_t size; /* 0: the driver states none */
 	uint32_t taken;
 };
 
-/* The deepest rd_in for a QP that now holds a depth of @held. */
-uint8_t depth_pool_limit(const struct depth_pool *pool, uint8_t held);
+/* The deepest rd_in for a QP that now holds a depth of @held. A @total of 0 is no limit. */
+uint8_t depth_pool_limit(const struct depth_pool *pool, uint32_t total, uint8_t held);
 
-/* Changes what a QP holds, to 0 at its end. Returns true if that took the last of the pool. */
-bool depth_pool_hold(struct depth_pool *pool, uint8_t *held, uint8_t depth);
+/* Changes what a QP holds, to 0 at its end. */
+void depth_pool_hold(struct depth_pool *pool, uint8_t *held, uint8_t depth);
 
 #endif

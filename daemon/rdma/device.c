@@ -36,13 +36,26 @@ struct devices {
 static const struct driver_kind {
 	const char *name;
 	bool stateless; /* its provider keeps nothing from RTR and RTS in the client's memory */
+	bool unmetered; /* it states a total for rd_in, but gives each QP memory of its own */
 } driver_kinds[] = {
-	[1] = { "mlx5" },	 [2] = { "mlx4", true },  [4] = { "cxgb4" },
-	[5] = { "mthca", true }, [6] = { "bnxt_re" },	  [7] = { "ocrdma" },
-	[9] = { "irdma" },	 [10] = { "vmw_pvrdma" }, [11] = { "qedr" },
-	[12] = { "hns" },	 [14] = { "rxe", true },  [15] = { "hfi1", true },
-	[16] = { "qib", true },	 [17] = { "efa" },	  [18] = { "siw" },
-	[19] = { "erdma" },	 [20] = { "mana" },	  [21] = { "ionic" },
+	[1] = { "mlx5" },
+	[2] = { "mlx4", true },
+	[4] = { "cxgb4" },
+	[5] = { "mthca", true },
+	[6] = { "bnxt_re" },
+	[7] = { "ocrdma" },
+	[9] = { "irdma" },
+	[10] = { "vmw_pvrdma" },
+	[11] = { "qedr" },
+	[12] = { "hns" },
+	[14] = { "rxe", true, true },
+	[15] = { "hfi1", true },
+	[16] = { "qib", true },
+	[17] = { "efa" },
+	[18] = { "siw" },
+	[19] = { "erdma" },
+	[20] = { "mana" },
+	[21] = { "ionic" },
 };
 
 static const struct driver_kind *driver_kind(const struct device *device)
@@ -58,6 +71,11 @@ static const struct driver_kind *driver_kind(const struct device *device)
 const char *device_driver_name(const struct device *device)
 {
 	return driver_kind(device)->name;
+}
+
+uint32_t device_total_rd_in(const struct device *device, uint32_t setting)
+{
+	return setting ?: driver_kind(device)->unmetered ? 0 : device->total_rd_in;
 }
 
 enum qplink_drive device_drive(const struct device *device, enum qplink_drive setting)
@@ -205,14 +223,6 @@ static void async_readable(evutil_socket_t fd, short what, void *arg)
 		port_refresh(&device->ports[i]);
 }
 
-void device_hold_rd_in(struct device *device, uint8_t *held, uint8_t depth)
-{
-	if (depth_pool_hold(&device->rd_in_pool, held, depth))
-		log_warn("%s has given out all %u of its resources for incoming READs, so further "
-			 "connections get an rd_in of 0; lower qp.max_rd_in to share them",
-			 device->name, device->rd_in_pool.size);
-}
-
 static uint8_t depth_limit(int reported)
 {
 	return (uint8_t)MAX(0, MIN(reported, DEPTH_MAX));
@@ -234,7 +244,7 @@ static int device_open(struct device *device, struct ibv_device *found)
 		return error;
 	device->max_rd_in = depth_limit(attr.max_qp_rd_atom);
 	device->max_rd_out = depth_limit(attr.max_qp_init_rd_atom);
-	device->rd_in_pool.size = (uint32_t)MAX(0, attr.max_res_rd_atom);
+	device->total_rd_in = (uint32_t)MAX(0, attr.max_res_rd_atom);
 	device->node_guid = attr.node_guid;
 	device->driver_id = uverbs_find_driver(context->cmd_fd);
 

@@ -59,6 +59,7 @@ struct device {
 	bool removed;
 	uint8_t max_rd_in;
 	uint8_t max_rd_out;
+	uint32_t total_rd_in; /* for all QPs together; 0 if the driver states none */
 	struct depth_pool rd_in_pool;
 	uint32_t driver_id; /* enum rdma_driver_id; 0 if the kernel takes no commands by ioctl */
 	uint64_t node_guid; /* in network order */
@@ -107,8 +108,8 @@ enum qplink_drive device_drive(const struct device *device, enum qplink_drive se
 /* Such as "rxe" or "mlx5"; "unknown" if the kernel does not tell. */
 const char *device_driver_name(const struct device *device);
 
-/* Records that a QP which had an rd_in of @held now has @depth, and warns if none is left. */
-void device_hold_rd_in(struct device *device, uint8_t *held, uint8_t depth);
+/* What the rd_in of all its QPs may add up to under qp.total_rd_in, or 0 for no limit. */
+uint32_t device_total_rd_in(const struct device *device, uint32_t setting);
 
 /* Active, and not iWARP. */
 bool port_is_usable(const struct port *port);

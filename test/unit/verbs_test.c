@@ -164,32 +164,42 @@ static void a_descriptor_of_another_kind_is_refused_and_closed(void **state)
 
 static void qps_share_the_devices_depth_as_drivers_round_it(void **state)
 {
-	struct depth_pool pool = { .size = 20 };
+	struct depth_pool pool = { 0 };
 	uint8_t first = 0, second = 0;
 
-	assert_int_equal(depth_pool_limit(&pool, first), 16);
-	assert_false(depth_pool_hold(&pool, &first, 9));
-	assert_int_equal(depth_pool_limit(&pool, first), 16);
-	assert_int_equal(depth_pool_limit(&pool, second), 4);
-	assert_true(depth_pool_hold(&pool, &second, 4));
-	assert_false(depth_pool_hold(&pool, &second, 3));
-	assert_int_equal(depth_pool_limit(&pool, 0), 0);
+	assert_int_equal(depth_pool_limit(&pool, 20, first), 16);
+	depth_pool_hold(&pool, &first, 9);
+	assert_int_equal(depth_pool_limit(&pool, 20, first), 16);
+	assert_int_equal(depth_pool_limit(&pool, 20, second), 4);
+	depth_pool_hold(&pool, &second, 4);
+	depth_pool_hold(&pool, &second, 3);
+	assert_int_equal(depth_pool_limit(&pool, 20, 0), 0);
 	depth_pool_hold(&pool, &first, 0);
-	assert_int_equal(depth_pool_limit(&pool, 0), 16);
+	assert_int_equal(depth_pool_limit(&pool, 20, 0), 16);
 }
 
-static void a_pool_may_be_unstated_ample_or_overdrawn(void **state)
+static void a_pool_may_be_unlimited_ample_or_overdrawn(void **state)
 {
-	struct depth_pool unstated = { 0 }, ample = { .size = 512 }, small = { .size = 4 };
-	uint8_t held[3] = { 0 };
+	struct depth_pool pool = { 0 };
+	uint8_t held = 0;
 
-	assert_false(depth_pool_hold(&unstated, &held[0], 255));
-	assert_int_equal(depth_pool_limit(&unstated, 0), 255);
-	assert_false(depth_pool_hold(&ample, &held[1], 255));
-	assert_int_equal(depth_pool_limit(&ample, 0), 255);
+	depth_pool_hold(&pool, &held, 255);
+	assert_int_equal(depth_pool_limit(&pool, 0, 0), 255);
+	assert_int_equal(depth_pool_limit(&pool, 512, 0), 255);
 	/* As when a new connection gets in before an old one is registered again. */
-	assert_true(depth_pool_hold(&small, &held[2], 16));
-	assert_int_equal(depth_pool_limit(&small, 0), 0);
+	assert_int_equal(depth_pool_limit(&pool, 4, 0), 0);
+}
+
+static void the_total_depth_is_the_setting_or_what_the_device_enforces(void **state)
+{
+	const struct device ionic = { .driver_id = 21, .total_rd_in = 16 };
+	const struct device rxe = { .driver_id = 14, .total_rd_in = 258048 };
+	const struct device qedr = { .driver_id = 11 };
+
+	assert_int_equal(device_total_rd_in(&ionic, 0), 16);
+	assert_int_equal(device_total_rd_in(&ionic, 4096), 4096);
+	assert_int_equal(device_total_rd_in(&rxe, 0), 0);
+	assert_int_equal(device_total_rd_in(&qedr, 0), 0);
 }
 
 int main(void)
@@ -197,7 +207,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(remote_reads_come_with_rtr_and_only_with_a_depth),
 		cmocka_unit_test(qps_share_the_devices_depth_as_drivers_round_it),
-		cmocka_unit_test(a_pool_may_be_unstated_ample_or_overdrawn),
+		cmocka_unit_test(a_pool_may_be_unlimited_ample_or_overdrawn),
+		cmocka_unit_test(the_total_depth_is_the_setting_or_what_the_device_enforces),
 		cmocka_unit_test(uc_gets_no_reliable_attributes),
 		cmocka_unit_test(rtr_is_tried_twice_and_its_failure_is_explained),
 		cmocka_unit_test(a_failed_rtr_on_roce_names_both_gids),

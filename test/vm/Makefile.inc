@@ -17,12 +17,6 @@ test_vm_programs_faulty_fabric_la_SOURCES = test/vm/programs/faulty-fabric.c
 test_vm_programs_faulty_fabric_la_LDFLAGS = $(PRELOAD_FLAGS)
 test_vm_programs_faulty_fabric_la_LIBADD = $(IBVERBS_LIBS) -ldl
 
-EXTRA_LTLIBRARIES += test/vm/programs/scarce-device.la
-GUEST_FILES += test/vm/programs/scarce-device.la
-test_vm_programs_scarce_device_la_SOURCES = test/vm/programs/scarce-device.c
-test_vm_programs_scarce_device_la_LDFLAGS = $(PRELOAD_FLAGS)
-test_vm_programs_scarce_device_la_LIBADD = $(IBVERBS_LIBS) -ldl
-
 EXTRA_PROGRAMS += test/vm/programs/bare-client
 GUEST_FILES += test/vm/programs/bare-client
 

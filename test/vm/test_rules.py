@@ -118,21 +118,27 @@ def test_only_the_chosen_process_moves_the_qp(ends, client, listener, pair):
         assert moves == (["RTR", "RTS"] if process is ends.mover(process.host) else [])
 
 
-def test_rule_2_connections_share_a_devices_total_depth(a, b):
-    scarce = {"LD_PRELOAD": b.library("scarce-device.so"), "MAX_RES_RD_ATOM": 20}
+@pytest.fixture
+def scarce(a, b):
+    """A client, and a listener and its daemon on a device whose QPs share an rd_in of 20."""
     port, socket = {"network.port": 7621}, "/run/qplink/two.sock"
-    near, far = a.daemon(port, socket=socket), b.daemon(port, socket=socket, env=scarce)
-    client, server = Puppet(a, env=near.env), Puppet(b, env=far.env)
+    near = a.daemon(port, socket=socket)
+    far = b.daemon(port | {"qp.total_rd_in": 20}, socket=socket)
+    return Puppet(a, env=near.env), Puppet(b, env=far.env), far
+
+
+def depths(pair):
+    return pair[0].qp.max_rd_atomic, pair[1].qp.max_dest_rd_atomic
+
+
+def test_rule_2_connections_share_a_devices_total_depth(scarce):
+    client, server, far = scarce
     listener = server.listen()
-
-    def depths(pair):
-        return pair[0].qp.max_rd_atomic, pair[1].qp.max_dest_rd_atomic
-
     first = connect(client, listener)
     assert depths(first) == (16, 16)
     assert depths(connect(server, client.listen(), grant={"rd_out": 16})[::-1]) == (4, 4)
-    far.expect_line("rxe0 has given out all 20 .* qp.max_rd_in")
     assert depths(connect(client, listener)) == (0, 0)
+    far.expect_line("rxe0 has given out all 20 .* qp.max_rd_in")
 
     far.restart()
     wait_for_status(server, connections=3, orphans=0, listeners=1)
@@ -145,3 +151,22 @@ def test_rule_2_connections_share_a_devices_total_depth(a, b):
     last = connect(client, listener, grant={"rd_in": 128}, ask={"rd_out": 128})
     assert depths(last) == (16, 16)
     last[0].check_read(last[1])
+
+
+def test_rule_2_an_accept_gets_what_earlier_requests_did_not_take(scarce):
+    client, server, _ = scarce
+    listener = server.listen()
+    calls = [(client.dial(listener), listener.request()) for _ in range(3)]
+    assert [request.info.rd_in for _, request in calls] == [16, 4, 0]
+    for caller, request in calls:
+        acceptor = request.accept(rd_in=1).ready()
+        assert depths((caller.ready(), acceptor)) == (1, 1)
+
+
+def test_rule_2_a_manual_accept_keeps_the_depth_that_it_was_shown(scarce):
+    client, server, _ = scarce
+    listener = server.listen()
+    client.dial(listener, rd_out=1)
+    request = listener.request().create_qp(qp="manual")
+    assert depths(connect(client, listener)) == (16, 16)
+    assert request.accept(rd_in=16).move().qp.max_dest_rd_atomic == 16

@@ -97,7 +97,8 @@ def test_no_qp_setting_is_left_out():
     defaults = ConfigParser(interpolation=None)
     defaults.read_string(printed)
 
-    assert set(defaults["qp"]) == {*CHANGED, *CEILINGS, "drive", "min_rd_out", "pkey"}
+    tested_elsewhere = {"drive", "min_rd_out", "pkey", "total_rd_in"}
+    assert set(defaults["qp"]) == {*CHANGED, *CEILINGS, *tested_elsewhere}
     assert all(defaults["qp"][key] != str(value) for key, value in (CHANGED | CEILINGS).items())
 
 
