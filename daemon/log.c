@@ -128,6 +128,16 @@ void log_write(struct log_site *site, enum log_level level, const char *format, 
 	errno = saved_errno;
 }
 
+bool log_has_suppressed(void)
+{
+	bool any;
+
+	pthread_mutex_lock(&sites_lock);
+	any = suppressing != NULL;
+	pthread_mutex_unlock(&sites_lock);
+	return any;
+}
+
 void log_report_suppressed(void)
 {
 	char message[MESSAGE_SIZE];

@@ -64,5 +64,6 @@ void log_write(struct log_site *site, enum log_level level, const char *format, 
 
 /* Says how many lines were suppressed since this was last said. */
 void log_report_suppressed(void);
+bool log_has_suppressed(void);
 
 #endif

@@ -16,8 +16,7 @@
 
 #define DEFAULT_FILE SYSCONFDIR "/qplink/qplinkd.conf"
 #define EXIT_USAGE 2
-#define MICROSECONDS UINT64_C(1000000)
-#define TICK_INTERVAL (5 * MICROSECONDS)
+#define TICK_INTERVAL (5 * SECOND)
 
 enum command {
 	COMMAND_SERVE,
@@ -181,11 +180,6 @@ static struct event_base *new_base(void)
 
 static bool open_loop(struct process *process)
 {
-	const uint64_t interval = MIN(notify_interval(), TICK_INTERVAL);
-	const struct timeval tick = {
-		.tv_sec = (time_t)(interval / MICROSECONDS),
-		.tv_usec = (suseconds_t)(interval % MICROSECONDS),
-	};
 	struct event **events = process->events;
 
 	event_set_log_callback(on_libevent_log);
@@ -195,10 +189,26 @@ static bool open_loop(struct process *process)
 	events[ON_SIGTERM] = evsignal_new(process->base, SIGTERM, on_stop, process);
 	events[ON_SIGINT] = evsignal_new(process->base, SIGINT, on_stop, process);
 	events[ON_SIGHUP] = evsignal_new(process->base, SIGHUP, on_hangup, process);
-	events[ON_TICK] = event_new(process->base, -1, EV_PERSIST, on_tick, process);
+	events[ON_TICK] = evtimer_new(process->base, on_tick, process);
 	for (int i = 0; i < EVENT_COUNT; i++)
-		if (!events[i] || event_add(events[i], i == ON_TICK ? &tick : NULL))
+		if (!events[i] || (i != ON_TICK && evsignal_add(events[i], NULL)))
 			return false;
+	return true;
+}
+
+/* The tick runs only while systemd or the log needs it, so an idle daemon need not wake. */
+static bool run_loop(const struct process *process)
+{
+	const struct timeval interval = to_timeval(MIN(notify_interval(), TICK_INTERVAL));
+	const bool supervised = notify_is_heard();
+	struct event *tick = process->events[ON_TICK];
+
+	do {
+		if ((supervised || log_has_suppressed()) && !evtimer_pending(tick, NULL))
+			evtimer_add(tick, &interval);
+		if (event_base_loop(process->base, EVLOOP_ONCE))
+			return false;
+	} while (!event_base_got_break(process->base));
 	return true;
 }
 
@@ -238,7 +248,7 @@ static bool run_daemon(struct process *process)
 	report_status(process);
 	notify_ready();
 
-	ok = event_base_dispatch(process->base) == 0;
+	ok = run_loop(process);
 	if (!ok)
 		log_error("the event loop failed: %m");
 	notify_stopping();

@@ -3,7 +3,10 @@
 #ifndef DAEMON_NOTIFY_H
 #define DAEMON_NOTIFY_H
 
+#include <stdbool.h>
 #include <stdint.h>
+
+bool notify_is_heard(void);
 
 /* Start-up or a reload is over. */
 void notify_ready(void);

@@ -99,7 +99,9 @@ static void a_flood_is_counted_and_silences_no_other_site(void **state)
 	for (int i = 0; i < LOG_BURST + 5; i++)
 		log_warn("flood %d", i);
 	log_warn("other");
+	assert_true(log_has_suppressed());
 	log_report_suppressed();
+	assert_false(log_has_suppressed());
 	log_report_suppressed();
 	text = captured();
 	assert_int_equal(count_lines(text), LOG_BURST + 2);

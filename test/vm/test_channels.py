@@ -10,6 +10,7 @@ from lab import TCP, together, wait_until
 from support import Puppet, connect, fabric_address, status, wait_for_status, wait_until_empty
 
 BRISK = {"network.idle_timeout": "300ms", "handshake.time_wait": "1s"}
+LOG_BURST = 20
 MAGIC = b"QPLK"
 HEADER = struct.Struct("!4sBBHQQQ")
 
@@ -178,6 +179,14 @@ def test_the_service_qp_is_learned_once_and_again_after_a_restart(pair, a, b):
     assert dials(a) > before
 
 
+def test_an_idle_daemon_still_reports_the_lines_that_it_suppressed(pair, b):
+    (_, remote), (client, _) = start(pair)
+    callers = [client.resolve(b.ip).create_qp() for _ in range(LOG_BURST + 5)]
+    for number, caller in enumerate(callers):
+        caller.connect(f"nobody{number}")
+    remote.expect_line(r"suppressed \d+ more")
+
+
 def test_an_idle_daemon_never_wakes(pair):
     def switches(daemon):
         tasks = f"/proc/{daemon.pid}/task"
@@ -190,12 +199,13 @@ def test_an_idle_daemon_never_wakes(pair):
         return sum(switches(daemon) - then for daemon, then in zip(daemons, before))
 
     # A heartbeat or a deadline that outlived its cause would come in the wait.
-    timers = {"peers.timeout": "2s", "network.greeting_timeout": "3s"}
+    timers = {"peers.timeout": "2s", "network.greeting_timeout": "5s"}
     daemons, (client, server) = start(pair, BRISK | timers)
     listener = server.listen()
     for client.transport in ("tcp", "ud"):
         connect(client, listener)[0].close()
+    last_deadline = time.monotonic() + 5
     wait_until_empty(client, time_wait=0, channels=0)
     wait_until_empty(server, time_wait=0, channels=0, listeners=1)
     wait_until(lambda: not wakes_within(0.1), "the daemons to finish answering")
-    assert wakes_within(2.5) == 0
+    assert wakes_within(max(2.5, last_deadline - time.monotonic())) == 0
