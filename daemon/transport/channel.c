@@ -248,8 +248,8 @@ static bool on_hello(struct channel *channel, const struct hello *hello)
 	has_path = ud_meet(native, hello, &local);
 	if (hello->is_answer)
 		channel->asking = false;
-	else /* Naming a service QP that cannot answer would leave the peer waiting. */
-		send_hello(channel, has_path ? native : NULL, true);
+	else /* Naming a service QP that cannot answer the peer's would leave it waiting. */
+		send_hello(channel, has_path || !hello->service_qpn ? native : NULL, true);
 	return !is_first || install(channel, native);
 }
 

@@ -44,6 +44,7 @@ def test_the_control_address_need_not_be_on_the_fabric(management, pair, a, b):
 def test_a_missing_route_back_is_told_to_both_hosts(management, pair, a, b):
     def refused(lane, words):
         service = lane.far.app.listen().service
+        lane.far.daemon.skip_output()
         caller = lane.near.app.resolve(MANAGEMENT_B).create_qp().connect(service)
         fails(caller, "no_path", words)
         lane.far.daemon.expect_line(f"no route from rxe0 .*{a.ip}")
@@ -51,7 +52,7 @@ def test_a_missing_route_back_is_told_to_both_hosts(management, pair, a, b):
     def without_route():
         return b.changed(f"ip route add throw {a.ip}", f"ip route delete throw {a.ip}")
 
-    tcp, ud = Lanes(pair, keep=False)
+    tcp, ud = Lanes(pair, {"peers.timeout": "5min"}, keep=False)
     with without_route():
         refused(tcp, "no route from rxe0")
         refused(ud, "no route back")
@@ -65,7 +66,7 @@ def test_a_handshake_over_ud_proves_the_data_path(pair, b):
     tcp, ud = Lanes(pair)
     with b.drop(ROCE):
         tcp.connect()
-        caller = ud.near.app.dial(ud.far.app.listen(), timeout_ms=1000)
+        caller = ud.near.app.dial(ud.far.app.listen(), timeout_ms=3000)
         fails(caller, "timed_out", b.ip, "4791")
 
 
