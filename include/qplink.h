@@ -17,13 +17,14 @@
  * Errors. A call returns 0 or a negative errno, and after a failure qplink_last_reason() and
  * qplink_last_message() say why. A call refused for its arguments, or made at the wrong stage,
  * changes nothing. A connection that has ended stays a valid handle until it is closed, and
- * calls on it fail with the reason for its end.
+ * calls on it fail with the reason for its end. Where nothing has failed, the reason is
+ * QPLINK_REASON_NONE: after a wait's -EAGAIN or -EINTR, -ENODATA and -EINPROGRESS.
  *
- * Blocking. A call with a twin named _start is that twin plus a wait. The twin never blocks; if
- * it returns 0, one event reports the outcome. The blocking call returns the outcome instead,
- * and leaves no event. Calls made in a burst may be held to share a packet, for at most
- * 20 ms. They go at once with qplink_flush(), and when the thread that began the burst waits, or
- * finds no event left.
+ * Blocking. A call with a twin named _start is that twin plus a wait. The twin never blocks (but
+ * see qplink_create_qp_start()); if it returns 0, one event reports the outcome. The blocking
+ * call returns the outcome instead, and leaves no event. Calls made in a burst may be held to
+ * share a packet, for at most 20 ms. They go at once with qplink_flush(), and when the thread that
+ * began the burst waits, or finds no event left.
  *
  * Structs. Set `size` to sizeof the struct and the rest to zero, then fill in what you need. NULL
  * in place of options means all defaults. Nothing that options point to is needed after the
@@ -56,6 +57,11 @@ struct qplink_context;
 struct qplink_listener;
 struct qplink_conn;
 struct qplink_query;
+
+/* The release of this header. qplink_version() gives that of the library. */
+#define QPLINK_VERSION_MAJOR 1
+#define QPLINK_VERSION_MINOR 0
+#define QPLINK_VERSION_PATCH 0
 
 /* As the timeout of a wait. With 0, a call does not wait at all. */
 #define QPLINK_FOREVER (-1)
@@ -299,7 +305,10 @@ enum qplink_conn_flags {
 	QPLINK_CONN_MOVED = 1 << 1,
 };
 
-/* Defaults are the daemon's, except that an accept's depths mirror the request's. */
+/*
+ * Defaults are the daemon's, except that an accept's depths mirror the request's. The device and
+ * the settings may lower either depth, even to 0: qplink_get_info() has what was agreed.
+ */
 struct qplink_conn_options {
 	size_t size;
 	const void *data; /* private data for the peer: see QPLINK_DATA_MAX */
@@ -442,8 +451,9 @@ void *qplink_conn_user(struct qplink_conn *conn);
  * Ending
  *
  * However a connection ends, its QP goes to ERR, which completes all posted work, even while you
- * wait only on the CQ. One FAILED or DISCONNECTED event says why. The flush comes before that
- * event, unless it has to wait for a transition in flight.
+ * wait only on the CQ. Only manual connections and QPLINK_CONN_NO_FLUSH are exempt. One FAILED or
+ * DISCONNECTED event says why. The flush comes before that event, unless it has to wait for a
+ * transition in flight.
  */
 
 /*

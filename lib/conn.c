@@ -339,7 +339,7 @@ int qplink_conn_close(struct qplink_conn *conn)
 		return error;
 	conn_close(conn);
 	if (conn->holder != HELD_BY_NOBODY && conn->borrows)
-		error = fail_as(EINPROGRESS, BUSY, "the QP is in use until the RELEASED event");
+		error = fail_as(EINPROGRESS, NONE, "the QP is in use until the RELEASED event");
 	return context_leave(conn->handle.context, error);
 }
 

@@ -250,9 +250,9 @@ int loop_wait(struct qplink_context *context, bool (*done)(const void *arg), con
 	loop->waiters++;
 	while (!error && !done(arg)) {
 		if (now_us() >= deadline)
-			error = fail_as(EAGAIN, TIMED_OUT, "nothing came in time");
+			error = fail_as(EAGAIN, NONE, "nothing came in time");
 		else if (timeout_ms != UNTIL_OUTCOME && atomic_exchange(&loop->interrupted, false))
-			error = fail_as(EINTR, CLOSED, "the application interrupted the wait");
+			error = fail_as(EINTR, NONE, "the application interrupted the wait");
 		else
 			wait_once(context, deadline);
 	}

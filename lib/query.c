@@ -282,7 +282,7 @@ static int take_next(struct qplink_query *query, const struct qplink_field **fie
 	else if (query->handle.reason)
 		return handle_failure(&query->handle);
 	else
-		return fail_as(ENODATA, CLOSED, "there are no more rows");
+		return fail_as(ENODATA, NONE, "there are no more rows");
 	if (has_answer(&query->handle))
 		event_post(&query->handle, QPLINK_EVENT_QUERY);
 	return 0;

@@ -260,6 +260,19 @@ static void an_interrupt_ends_one_wait(void **state)
 	qplink_interrupt(context);
 	assert_int_equal(call_finish(&call), -EINTR);
 	assert_int_equal(qplink_wait_end(conn, 1), -EAGAIN);
+	assert_int_equal(qplink_last_reason(), QPLINK_REASON_NONE);
+	qplink_interrupt(context);
+	assert_int_equal(qplink_wait_end(conn, QPLINK_FOREVER), -EINTR);
+	assert_int_equal(qplink_last_reason(), QPLINK_REASON_NONE);
+}
+
+static void the_header_has_the_librarys_version(void **state)
+{
+	char version[32];
+
+	snprintf(version, sizeof(version), "%d.%d.%d", QPLINK_VERSION_MAJOR, QPLINK_VERSION_MINOR,
+		 QPLINK_VERSION_PATCH);
+	assert_string_equal(qplink_version(), version);
 }
 
 static void a_forked_child_cannot_harm_its_parent(void **state)
@@ -382,6 +395,7 @@ int main(void)
 		STAGED(rows_come_before_the_failure_that_follows_them),
 		STAGED(an_unread_watch_is_bounded_and_counts_what_it_missed),
 		STAGED(an_interrupt_ends_one_wait),
+		cmocka_unit_test(the_header_has_the_librarys_version),
 		STAGED(a_forked_child_cannot_harm_its_parent),
 		STAGED(many_blocked_threads_each_get_their_answer),
 		STAGED(closing_the_context_ends_everything_in_order),

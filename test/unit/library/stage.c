@@ -78,6 +78,7 @@ void daemon_sync(void)
 	assert_int_equal(qplink_query(context, "sync", NULL, NULL, &query), 0);
 	daemon_send((struct ipc_msg){ .op = IPC_DONE, .handle = daemon_expect(IPC_QUERY).handle });
 	assert_int_equal(qplink_query_next(query, &fields, &count, PATIENCE_MS), -ENODATA);
+	assert_int_equal(qplink_last_reason(), QPLINK_REASON_NONE);
 	qplink_query_close(query);
 }
 
