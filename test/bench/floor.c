@@ -47,7 +47,8 @@ int main(int argc, char **argv)
 	int count;
 
 	if (argc != 8 || inet_pton(AF_INET6, argv[4], plan.dgid) != 1)
-		errx(2, "usage: bench-floor DEVICE PORT GID_INDEX PEER_GID PEER_LID COUNT shared|own");
+		errx(2,
+		     "usage: bench-floor DEVICE PORT GID_INDEX PEER_GID PEER_LID COUNT shared|own");
 	plan.port_num = (uint8_t)count_argument(argv[2]);
 	plan.sgid_index = (uint8_t)strtoul(argv[3], NULL, 10);
 	plan.dlid = (uint16_t)strtoul(argv[5], NULL, 10);

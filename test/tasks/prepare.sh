@@ -8,6 +8,7 @@ main() {
 	need build format lint fuzz guests
 	(need_unpacked promtool && run_in_lab -m lab fetch) &
 	fetching=$!
+	trap wait EXIT
 	build plain guest-files
 	wait "$fetching"
 }

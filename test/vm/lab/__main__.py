@@ -59,7 +59,8 @@ def _raw_terminal() -> Iterator[None]:
 
 def fetch(_: argparse.Namespace) -> int:
     """download the guests' kernel ahead of the first boot"""
-    kernel.prepare()
+    with my_turn():
+        kernel.prepare()
     return 0
 
 

@@ -7,6 +7,7 @@ import json
 import re
 import shlex
 import signal as signals
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import PurePath
@@ -185,13 +186,16 @@ class Process:
         return len(self.host.listdir(f"/proc/{self.pid}/fd"))
 
     def wait_until_asleep(self) -> None:
-        """Fails if the main thread spins, since it then never sleeps."""
+        """Fails if the main thread spins or polls, since it then never rests for 50 ms."""
         __tracebackhide__ = True
 
-        def state() -> str:
-            return self.host.read(f"/proc/{self.pid}/stat").rpartition(")")[2].split()[0]
+        def rests() -> bool:
+            before = self.host.read(f"/proc/{self.pid}/schedstat")
+            time.sleep(0.05)
+            state = self.host.read(f"/proc/{self.pid}/stat").rpartition(")")[2].split()[0]
+            return state == "S" and self.host.read(f"/proc/{self.pid}/schedstat") == before
 
-        wait_until(lambda: state() == "S", f"{self} to sleep")
+        wait_until(rests, f"{self} to sleep")
 
     def rss(self) -> int:
         """Resident memory in bytes."""
