@@ -248,6 +248,16 @@ static void on_message(struct ucm_call *call, const struct udapl_msg *udapl)
 	udapl_call_deliver(&call->base, &msg);
 }
 
+/* uDAPL may repeat a DREQ for minutes, long after time-wait, and holds its event back meanwhile. */
+static void confirm_forgotten(const struct udapl_host_key *from, const struct envelope *envelope)
+{
+	const struct udapl_msg drep = { .version = UDAPL_VERSION,
+					.op = UDAPL_DREP,
+					.saddr.qp_type = QP_RC };
+
+	transmit(from, envelope, drep);
+}
+
 /* Like uDAPL we go by the sender that the message names: without a GRH, RoCE tells no LID. */
 static void on_datagram(void *arg, const struct service_peer *sender, const void *data, size_t size)
 {
@@ -277,6 +287,8 @@ static void on_datagram(void *arg, const struct service_peer *sender, const void
 		on_message(call, &udapl);
 	else if (udapl.op == UDAPL_REQ)
 		on_request(adapter, &from, &udapl);
+	else if (udapl.op == UDAPL_DREQ)
+		confirm_forgotten(&from, &envelope);
 }
 
 static struct ucm_adapter *find_adapter(const struct ucm *ucm, const struct port *port)

@@ -244,6 +244,7 @@ static void crossed_disconnects_give_one_event_and_a_freed_call_stays_freed(void
 	}
 	pass_time(timing.time_wait + SECOND);
 	peer_sends(UDAPL_DREQ);
+	assert_int_equal(expect(UDAPL_DREP)->udapl.d_id, THEIR_ID);
 	peer_sends(UDAPL_DREP);
 	expect_silence();
 	assert_true(stage.endings == 1 && !stage.daemon.engine.peer_count);
