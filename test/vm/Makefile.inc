@@ -49,6 +49,12 @@ test_vm_programs_udapl_dat_peer_SOURCES = test/vm/programs/udapl/dat-peer.c
 test_vm_programs_udapl_dat_peer_LDADD = -ldat2
 EXTRA_DIST += test/vm/programs/udapl/sockets.py
 
+EXTRA_LTLIBRARIES += test/vm/programs/udapl/held-disconnect.la
+GUEST_FILES += test/vm/programs/udapl/held-disconnect.la
+test_vm_programs_udapl_held_disconnect_la_SOURCES = test/vm/programs/udapl/held-disconnect.c
+test_vm_programs_udapl_held_disconnect_la_LDFLAGS = $(PRELOAD_FLAGS)
+test_vm_programs_udapl_held_disconnect_la_LIBADD = -ldl
+
 EXTRA_DIST += $(wildcard $(addprefix $(srcdir)/test/vm/,*.py lab/*.py lab/boot/* support/*.py))
 
 EXTRA_LTLIBRARIES += test/vm/programs/heap-probe.la

@@ -65,6 +65,8 @@ def run_dtestcm(a, b, transport, udapl_is, count, **env):
     if udapl_is == "server":
         dtestcm.expect_line(rf"ALL {count} CONNECTED")
         partner.send("disconnect")
+    elif "LD_PRELOAD" in env:
+        dtestcm.send("disconnect")
     partner.expect("done", ended=count, timeout=60)
     assert partner.wait() == 0
     dtestcm.expect_line("Connection Test Complete")
@@ -84,6 +86,10 @@ def test_dtestcm_makes_1000_connections_and_leaves_nothing(a, b, daemon, transpo
 def test_ucm_passes_with_5_percent_loss(a, b, udapl_is):
     # By default uDAPL sends a DREQ only twice, and both copies would be lost now and then.
     patience = {"DAPL_UCM_DREQ_RETRY": 10, "DAPL_UCM_REP_TIME": 200, "DAPL_UCM_RTU_TIME": 200}
+    # While it waits for a DREP it takes a repeated REP for one, and never repeats a lost DREQ.
+    # So, as our client does, it must leave its disconnects until the server has every RTU.
+    if udapl_is == "client":
+        patience["LD_PRELOAD"] = b.library("held-disconnect.so")
     with a.netem("loss 5%"), b.netem("loss 5%"):
         run_dtestcm(a, b, "ucm", udapl_is, 100, **patience)
 

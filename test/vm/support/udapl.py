@@ -32,7 +32,7 @@ def start_udapl(host: Host, transport: str, command: list[object], **env: object
     """Starts a uDAPL program, which finds the providers rxe-scm and rxe-ucm."""
     env |= {"DAT_OVERRIDE": host.write("/tmp/dat.conf", _DAT_CONF), "DAPL_SCM_NETDEV": "eth0"}
     if transport == "ucm":
-        env |= with_lids(host)
+        env["LD_PRELOAD"] = f"{with_lids(host)['LD_PRELOAD']} {env.get('LD_PRELOAD', '')}"
     return host.start(command, user="bob", env=env)
 
 
