@@ -59,8 +59,7 @@ def _raw_terminal() -> Iterator[None]:
 
 def fetch(_: argparse.Namespace) -> int:
     """download the guests' kernel ahead of the first boot"""
-    with my_turn():
-        kernel.prepare()
+    kernel.prepare()
     return 0
 
 

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """Fetches the distribution's kernel, without installing it, and builds the guests' initramfs."""
 
+import fcntl
 import hashlib
 import os
 import platform
@@ -135,10 +136,12 @@ def prepare() -> Image:
     if platform.machine() != "x86_64":
         raise LabError("the guests run this machine's programs, so it must be x86-64")
     CACHE.mkdir(parents=True, exist_ok=True)
-    root = _find_kernel()
     sources = b"".join((GUEST_FILES / name).read_bytes() for name in ("init.sh", "agent.c"))
     digest = hashlib.sha256(sources + BOOT_MODULES.encode()).hexdigest()[:16]
-    initramfs = root / f"initramfs-{digest}"
-    if not initramfs.exists():
-        _build_initramfs(root, initramfs)
+    with (CACHE / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        root = _find_kernel()
+        initramfs = root / f"initramfs-{digest}"
+        if not initramfs.exists():
+            _build_initramfs(root, initramfs)
     return Image(next(root.glob("boot/vmlinuz-*")), initramfs)

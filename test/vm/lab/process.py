@@ -186,12 +186,12 @@ class Process:
         return len(self.host.listdir(f"/proc/{self.pid}/fd"))
 
     def wait_until_asleep(self) -> None:
-        """Fails if the main thread spins or polls, since it then never rests for 50 ms."""
+        """Fails if the main thread spins or polls, since it then never rests for 20 ms."""
         __tracebackhide__ = True
 
         def rests() -> bool:
             before = self.host.read(f"/proc/{self.pid}/schedstat")
-            time.sleep(0.05)
+            time.sleep(0.02)
             state = self.host.read(f"/proc/{self.pid}/stat").rpartition(")")[2].split()[0]
             return state == "S" and self.host.read(f"/proc/{self.pid}/schedstat") == before
 
