@@ -89,10 +89,10 @@ static uint8_t rd_in_available(const struct endpoint *endpoint, const struct qp_
 	/* A manual accept may have moved its QP by what the request showed. */
 	if (endpoint->client_knows && endpoint->drive == QPLINK_DRIVE_MANUAL)
 		return endpoint->attempt->rd_in_shown;
-	if (!left)
-		log_warn("%s has given out all %u of its resources for incoming READs, so a "
-			 "connection gets an rd_in of 0; lower qp.max_rd_in to share them",
-			 device->name, total);
+	if (left < MIN(MIN(device->max_rd_in, qp->max_rd_in), (uint32_t)qp->wishes.rd_in))
+		log_warn("%s has an rd_in of only %u left for a connection, out of %u for all; "
+			 "lower qp.max_rd_in to share it",
+			 device->name, left, total);
 	return left;
 }
 

@@ -73,7 +73,7 @@ struct qplink_query;
  * Errors and names
  */
 
-/* Why this thread's last failing call failed. The sentence lasts until its next one. */
+/* Why a call last returned an error in this thread. Both last until the next that does. */
 enum qplink_reason qplink_last_reason(void);
 const char *qplink_last_message(void);
 
@@ -82,7 +82,7 @@ const char *qplink_reason_name(enum qplink_reason reason);
 const char *qplink_transport_name(enum qplink_transport transport);
 const char *qplink_drive_name(enum qplink_drive drive);
 
-/* The positive errno that stands for a reason. */
+/* The positive errno that stands for a reason; 0 for QPLINK_REASON_NONE. */
 int qplink_reason_errno(enum qplink_reason reason);
 
 /* The library's release, such as "1.0.0". */

@@ -126,8 +126,8 @@ const struct setting setting_table[] = {
 	{ KEY(qp, max_rd_out), NUMBER(255, 0, DEPTH_MAX),
 	  .help = "The highest rd_out that an application gets, whatever it asks for." },
 	{ KEY(qp, total_rd_in), NUMBER(0, 0, INT32_MAX),
-	  .help = "What the rd_in of all connections on one device may add up to. 0 takes the "
-		  "device's own limit." },
+	  .help = "What the rd_in of all connections on one device add up to, whatever their "
+		  "peers, before new ones get less. 0 takes the device's own limit." },
 	{ WISH(mtu), CHOICE("4096", mtus),
 	  .help = "The largest path MTU, in bytes. Either port's own MTU may lower it." },
 	{ WISH(timeout), NUMBER(17, 0, 31),

@@ -137,8 +137,8 @@ def test_rule_2_connections_share_a_devices_total_depth(scarce):
     first = connect(client, listener)
     assert depths(first) == (16, 16)
     assert depths(connect(server, client.listen(), grant={"rd_out": 16})[::-1]) == (4, 4)
+    far.expect_line("rxe0 has an rd_in of only 4 left .* out of 20 .* qp.max_rd_in")
     assert depths(connect(client, listener)) == (0, 0)
-    far.expect_line("rxe0 has given out all 20 .* qp.max_rd_in")
 
     far.restart()
     wait_for_status(server, connections=3, orphans=0, listeners=1)
