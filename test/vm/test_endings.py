@@ -7,14 +7,7 @@ import struct
 
 import pytest
 
-from support import Failure, Puppet, connect, trap_env, trapped, wait_until_empty
-
-
-def fails(conn, reason, *words):
-    """The attempt fails, its sentence has the words, and its receives come back."""
-    message = conn.expect("failed", reason=reason)["message"]
-    assert [word for word in words if word not in message] == [], message
-    conn.expect("flushed")
+from support import Failure, Puppet, connect, fails, trap_env, trapped, wait_until_empty
 
 
 def test_no_daemon_at_the_peer(client, b):

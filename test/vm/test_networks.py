@@ -4,16 +4,11 @@
 import pytest
 
 from lab import ROCE, TCP, wait_until
-from support import connect, rows
+from support import connect, fails, rows
 from support.lanes import Lanes
 
 MANAGEMENT_B = "203.0.113.2"
 RAIL_A, RAIL_B = "198.51.100.1", "198.51.100.2"
-
-
-def fails(conn, reason, *words):
-    message = conn.expect("failed", reason=reason)["message"]
-    assert [word for word in words if word not in message] == [], message
 
 
 @pytest.fixture

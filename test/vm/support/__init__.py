@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """What the end-to-end tests share, above the lab. See doc/testing.md."""
 
-from .puppet import Conn, Failure, Listener, Puppet, connect
+from .puppet import Conn, Failure, Listener, Puppet, connect, fails
 from .status import fabric_address, rows, status, wait_for_status, wait_until_empty
 from .trap import trap_env, trapped
 
@@ -12,6 +12,7 @@ __all__ = [
     "Puppet",
     "connect",
     "fabric_address",
+    "fails",
     "rows",
     "status",
     "trap_env",

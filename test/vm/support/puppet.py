@@ -281,3 +281,10 @@ def connect(
     caller.connect(listener.service, **(ask or {}))
     acceptor = listener.request().create_qp(**qp).accept(**(grant or {}))
     return caller.ready(), acceptor.ready()
+
+
+def fails(conn: Conn, reason: str, *words: str) -> None:
+    """The attempt fails, its sentence has the words, and its receives come back."""
+    message = conn.expect("failed", reason=reason)["message"]
+    assert [word for word in words if word not in message] == [], message
+    conn.expect("flushed")
