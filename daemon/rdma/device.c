@@ -223,7 +223,7 @@ static void async_readable(evutil_socket_t fd, short what, void *arg)
 		port_refresh(&device->ports[i]);
 }
 
-static uint8_t depth_limit(int reported)
+uint8_t device_depth_limit(int reported)
 {
 	return (uint8_t)MAX(0, MIN(reported, DEPTH_MAX));
 }
@@ -242,8 +242,8 @@ static int device_open(struct device *device, struct ibv_device *found)
 	error = ibv_query_device(context, &attr);
 	if (error)
 		return error;
-	device->max_rd_in = depth_limit(attr.max_qp_rd_atom);
-	device->max_rd_out = depth_limit(attr.max_qp_init_rd_atom);
+	device->max_rd_in = device_depth_limit(attr.max_qp_rd_atom);
+	device->max_rd_out = device_depth_limit(attr.max_qp_init_rd_atom);
 	device->total_rd_in = (uint32_t)MAX(0, attr.max_res_rd_atom);
 	device->node_guid = attr.node_guid;
 	device->driver_id = uverbs_find_driver(context->cmd_fd);

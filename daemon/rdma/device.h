@@ -108,6 +108,9 @@ enum qplink_drive device_drive(const struct device *device, enum qplink_drive se
 /* Such as "rxe" or "mlx5"; "unknown" if the kernel does not tell. */
 const char *device_driver_name(const struct device *device);
 
+/* The deepest that one QP may go, from the limit that a device reports. */
+uint8_t device_depth_limit(int reported);
+
 /* What the rd_in of all its QPs may add up to under qp.total_rd_in, or 0 for no limit. */
 uint32_t device_total_rd_in(const struct device *device, uint32_t setting);
 

@@ -162,6 +162,12 @@ static void a_descriptor_of_another_kind_is_refused_and_closed(void **state)
 	assert_descriptor_refused(open("/dev/null", O_RDONLY), "another device");
 }
 
+static void a_depth_keeps_to_the_limits_of_the_qp_and_of_the_wire(void **state)
+{
+	assert_int_equal(device_depth_limit(16), 16);
+	assert_int_equal(device_depth_limit(1024), 255);
+}
+
 static void qps_share_the_devices_depth_as_drivers_round_it(void **state)
 {
 	struct depth_pool pool = { 0 };
@@ -206,6 +212,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(remote_reads_come_with_rtr_and_only_with_a_depth),
+		cmocka_unit_test(a_depth_keeps_to_the_limits_of_the_qp_and_of_the_wire),
 		cmocka_unit_test(qps_share_the_devices_depth_as_drivers_round_it),
 		cmocka_unit_test(a_pool_may_be_unlimited_ample_or_overdrawn),
 		cmocka_unit_test(the_total_depth_is_the_setting_or_what_the_device_enforces),
