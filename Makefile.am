@@ -69,6 +69,7 @@ include examples/Makefile.inc
 include conf/Makefile.inc
 include doc/Makefile.inc
 include test/unit/Makefile.inc
+include test/unit/frozen/Makefile.inc
 include test/sim/Makefile.inc
 include test/fuzz/Makefile.inc
 include test/vm/Makefile.inc
