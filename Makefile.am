@@ -10,7 +10,7 @@ ACLOCAL_AMFLAGS = -I build-aux/m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -include $(top_builddir)/build-aux/config.h \
 	-DSYSCONFDIR='"$(sysconfdir)"' -DPKGLIBDIR='"$(pkglibdir)"' \
-	-I$(top_srcdir) -I$(top_srcdir)/include \
+	-I$(top_srcdir) -I$(top_srcdir)/lib/include -I$(top_srcdir)/proto/include \
 	$(IBVERBS_CFLAGS) $(EVENT_CFLAGS) $(OPENSSL_CFLAGS) \
 	$(SYSTEMD_CFLAGS) $(JSON_CFLAGS) $(INIPARSER_CFLAGS) $(RDMACM_CFLAGS) $(CMOCKA_CFLAGS)
 AM_CFLAGS = $(QPLINK_CFLAGS)
@@ -63,9 +63,9 @@ include daemon/config/Makefile.inc
 include daemon/rdma/Makefile.inc
 include daemon/security/Makefile.inc
 include daemon/Makefile.inc
-include cli/Makefile.inc
-include rdmacm/Makefile.inc
-include examples/Makefile.inc
+include lib/cli/Makefile.inc
+include lib/rdmacm/Makefile.inc
+include lib/examples/Makefile.inc
 include conf/Makefile.inc
 include doc/Makefile.inc
 include test/unit/Makefile.inc

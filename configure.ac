@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause
 AC_PREREQ([2.69])
 AC_INIT([qplink], [1.0.0])
-AC_CONFIG_SRCDIR([proto/wire.c])
+AC_CONFIG_SRCDIR([proto/base/wire.c])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIRS([build-aux/m4])
 AM_INIT_AUTOMAKE([1.14 foreign subdir-objects tar-pax -Wall -Wno-portability])

@@ -3,15 +3,15 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "daemon/endpoint.h"
-#include "daemon/identity.h"
+#include "daemon/conn/endpoint.h"
+#include "daemon/base/identity.h"
 #include "daemon/report/query.h"
-#include "daemon/rdma/driver.h"
-#include "daemon/recovery.h"
+#include "daemon/rdma/mover/mover.h"
+#include "daemon/conn/recovery.h"
 #include "daemon/report/report.h"
-#include "daemon/resolve.h"
-#include "daemon/service.h"
-#include "daemon/user.h"
+#include "daemon/conn/resolve.h"
+#include "daemon/conn/service.h"
+#include "daemon/security/quota.h"
 
 struct lent_file {
 	uint64_t handle;

@@ -5,16 +5,16 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "daemon/client.h"
-#include "daemon/endpoint.h"
-#include "daemon/identity.h"
-#include "daemon/rdma/driver.h"
-#include "daemon/recovery.h"
-#include "daemon/report/doctor.h"
+#include "daemon/client/client.h"
+#include "daemon/conn/endpoint.h"
+#include "daemon/base/identity.h"
+#include "daemon/rdma/mover/mover.h"
+#include "daemon/conn/recovery.h"
+#include "daemon/report/doctor/doctor.h"
 #include "daemon/report/report.h"
 #include "daemon/security/security.h"
-#include "daemon/service.h"
-#include "daemon/transport/native.h"
+#include "daemon/conn/service.h"
+#include "daemon/transport/native/native.h"
 
 /* A goodbye gets no answer, and a datagram may be lost. */
 #define GOODBYE_COPIES 3

@@ -12,8 +12,8 @@
 #include <event2/event.h>
 
 #include "daemon/config/settings.h"
-#include "daemon/rdma/path.h"
-#include "proto/engine.h"
+#include "daemon/rdma/path/path.h"
+#include "proto/engine/engine.h"
 
 struct daemon {
 	struct event_base *base;

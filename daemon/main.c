@@ -2,8 +2,8 @@
 /* qplinkd as a process: its command line, event loop and signals. */
 #include "daemon/config/settings.h"
 #include "daemon/daemon.h"
-#include "daemon/log.h"
-#include "daemon/notify.h"
+#include "daemon/base/log.h"
+#include "daemon/base/notify.h"
 #include "daemon/security/keyring.h"
 
 #include <event2/event.h>

@@ -1,36 +1,36 @@
 # SPDX-License-Identifier: BSD-2-Clause
-include_HEADERS += include/qplink.h
-pkginclude_HEADERS += include/qplink/types.h
+include_HEADERS += lib/include/qplink.h
+pkginclude_HEADERS += proto/include/qplink/types.h
 
 lib_LTLIBRARIES += lib/libqplink.la
 lib_libqplink_la_SOURCES = \
-	lib/conn.c \
-	lib/conn.h \
+	lib/conn/conn.c \
+	lib/conn/conn.h \
 	lib/context.c \
 	lib/context.h \
-	lib/device.c \
-	lib/device.h \
-	lib/error.c \
-	lib/error.h \
-	lib/event.c \
-	lib/handle.c \
-	lib/handle.h \
-	lib/handshake.c \
-	lib/host.c \
-	lib/host.h \
-	lib/info.c \
-	lib/link.c \
-	lib/link.h \
-	lib/listener.c \
-	lib/loop.c \
-	lib/loop.h \
-	lib/move.c \
-	lib/qp.c \
-	lib/query.c \
-	lib/resolve.c \
-	lib/resolve.h \
-	lib/session.c \
-	lib/session.h
+	lib/verbs/device.c \
+	lib/verbs/device.h \
+	lib/base/error.c \
+	lib/base/error.h \
+	lib/base/event.c \
+	lib/base/handle.c \
+	lib/base/handle.h \
+	lib/conn/handshake.c \
+	lib/conn/host.c \
+	lib/conn/host.h \
+	lib/conn/info.c \
+	lib/ipc/link.c \
+	lib/ipc/link.h \
+	lib/conn/listener.c \
+	lib/base/loop.c \
+	lib/base/loop.h \
+	lib/verbs/move.c \
+	lib/verbs/qp.c \
+	lib/conn/query.c \
+	lib/conn/resolve.c \
+	lib/conn/resolve.h \
+	lib/ipc/session.c \
+	lib/ipc/session.h
 lib_libqplink_la_LIBADD = lib/common/libcommon.la proto/libproto.la $(IBVERBS_LIBS)
 # nodelete, because another thread may be in the library's fork handlers during a dlclose().
 lib_libqplink_la_LDFLAGS = $(AM_LDFLAGS) -version-info 1:0:0 -Wl,-z,nodelete -Wl,--gc-sections \

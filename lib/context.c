@@ -2,8 +2,8 @@
 /* Opening and closing a context, its lock, and what fork() does to it. */
 #include "lib/context.h"
 
-#include "lib/device.h"
-#include "lib/session.h"
+#include "lib/verbs/device.h"
+#include "lib/ipc/session.h"
 
 #include <sys/random.h>
 #include <unistd.h>

@@ -4,9 +4,9 @@
 #define LIB_CONTEXT_H
 
 #include "lib/common/gate.h"
-#include "lib/handle.h"
-#include "lib/link.h"
-#include "lib/loop.h"
+#include "lib/base/handle.h"
+#include "lib/ipc/link.h"
+#include "lib/base/loop.h"
 
 #define DEFAULT_TIMEOUT_MS 10000
 

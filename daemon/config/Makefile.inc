@@ -3,7 +3,7 @@
 
 noinst_LTLIBRARIES += daemon/libconfig.la
 daemon_libconfig_la_SOURCES = \
-	daemon/log.c daemon/log.h \
+	daemon/base/log.c daemon/base/log.h \
 	daemon/config/builder.c daemon/config/builder.h \
 	daemon/config/ini.c daemon/config/ini.h \
 	daemon/config/load.c \

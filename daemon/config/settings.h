@@ -9,8 +9,8 @@
 #define DAEMON_CONFIG_SETTINGS_H
 
 #include "daemon/config/subnet.h"
-#include "daemon/log.h"
-#include "proto/negotiate.h"
+#include "daemon/base/log.h"
+#include "proto/qp/negotiate.h"
 
 #include <stdio.h>
 #include <sys/types.h>

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* IP subnets, over the 16-byte addresses of proto/address.h, in which IPv4 is mapped. */
+/* IP subnets, over the 16-byte addresses of proto/base/address.h, in which IPv4 is mapped. */
 #ifndef DAEMON_CONFIG_SUBNET_H
 #define DAEMON_CONFIG_SUBNET_H
 
-#include "proto/address.h"
+#include "proto/base/address.h"
 
 #define SUBNET_LIST_MAX 256
 

@@ -2,7 +2,7 @@
 /* Shares out a device's responder resources. */
 #include "daemon/rdma/depth_pool.h"
 
-#include "proto/negotiate.h"
+#include "proto/qp/negotiate.h"
 
 /* Many drivers round a depth up to a power of two. */
 static uint32_t cost(uint8_t depth)

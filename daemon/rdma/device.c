@@ -2,11 +2,11 @@
 /* Opens the devices that appear, follows their events, and lets go of those that vanish. */
 #include "daemon/rdma/device.h"
 
-#include "daemon/log.h"
+#include "daemon/base/log.h"
 #include "daemon/rdma/hotplug.h"
 #include "daemon/rdma/port.h"
-#include "daemon/rdma/route.h"
-#include "daemon/rdma/uverbs.h"
+#include "daemon/rdma/path/route.h"
+#include "daemon/rdma/mover/uverbs.h"
 
 #include <errno.h>
 #include <event2/event.h>

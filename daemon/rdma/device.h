@@ -9,7 +9,7 @@
 #define DAEMON_RDMA_DEVICE_H
 
 #include "daemon/rdma/depth_pool.h"
-#include "proto/negotiate.h"
+#include "proto/qp/negotiate.h"
 
 #include <infiniband/verbs.h>
 #include <sys/types.h>

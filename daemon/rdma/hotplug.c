@@ -7,7 +7,7 @@
  */
 #include "daemon/rdma/hotplug.h"
 
-#include "daemon/log.h"
+#include "daemon/base/log.h"
 
 #include <errno.h>
 #include <event2/event.h>

@@ -2,7 +2,7 @@
 /* A port's state and its tables of GIDs and P_Keys. */
 #include "daemon/rdma/port.h"
 
-#include "daemon/log.h"
+#include "daemon/base/log.h"
 #include "daemon/rdma/ipoib.h"
 
 #include <endian.h>

@@ -3,7 +3,7 @@
 #ifndef DAEMON_REPORT_DESCRIBE_H
 #define DAEMON_REPORT_DESCRIBE_H
 
-#include "daemon/endpoint.h"
+#include "daemon/conn/endpoint.h"
 #include "daemon/report/row.h"
 
 void describe_holder(struct row *row, const struct client *client, const char *service);

@@ -7,7 +7,7 @@
 
 #include "daemon/report/describe.h"
 #include "daemon/report/state.h"
-#include "daemon/security/visibility.h"
+#include "daemon/report/visibility.h"
 
 /* With a share each, neither one user nor callers from outside can push out all the others'. */
 #define FAILURES_MAX 512

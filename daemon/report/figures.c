@@ -2,9 +2,9 @@
 /* The numbers that both `status` and `metrics` show. doc/troubleshooting.md lists them. */
 #include "daemon/report/figures.h"
 
-#include "daemon/recovery.h"
-#include "daemon/service.h"
-#include "daemon/transport/native.h"
+#include "daemon/conn/recovery.h"
+#include "daemon/conn/service.h"
+#include "daemon/transport/native/native.h"
 
 static uint32_t count_listeners(const struct daemon *daemon)
 {

@@ -5,13 +5,13 @@
 #include <unistd.h>
 
 #include "daemon/report/describe.h"
-#include "daemon/report/doctor.h"
+#include "daemon/report/doctor/doctor.h"
 #include "daemon/report/figures.h"
 #include "daemon/report/watch.h"
-#include "daemon/security/visibility.h"
-#include "daemon/service.h"
-#include "daemon/transport/native.h"
-#include "daemon/transport/udapl.h"
+#include "daemon/report/visibility.h"
+#include "daemon/conn/service.h"
+#include "daemon/transport/native/native.h"
+#include "daemon/transport/udapl/udapl.h"
 
 static void add_figure(struct row *row, const struct figure *figure)
 {

@@ -3,7 +3,7 @@
 #ifndef DAEMON_REPORT_QUERY_H
 #define DAEMON_REPORT_QUERY_H
 
-#include "daemon/client.h"
+#include "daemon/client/client.h"
 
 void query_answer(struct client *client, const struct ipc_msg *msg);
 

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-#include "daemon/explain.h"
+#include "daemon/conn/explain.h"
 #include "daemon/report/describe.h"
 #include "daemon/report/state.h"
 #include "daemon/report/watch.h"

@@ -6,7 +6,7 @@
 #ifndef DAEMON_REPORT_REPORT_H
 #define DAEMON_REPORT_REPORT_H
 
-#include "daemon/endpoint.h"
+#include "daemon/conn/endpoint.h"
 
 /* NULL if memory ran out. report_free() takes NULL. */
 struct report *report_new(void);

@@ -3,7 +3,7 @@
 #ifndef DAEMON_REPORT_ROW_H
 #define DAEMON_REPORT_ROW_H
 
-#include "daemon/client.h"
+#include "daemon/client/client.h"
 
 struct row {
 	struct client *client;

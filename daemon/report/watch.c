@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "daemon/security/visibility.h"
+#include "daemon/report/visibility.h"
 
 /* Every event is copied to every watcher, so one user's must not slow the others' handshakes. */
 #define WATCHERS_PER_USER 16

@@ -3,8 +3,8 @@
 #ifndef DAEMON_SECURITY_KEYRING_H
 #define DAEMON_SECURITY_KEYRING_H
 
-#include "proto/fault.h"
-#include "proto/refusal.h"
+#include "proto/base/fault.h"
+#include "proto/codec/refusal.h"
 
 #define KEY_SECRET_SIZE 32
 #define KEY_FILE_MAX 4096

@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "proto/timing.h"
+#include "proto/base/timing.h"
 
 /* Past a limit that a peer's users have in common, one with under this fraction passes. */
 #define FAIR_SHARES 16

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/datagram.h"
+#include "proto/engine/datagram.h"
 
 #define EXPORT_LABEL "EXPERIMENTAL qplink datagram 1"
 #define DIGEST_SIZE 16

@@ -11,7 +11,7 @@
 #define DAEMON_SECURITY_TAGS_H
 
 #include "daemon/security/tls.h"
-#include "proto/replay.h"
+#include "proto/base/replay.h"
 
 #define SESSION_NAME_SIZE 4
 #define SESSION_KEY_SIZE 16

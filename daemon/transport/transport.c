@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The table of transports. */
-#include "daemon/transport/native.h"
+#include "daemon/transport/native/native.h"
 #include "daemon/transport/stream.h"
-#include "daemon/transport/udapl.h"
+#include "daemon/transport/udapl/udapl.h"
 
 static const struct transport *const transports[] = {
 	&tcp_transport,

@@ -5,7 +5,7 @@
 
 #include "daemon/daemon.h"
 #include "daemon/security/rate.h"
-#include "proto/ipc.h"
+#include "proto/ipc/ipc.h"
 
 /* What becomes of a ready connection when the daemon restarts. */
 enum after_restart {

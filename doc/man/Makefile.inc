@@ -2,7 +2,7 @@
 # The library's man pages, which are made from its headers.
 
 AWK ?= awk
-MAN_INPUTS = $(addprefix $(srcdir)/,$(include_HEADERS) $(pkginclude_HEADERS) proto/fault.c \
+MAN_INPUTS = $(addprefix $(srcdir)/,$(include_HEADERS) $(pkginclude_HEADERS) proto/base/fault.c \
 	doc/man/qplink.7.in)
 MAN_WRITERS = $(addprefix $(srcdir)/doc/man/,roff.awk calls.awk overview.awk)
 

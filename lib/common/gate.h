@@ -10,7 +10,7 @@
 #define LIB_COMMON_GATE_H
 
 #include "lib/common/workers.h"
-#include "proto/address.h"
+#include "proto/base/address.h"
 
 struct gate_key {
 	uint64_t owner; /* as in struct job */

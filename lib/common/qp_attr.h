@@ -3,7 +3,7 @@
 #ifndef LIB_COMMON_QP_ATTR_H
 #define LIB_COMMON_QP_ATTR_H
 
-#include "proto/negotiate.h"
+#include "proto/qp/negotiate.h"
 
 #include <infiniband/verbs.h>
 

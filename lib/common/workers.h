@@ -10,7 +10,7 @@
 #ifndef LIB_COMMON_WORKERS_H
 #define LIB_COMMON_WORKERS_H
 
-#include "proto/container.h"
+#include "proto/base/container.h"
 
 #include <stdbool.h>
 #include <stdint.h>

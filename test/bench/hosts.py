@@ -145,9 +145,9 @@ class Remote:
     def __init__(self, shell: str, host: str) -> None:
         self.shell = [*shlex.split(shell), host]
         self.ip = host.rpartition("@")[2]
-        programs = ["daemon/qplinkd", "cli/.libs/qplink", "test/bench/.libs/bench-mesh"]
+        programs = ["daemon/qplinkd", "lib/cli/.libs/qplink", "test/bench/.libs/bench-mesh"]
         programs += ["test/bench/bench-floor", "test/bench/bench-rdmacm"]
-        programs += ["lib/.libs/libqplink.so.1", "rdmacm/.libs/libqplink-rdmacm.so"]
+        programs += ["lib/.libs/libqplink.so.1", "lib/rdmacm/.libs/libqplink-rdmacm.so"]
         programs += ["test/bench/.libs/slow-verbs.so"]
         pack = ["tar", "-ch", "-C", str(lab.build_folder()), "--transform=s|.*/||", *programs]
         archive = subprocess.run(pack, check=True, stdout=subprocess.PIPE).stdout

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Fuzzes the client protocol with a packet from either side, and the rows and records in it. */
-#include "proto/ipc.h"
+#include "proto/ipc/ipc.h"
 #include "test/fuzz/fuzz.h"
 #include "test/unit/record_holder.h"
 

@@ -3,8 +3,8 @@
  * Fuzzes the native datagram. The input is a series of them: a 16-bit size, then as many of the
  * bytes as a daemon keeps.
  */
-#include "proto/datagram.h"
-#include "proto/native.h"
+#include "proto/engine/datagram.h"
+#include "proto/codec/native.h"
 #include "test/fuzz/host.h"
 
 #define PEER_EPOCH 2

@@ -4,7 +4,7 @@
  * Unlike the simulation's, its peers follow no protocol: they say whatever the codec can carry.
  * Names come from small sets, so that they often meet.
  */
-#include "proto/native.h"
+#include "proto/codec/native.h"
 #include "test/fuzz/host.h"
 
 #define CLAIMS_MAX 8

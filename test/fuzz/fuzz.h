@@ -10,7 +10,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "proto/wire.h"
+#include "proto/base/wire.h"
 
 #define COUNT(array) (sizeof(array) / sizeof(*(array)))
 

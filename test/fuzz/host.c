@@ -2,7 +2,7 @@
 /* The engine's surroundings, and the rules for what it may tell them. */
 #include "test/fuzz/host.h"
 
-#include "proto/datagram.h"
+#include "proto/engine/datagram.h"
 #include "test/sim/timing.h"
 
 /* Far more than the longest input gives cause for. */

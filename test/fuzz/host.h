@@ -3,7 +3,7 @@
 #ifndef TEST_FUZZ_HOST_H
 #define TEST_FUZZ_HOST_H
 
-#include "proto/engine.h"
+#include "proto/engine/engine.h"
 #include "test/fuzz/fuzz.h"
 
 /* What applications do from inside a callback. */

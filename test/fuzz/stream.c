@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Fuzzes the native codec with the bytes of a stream. */
-#include "proto/contact.h"
-#include "proto/native.h"
+#include "proto/engine/contact.h"
+#include "proto/codec/native.h"
 #include "test/fuzz/fuzz.h"
 
 static void check_round_trip(const struct msg *msg, const uint8_t *frame)

@@ -2,7 +2,7 @@
 /* Fuzzes the uDAPL codec, reading each input as a stream, a datagram and a service's name. */
 #include <stdio.h>
 
-#include "proto/udapl.h"
+#include "proto/codec/udapl.h"
 #include "test/fuzz/fuzz.h"
 
 static bool bytes_equal(struct bytes a, struct bytes b)

@@ -2,7 +2,7 @@
 /* The fabric, which drops, repeats, delays and reorders datagrams, and the service QPs on it. */
 #include <stdlib.h>
 
-#include "proto/native.h"
+#include "proto/codec/native.h"
 #include "test/sim/sim.h"
 
 static void take_greeting(struct host *host, const struct host *sender, const struct hello *hello)

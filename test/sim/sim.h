@@ -6,7 +6,7 @@
 #include <infiniband/verbs.h>
 #include <sys/param.h>
 
-#include "proto/datagram.h"
+#include "proto/engine/datagram.h"
 
 #define PROCESSES_PER_HOST 2
 #define COUNT(array) (sizeof(array) / sizeof(*(array)))

@@ -2,7 +2,7 @@
 /* The control network: TCP as the kernels run it, and the daemons' channels on top. */
 #include <stdlib.h>
 
-#include "proto/native.h"
+#include "proto/codec/native.h"
 #include "test/sim/sim.h"
 
 #define RETRANSMISSION (200 * MILLISECOND)

@@ -6,7 +6,7 @@
 #ifndef TEST_SIM_TIMING_H
 #define TEST_SIM_TIMING_H
 
-#include "proto/timing.h"
+#include "proto/base/timing.h"
 
 static const struct timing timing = {
 	.time_wait = 4 * SECOND,

@@ -43,14 +43,14 @@ test_unit_address_test_LDADD = $(PROTO_TEST_LIBS)
 test_unit_contact_test_LDADD = $(PROTO_TEST_LIBS)
 test_unit_datagram_test_LDADD = $(PROTO_TEST_LIBS)
 test_unit_directory_test_LDADD = $(PROTO_TEST_LIBS)
-test_unit_fair_queue_test_SOURCES = test/unit/fair_queue_test.c daemon/fair_queue.c
+test_unit_fair_queue_test_SOURCES = test/unit/fair_queue_test.c daemon/conn/fair_queue.c
 test_unit_fair_queue_test_LDADD = $(CMOCKA_LIBS)
 test_unit_handshake_test_LDADD = $(PROTO_TEST_LIBS)
 test_unit_ipc_test_LDADD = $(PROTO_TEST_LIBS)
 test_unit_native_test_LDADD = $(PROTO_TEST_LIBS)
 test_unit_negotiate_test_LDADD = lib/common/libcommon.la $(PROTO_TEST_LIBS)
 test_unit_orphan_test_LDADD = $(PROTO_TEST_LIBS)
-test_unit_record_test_SOURCES = test/unit/record_test.c daemon/record.c
+test_unit_record_test_SOURCES = test/unit/record_test.c daemon/conn/record.c
 test_unit_record_test_LDADD = $(PROTO_TEST_LIBS)
 test_unit_timer_test_LDADD = $(PROTO_TEST_LIBS)
 
@@ -65,5 +65,5 @@ TRANSPORT_TEST_LIBS = daemon/libconfig.la $(PROTO_TEST_LIBS) $(EVENT_LIBS)
 test_unit_stream_test_SOURCES = test/unit/stream_test.c daemon/transport/stream.c
 test_unit_stream_test_LDADD = daemon/libsecurity.la $(TRANSPORT_TEST_LIBS)
 test_unit_ucm_test_SOURCES = test/unit/ucm_test.c test/unit/ucm_stage.c test/unit/ucm_stage.h \
-	daemon/transport/ucm.c daemon/transport/udapl.c
+	daemon/transport/udapl/ucm.c daemon/transport/udapl/udapl.c
 test_unit_ucm_test_LDADD = $(TRANSPORT_TEST_LIBS)

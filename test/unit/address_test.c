@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Addresses as text and as socket addresses. */
-#include "proto/address.h"
+#include "proto/base/address.h"
 #include "test/unit/proto_test.h"
 
 #include <arpa/inet.h>

@@ -9,9 +9,9 @@
 
 #include <cmocka.h>
 
-#include "cli/command.h"
-#include "cli/probe.h"
-#include "cli/text.h"
+#include "lib/cli/command.h"
+#include "lib/cli/probe.h"
+#include "lib/cli/text.h"
 
 static void any_wrong_byte_is_found(void **state)
 {

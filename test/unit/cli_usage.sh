@@ -3,7 +3,7 @@
 # The command line's usage errors, help, man page and completion. Needs no daemon.
 set -u
 source_tree=$(dirname "$0")/../..
-qplink=$PWD/cli/qplink
+qplink=$PWD/lib/cli/qplink
 export QPLINK_SOCKET=$PWD/no-such.sock
 result=0
 
@@ -48,7 +48,7 @@ expect 127 'cannot run no-such-program' run no-such-program
 expect 126 'cannot run /' run /
 # A sanitizer's runtime cannot arrive by way of a preload.
 if ! grep -q '^QPLINK_CFLAGS.*sanitize' Makefile; then
-	expect 0 "$(pwd -P)/rdmacm/.libs/libqplink-rdmacm.so" run printenv LD_PRELOAD
+	expect 0 "$(pwd -P)/lib/rdmacm/.libs/libqplink-rdmacm.so" run printenv LD_PRELOAD
 	expect 0 '--help -x' run echo --help -x
 fi
 

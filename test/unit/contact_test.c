@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The per-peer state machine: versions, epochs, liveness and the window. */
-#include "proto/contact.h"
+#include "proto/engine/contact.h"
 #include "test/unit/proto_test.h"
 
 static const struct contact_demand in_use = { .in_use = true, .remembered = true };

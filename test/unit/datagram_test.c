@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Datagrams: their bytes, their limits, and what an engine makes of them. */
-#include "proto/datagram.h"
-#include "proto/native.h"
+#include "proto/engine/datagram.h"
+#include "proto/codec/native.h"
 #include "test/unit/proto_test.h"
 
 #define OUR_EPOCH 0xa1

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Who lives at an address: lodgers, which call from another peer's, and hosts that reboot. */
-#include "proto/engine.h"
+#include "proto/engine/engine.h"
 #include "test/unit/proto_test.h"
 
 enum { RESIDENT = 1, LODGER = 2 };

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The fair queue: whose turn it is, and who makes room. */
-#include "daemon/fair_queue.h"
+#include "daemon/conn/fair_queue.h"
 #include "test/unit/proto_test.h"
 
 /* Two processes of one host, and one of another with the same number. */

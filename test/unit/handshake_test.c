@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The handshake state machine, one input at a time. */
-#include "proto/handshake.h"
+#include "proto/engine/handshake.h"
 #include "test/unit/proto_test.h"
 
 #define RETRY (100 * MILLISECOND)

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The client protocol's codec, against the bytes that doc/wire-format.md promises. */
-#include "proto/ipc.h"
+#include "proto/ipc/ipc.h"
 #include "test/unit/proto_test.h"
 
 #define ADDRESS                                                                               \

@@ -17,11 +17,11 @@ is_refused() {
 	local before output
 
 	before=$(<"$file")
-	! output=$(cli/qplink keygen "${@:2}" "$file" 2>&1) &&
+	! output=$(lib/cli/qplink keygen "${@:2}" "$file" 2>&1) &&
 		[[ $output == *"$1"* && $(<"$file") == "$before" ]]
 }
 
-(umask 0 && cli/qplink keygen "$file")
+(umask 0 && lib/cli/qplink keygen "$file")
 is_good 1
 is_refused 'exists already'
 is_refused 'no second key' --retire
@@ -29,13 +29,13 @@ first=$(tail -n 1 "$file")
 
 printf '# a note' >>"$file"
 ln -s key "$folder/link"
-cli/qplink keygen --add "$folder/link"
+lib/cli/qplink keygen --add "$folder/link"
 is_good 2
 is_refused 'two keys already' --add
 second=$(tail -n 1 "$file")
 [[ ${first##* } != "${second##* }" ]]
 
-cli/qplink keygen --retire "$file"
+lib/cli/qplink keygen --retire "$file"
 is_good 1
 [[ $(<"$file") == $'qplink-keys 1\n# a note\n'"$second" ]]
 

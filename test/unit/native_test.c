@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The native codec, against the bytes that doc/wire-format.md promises. */
-#include "proto/native.h"
+#include "proto/codec/native.h"
 #include "test/unit/proto_test.h"
 
 #define PORT                                                                            \

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Negotiation of depths, MTU and path, and the rules that it upholds. */
 #include "lib/common/qp_attr.h"
-#include "proto/negotiate.h"
+#include "proto/qp/negotiate.h"
 #include "test/unit/proto_test.h"
 
 #define READS (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC)

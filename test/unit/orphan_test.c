@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* A peer's SYNCs make orphans only up to a bound, whichever users they name. */
-#include "proto/engine.h"
+#include "proto/engine/engine.h"
 #include "test/unit/proto_test.h"
 
 #define BOUND 1048576 /* as in doc/security.md */

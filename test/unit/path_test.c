@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Choosing the path, on made-up devices and routes. */
 #include "daemon/rdma/ipoib.h"
-#include "daemon/rdma/path.h"
+#include "daemon/rdma/path/path.h"
 
 #include <errno.h>
 #include <net/if_arp.h>

@@ -13,7 +13,7 @@
 
 #include <cmocka.h>
 
-#include "proto/wire.h"
+#include "proto/base/wire.h"
 #include "test/sim/timing.h"
 
 #define COUNT(array) (sizeof(array) / sizeof(*(array)))

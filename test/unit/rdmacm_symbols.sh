@@ -10,7 +10,7 @@ functions() {
 
 readonly replaced='^(rdma_|rsocket@)'
 real=$(functions "$(pkg-config --variable=libdir librdmacm)/librdmacm.so" | grep -E "$replaced")
-ours=$(functions rdmacm/.libs/libqplink-rdmacm.so)
+ours=$(functions lib/rdmacm/.libs/libqplink-rdmacm.so)
 
 if grep -vxF "$ours" <<<"$real"; then
 	echo "FAIL: the calls above would reach the real library"

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-#include "daemon/record.h"
+#include "daemon/conn/record.h"
 
 static inline struct bytes write_as_holder(const struct record *record,
 					   uint8_t buffer[IPC_RECORD_MAX])

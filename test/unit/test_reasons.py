@@ -15,8 +15,8 @@ def found(pattern, path):
 
 class Reasons(unittest.TestCase):
     def test_the_guide_matches_the_table(self):
-        codes = found(r"^\tQPLINK_REASON_(\w+) = [1-9]", "include/qplink/types.h")
-        table = found(r'^\tREASON\(\w+, "(\w+)", (E\w+),', "proto/fault.c")
+        codes = found(r"^\tQPLINK_REASON_(\w+) = [1-9]", "proto/include/qplink/types.h")
+        table = found(r'^\tREASON\(\w+, "(\w+)", (E\w+),', "proto/base/fault.c")
         guide = found(r"^\| `(\w+)` \| (E[A-Z]+) \| [^|]+ \| [^|]+ \|$", "doc/troubleshooting.md")
         self.assertIn(("no_service", "ECONNREFUSED"), table)
         self.assertEqual([name for name, _ in table], [code.lower() for code in codes])

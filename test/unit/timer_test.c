@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The timer heap, against a plain array. */
-#include "proto/timer.h"
+#include "proto/base/timer.h"
 #include "test/unit/proto_test.h"
 
 #define TIMERS 200

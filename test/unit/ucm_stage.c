@@ -2,7 +2,7 @@
 /* Stands in for all of the daemon that ucm touches, besides the engine and the settings. */
 #include "test/unit/ucm_stage.h"
 
-#include "daemon/rdma/service_qp.h"
+#include "daemon/rdma/service_qp/service_qp.h"
 #include "daemon/report/report.h"
 #include "test/unit/proto_test.h"
 

@@ -6,7 +6,7 @@
 #ifndef TEST_UNIT_UCM_STAGE_H
 #define TEST_UNIT_UCM_STAGE_H
 
-#include "daemon/transport/udapl.h"
+#include "daemon/transport/udapl/udapl.h"
 
 #define OUR_LID 1
 #define OUR_SERVICE_QPN 0x12

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The uDAPL codec, against captured messages and the layouts of older versions. */
-#include "proto/udapl.h"
+#include "proto/codec/udapl.h"
 #include "test/unit/proto_test.h"
 #include "test/unit/udapl_captures.h"
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* QP attributes, datagram headers, P_Keys and the check of a descriptor: none needs a device. */
-#include "daemon/rdma/datagram.h"
-#include "daemon/rdma/driver.h"
+#include "daemon/rdma/service_qp/datagram.h"
+#include "daemon/rdma/mover/mover.h"
 #include "lib/common/qp_attr.h"
 
 #include <errno.h>

@@ -8,10 +8,10 @@
 #define TEST_UNIT_FROZEN_EXAMPLES_H
 
 #include "daemon/security/tags.h"
-#include "proto/datagram.h"
-#include "proto/ipc.h"
-#include "proto/native.h"
-#include "proto/refusal.h"
+#include "proto/engine/datagram.h"
+#include "proto/ipc/ipc.h"
+#include "proto/codec/native.h"
+#include "proto/codec/refusal.h"
 #include "test/unit/proto_test.h"
 #include "test/unit/record_holder.h"
 

@@ -3,7 +3,7 @@
 #ifndef TEST_UNIT_LIBRARY_STAGE_H
 #define TEST_UNIT_LIBRARY_STAGE_H
 
-#include "proto/ipc.h"
+#include "proto/ipc/ipc.h"
 
 #include <errno.h>
 #include <pthread.h>

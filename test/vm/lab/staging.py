@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 CHECKOUT = Path(__file__).resolve().parents[3]
 VARIABLES = {"plain": "QPLINK_BUILD", "asan": "QPLINK_BUILD_ASAN", "tsan": "QPLINK_BUILD_TSAN"}
-STAGED_FOLDERS = ("daemon", "cli", "lib", "rdmacm", "examples", "test/vm", "test/bench")
+STAGED_FOLDERS = ("daemon", "lib", "test/vm", "test/bench")
 
 
 def build_folder(build: str = "plain") -> Path:

@@ -1,0 +1,87 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* An endpoint joins one of the engine's connections to the client that holds it. */
+#ifndef DAEMON_CONN_ENDPOINT_H
+#define DAEMON_CONN_ENDPOINT_H
+
+#include "daemon/client/client.h"
+#include "daemon/conn/fair_queue.h"
+#include "daemon/rdma/mover/mover.h"
+#include "daemon/conn/resolve.h"
+
+/* What only the handshake needs. It outlives its endpoint while a worker is inside the QP. */
+struct attempt {
+	struct endpoint *endpoint;
+	struct client *client;
+	uint64_t handle;
+	struct local_path path;
+	struct address local; /* the IP address that routing picked, or that the caller dialled */
+	uint32_t psn;
+	bool authenticated;  /* when the request came, whatever has changed since */
+	uint8_t rd_in_shown; /* the most that a request said an accept could have */
+	usec_t stage_at;     /* when the present stage began */
+	uint8_t *data;	     /* the peer's private data, until the client gets it */
+	size_t data_size;
+
+	struct listener *listener; /* while undecided */
+	struct fair_item place;	   /* in its queue, until shown */
+
+	struct verbs_file *file; /* set if the daemon drives, and so owes READY or RELEASED */
+	uint32_t qp_handle;
+	struct attempt_move *moving;
+};
+
+struct endpoint {
+	struct client *client;
+	uint64_t handle;
+	struct conn *conn;
+	struct attempt *attempt; /* NULL once ready */
+	const struct transport *transport;
+	struct port *port;
+	struct address peer;
+	char service[QPLINK_SERVICE_MAX + 1];
+	enum qplink_drive drive;
+	bool is_caller;
+	bool client_knows;		   /* and so must be told if it ends */
+	uint8_t rd_in_held;		   /* of its device's pool */
+	int16_t rd_in_asked, rd_out_asked; /* WISH_UNSET if left to us */
+	usec_t started_at;
+	UT_hash_handle by_handle;
+};
+
+/* An endpoint with no connection and no attempt yet. */
+struct endpoint *endpoint_new(struct client *client, uint64_t handle,
+			      const struct transport *transport, struct port *port,
+			      struct fault *fault);
+void endpoint_free(struct endpoint *endpoint);
+
+/* Counts the endpoint's rd_in against its device, in place of any that it had before. */
+void endpoint_hold_rd_in(struct endpoint *endpoint, uint8_t depth);
+
+/* An endpoint for a request that its client has not seen yet. */
+struct endpoint *endpoint_for_request(struct client *client, struct conn *conn,
+				      const struct msg *req, const struct resolution *resolution,
+				      struct fault *fault);
+void endpoint_show_request(struct endpoint *endpoint, uint64_t listener);
+
+/* The client's commands. */
+void endpoint_connect(struct client *client, const struct ipc_msg *msg);
+void endpoint_accept(struct client *client, const struct ipc_msg *msg);
+void endpoint_obey(struct client *client, const struct ipc_msg *msg);
+
+/* Ends a client's connections, on one device or on all. With reason NONE nobody is told. */
+void endpoints_close(struct client *client, const struct device *device, enum qplink_reason reason);
+
+/* The engine's calls. */
+void endpoint_move_qp(struct conn *conn, struct bytes data);
+void endpoint_ready(struct conn *conn);
+void endpoint_ended(struct conn *conn, const struct ending *ending);
+
+/* attempt.c */
+
+int attempt_begin(struct endpoint *endpoint, const struct path *path, struct fault *fault);
+bool attempt_keep_data(struct attempt *attempt, struct bytes data);
+
+/* Parts the attempt from its endpoint. Unless @ready, RELEASED follows when it is due. */
+void attempt_end(struct attempt *attempt, bool ready);
+
+#endif

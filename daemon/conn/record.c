@@ -1,0 +1,77 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The record of a ready connection. */
+#include "daemon/conn/record.h"
+
+#include "proto/qp/layout.h"
+#include "proto/codec/native.h"
+
+static void wire_claim(struct wire *wire, struct claim *claim)
+{
+	wire_conn_id(wire, &claim->local);
+	wire_conn_id(wire, &claim->remote);
+	wire_host_id(wire, &claim->host);
+	wire_address(wire, &claim->address);
+	wire_enum(wire, &claim->link);
+	wire_owner(wire, &claim->peer_owner);
+	wire_require(wire, claim->local.serial && claim->remote.serial &&
+				   claim->address.kind != ADDRESS_NONE && claim->link < LINK_KINDS);
+}
+
+/* An endpoint keeps it in 16 bits. */
+static void wire_asked_depth(struct wire *wire, int32_t *depth)
+{
+	wire_i32(wire, depth);
+	wire_require(wire, *depth >= WISH_UNSET && *depth <= INT16_MAX);
+}
+
+static void wire_record(struct wire *wire, struct record *record)
+{
+	wire_claim(wire, &record->claim);
+	wire_enum(wire, &record->transport);
+	wire_enum(wire, &record->drive);
+	wire_require(wire,
+		     record->drive >= QPLINK_DRIVE_DAEMON && record->drive <= QPLINK_DRIVE_MANUAL);
+	wire_bool(wire, &record->is_caller);
+	wire_text(wire, record->service, sizeof(record->service));
+	wire_text(wire, record->device, sizeof(record->device));
+	wire_address(wire, &record->peer);
+	wire_offer(wire, &record->offer);
+	wire_offer(wire, &record->peer_offer);
+	wire_plan(wire, &record->plan);
+	wire_asked_depth(wire, &record->rd_in_asked);
+	wire_asked_depth(wire, &record->rd_out_asked);
+	wire_u64(wire, &record->started_at);
+}
+
+struct bytes record_write(const struct endpoint *endpoint, uint8_t buffer[IPC_RECORD_MAX])
+{
+	const struct conn *conn = endpoint->conn;
+	struct wire wire = wire_writer(buffer, IPC_RECORD_MAX);
+	struct record record = {
+		.transport = endpoint->transport->id,
+		.drive = endpoint->drive,
+		.is_caller = endpoint->is_caller,
+		.peer = endpoint->peer,
+		.offer = conn->offer,
+		.peer_offer = conn->peer_offer,
+		.plan = conn->plan,
+		.rd_in_asked = endpoint->rd_in_asked,
+		.rd_out_asked = endpoint->rd_out_asked,
+		.started_at = endpoint->started_at,
+	};
+
+	engine_describe(conn, &record.claim);
+	memcpy(record.service, endpoint->service, sizeof(record.service));
+	memcpy(record.device, endpoint->port->device->name, sizeof(record.device));
+	wire_record(&wire, &record);
+	return (struct bytes){ buffer, wire.at };
+}
+
+bool record_read(struct bytes bytes, struct record *record)
+{
+	struct wire wire = wire_reader(bytes.data, bytes.size);
+
+	memset(record, 0, sizeof(*record));
+	wire_record(&wire, record);
+	return !wire.failed;
+}

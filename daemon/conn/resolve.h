@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* From what a caller names to a transport, a port and a GID. */
+#ifndef DAEMON_CONN_RESOLVE_H
+#define DAEMON_CONN_RESOLVE_H
+
+#include "daemon/transport/transport.h"
+
+struct resolution {
+	const struct transport *transport;
+	struct address peer; /* with its port filled in */
+	struct path path;
+};
+
+int resolve_route(struct daemon *daemon, const struct ipc_route *route,
+		  struct resolution *resolution, struct fault *fault);
+
+/* Tries a host's addresses in order. If none can be used, the fault is that of the first. */
+int resolve_first_usable(struct daemon *daemon, const struct ipc_resolve *question,
+			 struct resolution *resolution, struct fault *fault);
+
+/* The same, as the answer to a client's RESOLVE. */
+int resolve_best(struct daemon *daemon, const struct ipc_resolve *question,
+		 struct ipc_resolved *answer, struct fault *fault);
+
+/* Describes a resolution for a client. */
+void resolve_describe(const struct daemon *daemon, const struct resolution *resolution,
+		      struct ipc_resolved *resolved);
+
+#endif

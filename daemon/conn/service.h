@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Named services and their listeners. A listener's client is shown up to `backlog` undecided
+ * requests. More wait in a fair queue, and beyond that the caller is told "busy".
+ */
+#ifndef DAEMON_CONN_SERVICE_H
+#define DAEMON_CONN_SERVICE_H
+
+#include "daemon/conn/endpoint.h"
+
+struct listener {
+	struct client *client;
+	uint64_t handle;
+	struct ipc_listen options;
+	struct service *service;
+	uint32_t shown;
+	struct fair_queue queue;
+	usec_t started_at;
+	UT_hash_handle by_handle;
+	struct listener *prev, *next; /* of the same service, on other addresses */
+};
+
+/* The client's commands. listener_close() takes NULL. */
+void listener_open(struct client *client, const struct ipc_msg *msg);
+void listener_close(struct listener *listener);
+void listeners_close(struct client *client);
+
+/* The client reads again, so show it what has been waiting. */
+void listeners_resume(struct client *client);
+
+/* The request has been decided or has ended. Does nothing for an attempt that has no listener. */
+void listener_forget(struct attempt *attempt);
+
+/* The engine's calls. */
+int service_admit(struct link *link, const struct msg *req, struct admission *admission,
+		  struct fault *fault);
+void service_request(struct conn *conn, const struct msg *req);
+
+#endif

@@ -1,0 +1,339 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Ranks every GID of every usable port against what is known of the peer. No I/O of its own. */
+#include "daemon/rdma/path/path_search.h"
+
+#include <netinet/in.h>
+#include <string.h>
+
+#define PREFIX_SIZE 8
+
+static bool same_gid(const uint8_t *a, const uint8_t *b)
+{
+	return a && b && !memcmp(a, b, GID_SIZE);
+}
+
+static bool is_loopback(const uint8_t ip[GID_SIZE])
+{
+	return gid_is_ipv4(ip) ? ip[12] == IN_LOOPBACKNET : same_gid(ip, in6addr_loopback.s6_addr);
+}
+
+static const char *name_or_null(const char *name)
+{
+	return name && *name ? name : NULL;
+}
+
+static const struct subnet_list *subnets_or_null(const struct subnet_list *subnets)
+{
+	return subnets && subnets->count ? subnets : NULL;
+}
+
+static bool port_has_gid(const struct port *port, const uint8_t *gid)
+{
+	for (size_t i = 0; gid && i < port->gid_count; i++) {
+		if (same_gid(port->gids[i].gid, gid))
+			return true;
+	}
+	return false;
+}
+
+/* Whether an IP address leads to this GID: on RoCE it is the GID, on InfiniBand its port's. */
+static bool has_address(const struct port *port, const struct gid_entry *gid, const uint8_t *ip)
+{
+	for (size_t i = 0; i < port->ipoib.count; i++) {
+		if (same_gid(port->ipoib.ips[i], ip))
+			return true;
+	}
+	return same_gid(gid->gid, ip);
+}
+
+static bool is_in_subnets(const struct port *port, const struct gid_entry *gid,
+			  const struct subnet_list *subnets)
+{
+	for (size_t i = 0; i < port->ipoib.count; i++) {
+		if (subnet_list_match(subnets, port->ipoib.ips[i]))
+			return true;
+	}
+	return subnet_list_match(subnets, gid->gid);
+}
+
+static bool host_has_gid(const struct path_view *view, const uint8_t *gid)
+{
+	for (const struct device *device = view->devices; device; device = device->next) {
+		for (unsigned int i = 0; i < device->port_count; i++) {
+			if (port_has_gid(&device->ports[i], gid))
+				return true;
+		}
+	}
+	return false;
+}
+
+static int find_route(const struct path_view *view, const uint8_t *destination,
+		      const uint8_t *source, uint32_t ifindex, struct route *route)
+{
+	struct route_query query = { .ifindex = ifindex };
+
+	memcpy(query.destination, destination, GID_SIZE);
+	if (source && gid_is_ipv4(source) == gid_is_ipv4(destination))
+		memcpy(query.source, source, GID_SIZE);
+	return view->route(view->routes, &query, route);
+}
+
+/* Whether packets from this GID could be understood by the remote port at all. */
+static bool fits(const struct port *port, const struct gid_entry *gid,
+		 const struct port_address *remote)
+{
+	if (remote->fabric != FABRIC_UNSTATED && remote->fabric != gid->fabric)
+		return false;
+	if (is_zero(remote->gid))
+		return port->lid && remote->lid;
+	if (gid->fabric == FABRIC_INFINIBAND)
+		return remote->lid && !gid_is_ipv4(remote->gid);
+	return gid_is_ipv4(gid->gid) == gid_is_ipv4(remote->gid) &&
+	       gid_is_link_local(gid->gid) == gid_is_link_local(remote->gid);
+}
+
+static bool needs_route(const struct search *search, const struct gid_entry *gid)
+{
+	return gid->fabric != FABRIC_INFINIBAND && !search->remote_is_here &&
+	       !is_zero(search->remote->gid) && !gid_is_link_local(search->remote->gid);
+}
+
+/* RoCE leaves by the GID's own interface, whatever routing would pick if it were free to. */
+static bool reaches(const struct search *search, const struct gid_entry *gid)
+{
+	const uint8_t *remote = search->remote->gid;
+	struct route route;
+
+	if (gid->fabric == FABRIC_INFINIBAND)
+		return is_zero(remote) || !memcmp(gid->gid, remote, PREFIX_SIZE);
+	if (!needs_route(search, gid))
+		return true;
+	return (search->has_route && search->route.ifindex == gid->ifindex) ||
+	       !find_route(search->view, remote, gid->gid, gid->ifindex, &route);
+}
+
+static bool is_configured(const struct path_view *view, const struct port *port,
+			  const struct gid_entry *gid)
+{
+	const char *device = name_or_null(view->device);
+	const struct subnet_list *subnets = subnets_or_null(view->subnets);
+
+	return (device || subnets) && (!device || !strcmp(device, port->device->name)) &&
+	       (!subnets || is_in_subnets(port, gid, subnets));
+}
+
+static unsigned int merits_of(const struct search *search, const struct port *port,
+			      const struct gid_entry *gid)
+{
+	const bool infiniband = gid->fabric == FABRIC_INFINIBAND;
+	const struct route *route = search->has_route ? &search->route : NULL;
+	unsigned int merits = 0;
+
+	if (gid_is_ipv4(gid->gid))
+		merits |= MERIT_IPV4;
+	if (infiniband)
+		merits |= MERIT_INFINIBAND;
+	if (gid->fabric != FABRIC_ROCE_V1)
+		merits |= MERIT_ROUTABLE;
+	if (infiniband || !gid_is_link_local(gid->gid))
+		merits |= MERIT_GLOBAL;
+	if (route && !infiniband && route->ifindex == gid->ifindex &&
+	    (merits & MERIT_GLOBAL || same_gid(route->source, gid->gid)))
+		merits |= MERIT_ROUTED_LINK;
+	if (port_has_gid(port, search->dialled))
+		merits |= MERIT_DIALLED_PORT;
+	if (route && has_address(port, gid, route->source))
+		merits |= MERIT_ROUTED;
+	if (has_address(port, gid, search->dialled))
+		merits |= MERIT_DIALLED;
+	if (search->remote && same_gid(search->remote->gid, gid->gid))
+		merits |= MERIT_SAME_GID;
+	if (is_configured(search->view, port, gid))
+		merits |= MERIT_CONFIGURED;
+	if (search->remote && reaches(search, gid))
+		merits |= MERIT_REACHES;
+	if (has_address(port, gid, search->source))
+		merits |= MERIT_NAMED;
+	return merits;
+}
+
+static enum hurdle try_gid(struct search *search, struct port *port, const struct gid_entry *gid)
+{
+	unsigned int merits;
+
+	/* InfiniBand needs no IP address, so there any source will do. */
+	if (search->source && gid->fabric != FABRIC_INFINIBAND &&
+	    !same_gid(search->source, gid->gid))
+		return HURDLE_SOURCE;
+	if (search->subnets && !is_in_subnets(port, gid, search->subnets))
+		return HURDLE_SUBNET;
+	if (search->remote && !fits(port, gid, search->remote))
+		return HURDLE_FABRIC;
+	merits = merits_of(search, port, gid);
+	if (search->remote && needs_route(search, gid) && !search->has_route &&
+	    !(merits & MERIT_REACHES))
+		return HURDLE_ROUTE;
+
+	/* Ties go to the first port, and there to the lowest address: RoCE's indexes move. */
+	if (!search->gid || merits > search->merits ||
+	    (merits == search->merits && port == search->port && port->is_ethernet &&
+	     memcmp(gid->gid, search->gid->gid, GID_SIZE) < 0)) {
+		search->port = port;
+		search->gid = gid;
+		search->merits = merits;
+	}
+	return HURDLE_NONE;
+}
+
+static enum hurdle furthest(enum hurdle a, enum hurdle b)
+{
+	return a > b ? a : b;
+}
+
+static enum hurdle try_port(struct search *search, struct port *port)
+{
+	enum hurdle hurdle = HURDLE_GID;
+
+	if (search->port_num && search->port_num != port->number)
+		return HURDLE_PORT;
+	if (port->state != IBV_PORT_ACTIVE)
+		return HURDLE_ACTIVE;
+	for (size_t i = 0; i < port->gid_count; i++)
+		hurdle = furthest(hurdle, try_gid(search, port, &port->gids[i]));
+	return hurdle;
+}
+
+static enum hurdle try_device(struct search *search, const struct device *device)
+{
+	enum hurdle hurdle = HURDLE_PORT;
+
+	if (search->device && strcmp(search->device, device->name) != 0)
+		return HURDLE_DEVICE;
+	if (device->open_error)
+		return HURDLE_OPEN;
+	if (device->is_iwarp)
+		return HURDLE_IWARP;
+	for (unsigned int i = 0; i < device->port_count; i++)
+		hurdle = furthest(hurdle, try_port(search, &device->ports[i]));
+	return hurdle;
+}
+
+static void use_gid(struct path *path, const struct gid_entry *gid)
+{
+	memcpy(path->local.address.gid, gid->gid, GID_SIZE);
+	path->local.address.fabric = gid->fabric;
+	path->local.gid_index = gid->index;
+}
+
+static int choose(struct search *search, struct path *path, struct fault *fault)
+{
+	struct port *port;
+
+	for (const struct device *device = search->view->devices; device; device = device->next) {
+		const enum hurdle hurdle = try_device(search, device);
+
+		if (hurdle > search->hurdle) {
+			search->hurdle = hurdle;
+			search->nearest = device;
+		}
+	}
+	port = search->port;
+	if (!port)
+		return search_explain(search, fault);
+	*path = (struct path){
+		.port = port,
+		.local = {
+			.address = { .lid = port->lid, .mtu = port->mtu },
+			.port_num = port->number,
+			.max_rd_in = port->device->max_rd_in,
+			.max_rd_out = port->device->max_rd_out,
+		},
+		.why = search_why(search),
+	};
+	use_gid(path, search->gid);
+	if (search->has_route && !is_zero(search->route.source)) {
+		path->source.kind = ADDRESS_IP;
+		memcpy(path->source.bytes, search->route.source, GID_SIZE);
+		if (!gid_is_ipv4(path->source.bytes) && gid_is_link_local(path->source.bytes))
+			path->source.scope = search->route.ifindex;
+	}
+	return 0;
+}
+
+static void aim_at_port(struct search *search, const struct port_address *remote)
+{
+	search->remote = remote;
+	search->remote_is_here = host_has_gid(search->view, remote->gid);
+	if (remote->fabric != FABRIC_INFINIBAND && !is_zero(remote->gid) &&
+	    !gid_is_link_local(remote->gid))
+		search->has_route = !find_route(search->view, remote->gid, NULL, 0, &search->route);
+}
+
+int path_for_caller(const struct path_view *view, const struct address *peer,
+		    const struct path_wish *wish, struct path *path, struct fault *fault)
+{
+	const uint8_t *source = wish->source.kind == ADDRESS_IP ? wish->source.bytes : NULL;
+	struct search search = {
+		.view = view,
+		.device = name_or_null(wish->device),
+		.port_num = wish->port_num,
+		.source = source && !is_loopback(source) ? source : NULL,
+	};
+	struct port_address remote = { .lid = peer->kind == ADDRESS_LID ? peer->lid : 0 };
+	int route_error = 0, error;
+
+	if (!search.device && !search.source) {
+		search.device = name_or_null(view->device);
+		search.device_is_configured = true;
+		search.subnets = subnets_or_null(view->subnets);
+	}
+	if (address_is_fabric(peer)) {
+		memcpy(remote.gid, peer->bytes, GID_SIZE);
+		aim_at_port(&search, &remote);
+	} else if (peer->kind == ADDRESS_IP) {
+		route_error = find_route(view, peer->bytes, source, peer->scope, &search.route);
+		search.has_route = !route_error;
+	}
+	error = choose(&search, path, fault);
+	if (error)
+		return error;
+	if (route_error)
+		return fault_set(fault, QPLINK_REASON_UNREACHABLE,
+				 "there is no route to %s%s%s (%s)", ip_text(peer->bytes).text,
+				 source ? " from " : "", source ? ip_text(source).text : "",
+				 strerror(-route_error));
+	if (source)
+		path->source = wish->source;
+	return 0;
+}
+
+int path_for_acceptor(const struct path_view *view, const struct port_address *caller,
+		      const struct address *dialled, const char *device, struct path *path,
+		      struct fault *fault)
+{
+	struct search search = {
+		.view = view,
+		.device = name_or_null(device),
+		.dialled = dialled && dialled->kind != ADDRESS_NONE ? dialled->bytes : NULL,
+	};
+	int error;
+
+	aim_at_port(&search, caller);
+	error = choose(&search, path, fault);
+	if (!error && dialled && dialled->kind == ADDRESS_IP)
+		path->source = *dialled;
+	return error;
+}
+
+int path_use_first_gid(struct path *path, struct fault *fault)
+{
+	const struct port *port = path->port;
+
+	if (!port->gid_count || port->gids[0].index)
+		return fault_set(fault, QPLINK_REASON_NO_PATH,
+				 "%s port %u has no GID at index 0, the only one that uDAPL uses",
+				 port->device->name, port->number);
+	use_gid(path, &port->gids[0]);
+	path->why = "uDAPL always uses the GID at index 0";
+	return 0;
+}

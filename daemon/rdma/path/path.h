@@ -1,0 +1,62 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Choosing the local port and GID for a connection. The choice depends on the view alone, and
+ * not on the order in which GIDs were added, so the same question gets the same answer.
+ */
+#ifndef DAEMON_RDMA_PATH_PATH_H
+#define DAEMON_RDMA_PATH_PATH_H
+
+#include "daemon/config/subnet.h"
+#include "daemon/rdma/device.h"
+#include "daemon/rdma/path/route.h"
+
+/* The host as it is now. Make a new one for each choice. */
+struct path_view {
+	struct device *devices;
+	route_fn *route;
+	struct routes *routes;
+	const char *device;		   /* network.device; NULL or empty: any */
+	const struct subnet_list *subnets; /* network.subnet; NULL or empty: any */
+};
+
+static inline struct path_view path_view(const struct devices *devices, const char *device,
+					 const struct subnet_list *subnets)
+{
+	return (struct path_view){ devices_first(devices), routes_lookup, devices_routes(devices),
+				   device, subnets };
+}
+
+/* What the application names. A device or a source overrides the configured device and subnet. */
+struct path_wish {
+	const char *device;    /* NULL or empty: any */
+	uint8_t port_num;      /* 0: any */
+	struct address source; /* an IP address of this host, or none */
+};
+
+struct path {
+	struct port *port; /* port_get() it to keep it */
+	struct local_path local;
+	struct address source; /* the IP address that routing picks, or the one named; or none */
+	const char *why;       /* static, such as "routing picks this address for the peer" */
+};
+
+/*
+ * For a caller. @peer is an IP address or a fabric address. Fails with NO_DEVICE, with
+ * UNREACHABLE if there is no route to an IP address, or with NO_PATH.
+ */
+int path_for_caller(const struct path_view *view, const struct address *peer,
+		    const struct path_wish *wish, struct path *path, struct fault *fault);
+
+/*
+ * For an acceptor: a GID of the same fabric and family as @caller's, with a route to it.
+ * @dialled is the local IP address that the caller used, or NULL, and becomes the path's source.
+ * @device is the listener's, or NULL or empty. Fails with NO_DEVICE or NO_PATH.
+ */
+int path_for_acceptor(const struct path_view *view, const struct port_address *caller,
+		      const struct address *dialled, const char *device, struct path *path,
+		      struct fault *fault);
+
+/* Moves a chosen path to the GID at index 0 of its port, the only one that uDAPL uses. */
+int path_use_first_gid(struct path *path, struct fault *fault);
+
+#endif

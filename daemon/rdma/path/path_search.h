@@ -1,0 +1,78 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* A search for a path: path.c carries it out, and path_words.c tells how it went. */
+#ifndef DAEMON_RDMA_PATH_PATH_SEARCH_H
+#define DAEMON_RDMA_PATH_PATH_SEARCH_H
+
+#include "daemon/rdma/path/path.h"
+
+#include <netinet/in.h>
+#include <string.h>
+
+/* A GID's merits, weakest first: any one outweighs all those before it. */
+enum merit {
+	MERIT_IPV4 = 1 << 0,
+	MERIT_INFINIBAND = 1 << 1,
+	MERIT_ROUTABLE = 1 << 2, /* RoCE v2 or InfiniBand */
+	MERIT_GLOBAL = 1 << 3,	 /* not link-local, or InfiniBand */
+	MERIT_ROUTED_LINK = 1 << 4,
+	MERIT_DIALLED_PORT = 1 << 5,
+	MERIT_ROUTED = 1 << 6,
+	MERIT_DIALLED = 1 << 7,
+	MERIT_SAME_GID = 1 << 8,
+	MERIT_CONFIGURED = 1 << 9,
+	MERIT_REACHES = 1 << 10,
+	MERIT_NAMED = 1 << 11,
+};
+
+/* The tests that a GID must pass, in order. The furthest one reached explains a failure. */
+enum hurdle {
+	HURDLE_DEVICE,
+	HURDLE_OPEN,
+	HURDLE_IWARP,
+	HURDLE_PORT,
+	HURDLE_ACTIVE,
+	HURDLE_GID,
+	HURDLE_SOURCE,
+	HURDLE_SUBNET,
+	HURDLE_FABRIC,
+	HURDLE_ROUTE,
+	HURDLE_NONE,
+};
+
+struct search {
+	const struct path_view *view;
+
+	/* What is asked; NULL or 0 where anything will do. */
+	const char *device;
+	bool device_is_configured;
+	uint8_t port_num;
+	const uint8_t *source;
+	const struct subnet_list *subnets;
+	const struct port_address *remote;
+	const uint8_t *dialled;
+
+	/* What is known of the peer. */
+	bool remote_is_here;
+	bool has_route;
+	struct route route;
+
+	/* The best so far. */
+	enum hurdle hurdle;
+	const struct device *nearest; /* the device that got as far as that */
+	struct port *port;
+	const struct gid_entry *gid;
+	unsigned int merits;
+};
+
+static inline bool is_zero(const uint8_t gid[GID_SIZE])
+{
+	return !memcmp(gid, &in6addr_any, GID_SIZE);
+}
+
+/* Why nothing was found, as fault_set() does. */
+int search_explain(const struct search *search, struct fault *fault);
+
+/* Why the winner won. */
+const char *search_why(const struct search *search);
+
+#endif

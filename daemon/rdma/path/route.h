@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What the kernel's routing says about a destination, cached. */
+#ifndef DAEMON_RDMA_PATH_ROUTE_H
+#define DAEMON_RDMA_PATH_ROUTE_H
+
+#include "proto/base/address.h"
+
+struct routes;
+
+/* Has no padding, and is hashed as bytes. */
+struct route_query {
+	uint8_t destination[GID_SIZE];
+	uint8_t source[GID_SIZE]; /* zeros: any */
+	uint32_t ifindex;	  /* the route must leave by this interface; 0: any */
+};
+
+struct route {
+	uint8_t source[GID_SIZE];
+	uint32_t ifindex; /* may be 0 if the query named an interface */
+};
+
+/* Returns 0, or a negative errno if there is no route. */
+typedef int route_fn(struct routes *routes, const struct route_query *query, struct route *route);
+
+/* Returns NULL, with errno set, on failure. */
+struct routes *routes_new(void);
+void routes_free(struct routes *routes);
+
+route_fn routes_lookup;
+
+/* Call it when a route, rule, address or link has changed. */
+void routes_forget(struct routes *routes);
+
+#endif

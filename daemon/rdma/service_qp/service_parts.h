@@ -1,0 +1,74 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What the two halves of a service QP share: service_qp.c and service_send.c. */
+#ifndef DAEMON_RDMA_SERVICE_QP_SERVICE_PARTS_H
+#define DAEMON_RDMA_SERVICE_QP_SERVICE_PARTS_H
+
+#include "daemon/rdma/service_qp/service_qp.h"
+
+#define SEND_SLOTS 64
+#define PAYLOAD_MAX 4096 /* the largest MTU */
+
+/* Making a handle can take a second, so the other jobs count as another owner's. */
+#define OWNER_MAKING UINT64_MAX
+#define OWNER_DESTROYING (UINT64_MAX - 1)
+
+/* A work request's id: the QP's life since its last reset, the queue, and a number. */
+#define WORK_EPOCH_SHIFT 32
+#define WORK_IS_SEND (UINT64_C(1) << 31)
+#define WORK_NUMBER_MASK (WORK_IS_SEND - 1)
+
+struct sender {
+	uint8_t *ring;
+	uint8_t *zeros; /* PAYLOAD_MAX of them, for padding */
+	uint64_t posted, completed;
+	struct handle *slot_handles[SEND_SLOTS];
+	struct destination *destinations;
+	struct destination *ready; /* those with a handle, and datagrams that wait for a slot */
+	unsigned int waiting;	   /* datagrams, over all destinations */
+	struct handle *retired;	   /* to be destroyed once no send uses them */
+};
+
+struct service_qp {
+	struct service_qp_options options;
+	struct service_qp_counters counters;
+	struct workers *workers;
+	struct port *port;
+
+	struct ibv_pd *pd;
+	struct ibv_comp_channel *channel;
+	struct ibv_cq *cq;
+	struct ibv_qp *qp;
+	struct ibv_mr *mr;
+	uint8_t *memory;
+	size_t memory_size;
+	struct event *readable, *resume;
+
+	struct sender sender;
+	uint32_t epoch;
+	bool failed; /* the QP is in error, until it is reset */
+	bool closed;
+	unsigned int holds; /* the user's, each job's and a running callback's */
+	struct job teardown;
+};
+
+static inline uint64_t work_id(const struct service_qp *service, uint64_t number)
+{
+	return (uint64_t)service->epoch << WORK_EPOCH_SHIFT | number;
+}
+
+/* The last release starts the teardown. */
+void service_release(struct service_qp *service);
+
+/* The send in @slot has ended, and so have all before it. */
+void sender_completed(struct service_qp *service, unsigned int slot, enum ibv_wc_status status);
+
+/* Uses the slots that have become free. */
+void sender_resume(struct service_qp *service);
+
+/* Drops what waits, and retires every handle. */
+void sender_close(struct service_qp *service);
+
+/* On a worker, once the QP is gone. */
+void sender_destroy_handles(struct sender *sender);
+
+#endif

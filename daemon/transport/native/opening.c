@@ -1,0 +1,180 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The opening of a TCP channel. */
+#include "daemon/transport/native/opening.h"
+
+#include "proto/codec/native.h"
+
+/* Enough of a HELLO to have seen its magic number. */
+#define HELLO_START (FRAME_HEADER_SIZE + sizeof(uint32_t))
+
+static const struct keyring *keyring_of(const struct opening *opening)
+{
+	return &opening->daemon->security->keyring;
+}
+
+static void send_refusal(const struct opening *opening, enum refusal_kind kind)
+{
+	struct refusal_frame refusal = { .kind = kind };
+	uint8_t frame[REFUSAL_MAX];
+
+	if (kind == REFUSAL_WRONG_KEY)
+		refusal.keys = keyring_ids(keyring_of(opening));
+	stream_write(opening->stream, frame, refusal_encode(frame, &refusal));
+}
+
+enum opening_result opening_refuse(struct opening *opening, enum refusal_kind kind,
+				   const struct key_ids *offer, struct fault *fault)
+{
+	send_refusal(opening, kind);
+	security_refuse(opening->daemon, opening->remote, kind, offer, fault);
+	return OPENING_REFUSED;
+}
+
+void opening_postpone(const struct opening *opening)
+{
+	/* Halfway through TLS's handshake, the caller could read it neither as a record nor bare.
+	 */
+	if (!opening->tls || !opening->answered)
+		send_refusal(opening, REFUSAL_NOT_NOW);
+}
+
+bool opening_is_postponement(const uint8_t *data, size_t size)
+{
+	struct refusal_frame refusal;
+
+	return refusal_decode(data, size, &refusal) == SIGHTING_YES &&
+	       refusal.kind == REFUSAL_NOT_NOW;
+}
+
+/* On failure nothing is sent, which leaves room for a refusal in place of TLS's alert. */
+static enum opening_result shake_hands(struct opening *opening, struct wire *in)
+{
+	struct evbuffer *out = evbuffer_new();
+	enum tls_progress progress;
+	const uint8_t *flight;
+
+	if (!out)
+		return OPENING_RUBBISH;
+	progress = tls_handshake(opening->tls, in, out);
+	flight = progress == TLS_FAILED ? NULL : evbuffer_pullup(out, -1);
+	if (flight)
+		stream_write(opening->stream, flight, evbuffer_get_length(out));
+	opening->answered |= flight && !opening->dialled;
+	evbuffer_free(out);
+	if (progress != TLS_ESTABLISHED)
+		return progress == TLS_FAILED ? OPENING_RUBBISH : OPENING_UNFINISHED;
+	stream_secure(opening->stream, opening->tls);
+	opening->tls = NULL;
+	return OPENING_DONE;
+}
+
+static enum opening_result start_tls(struct opening *opening, const struct key *key,
+				     const struct key_ids *offer, struct wire *in,
+				     struct fault *fault)
+{
+	opening->key = *key;
+	opening->tls = tls_new(opening->daemon->security->tls, key, offer);
+	if (opening->tls)
+		return shake_hands(opening, in);
+	fault_no_memory(fault);
+	return OPENING_REFUSED;
+}
+
+enum opening_result opening_begin(struct opening *opening, size_t key_index, struct fault *fault)
+{
+	const struct key *keys = keyring_of(opening)->keys;
+	const struct key *key = keys[key_index].id ? &keys[key_index] : &keys[0];
+
+	if (!key->id)
+		return OPENING_DONE;
+	opening->fallback = key == &keys[0] ? keys[1].id : 0;
+	return start_tls(opening, key, &(struct key_ids){ { key->id, opening->fallback } }, NULL,
+			 fault);
+}
+
+static enum opening_result on_refusal(struct opening *opening, const struct refusal_frame *refusal,
+				      struct fault *fault)
+{
+	if (refusal->kind == REFUSAL_NOT_NOW)
+		return OPENING_POSTPONED;
+	for (size_t i = 0; opening->fallback && i < KEYS_MAX; i++)
+		if (refusal->keys.ids[i] == opening->fallback)
+			return OPENING_FALLBACK;
+	security_refused(opening->daemon, opening->remote, refusal, fault);
+	return OPENING_REFUSED;
+}
+
+static enum opening_result on_answer(struct opening *opening, struct wire *in, struct fault *fault)
+{
+	struct refusal_frame refusal;
+
+	switch (refusal_decode(in->in, in->size, &refusal)) {
+	case SIGHTING_YES:
+		return on_refusal(opening, &refusal, fault);
+	case SIGHTING_UNFINISHED:
+		return OPENING_UNFINISHED;
+	case SIGHTING_NO:
+		break;
+	}
+	opening->heard = true;
+	return opening->tls ? shake_hands(opening, in) : OPENING_DONE;
+}
+
+static enum opening_result on_offer(struct opening *opening, const struct key_ids *offer,
+				    struct wire *in, struct fault *fault)
+{
+	const struct key *key = keyring_find(keyring_of(opening), offer->ids[0]);
+	enum opening_result result = OPENING_RUBBISH;
+
+	if (!security_has_key(opening->daemon))
+		return opening_refuse(opening, REFUSAL_NO_KEY, NULL, fault);
+	opening->heard = true;
+	if (key)
+		result = start_tls(opening, key, NULL, in, fault);
+	if (result != OPENING_RUBBISH)
+		return result;
+	if (!keyring_find(keyring_of(opening), offer->ids[1]))
+		return opening_refuse(opening, REFUSAL_WRONG_KEY, offer, fault);
+	/* It will come back with the key that we share, so nothing is wrong. */
+	send_refusal(opening, REFUSAL_WRONG_KEY);
+	return OPENING_FALLBACK;
+}
+
+/* Only a caller that names a key of ours gets as far as OpenSSL. */
+static enum opening_result on_call(struct opening *opening, struct wire *in, struct fault *fault)
+{
+	struct refusal_frame refusal;
+	struct key_ids offer;
+
+	/* A daemon that may not talk to us still dials, to see that this host is alive. */
+	if (refusal_decode(in->in, in->size, &refusal) == SIGHTING_YES)
+		return on_refusal(opening, &refusal, fault);
+	switch (key_offer_find(in->in, in->size, &offer)) {
+	case SIGHTING_YES:
+		return on_offer(opening, &offer, in, fault);
+	case SIGHTING_UNFINISHED:
+		return OPENING_UNFINISHED;
+	case SIGHTING_NO:
+		break;
+	}
+	if (!native_may_greet(in->in, in->size))
+		return OPENING_RUBBISH;
+	if (!security_has_key(opening->daemon))
+		return OPENING_DONE;
+	if (in->size < HELLO_START)
+		return OPENING_UNFINISHED;
+	return opening_refuse(opening, REFUSAL_KEY_NEEDED, NULL, fault);
+}
+
+enum opening_result opening_input(struct opening *opening, struct wire *in, struct fault *fault)
+{
+	if (opening->heard && opening->tls)
+		return shake_hands(opening, in);
+	return opening->dialled ? on_answer(opening, in, fault) : on_call(opening, in, fault);
+}
+
+void opening_release(struct opening *opening)
+{
+	tls_free(opening->tls);
+	explicit_bzero(opening, sizeof(*opening));
+}

@@ -1,0 +1,470 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The scm transport: uDAPL over TCP, with a socket for each call. */
+#include "daemon/transport/udapl/scm.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "daemon/transport/stream.h"
+
+/* A busy server refuses or resets, so a call dials this often, with pauses that double. */
+#define DIALS 5
+#define FIRST_PAUSE (10 * MILLISECOND)
+
+/* What the socket may bring next. The handshake itself is the engine's. */
+enum phase {
+	AWAITING_REQ,
+	AWAITING_REPLY,
+	AWAITING_US, /* nothing: the peer waits for our REP or RTU */
+	AWAITING_RTU,
+	CONNECTED,
+	LINGERING, /* we have ended it, but an RTU may still be on its way */
+	CLOSED,
+};
+
+struct scm_call {
+	struct udapl_call base;
+	struct stream *stream; /* NULL between dials, and once closed */
+	enum phase phase;
+	uint16_t qualifier;
+	bool long_header; /* what we send is framed for an old peer */
+
+	/* A caller's. */
+	struct udapl_msg request;
+	uint8_t data[QPLINK_DATA_MAX_UDAPL];
+	uint8_t dials;
+	bool answered; /* a part of a reply has come */
+
+	/* An acceptor's. */
+	struct address from;
+	struct scm_call *prev, *next;
+};
+
+static const struct stream_ops stream_ops;
+
+static struct scm_call *call_of(struct udapl_call *base)
+{
+	return container_of(base, struct scm_call, base);
+}
+
+static struct daemon *daemon_for(const struct scm_call *call)
+{
+	return call->base.hosts->daemon;
+}
+
+static void leave_strangers(struct scm_call *call)
+{
+	struct scm *scm = daemon_for(call)->scm;
+
+	if (!call->prev)
+		return;
+	DL_DELETE(scm->strangers, call);
+	call->prev = NULL;
+	scm->stranger_count--;
+}
+
+static void close_socket(struct scm_call *call)
+{
+	stream_close(call->stream);
+	call->stream = NULL;
+}
+
+static void release(struct udapl_call *base)
+{
+	leave_strangers(call_of(base));
+	close_socket(call_of(base));
+	free(call_of(base));
+}
+
+static struct scm_call *call_new(struct scm *scm, enum phase phase, uint16_t qualifier)
+{
+	struct scm_call *call = calloc(1, sizeof(*call));
+
+	if (!call || !udapl_call_init(&call->base, &scm->hosts))
+		return NULL;
+	call->phase = phase;
+	call->qualifier = qualifier;
+	return call;
+}
+
+/* uDAPL never reads twice to complete a message, so each goes out in one piece. */
+static void transmit(struct scm_call *call, struct udapl_msg udapl)
+{
+	uint8_t buffer[UDAPL_MSG_MAX];
+
+	if (udapl.op == UDAPL_REQ || udapl.op == UDAPL_REP) {
+		const struct address local = stream_local_address(call->stream);
+
+		udapl.daddr = udapl_socket_address(&local);
+	}
+	udapl.long_header = call->long_header;
+	stream_write(call->stream, buffer, udapl_write(UDAPL_SCM, &udapl, buffer));
+}
+
+/* Closes the socket and tells the engine, for which @msg is a REJ, DREQ or DREP. */
+static void finish(struct scm_call *call, struct msg *msg)
+{
+	close_socket(call);
+	event_del(call->base.timer);
+	call->phase = CLOSED;
+	udapl_call_deliver(&call->base, msg);
+}
+
+static void fail(struct scm_call *call, enum qplink_reason reason, const char *cause)
+{
+	struct msg end = udapl_ending(call->phase == CONNECTED ? MSG_DREQ : MSG_REJ, reason, cause);
+
+	finish(call, &end);
+}
+
+static void dial(struct scm_call *call)
+{
+	struct address server = call->base.host->key.address;
+
+	server.port = udapl_tcp_port(call->qualifier);
+	call->dials++;
+	call->stream = stream_dial(daemon_for(call), &server, &stream_ops, call);
+	if (!call->stream)
+		udapl_call_wake_in(&call->base, FIRST_PAUSE);
+}
+
+static void on_connected(void *arg)
+{
+	struct scm_call *call = arg;
+
+	transmit(call, call->request);
+}
+
+static void give_up(struct scm_call *call, int error)
+{
+	char cause[MSG_TEXT_MAX];
+
+	if (error == ECONNREFUSED) {
+		snprintf(cause, sizeof(cause),
+			 "nothing listens on TCP port %u; start the server, or check the qualifier "
+			 "and the server's DAPL_SCM_NETDEV",
+			 udapl_tcp_port(call->qualifier));
+		fail(call, QPLINK_REASON_NO_SERVICE, cause);
+	} else if (!error || error == ECONNRESET || error == EPIPE) {
+		fail(call, QPLINK_REASON_PEER_DIED, "the server hung up without a whole answer");
+	} else {
+		const bool ours =
+			error == EMFILE || error == ENFILE || error == ENOMEM || error == ENOBUFS;
+
+		log_info("cannot dial %s for scm: %s",
+			 address_text(&call->base.host->key.address).text, strerror(error));
+		fail(call, ours ? QPLINK_REASON_NO_RESOURCES : QPLINK_REASON_UNREACHABLE, "");
+	}
+}
+
+static void dial_failed(struct scm_call *call, int error)
+{
+	const bool passing = !error || error == ECONNREFUSED || error == ECONNRESET ||
+			     error == EPIPE || error == ETIMEDOUT;
+
+	if (!passing || call->answered || call->dials >= DIALS) {
+		give_up(call, error);
+		return;
+	}
+	/* Up to version 7 a server finds our request two bytes short, and closes in order. */
+	call->long_header = !error && !call->long_header;
+	close_socket(call);
+	udapl_call_wake_in(&call->base, FIRST_PAUSE << (call->dials - 1));
+}
+
+static void on_request(struct scm_call *call, const struct udapl_msg *request)
+{
+	const struct udapl_host_key from = { .address = call->from };
+	struct msg req;
+	struct udapl_host *host =
+		udapl_admit(call->base.hosts, &from, call->qualifier, request, &req);
+
+	leave_strangers(call);
+	event_del(call->base.timer);
+	call->long_header = udapl_needs_long_header(request->version);
+	if (!host) {
+		/* Closing without a word would only make the client dial again. */
+		transmit(call, udapl_refusal(request));
+		udapl_call_free(&call->base);
+		return;
+	}
+	memcpy(req.called, stream_local_address(call->stream).bytes, GID_SIZE);
+	call->phase = AWAITING_US;
+	udapl_call_present(&call->base, host, &req);
+}
+
+static void on_reply(struct scm_call *call, const struct udapl_msg *reply)
+{
+	struct fault fault;
+	struct msg msg;
+
+	if (!reply || reply->op < UDAPL_REP || reply->op > UDAPL_REJ_CM) {
+		fail(call, QPLINK_REASON_PROTOCOL_ERROR,
+		     "whatever listens on that port does not speak scm, version 6 or later");
+	} else if (udapl_to_msg(UDAPL_SCM, reply, &msg, &fault)) {
+		fail(call, fault.reason, fault.text);
+	} else if (msg.op == MSG_REJ) {
+		finish(call, &msg);
+	} else {
+		call->phase = AWAITING_US;
+		udapl_call_deliver(&call->base, &msg);
+	}
+}
+
+/* The other side has closed the socket, or has said something where silence was due. */
+static void on_peer_end(struct scm_call *call, bool in_order)
+{
+	if (call->phase == LINGERING)
+		finish(call, &(struct msg){ .op = MSG_DREP });
+	else if (in_order || call->phase != CONNECTED)
+		fail(call, QPLINK_REASON_PEER_CLOSED, "");
+	else
+		fail(call, QPLINK_REASON_PEER_DIED,
+		     "the socket closed without a disconnect; the process or its qplinkd has "
+		     "ended, or its QP has failed");
+}
+
+static size_t input_from_stranger(struct scm_call *call, struct bytes input)
+{
+	struct udapl_msg udapl;
+	size_t used;
+	const enum udapl_verdict verdict = udapl_read(UDAPL_SCM, input, &udapl, &used);
+
+	if (verdict == UDAPL_INCOMPLETE)
+		return 0;
+	/* Whatever follows a request says that the client has given it up. */
+	if (verdict == UDAPL_GOOD && udapl.op == UDAPL_REQ && used == input.size) {
+		on_request(call, &udapl);
+	} else {
+		log_info("dropping an scm socket from %s, which brought no valid request",
+			 address_text(&call->from).text);
+		udapl_call_free(&call->base);
+	}
+	return input.size;
+}
+
+/* Returns how much it has used. */
+static size_t take_message(struct scm_call *call, struct bytes input)
+{
+	struct udapl_msg udapl;
+	size_t used;
+	const enum udapl_verdict verdict = udapl_read(UDAPL_SCM, input, &udapl, &used);
+	const bool good = verdict == UDAPL_GOOD;
+
+	call->answered = true;
+	if (verdict == UDAPL_INCOMPLETE &&
+	    (call->phase == AWAITING_REPLY || call->phase == AWAITING_RTU))
+		return 0;
+	if (call->phase == AWAITING_REPLY) {
+		on_reply(call, good ? &udapl : NULL);
+	} else if (call->phase == AWAITING_RTU && good && udapl.op == UDAPL_RTU) {
+		call->phase = CONNECTED;
+		udapl_call_deliver(&call->base, &(struct msg){ .op = MSG_RTU });
+	} else {
+		on_peer_end(call, true);
+	}
+	return call->stream ? used : input.size;
+}
+
+static size_t on_input(void *arg, const uint8_t *data, size_t size)
+{
+	struct scm_call *call = arg;
+	size_t at = 0, used;
+
+	if (call->phase == AWAITING_REQ)
+		return input_from_stranger(call, (struct bytes){ data, size });
+	do {
+		used = take_message(call, (struct bytes){ data + at, size - at });
+		at += used;
+	} while (used && at < size);
+	return at;
+}
+
+static void on_ended(void *arg, int error)
+{
+	struct scm_call *call = arg;
+
+	if (call->phase == AWAITING_REQ)
+		udapl_call_free(&call->base);
+	else if (call->phase == AWAITING_REPLY)
+		dial_failed(call, error);
+	else
+		on_peer_end(call, false);
+}
+
+static const struct stream_ops stream_ops = {
+	.connected = on_connected,
+	.input = on_input,
+	.ended = on_ended,
+};
+
+static void wake(struct udapl_call *base)
+{
+	struct scm_call *call = call_of(base);
+
+	if (call->phase == AWAITING_REQ)
+		udapl_call_free(base);
+	else if (call->phase != AWAITING_REPLY)
+		finish(call, &(struct msg){ .op = MSG_DREP });
+	else if (call->dials < DIALS)
+		dial(call);
+	else
+		give_up(call, ENOMEM);
+}
+
+/* Without memory the request is as good as lost, and its deadline says so. */
+static void place_call(struct link *link, const struct msg *req, const struct udapl_msg *request)
+{
+	struct fault ignored;
+	struct scm_call *call = call_new(daemon_of(link->peer)->scm, AWAITING_REPLY,
+					 udapl_qualifier(req->service, &ignored));
+
+	if (!call || !udapl_call_place(&call->base, udapl_host_of(link), req))
+		return;
+	call->request = *request;
+	call->request.data.data = call->data;
+	if (request->data.size)
+		memcpy(call->data, request->data.data, request->data.size);
+	dial(call);
+}
+
+/* scm confirms no ending, so wake() does. */
+static void hang_up(struct scm_call *call, const struct msg *msg, const struct udapl_msg *udapl)
+{
+	const bool peer_may_be_ready = call->phase == AWAITING_RTU || call->phase == CONNECTED;
+
+	if (call->phase == AWAITING_US && !call->base.caller.serial)
+		transmit(call, *udapl);
+	/* Leaving the marker out is all that tells a death from a disconnect. */
+	if (call->phase == AWAITING_RTU ||
+	    (peer_may_be_ready && msg->reason != QPLINK_REASON_PEER_DIED))
+		transmit(call, (struct udapl_msg){ .op = UDAPL_DREQ });
+	/* A client that writes its RTU and then its marker to a closed socket dies of SIGPIPE. */
+	if (call->phase == AWAITING_RTU) {
+		call->phase = LINGERING;
+		udapl_call_wake_in(&call->base,
+				   daemon_for(call)->settings->network.greeting_timeout);
+	} else {
+		call->phase = CLOSED;
+		close_socket(call);
+		udapl_call_wake_in(&call->base, 0);
+	}
+}
+
+static void scm_send(struct link *link, const struct msg *msg)
+{
+	struct udapl_call *base = udapl_call_for(link, msg);
+	struct udapl_msg udapl;
+	struct scm_call *call;
+
+	if (!udapl_from_msg(msg, &udapl))
+		return;
+	if (!base) {
+		if (msg->op == MSG_REQ)
+			place_call(link, msg, &udapl);
+		return;
+	}
+	call = call_of(base);
+	udapl.rtns = 0;
+	if (msg->op == MSG_REJ || msg->op == MSG_DREQ) {
+		hang_up(call, msg, &udapl);
+	} else if (call->phase == AWAITING_US && (msg->op == MSG_REP || msg->op == MSG_RTU)) {
+		call->phase = msg->op == MSG_REP ? AWAITING_RTU : CONNECTED;
+		transmit(call, udapl);
+	}
+}
+
+/* A real client sends its request at once, so among too many strangers the oldest gives way. */
+void scm_take_socket(struct scm *scm, int fd, const struct address *from, uint16_t qualifier)
+{
+	struct daemon *daemon = scm->hosts.daemon;
+	struct scm_call *call = call_new(scm, AWAITING_REQ, qualifier);
+
+	if (!call) {
+		close(fd);
+		return;
+	}
+	call->from = *from;
+	call->from.port = 0;
+	call->stream = stream_adopt(daemon, fd, &stream_ops, call);
+	if (!call->stream) {
+		udapl_call_free(&call->base);
+		return;
+	}
+	while (scm->strangers && scm->stranger_count >= daemon->settings->limits.greetings)
+		udapl_call_free(&scm->strangers->base);
+	DL_APPEND(scm->strangers, call);
+	scm->stranger_count++;
+	udapl_call_wake_in(&call->base, daemon->settings->network.greeting_timeout);
+}
+
+static int scm_complete_address(struct daemon *daemon, struct address *peer, struct fault *fault)
+{
+	if (peer->kind != ADDRESS_IP || !gid_is_ipv4(peer->bytes))
+		return fault_set(fault, QPLINK_REASON_INVALID,
+				 "scm needs a host with an IPv4 address");
+	if (peer->port)
+		return fault_set(fault, QPLINK_REASON_INVALID,
+				 "scm's TCP port is the qualifier plus 1000; name the host alone");
+	return 0;
+}
+
+static int scm_fit_path(struct daemon *daemon, struct path *path, struct fault *fault)
+{
+	return path_use_first_gid(path, fault);
+}
+
+static struct link *scm_reach(struct daemon *daemon, const struct connect_request *request,
+			      const struct path *path, struct fault *fault)
+{
+	const struct udapl_host_key key = { .address = *request->called };
+	const uint16_t qualifier = udapl_check_request(daemon, request, fault);
+	const struct udapl_host *host = NULL;
+
+	if (qualifier && !scm_check_port(qualifier, fault))
+		host = udapl_host_get(&daemon->scm->hosts, &key, fault);
+	return host ? host->link : NULL;
+}
+
+static bool scm_start(struct daemon *daemon)
+{
+	daemon->scm = calloc(1, sizeof(*daemon->scm));
+	if (!daemon->scm) {
+		log_error("cannot start: %m");
+		return false;
+	}
+	daemon->scm->hosts = (struct udapl_hosts){
+		.daemon = daemon,
+		.transport = &scm_transport,
+		.carrier = UDAPL_SCM,
+		.wake = wake,
+		.release = release,
+	};
+	return true;
+}
+
+static void scm_stop(struct daemon *daemon)
+{
+	struct scm *scm = daemon->scm;
+
+	while (scm && scm->strangers)
+		udapl_call_free(&scm->strangers->base);
+	free(scm);
+	daemon->scm = NULL;
+}
+
+const struct transport scm_transport = {
+	.id = QPLINK_TRANSPORT_SCM,
+	.max_data = QPLINK_DATA_MAX_UDAPL,
+	.fixed_psn = UDAPL_PSN,
+	.after_restart = RESTART_ENDS,
+	.start = scm_start,
+	.stop = scm_stop,
+	.complete_address = scm_complete_address,
+	.reach = scm_reach,
+	.send = scm_send,
+	.fit_path = scm_fit_path,
+	.listen = scm_listen,
+	.unlisten = scm_unlisten,
+};

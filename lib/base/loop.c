@@ -1,0 +1,381 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * The service thread, and the waits of the application's threads.
+ *
+ * The socket and the workers' descriptor are in two epoll sets, with EPOLLEXCLUSIVE and the
+ * reader's set first. So a thread that waits inside the library gets its answer with one wake-up,
+ * and the service thread is woken only while there is no such thread. Whoever is woken has to read
+ * all that is there, because nobody else will hear of it.
+ */
+#include "lib/context.h"
+#include "lib/verbs/device.h"
+#include "lib/ipc/session.h"
+
+#include <signal.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/prctl.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#define US_PER_S INT64_C(1000000)
+#define NEVER INT64_MAX
+
+enum source { FROM_SOCKET = 1, FROM_WORKERS = 2, FROM_TIMER = 4, FROM_NUDGE = 8 };
+#define SOURCES 4
+
+static struct timespec to_timespec(int64_t us)
+{
+	return (struct timespec){ .tv_sec = us / US_PER_S, .tv_nsec = us % US_PER_S * 1000 };
+}
+
+int64_t now_us(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * US_PER_S + now.tv_nsec / 1000;
+}
+
+static int watch(int epoll, int fd, uint32_t events, enum source source)
+{
+	struct epoll_event event = { .events = events, .data.u32 = source };
+
+	return epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &event) ? errno : 0;
+}
+
+static int watch_in_both(const struct loop *loop, int fd, enum source source)
+{
+	return watch(loop->reader_epoll, fd, EPOLLIN | EPOLLEXCLUSIVE, source) ?:
+		       watch(loop->service_epoll, fd, EPOLLIN | EPOLLEXCLUSIVE, source);
+}
+
+int loop_watch_socket(struct qplink_context *context, int fd)
+{
+	return watch_in_both(&context->loop, fd, FROM_SOCKET);
+}
+
+void loop_watch_output(struct qplink_context *context, int fd, bool congested)
+{
+	const int epoll = context->loop.service_epoll;
+
+	/* An exclusive entry cannot be modified. */
+	epoll_ctl(epoll, EPOLL_CTL_DEL, fd, NULL);
+	watch(epoll, fd, EPOLLIN | EPOLLEXCLUSIVE | (congested ? EPOLLOUT : 0), FROM_SOCKET);
+}
+
+void loop_forget_socket(struct qplink_context *context, int fd)
+{
+	epoll_ctl(context->loop.reader_epoll, EPOLL_CTL_DEL, fd, NULL);
+	epoll_ctl(context->loop.service_epoll, EPOLL_CTL_DEL, fd, NULL);
+}
+
+/* The timer only ever moves forward in time by firing: an idle tick is cheaper than resetting. */
+static void arm_timer(struct loop *loop, int64_t when)
+{
+	if (loop->timer_due && loop->timer_due <= when)
+		return;
+	loop->timer_due = when;
+	timerfd_settime(loop->timer_fd, TFD_TIMER_ABSTIME,
+			&(struct itimerspec){ .it_value = to_timespec(when) }, NULL);
+}
+
+void loop_schedule(struct qplink_context *context, enum chore chore, int64_t when)
+{
+	struct loop *loop = &context->loop;
+
+	if (loop->due[chore] && loop->due[chore] <= when)
+		return;
+	loop->due[chore] = when;
+	if (chore == CHORE_FLUSH)
+		loop->burst_thread = pthread_self();
+	arm_timer(loop, when);
+}
+
+/*
+ * That this thread has nothing more to send says nothing of another's burst. If each answer set
+ * off a flush, a program with an event thread would settle at one packet for each call.
+ */
+static void flush_unless_others_burst(struct qplink_context *context)
+{
+	const struct loop *loop = &context->loop;
+
+	if (!loop->due[CHORE_FLUSH] || pthread_equal(loop->burst_thread, pthread_self()))
+		link_flush(context);
+}
+
+static void do_chores(struct qplink_context *context)
+{
+	static void (*const chores[CHORE_COUNT])(struct qplink_context * context) = {
+		[CHORE_FLUSH] = link_flush,
+		[CHORE_EXPIRE] = handles_expire,
+		[CHORE_DEVICES] = devices_tidy,
+		[CHORE_RECONNECT] = session_reconnect,
+	};
+	struct loop *loop = &context->loop;
+	const int64_t now = now_us();
+	int64_t next = NEVER;
+	eventfd_t ticks;
+
+	eventfd_read(loop->timer_fd, &ticks);
+	for (int chore = 0; chore < CHORE_COUNT; chore++) {
+		if (loop->due[chore] && loop->due[chore] <= now) {
+			loop->due[chore] = 0;
+			chores[chore](context);
+		}
+	}
+	for (int chore = 0; chore < CHORE_COUNT; chore++)
+		if (loop->due[chore] && loop->due[chore] < next)
+			next = loop->due[chore];
+	loop->timer_due = 0;
+	if (next != NEVER)
+		arm_timer(loop, next);
+}
+
+void loop_publish(struct qplink_context *context)
+{
+	struct loop *loop = &context->loop;
+	const bool readable = context->events != NULL;
+	eventfd_t count;
+
+	handles_reap(context);
+	if (loop->event_fd >= 0 && readable != loop->event_fd_readable) {
+		loop->event_fd_readable = readable;
+		if (readable)
+			eventfd_write(loop->event_fd, 1);
+		else
+			eventfd_read(loop->event_fd, &count);
+	}
+	if (!loop->changed)
+		return;
+	loop->changed = false;
+	pthread_cond_broadcast(&loop->wake);
+	if (loop->reading)
+		eventfd_write(loop->nudge_fd, 1);
+}
+
+/* Lets go of the lock meanwhile, and returns the sources that may have something. */
+static uint32_t sleep_on(struct qplink_context *context, int epoll, int timeout_ms)
+{
+	struct epoll_event events[SOURCES];
+	uint32_t sources = 0;
+	int count;
+
+	pthread_mutex_unlock(&context->lock);
+	count = epoll_wait(epoll, events, SOURCES, timeout_ms);
+	pthread_mutex_lock(&context->lock);
+
+	/* A wake-up that coincides with a signal or the timeout must not be lost. */
+	if (count <= 0)
+		return FROM_SOCKET | FROM_WORKERS;
+	for (int i = 0; i < count; i++)
+		sources |= events[i].data.u32;
+	return sources;
+}
+
+static void serve(struct qplink_context *context, uint32_t sources)
+{
+	eventfd_t count;
+
+	if (sources & FROM_NUDGE) {
+		eventfd_read(context->loop.nudge_fd, &count);
+		context->loop.changed = true; /* an interrupt may be meant for another waiter */
+	}
+	if (sources & FROM_SOCKET)
+		session_receive(context);
+	if (sources & FROM_WORKERS)
+		workers_complete(context->workers);
+	if (sources & FROM_TIMER)
+		do_chores(context);
+	flush_unless_others_burst(context);
+}
+
+static void *service_main(void *arg)
+{
+	struct qplink_context *context = arg;
+
+	prctl(PR_SET_NAME, "qplink");
+	pthread_mutex_lock(&context->lock);
+	context->loop.thread_id = gettid();
+	pthread_cond_signal(&context->loop.wake);
+	while (context->loop.running) {
+		serve(context, sleep_on(context, context->loop.service_epoll, -1));
+		loop_publish(context);
+	}
+	pthread_mutex_unlock(&context->lock);
+	return NULL;
+}
+
+static void wait_once(struct qplink_context *context, int64_t deadline)
+{
+	struct loop *loop = &context->loop;
+	int timeout_ms = -1;
+	uint32_t sources;
+
+	loop_publish(context);
+	if (loop->reading) {
+		const struct timespec until = to_timespec(deadline);
+
+		if (deadline == NEVER)
+			pthread_cond_wait(&loop->wake, &context->lock);
+		else
+			pthread_cond_timedwait(&loop->wake, &context->lock, &until);
+		return;
+	}
+	if (deadline != NEVER) {
+		const int64_t left = deadline - now_us();
+
+		timeout_ms = left > 0 ? (int)((left + US_PER_MS - 1) / US_PER_MS) : 0;
+	}
+	loop->reading = true;
+	sources = sleep_on(context, loop->reader_epoll, timeout_ms);
+	loop->reading = false;
+	serve(context, sources);
+}
+
+int loop_wait(struct qplink_context *context, bool (*done)(const void *arg), const void *arg,
+	      int timeout_ms)
+{
+	struct loop *loop = &context->loop;
+	int64_t deadline;
+	int error = 0;
+
+	if (done(arg))
+		return 0;
+	if (timeout_ms == UNTIL_OUTCOME)
+		link_flush(context);
+	else
+		flush_unless_others_burst(context);
+	deadline = timeout_ms < 0 ? NEVER : now_us() + timeout_ms * US_PER_MS;
+	loop->waiters++;
+	while (!error && !done(arg)) {
+		if (now_us() >= deadline)
+			error = fail_as(EAGAIN, NONE, "nothing came in time");
+		else if (timeout_ms != UNTIL_OUTCOME && atomic_exchange(&loop->interrupted, false))
+			error = fail_as(EINTR, NONE, "the application interrupted the wait");
+		else
+			wait_once(context, deadline);
+	}
+	loop->waiters--;
+	if (!loop->reading)
+		loop->changed = true; /* another waiter has to become the reader */
+	return error;
+}
+
+void loop_step_out(struct qplink_context *context)
+{
+	context->loop.waiters++;
+	pthread_mutex_unlock(&context->lock);
+}
+
+void loop_step_in(struct qplink_context *context)
+{
+	pthread_mutex_lock(&context->lock);
+	context->loop.waiters--;
+	context->loop.changed = true;
+}
+
+void loop_init(struct loop *loop)
+{
+	pthread_condattr_t attr;
+
+	loop->service_epoll = loop->reader_epoll = -1;
+	loop->timer_fd = loop->nudge_fd = loop->event_fd = -1;
+	pthread_condattr_init(&attr);
+	pthread_condattr_setclock(&attr, CLOCK_MONOTONIC);
+	pthread_cond_init(&loop->wake, &attr);
+	pthread_condattr_destroy(&attr);
+}
+
+static int start_thread(struct qplink_context *context)
+{
+	sigset_t all, before;
+	int error;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	error = pthread_create(&context->loop.thread, NULL, service_main, context);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	context->loop.running = !error;
+	while (!error && !context->loop.thread_id)
+		pthread_cond_wait(&context->loop.wake, &context->lock);
+	return error;
+}
+
+int loop_start(struct qplink_context *context)
+{
+	struct loop *loop = &context->loop;
+	int error;
+
+	loop->service_epoll = epoll_create1(EPOLL_CLOEXEC);
+	loop->reader_epoll = epoll_create1(EPOLL_CLOEXEC);
+	loop->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+	loop->nudge_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (loop->service_epoll < 0 || loop->reader_epoll < 0 || loop->timer_fd < 0 ||
+	    loop->nudge_fd < 0)
+		return errno;
+	error = watch(loop->service_epoll, loop->timer_fd, EPOLLIN, FROM_TIMER);
+	error = error ?: watch(loop->reader_epoll, loop->nudge_fd, EPOLLIN, FROM_NUDGE);
+	error = error ?: watch_in_both(loop, workers_fd(context->workers), FROM_WORKERS);
+	return error ?: start_thread(context);
+}
+
+void loop_stop(struct qplink_context *context, bool (*done)(const void *arg), int timeout_ms)
+{
+	const int64_t deadline = now_us() + timeout_ms * US_PER_MS;
+	struct loop *loop = &context->loop;
+
+	if (!loop->running)
+		return;
+	link_flush(context);
+	loop->changed = true;
+	loop_publish(context);
+	while (loop->waiters)
+		pthread_cond_wait(&loop->wake, &context->lock);
+	while (!done(context) && now_us() < deadline)
+		wait_once(context, deadline);
+
+	loop->running = false;
+	arm_timer(loop, 1);
+	pthread_mutex_unlock(&context->lock);
+	pthread_join(loop->thread, NULL);
+	pthread_mutex_lock(&context->lock);
+}
+
+void loop_free(struct qplink_context *context)
+{
+	struct loop *loop = &context->loop;
+	const int fds[] = { loop->service_epoll, loop->reader_epoll, loop->timer_fd, loop->nudge_fd,
+			    loop->event_fd };
+
+	for (size_t i = 0; i < sizeof(fds) / sizeof(*fds); i++)
+		if (fds[i] >= 0)
+			close(fds[i]);
+	pthread_cond_destroy(&loop->wake);
+}
+
+int qplink_fd(struct qplink_context *context)
+{
+	const int error = context_enter(context);
+	int fd;
+
+	if (error)
+		return error;
+	if (context->loop.event_fd < 0)
+		context->loop.event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	fd = context->loop.event_fd;
+	if (fd < 0)
+		fd = fail(NO_RESOURCES, "cannot make the event descriptor: %s", strerror(errno));
+	return context_leave(context, fd);
+}
+
+void qplink_interrupt(struct qplink_context *context)
+{
+	const int saved_errno = errno;
+
+	if (!context || context->inherited)
+		return;
+	atomic_store(&context->loop.interrupted, true);
+	eventfd_write(context->loop.nudge_fd, 1);
+	errno = saved_errno;
+}

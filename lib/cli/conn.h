@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What serve, ping and bench do alike with a connection. */
+#ifndef LIB_CLI_CONN_H
+#define LIB_CLI_CONN_H
+
+#include <qplink.h>
+
+#include "lib/cli/command.h"
+
+/* At exit, how long to wait for a QP transition in flight. */
+#define FINISH_TIMEOUT_MS 5000
+
+/* clang-format off */
+#define TRANSPORT_OPTION(value) \
+	{ "transport", OPTION_TRANSPORT, value, 0, 0, \
+	  "tcp, ud, scm or ucm (default: the daemon's)" }
+#define RD_IN_OPTION(value, fallback) \
+	{ "rd-in", OPTION_NUMBER, value, 0, UINT8_MAX, \
+	  "READs to serve at once (default: " fallback ")" }
+#define RD_OUT_OPTION(value, fallback) \
+	{ "rd-out", OPTION_NUMBER, value, 0, UINT8_MAX, \
+	  "READs to issue at once (default: " fallback ")" }
+/* clang-format on */
+
+/* The depths are options' values, so either may be OPTION_UNSET. */
+struct qplink_conn_options conn_options(int64_t rd_in, int64_t rd_out);
+
+struct qplink_info conn_info(struct qplink_conn *conn);
+
+/* The "connected" event. Only with --json does it cost a query of the QP. */
+void conn_report(struct qplink_conn *conn);
+
+/* Closes a connection at any stage, after waiting until its QP no longer uses our queues. */
+void conn_finish(struct qplink_conn *conn);
+
+#endif

@@ -1,0 +1,195 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* One CQ, one SRQ and one registration for any number of QPs, so that a connection is cheap. */
+#include "lib/cli/queues.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "lib/cli/loop.h"
+
+/* In a work request's id, above the slot: a failed completion has no valid opcode. */
+#define RECEIVE_BIT (UINT64_C(1) << 32)
+
+int region_open(struct region *region, struct ibv_pd *pd, uint32_t size, int access)
+{
+	size_t length = MAX(size, 1);
+	int error;
+
+	region->data = calloc(1, length);
+	if (!region->data)
+		return -ENOMEM;
+	region->size = size;
+	region->mr = ibv_reg_mr(pd, region->data, length, IBV_ACCESS_LOCAL_WRITE | access);
+	if (region->mr)
+		return 0;
+	error = errno ? -errno : -EIO;
+	region_close(region);
+	return error;
+}
+
+void region_close(struct region *region)
+{
+	if (region->mr)
+		ibv_dereg_mr(region->mr);
+	free(region->data);
+	*region = (struct region){ 0 };
+}
+
+static uint32_t slot_offset(const struct queues *queues, uint32_t slot)
+{
+	return slot * queues->shape.slot_size;
+}
+
+static int post_receive(struct queues *queues, uint32_t slot)
+{
+	struct ibv_sge sge = {
+		.addr = (uintptr_t)(queues->slots.data + slot_offset(queues, slot)),
+		.length = queues->shape.slot_size,
+		.lkey = queues->slots.mr->lkey,
+	};
+	struct ibv_recv_wr request = { .wr_id = RECEIVE_BIT | slot, .sg_list = &sge, .num_sge = 1 };
+	struct ibv_recv_wr *bad;
+
+	return -abs(ibv_post_srq_recv(queues->srq, &request, &bad));
+}
+
+static bool give_up(struct queues *queues, const char *step, int error)
+{
+	snprintf(queues->problem, sizeof(queues->problem), "cannot %s on %s: %s%s", step,
+		 ibv_get_device_name(queues->pd->context->device), strerror(abs(error)),
+		 abs(error) == ENOMEM ? "; check 'ulimit -l'" : "");
+	queues_close(queues);
+	return false;
+}
+
+bool queues_open(struct queues *queues, struct ibv_pd *pd, const struct queues_shape *shape)
+{
+	struct ibv_srq_init_attr srq = { .attr = { .max_wr = shape->receives, .max_sge = 1 } };
+	int error;
+
+	*queues = (struct queues){ .shape = *shape, .pd = pd };
+	queues->channel = ibv_create_comp_channel(pd->context);
+	if (!queues->channel || fcntl(queues->channel->fd, F_SETFL, O_NONBLOCK) ||
+	    loop_watch(queues->channel->fd))
+		return give_up(queues, "create a completion channel", errno);
+	queues->cq = ibv_create_cq(pd->context, (int)shape->completions, NULL, queues->channel, 0);
+	if (!queues->cq || ibv_req_notify_cq(queues->cq, 0))
+		return give_up(queues, "create a completion queue", errno);
+	queues->srq = ibv_create_srq(pd, &srq);
+	if (!queues->srq)
+		return give_up(queues, "create a shared receive queue", errno);
+	error = region_open(&queues->slots, pd, slot_offset(queues, shape->receives + shape->sends),
+			    0);
+	if (error)
+		return give_up(queues, "register memory", error);
+	for (uint32_t slot = 0; slot < shape->receives; slot++) {
+		error = post_receive(queues, slot);
+		if (error)
+			return give_up(queues, "post a receive", error);
+	}
+	return true;
+}
+
+void queues_close(struct queues *queues)
+{
+	if (queues->srq)
+		ibv_destroy_srq(queues->srq);
+	if (queues->cq)
+		ibv_destroy_cq(queues->cq);
+	if (queues->channel)
+		ibv_destroy_comp_channel(queues->channel);
+	region_close(&queues->slots);
+	queues->srq = NULL;
+	queues->cq = NULL;
+	queues->channel = NULL;
+}
+
+int queues_create_qp(const struct queues *queues, struct qplink_conn *conn)
+{
+	const struct qplink_qp_options options = {
+		.size = sizeof(options),
+		.pd = queues->pd,
+		.send_cq = queues->cq,
+		.recv_cq = queues->cq,
+		.srq = queues->srq,
+		.cap = { .max_send_wr = 1, .max_recv_wr = 1, .max_send_sge = 1, .max_recv_sge = 1 },
+	};
+
+	return qplink_create_qp_start(conn, &options);
+}
+
+static bool rearm(struct queues *queues)
+{
+	struct ibv_cq *cq;
+	void *unused;
+
+	if (ibv_get_cq_event(queues->channel, &cq, &unused))
+		return errno == EAGAIN;
+	ibv_ack_cq_events(cq, 1);
+	return ibv_req_notify_cq(cq, 0) == 0;
+}
+
+int queues_poll(struct queues *queues, struct ibv_wc *completions, int count)
+{
+	if (!queues->cq)
+		return 0;
+	/* Arming comes before polling, or a completion between the two would wake nobody. */
+	if (loop_take_ready(queues->channel->fd) && !rearm(queues)) {
+		loop_unwatch(queues->channel->fd); /* a removed device's stays readable */
+		return -1;
+	}
+	count = ibv_poll_cq(queues->cq, count, completions);
+	return MAX(count, -1);
+}
+
+const uint8_t *queues_message(const struct queues *queues, const struct ibv_wc *completion)
+{
+	if (!(completion->wr_id & RECEIVE_BIT))
+		return NULL;
+	return queues->slots.data + slot_offset(queues, (uint32_t)completion->wr_id);
+}
+
+void queues_repost(struct queues *queues, const struct ibv_wc *completion)
+{
+	/* There is room for it, so this fails only on a dead device, which polling reports. */
+	post_receive(queues, (uint32_t)completion->wr_id);
+}
+
+int queues_send_request(struct queues *queues, struct ibv_qp *qp, uint32_t slot,
+			const struct probe_request *request)
+{
+	struct work work = {
+		.opcode = IBV_WR_SEND,
+		.region = &queues->slots,
+		.offset = slot_offset(queues, queues->shape.receives + slot),
+	};
+
+	work.length = probe_put_request(queues->slots.data + work.offset, request);
+	return work_post(qp, &work);
+}
+
+int work_post(struct ibv_qp *qp, const struct work *work)
+{
+	struct ibv_sge sge = { .length = work->length };
+	struct ibv_send_wr request = {
+		.wr_id = work->id,
+		.sg_list = &sge,
+		.opcode = work->opcode,
+		.send_flags = IBV_SEND_SIGNALED,
+		.imm_data = work->immediate,
+		.wr.rdma = { .remote_addr = work->remote.address, .rkey = work->remote.rkey },
+	};
+	struct ibv_send_wr *bad;
+
+	/* To some devices an element of length 0 means 2 GiB. */
+	if (work->length) {
+		sge.addr = (uintptr_t)(work->region->data + work->offset);
+		sge.lkey = work->region->mr->lkey;
+		request.num_sge = 1;
+	}
+	return -abs(ibv_post_send(qp, &request, &bad));
+}

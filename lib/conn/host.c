@@ -1,0 +1,156 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Parsing hosts and addresses, and looking names up off the caller's thread. */
+#include "lib/conn/host.h"
+
+#include <ctype.h>
+#include <netdb.h>
+
+/* Returns 0 or getaddrinfo()'s error. */
+static int find_addresses(struct host *host, int flags)
+{
+	const struct addrinfo hints = { .ai_flags = flags, .ai_socktype = SOCK_STREAM };
+	struct addrinfo *list;
+	const int error = getaddrinfo(host->name, NULL, &hints, &list);
+
+	if (error)
+		return error;
+	for (const struct addrinfo *info = list; info && host->count < IPC_ADDRESSES_MAX;
+	     info = info->ai_next) {
+		if (address_from_socket(&host->addresses[host->count], info->ai_addr))
+			host->addresses[host->count++].port = host->port;
+	}
+	freeaddrinfo(list);
+	return host->count ? 0 : EAI_NONAME;
+}
+
+static int fail_host(const char *text, const char *problem)
+{
+	const int error = fail(INVALID, "\"%.80s\" is not a valid host: %s", text, problem);
+
+	text_make_printable(last_fault()->text);
+	return error;
+}
+
+static int parse_port(struct host *host, const char *text, const char *digits)
+{
+	char *end;
+	const unsigned long port = strtoul(digits, &end, 10);
+
+	if (!isdigit((unsigned char)*digits) || *end || !port || port > UINT16_MAX)
+		return fail_host(text, "the port must be a number from 1 to 65535");
+	host->port = (uint16_t)port;
+	return 0;
+}
+
+static int split_host(struct host *host, const char *text)
+{
+	const char *name = text;
+	const char *end = strchrnul(text, ':');
+	const char *rest = end;
+
+	if (*text == '[') {
+		name++;
+		end = strchr(name, ']');
+		if (!end || (end[1] && end[1] != ':'))
+			return fail_host(text, "write [ADDRESS] or [ADDRESS]:PORT");
+		rest = end + 1;
+	} else if (*end && strchr(end + 1, ':')) {
+		rest = end = strchr(text, '\0');
+	}
+	if (end == name || end - name > HOST_TEXT_MAX)
+		return fail_host(text, end == name ? "the name is empty" : "the name is too long");
+	memcpy(host->name, name, (size_t)(end - name));
+	return *rest ? parse_port(host, text, rest + 1) : 0;
+}
+
+int host_parse(struct host *host, const char *text)
+{
+	int error;
+
+	memset(host, 0, sizeof(*host));
+	error = address_parse_fabric(&host->addresses[0], text);
+	if (!error) {
+		host->count = 1;
+		return 0;
+	}
+	if (error != -ENOENT)
+		return fail_host(text, "write gid/GID/QPN or lid/LID/QPN");
+	error = split_host(host, text);
+	if (error)
+		return error;
+	if (find_addresses(host, AI_NUMERICHOST) && (*text == '[' || strchr(host->name, ':')))
+		return fail_host(text, "that is not an IPv6 address");
+	return 0;
+}
+
+int ip_parse(struct address *address, const char *text, const char *what)
+{
+	struct host host;
+
+	if (!text)
+		return 0;
+	if (host_parse(&host, text) || !host.count || host.port ||
+	    host.addresses[0].kind != ADDRESS_IP)
+		return fail(INVALID, "%s must be a numeric IP address, without a port", what);
+	*address = host.addresses[0];
+	return 0;
+}
+
+int route_from_options(struct ipc_route *route, const struct qplink_resolve_options *options)
+{
+	if ((unsigned int)options->transport > QPLINK_TRANSPORT_UCM)
+		return fail(INVALID, "there is no transport %d", options->transport);
+	if (options->port_num > UINT8_MAX)
+		return fail(INVALID, "port_num is %u, but cannot be above 255", options->port_num);
+	route->transport = options->transport;
+	route->port_num = (uint8_t)options->port_num;
+	return name_read(route->device, sizeof(route->device), options->device, "a device's name") ?:
+		       ip_parse(&route->source, options->source, "the source");
+}
+
+static void look_up(struct job *job)
+{
+	struct host *host = container_of(job, struct host, job);
+
+	host->error = find_addresses(host, 0);
+}
+
+static void looked_up(struct job *job)
+{
+	struct host *host = container_of(job, struct host, job);
+	struct handle *owner = host->owner;
+	struct fault fault;
+
+	host->owner = NULL;
+	if (host->error)
+		fault_set(&fault, QPLINK_REASON_UNKNOWN_HOST,
+			  "cannot resolve %s: %s; check the name, or give an address", host->name,
+			  gai_strerror(host->error));
+	if (!owner->closed)
+		host->found(owner, host->error ? &fault : NULL);
+	handle_put(owner);
+}
+
+void host_look_up(struct host *host, struct handle *owner,
+		  void (*found)(struct handle *owner, const struct fault *fault))
+{
+	host->job = (struct job){ .run = look_up, .done = looked_up, .owner = WORK_NAME };
+	host->owner = owner;
+	host->found = found;
+	handle_get(owner);
+	workers_submit(owner->context->workers, &host->job);
+}
+
+void host_cancel(struct host *host)
+{
+	if (host->owner && workers_cancel(host->owner->context->workers, &host->job)) {
+		handle_put(host->owner);
+		host->owner = NULL;
+	}
+}
+
+void host_overdue(const struct host *host, struct fault *fault)
+{
+	fault_set(fault, QPLINK_REASON_UNKNOWN_HOST,
+		  "cannot resolve %s: no name server answered in time", host->name);
+}

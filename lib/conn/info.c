@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* What a connection tells the application about itself. */
+#include "lib/conn/conn.h"
+
+#include <stdio.h>
+
+static void describe_path(const struct qplink_conn *conn, struct qplink_info *info)
+{
+	const struct ipc_resolved *path = &conn->path;
+
+	info->transport = path->route.transport;
+	info->port_num = path->route.port_num;
+	memcpy(info->device, path->route.device, sizeof(info->device));
+	memcpy(info->gid.raw, path->port.gid, GID_SIZE);
+	info->lid = path->port.lid;
+	if (path->route.peer.kind != ADDRESS_NONE)
+		snprintf(info->peer, sizeof(info->peer), "%s",
+			 address_text(&path->route.peer).text);
+	if (path->route.peer.kind == ADDRESS_IP)
+		address_to_socket(&path->route.peer, &info->peer_address);
+	if (path->local.kind == ADDRESS_IP)
+		address_to_socket(&path->local, &info->address);
+}
+
+static void describe_agreement(const struct qplink_conn *conn, struct qplink_info *info)
+{
+	memcpy(info->peer_gid.raw, conn->peer.port.gid, GID_SIZE);
+	info->peer_lid = conn->peer.port.lid;
+	info->peer_qpn = conn->peer.qpn;
+	info->peer_rd_in = conn->peer.rd_in;
+	info->peer_rd_out = conn->peer.rd_out;
+	info->peer_min_rd_out = conn->peer.min_rd_out;
+	info->qp_type = (enum ibv_qp_type)(conn->qp_kind ?: conn->peer.qp_kind);
+	info->gid_index = conn->plan.sgid_index;
+	info->mtu = mtu_bytes(conn->plan.mtu);
+	info->rd_in = conn->plan.rd_in;
+	info->rd_out = conn->plan.rd_out;
+}
+
+static void describe(const struct qplink_conn *conn, struct qplink_info *result)
+{
+	struct qplink_info info = {
+		.state = conn->state,
+		.reason = conn->handle.reason,
+		.message = handle_message(&conn->handle),
+		.drive = conn->drive,
+		.qp_type = (enum ibv_qp_type)conn->qp_kind,
+		.qpn = conn->qpn,
+		.asked_rd_in = conn->wishes.rd_in,
+		.asked_rd_out = conn->wishes.rd_out,
+		.peer_uid = conn->peer_uid,
+		.peer_pid = conn->peer_pid,
+		.authenticated = conn->authenticated,
+		.incoming = conn->incoming,
+		.data = conn->peer_data.data,
+		.data_size = conn->peer_data.size,
+	};
+
+	memcpy(info.service, conn->service, sizeof(info.service));
+	describe_path(conn, &info);
+	if (conn->has_plan)
+		describe_agreement(conn, &info);
+	result_write(result, &info, sizeof(info));
+}
+
+int qplink_get_info(struct qplink_conn *conn, struct qplink_info *info)
+{
+	const int error = result_check(info, "the info") ?: handle_enter(handle_of(conn));
+
+	if (error)
+		return error;
+	describe(conn, info);
+	return context_leave(conn->handle.context, 0);
+}

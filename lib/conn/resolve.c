@@ -1,0 +1,253 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Finding the path to a host, once for all the connections that ask the same. */
+#include "lib/conn/resolve.h"
+
+#include "lib/conn/conn.h"
+#include "lib/conn/host.h"
+#include "lib/ipc/session.h"
+
+#define ANSWER_LIFETIME_MS 1000
+
+/* Compared as bytes, up to the end of the host's text. */
+struct lookup_key {
+	struct ipc_route route;
+	char host[HOST_TEXT_MAX + 1];
+};
+
+struct lookup {
+	struct handle handle;
+	struct lookup_key key;
+	struct host host;
+	struct qplink_conn *waiting; /* never empty before the answer, always after it */
+	struct ipc_resolved answer;
+	bool shared; /* it is in the context's table */
+	UT_hash_handle hh;
+};
+
+static size_t key_size(const struct lookup_key *key)
+{
+	return offsetof(struct lookup_key, host) + strlen(key->host);
+}
+
+static void unshare_lookup(struct lookup *lookup)
+{
+	if (lookup->shared)
+		HASH_DELETE(hh, lookup->handle.context->lookups, lookup);
+	lookup->shared = false;
+}
+
+static void lookup_close(struct handle *handle)
+{
+	struct lookup *lookup = (struct lookup *)handle;
+
+	if (handle->closed)
+		return;
+	unshare_lookup(lookup);
+	host_cancel(&lookup->host);
+	handle_close(handle);
+}
+
+void lookups_forget(struct qplink_context *context)
+{
+	struct lookup *lookup, *next;
+
+	HASH_ITER(hh, context->lookups, lookup, next) {
+		if (lookup->waiting)
+			unshare_lookup(lookup);
+		else
+			lookup_close(&lookup->handle);
+	}
+}
+
+static void ask_daemon(struct handle *handle)
+{
+	const struct lookup *lookup = (struct lookup *)handle;
+	struct ipc_msg msg = { .op = IPC_RESOLVE, .handle = handle->id };
+
+	if (!handle->context->registered || lookup->host.owner)
+		return;
+	msg.resolve.route = lookup->key.route;
+	msg.resolve.count = lookup->host.count;
+	memcpy(msg.resolve.peers, lookup->host.addresses, sizeof(msg.resolve.peers));
+	link_queue(handle->context, &msg);
+}
+
+static void give_answer(struct qplink_conn *conn, const struct ipc_resolved *answer)
+{
+	conn->path = *answer;
+	conn->state = QPLINK_STATE_RESOLVED;
+	handle_set_deadline(&conn->handle, 0);
+	event_post(&conn->handle, QPLINK_EVENT_RESOLVED);
+}
+
+static void lookup_succeed(struct lookup *lookup, const struct ipc_resolved *answer)
+{
+	struct qplink_conn *conn;
+
+	lookup->answer = *answer;
+	DL_FOREACH(lookup->waiting, conn) {
+		conn->lookup = NULL;
+		give_answer(conn, answer);
+	}
+	lookup->waiting = NULL;
+	if (lookup->shared)
+		handle_set_deadline(&lookup->handle, now_us() + ANSWER_LIFETIME_MS * US_PER_MS);
+	else
+		lookup_close(&lookup->handle);
+}
+
+static void lookup_fail(struct lookup *lookup, const struct fault *fault)
+{
+	while (lookup->waiting)
+		conn_end(lookup->waiting, fault);
+}
+
+static void name_found(struct handle *handle, const struct fault *fault)
+{
+	if (fault)
+		lookup_fail((struct lookup *)handle, fault);
+	else
+		ask_daemon(handle);
+}
+
+static void lookup_receive(struct handle *handle, const struct ipc_msg *msg)
+{
+	struct lookup *lookup = (struct lookup *)handle;
+	struct fault fault;
+
+	if (!lookup->waiting)
+		return;
+	if (msg->op == IPC_RESOLVED) {
+		lookup_succeed(lookup, &msg->resolved);
+	} else if (msg->op == IPC_ENDED) {
+		fault_from_end(&fault, &msg->end);
+		lookup_fail(lookup, &fault);
+	}
+}
+
+void lookup_leave(struct qplink_conn *conn)
+{
+	struct lookup *lookup = conn->lookup;
+
+	DL_DELETE(lookup->waiting, conn);
+	conn->lookup = NULL;
+	if (!lookup->waiting)
+		lookup_close(&lookup->handle);
+}
+
+void lookup_overdue(const struct qplink_conn *conn, struct fault *fault)
+{
+	if (conn->lookup->host.owner)
+		host_overdue(&conn->lookup->host, fault);
+	else
+		context_overdue(conn->handle.context, fault, "cannot choose a path");
+}
+
+static int lookup_start(struct qplink_context *context, const struct lookup_key *key,
+			struct lookup **result)
+{
+	static const struct handle_ops ops = {
+		.receive = lookup_receive,
+		.daemon_back = ask_daemon,
+		.expire = lookup_close,
+		.close = lookup_close,
+	};
+	struct lookup *lookup;
+	struct host host;
+	const int error = host_parse(&host, key->host);
+
+	if (error)
+		return error;
+	lookup = handle_new(context, &ops, sizeof(*lookup), 0);
+	if (!lookup)
+		return fail_no_memory();
+	memcpy(&lookup->key, key, sizeof(*key));
+	lookup->host = host;
+	HASH_ADD(hh, context->lookups, key, key_size(key), lookup);
+	lookup->shared = lookup->hh.tbl != NULL;
+	if (host.count)
+		ask_daemon(&lookup->handle);
+	else
+		host_look_up(&lookup->host, &lookup->handle, name_found);
+	*result = lookup;
+	return 0;
+}
+
+static int join_lookup(struct qplink_conn *conn, const struct lookup_key *key, uint32_t timeout_ms)
+{
+	struct qplink_context *context = conn->handle.context;
+	struct lookup *lookup;
+
+	HASH_FIND(hh, context->lookups, key, key_size(key), lookup);
+	if (lookup && !lookup->waiting) {
+		give_answer(conn, &lookup->answer);
+		return 0;
+	}
+	if (!lookup) {
+		const int error = lookup_start(context, key, &lookup);
+
+		if (error)
+			return error;
+	}
+	conn->lookup = lookup;
+	DL_APPEND(lookup->waiting, conn);
+	handle_set_deadline(&conn->handle, context_deadline(context, timeout_ms));
+	return 0;
+}
+
+static bool is_resolved(const struct handle *handle)
+{
+	return ((const struct qplink_conn *)handle)->state != QPLINK_STATE_RESOLVING;
+}
+
+static int await_path(struct qplink_conn *conn)
+{
+	const int error = handle_wait(&conn->handle, is_resolved,
+				      EVENT_BIT(RESOLVED) | EVENT_BIT(FAILED), UNTIL_OUTCOME);
+
+	return error ?: conn->handle.reason ? handle_failure(&conn->handle) : 0;
+}
+
+static int resolve(struct qplink_context *context, const char *host,
+		   const struct qplink_resolve_options *given, struct qplink_conn **result,
+		   enum call_style style)
+{
+	struct qplink_resolve_options options;
+	struct qplink_conn *conn;
+	struct lookup_key key;
+	int error;
+
+	if (!host || !result)
+		return fail_null("the host or the place for the connection");
+	*result = NULL;
+	memset(&key, 0, sizeof(key));
+	error = read_options(&options, given, 0) ?: route_from_options(&key.route, &options);
+	error = error ?: name_read(key.host, sizeof(key.host), host, "a host");
+	error = error ?: context_enter(context);
+	if (error)
+		return error;
+	conn = conn_create(context, 0);
+	if (!conn)
+		return context_leave(context, fail_no_memory());
+	conn->handle.user = options.user;
+	error = join_lookup(conn, &key, options.timeout_ms);
+	if (!error && style == BLOCKING)
+		error = await_path(conn);
+	if (!error)
+		*result = conn;
+	else if (!conn->handle.closed)
+		conn_close(conn);
+	return context_leave(context, error);
+}
+
+int qplink_resolve(struct qplink_context *context, const char *host,
+		   const struct qplink_resolve_options *options, struct qplink_conn **conn)
+{
+	return resolve(context, host, options, conn, BLOCKING);
+}
+
+int qplink_resolve_start(struct qplink_context *context, const char *host,
+			 const struct qplink_resolve_options *options, struct qplink_conn **conn)
+{
+	return resolve(context, host, options, conn, NON_BLOCKING);
+}

@@ -1,0 +1,40 @@
+# SPDX-License-Identifier: BSD-2-Clause
+# The preload that runs librdmacm programs over qplink. It needs librdmacm's headers alone.
+
+if HAVE_RDMACM
+if BUILD_SHARED
+pkglib_LTLIBRARIES += lib/rdmacm/libqplink-rdmacm.la
+TESTS += test/unit/rdmacm_symbols.sh
+endif
+endif
+lib_rdmacm_libqplink_rdmacm_la_SOURCES = \
+	lib/rdmacm/address.c \
+	lib/rdmacm/alarm.c \
+	lib/rdmacm/call.c lib/rdmacm/call.h \
+	lib/rdmacm/channel.c lib/rdmacm/channel.h \
+	lib/rdmacm/connect.c \
+	lib/rdmacm/endpoint.c \
+	lib/rdmacm/event.c \
+	lib/rdmacm/id.c lib/rdmacm/id.h \
+	lib/rdmacm/process.c lib/rdmacm/process.h \
+	lib/rdmacm/qp.c \
+	lib/rdmacm/trailer.c lib/rdmacm/trailer.h \
+	lib/rdmacm/translate.c lib/rdmacm/translate.h \
+	lib/rdmacm/unsupported.c
+lib_rdmacm_libqplink_rdmacm_la_LIBADD = lib/libqplink.la $(IBVERBS_LIBS)
+# Our calls to our own rdma_* must stay ours, whatever else is preloaded. A thread runs in here.
+lib_rdmacm_libqplink_rdmacm_la_LDFLAGS = $(PRELOAD_FLAGS) -Wl,-Bsymbolic-functions -Wl,-z,nodelete \
+	-Wl,--version-script=$(srcdir)/lib/rdmacm/rdmacm.map
+EXTRA_lib_rdmacm_libqplink_rdmacm_la_DEPENDENCIES = lib/rdmacm/rdmacm.map
+EXTRA_DIST += lib/rdmacm/rdmacm.map test/unit/rdmacm_symbols.sh
+
+EXTRA_PROGRAMS += test/vm/programs/cm-transcript
+if HAVE_RDMACM
+GUEST_FILES += test/vm/programs/cm-transcript
+endif
+test_vm_programs_cm_transcript_SOURCES = \
+	test/vm/programs/rdmacm/calls.c \
+	test/vm/programs/rdmacm/lifetimes.c \
+	test/vm/programs/rdmacm/scenarios.c \
+	test/vm/programs/rdmacm/transcript.c test/vm/programs/rdmacm/transcript.h
+test_vm_programs_cm_transcript_LDADD = $(RDMACM_LIBS) $(IBVERBS_LIBS)

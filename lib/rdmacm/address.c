@@ -1,0 +1,255 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* An id's addresses: binding, listening, and resolving the way to a peer. */
+#include <netdb.h>
+#include <stdio.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "lib/rdmacm/id.h"
+
+#define EPHEMERAL_FIRST 32768U
+#define EPHEMERAL_COUNT 28232U
+
+/* An address of the program's, with its IP as libqplink takes it. */
+struct address {
+	struct sockaddr_storage socket;
+	char ip[QPLINK_ADDRESS_MAX + 1];
+	bool is_wildcard;
+	bool is_loopback;
+};
+
+in_port_t *port_in(struct sockaddr *address)
+{
+	if (address->sa_family == AF_INET)
+		return &((struct sockaddr_in *)address)->sin_port;
+	return address->sa_family == AF_INET6 ? &((struct sockaddr_in6 *)address)->sin6_port : NULL;
+}
+
+static in_port_t port_of(struct sockaddr *address)
+{
+	const in_port_t *port = port_in(address);
+
+	return port ? *port : 0;
+}
+
+__be16 rdma_get_src_port(struct rdma_cm_id *cm)
+{
+	return port_of(rdma_get_local_addr(cm));
+}
+
+__be16 rdma_get_dst_port(struct rdma_cm_id *cm)
+{
+	return port_of(rdma_get_peer_addr(cm));
+}
+
+int unsupported_family(void)
+{
+	unsupported("addresses other than IPv4 and IPv6");
+	return -EAFNOSUPPORT;
+}
+
+static int address_read(struct address *address, const struct sockaddr *given)
+{
+	socklen_t size;
+
+	*address = (struct address){ 0 };
+	if (!given)
+		return -EINVAL;
+	if (given->sa_family != AF_INET && given->sa_family != AF_INET6)
+		return unsupported_family();
+	size = given->sa_family == AF_INET ? sizeof(struct sockaddr_in) :
+					     sizeof(struct sockaddr_in6);
+	memcpy(&address->socket, given, size);
+	if (getnameinfo(given, size, address->ip, sizeof(address->ip), NULL, 0, NI_NUMERICHOST))
+		return -EINVAL;
+	address->is_wildcard = !strcmp(address->ip, "0.0.0.0") || !strcmp(address->ip, "::");
+	address->is_loopback = !strncmp(address->ip, "127.", 4) || !strcmp(address->ip, "::1");
+	return 0;
+}
+
+static bool names_device(const struct address *address)
+{
+	return !address->is_wildcard && !address->is_loopback;
+}
+
+/* The path from an address to itself names the device that has it. */
+static int find_device(const struct address *address, struct qplink_conn **conn,
+		       struct qplink_info *info)
+{
+	const struct qplink_resolve_options options = { .size = sizeof(options),
+							.source = address->ip };
+	const int error = explained(qplink_resolve(process_context(), address->ip, &options, conn));
+
+	if (!error)
+		return qplink_get_info(*conn, info);
+	return qplink_last_reason() == QPLINK_REASON_NO_DAEMON ? error : -EADDRNOTAVAIL;
+}
+
+static int take_port(const struct id *id, struct address *address, const char *device,
+		     struct qplink_listener **listener)
+{
+	in_port_t *port = port_in((struct sockaddr *)&address->socket);
+	const bool both_families = address->is_wildcard && address->socket.ss_family == AF_INET6 &&
+				   !id->options.ipv6_only;
+	const struct qplink_listen_options options = {
+		.size = sizeof(options),
+		.user = id_user(id),
+		.device = device[0] ? device : NULL,
+		.address = both_families ? NULL : address->ip,
+	};
+	char service[sizeof("65535")];
+	int error;
+
+	snprintf(service, sizeof(service), "%u", ntohs(*port));
+	error = qplink_listen(process_context(), *port ? service : NULL, &options, listener);
+	if (!error)
+		*port = htons((uint16_t)strtoul(qplink_listener_service(*listener), NULL, 10));
+	return explained(error);
+}
+
+/* Waits for the daemon, so it runs without the lock. */
+static int bind_to(struct id *id, const struct sockaddr *given)
+{
+	struct qplink_info info = { .size = sizeof(info) };
+	struct qplink_listener *listener = NULL;
+	struct qplink_conn *conn = NULL;
+	struct address address;
+	int error = id_is_in(id, ID_IDLE) ? address_read(&address, given) : -EINVAL;
+
+	if (!error && names_device(&address))
+		error = find_device(&address, &conn, &info);
+	error = error ?: take_port(id, &address, info.device, &listener);
+
+	process_lock();
+	if (!error && conn) {
+		id->conn = conn;
+		error = id_take_path(id, &info);
+		id->conn = error ? NULL : conn;
+	}
+	if (error) {
+		qplink_listener_close(listener);
+		qplink_conn_close(conn);
+	} else {
+		id->listener = listener;
+		id->cm.route.addr.src_storage = address.socket;
+		id->state = ID_BOUND;
+	}
+	process_unlock();
+	return error;
+}
+
+int rdma_bind_addr(struct rdma_cm_id *cm, struct sockaddr *addr)
+{
+	return to_errno(bind_to(id_of(cm), addr));
+}
+
+/* The kernel's backlog counts unread events and the daemon's undecided requests: it is not used. */
+int rdma_listen(struct rdma_cm_id *cm, int backlog)
+{
+	static const struct sockaddr_in any = { .sin_family = AF_INET };
+	struct id *id = id_of(cm);
+	int error = id_is_in(id, ID_IDLE) ? bind_to(id, (const struct sockaddr *)&any) : 0;
+
+	process_lock();
+	if (!error && (!id->listener || (id->state != ID_BOUND && id->state != ID_LISTENING)))
+		error = -EINVAL;
+	if (!error)
+		id->state = ID_LISTENING;
+	process_unlock();
+	return to_errno(error);
+}
+
+/* A caller's port only names it to its peer, so nothing has to reserve it. */
+static in_port_t ephemeral_port(void)
+{
+	static unsigned int count;
+	const unsigned int start = (unsigned int)getpid() * 2654435761U >> 16;
+
+	return htons((uint16_t)(EPHEMERAL_FIRST + (start + count++) % EPHEMERAL_COUNT));
+}
+
+/* What the id is bound to counts; then what the call gives; else any of the peer's family. */
+static int choose_source(struct id *id, const struct sockaddr *given, const struct address *peer,
+			 struct address *source)
+{
+	const struct sockaddr_storage any = { .ss_family = peer->socket.ss_family };
+	in_port_t *port;
+	int error;
+
+	if (id->state == ID_BOUND)
+		given = rdma_get_local_addr(&id->cm);
+	if (!given || given->sa_family == AF_UNSPEC)
+		given = (const struct sockaddr *)&any;
+	error = address_read(source, given);
+	if (error || source->socket.ss_family != any.ss_family)
+		return error ?: -EINVAL;
+	port = port_in((struct sockaddr *)&source->socket);
+	*port = *port ?: ephemeral_port();
+	return 0;
+}
+
+static int start_resolving(struct id *id, const struct sockaddr *from, const struct sockaddr *to,
+			   int timeout_ms)
+{
+	struct qplink_resolve_options options = {
+		.size = sizeof(options),
+		.user = id_user(id),
+		.device = id->device[0] ? id->device : NULL,
+		.timeout_ms = (uint32_t)MAX(timeout_ms, 0),
+	};
+	struct address source, peer;
+	struct qplink_conn *conn;
+	const char *host = peer.ip;
+	int error =
+		id->state == ID_IDLE || id->state == ID_BOUND ? address_read(&peer, to) : -EINVAL;
+
+	error = error ?: choose_source(id, from, &peer, &source);
+	if (error)
+		return error;
+	if (names_device(&source))
+		options.source = source.ip;
+	if (peer.is_wildcard)
+		host = peer.socket.ss_family == AF_INET ? "127.0.0.1" : "::1";
+	error = explained(qplink_resolve_start(process_context(), host, &options, &conn));
+	if (error)
+		return error;
+	qplink_listener_close(id->listener);
+	qplink_conn_close(id->conn);
+	snprintf(id->source, sizeof(id->source), "%s", options.source ?: "");
+	id->listener = NULL;
+	id->conn = conn;
+	id->cm.route.addr.src_storage = source.socket;
+	id->cm.route.addr.dst_storage = peer.socket;
+	id->state = ID_RESOLVING;
+	return 0;
+}
+
+int rdma_resolve_addr(struct rdma_cm_id *cm, struct sockaddr *src_addr, struct sockaddr *dst_addr,
+		      int timeout_ms)
+{
+	int error;
+
+	process_lock();
+	error = start_resolving(id_of(cm), src_addr, dst_addr, timeout_ms);
+	process_unlock();
+	return finish_call(id_of(cm), error);
+}
+
+/* The handshake itself settles the path, so there is nothing to ask anyone. */
+int rdma_resolve_route(struct rdma_cm_id *cm, int timeout_ms)
+{
+	struct id *id = id_of(cm);
+	int error = -EINVAL;
+
+	process_lock();
+	if (id->state == ID_ADDR_RESOLVED)
+		error = event_post(id, RDMA_CM_EVENT_ROUTE_RESOLVED, 0) ? 0 : -ENOMEM;
+	if (!error) {
+		cm->route.path_rec = &id->path;
+		cm->route.num_paths = 1;
+		id->state = ID_ROUTE_RESOLVED;
+		channels_wake();
+	}
+	process_unlock();
+	return finish_call(id, error);
+}

@@ -1,0 +1,129 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What stands behind a struct rdma_cm_id, as the files that make up its life share it. */
+#ifndef LIB_RDMACM_ID_H
+#define LIB_RDMACM_ID_H
+
+#include "lib/rdmacm/channel.h"
+#include "lib/rdmacm/trailer.h"
+
+enum id_state {
+	ID_IDLE,
+	ID_BOUND,
+	ID_LISTENING,
+
+	ID_RESOLVING,
+	ID_ADDR_RESOLVED,
+	ID_ROUTE_RESOLVED,
+	ID_CONNECTING,
+	ID_RESPONDED, /* the peer has accepted, and our QP has yet to follow */
+
+	ID_REQUESTED,
+	ID_ACCEPTING,
+	ID_LEAVING, /* still accepting, but the program has disconnected already */
+
+	ID_CONNECTED,
+	ID_ENDED, /* its last event has been queued, apart from TIMEWAIT_EXIT and DEVICE_REMOVAL */
+};
+
+/* What rdma_set_option() sets, and a listener passes on. */
+struct id_options {
+	uint32_t traffic_class; /* these two as in struct qplink_conn_options */
+	uint32_t ack_timeout;
+	bool ipv6_only;
+};
+
+struct id {
+	struct rdma_cm_id cm;
+	enum id_state state;
+	bool synchronous;	      /* the channel is its own */
+	unsigned int queued;	      /* events about it in its channel */
+	unsigned int unacked;	      /* events that the program holds */
+	struct event *unread_request; /* until that is taken, the program does not know the id */
+	struct id_options options;
+
+	struct qplink_conn *conn; /* always manual. That of a bound id only holds its device */
+	struct qplink_listener *listener; /* holds the port, from the bind onwards */
+	char device[QPLINK_DEVICE_MAX + 1];
+	struct ibv_sa_path_rec path;
+	struct trailer peer;
+	char source[QPLINK_ADDRESS_MAX + 1]; /* the IP to call from, if the program named one */
+	struct call *call;
+
+	struct ibv_qp_init_attr *request_qp; /* of a listening endpoint: each request's QP */
+
+	/* libqplink's user pointer. An event may outlive its id, so it cannot be an address. */
+	uintptr_t serial; /* 0 in a forked child's copy */
+	UT_hash_handle hh;
+
+	void (*ring)(struct id *id); /* set while it is in the list of alarms */
+	int64_t ring_at_ms;
+	struct id *prev, *next;
+};
+
+static inline struct id *id_of(struct rdma_cm_id *cm)
+{
+	return (struct id *)cm;
+}
+
+static inline struct channel *channel_of(const struct id *id)
+{
+	return (struct channel *)id->cm.channel;
+}
+
+static inline void *id_user(const struct id *id)
+{
+	return (void *)id->serial; /* NOLINT(performance-no-int-to-ptr): never dereferenced */
+}
+
+static inline struct qplink_info info_of(struct qplink_conn *conn)
+{
+	struct qplink_info info = { .size = sizeof(info) };
+
+	qplink_get_info(conn, &info);
+	return info;
+}
+
+/* id.c, all under the process's lock. Without a @channel, an id is synchronous. */
+int id_new(struct channel *channel, void *context, struct id **result);
+void id_free(struct id *id);
+int id_migrate(struct id *id, struct channel *channel);
+struct id *id_find(const void *user);
+struct id *id_next(const struct id *previous);
+void ids_disown(void);
+
+/* Fills in the device, port and addresses that @info gives. */
+int id_take_path(struct id *id, const struct qplink_info *info);
+
+/* Takes the lock itself. */
+bool id_is_in(const struct id *id, enum id_state state);
+
+/* alarm.c, under the lock. Only the thread that reads events may set one. */
+void alarm_set(struct id *id, int delay_ms, void (*ring)(struct id *id));
+void alarm_cancel(struct id *id);
+
+/* Rings those that are due, and returns the time until the next, as a wait's timeout. */
+int alarms_ring(void);
+
+/* event.c. Under the lock, queues an event for the caller to fill in; NULL without memory. */
+struct event *event_post(struct id *id, enum rdma_cm_event_type type, int status);
+
+/* Ends an exported call that has started something, or got @error. A synchronous id waits. */
+int finish_call(struct id *id, int error);
+
+/* connect.c. Under the lock, has rdma_init_qp_attr() answer for a new request. */
+int plan_default_accept(struct id *id);
+
+/* Takes the QP of an id that has been answered to RTS. -ECANCELED means that it has ended. */
+int complete_connect(struct id *id);
+
+/* qp.c */
+int qp_move(struct id *id, enum ibv_qp_state state);
+int qp_flush(struct id *id);
+
+/* address.c. The port of an IPv4 or IPv6 address, in network order; else NULL. */
+in_port_t *port_in(struct sockaddr *address);
+
+/* Refuses an address of any other family. */
+int unsupported_family(void);
+
+#endif

@@ -1,0 +1,204 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The verbs objects that librdmacm makes for a program: devices, QPs, SRQs and their CQs. */
+#include <rdma/rdma_verbs.h>
+
+#include "lib/rdmacm/id.h"
+
+int rdma_init_qp_attr(struct rdma_cm_id *cm, struct ibv_qp_attr *qp_attr, int *qp_attr_mask)
+{
+	const enum ibv_qp_state state = qp_attr->qp_state;
+	const struct id *id = id_of(cm);
+	int error;
+
+	process_lock();
+	error = id->conn ? qplink_qp_attr(id->conn, state, qp_attr, qp_attr_mask) : -EINVAL;
+	/* Each end chooses how often the other tries again, and a caller hears of it last. */
+	if (!error && state == IBV_QPS_RTS && id->peer.present)
+		qp_attr->rnr_retry = id->peer.rnr_retry_count;
+	process_unlock();
+	return to_errno(error);
+}
+
+int qp_move(struct id *id, enum ibv_qp_state state)
+{
+	struct ibv_qp_attr attr = { .qp_state = state };
+	int mask;
+
+	if (rdma_init_qp_attr(&id->cm, &attr, &mask))
+		return -errno;
+	return -ibv_modify_qp(id->cm.qp, &attr, mask);
+}
+
+int qp_flush(struct id *id)
+{
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_ERR };
+
+	return id->cm.qp ? -ibv_modify_qp(id->cm.qp, &attr, IBV_QP_STATE) : 0;
+}
+
+/* Where other QPs share them, both calls fail and the objects stay. */
+static void destroy_cq(struct ibv_cq **cq, struct ibv_comp_channel **channel)
+{
+	if (*cq)
+		ibv_destroy_cq(*cq);
+	if (*channel)
+		ibv_destroy_comp_channel(*channel);
+	*cq = NULL;
+	*channel = NULL;
+}
+
+static void destroy_cqs(struct rdma_cm_id *cm)
+{
+	destroy_cq(&cm->recv_cq, &cm->recv_cq_channel);
+	destroy_cq(&cm->send_cq, &cm->send_cq_channel);
+}
+
+/* The inline helpers in rdma_verbs.h rely on a channel for each CQ, and on its context. */
+static int create_cq(struct rdma_cm_id *cm, uint32_t size, struct ibv_cq **cq,
+		     struct ibv_comp_channel **channel)
+{
+	if (*cq)
+		return 0;
+	*channel = ibv_create_comp_channel(cm->verbs);
+	if (*channel)
+		*cq = ibv_create_cq(cm->verbs, (int)(size ?: 1), cm, *channel, 0);
+	return *cq ? 0 : -(errno ?: ENOMEM);
+}
+
+static int supply_cqs(struct rdma_cm_id *cm, struct ibv_qp_init_attr_ex *attr)
+{
+	int error = 0;
+
+	if (!attr->recv_cq)
+		error = create_cq(cm, attr->cap.max_recv_wr, &cm->recv_cq, &cm->recv_cq_channel);
+	if (!error && !attr->send_cq)
+		error = create_cq(cm, attr->cap.max_send_wr, &cm->send_cq, &cm->send_cq_channel);
+	attr->recv_cq = attr->recv_cq ?: cm->recv_cq;
+	attr->send_cq = attr->send_cq ?: cm->send_cq;
+	return error;
+}
+
+/* Without a PD of the program's, the id's serves. */
+static int choose_pd(const struct rdma_cm_id *cm, struct ibv_pd **pd, bool is_given)
+{
+	if (!is_given || !*pd)
+		*pd = cm->pd;
+	return cm->verbs && *pd && (*pd)->context == cm->verbs ? 0 : -EINVAL;
+}
+
+static int make_qp(struct rdma_cm_id *cm, struct ibv_qp_init_attr_ex *attr)
+{
+	const int error = supply_cqs(cm, attr);
+
+	if (error)
+		return error;
+	attr->comp_mask |= IBV_QP_INIT_ATTR_PD;
+	attr->srq = attr->srq ?: cm->srq;
+	cm->qp = ibv_create_qp_ex(cm->verbs, attr);
+	return cm->qp ? qp_move(id_of(cm), IBV_QPS_INIT) : -(errno ?: ENOMEM);
+}
+
+int rdma_create_qp_ex(struct rdma_cm_id *cm, struct ibv_qp_init_attr_ex *qp_init_attr)
+{
+	const struct ibv_qp_init_attr_ex given = *qp_init_attr;
+	int error;
+
+	if (given.qp_type != IBV_QPT_RC && given.qp_type != IBV_QPT_UC)
+		return to_errno(unsupported("QPs other than RC and UC"));
+	if (cm->qp || choose_pd(cm, &qp_init_attr->pd, given.comp_mask & IBV_QP_INIT_ATTR_PD))
+		return to_errno(-EINVAL);
+	error = make_qp(cm, qp_init_attr);
+	if (error) {
+		rdma_destroy_qp(cm);
+		*qp_init_attr = given;
+	} else {
+		cm->pd = qp_init_attr->pd;
+	}
+	return to_errno(error);
+}
+
+/* The extended attributes begin with the plain ones. Programs read back the CQs and the sizes. */
+int rdma_create_qp(struct rdma_cm_id *cm, struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
+{
+	const size_t shared = offsetof(struct ibv_qp_init_attr_ex, comp_mask);
+	struct ibv_qp_init_attr_ex attr = { .comp_mask = IBV_QP_INIT_ATTR_PD, .pd = pd };
+	int result;
+
+	memcpy(&attr, qp_init_attr, shared);
+	result = rdma_create_qp_ex(cm, &attr);
+	memcpy(qp_init_attr, &attr, shared);
+	return result;
+}
+
+void rdma_destroy_qp(struct rdma_cm_id *cm)
+{
+	if (cm->qp)
+		ibv_destroy_qp(cm->qp);
+	cm->qp = NULL;
+	destroy_cqs(cm);
+}
+
+int rdma_create_srq_ex(struct rdma_cm_id *cm, struct ibv_srq_init_attr_ex *attr)
+{
+	if (attr->comp_mask & IBV_SRQ_INIT_ATTR_TYPE && attr->srq_type != IBV_SRQT_BASIC)
+		return to_errno(unsupported("XRC and tag-matching SRQs"));
+	if (cm->srq || choose_pd(cm, &attr->pd, attr->comp_mask & IBV_SRQ_INIT_ATTR_PD))
+		return to_errno(-EINVAL);
+	attr->comp_mask |= IBV_SRQ_INIT_ATTR_PD;
+	cm->srq = ibv_create_srq_ex(cm->verbs, attr);
+	if (!cm->srq)
+		return -1;
+	cm->pd = attr->pd;
+	return 0;
+}
+
+int rdma_create_srq(struct rdma_cm_id *cm, struct ibv_pd *pd, struct ibv_srq_init_attr *attr)
+{
+	struct ibv_srq_init_attr_ex extended = {
+		.srq_context = attr->srq_context,
+		.attr = attr->attr,
+		.comp_mask = IBV_SRQ_INIT_ATTR_PD,
+		.pd = pd,
+	};
+	const int result = rdma_create_srq_ex(cm, &extended);
+
+	attr->attr = extended.attr;
+	return result;
+}
+
+void rdma_destroy_srq(struct rdma_cm_id *cm)
+{
+	if (cm->srq)
+		ibv_destroy_srq(cm->srq);
+	cm->srq = NULL;
+}
+
+/* The contexts must be those that ids get, and outlive the list: they are held for good. */
+struct ibv_context **rdma_get_devices(int *num_devices)
+{
+	struct ibv_context **contexts = NULL;
+	struct ibv_device **devices = NULL;
+	int count = 0, opened = 0, error;
+	struct ibv_pd *pd;
+
+	process_lock();
+	error = process_open();
+	process_unlock();
+	if (!to_errno(error))
+		devices = ibv_get_device_list(&count);
+	if (devices)
+		contexts = calloc((size_t)count + 1, sizeof(struct ibv_context *));
+	for (int i = 0; contexts && i < count; i++)
+		if (!qplink_hold_device(process_context(), ibv_get_device_name(devices[i]), &pd))
+			contexts[opened++] = pd->context;
+	if (devices)
+		ibv_free_device_list(devices);
+	if (num_devices)
+		*num_devices = opened;
+	return contexts;
+}
+
+void rdma_free_devices(struct ibv_context **list)
+{
+	free(list);
+}

@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* A reason code with the words that explain it. */
+#ifndef PROTO_BASE_FAULT_H
+#define PROTO_BASE_FAULT_H
+
+#include <qplink/types.h>
+#include <stddef.h>
+
+#define REASON_COUNT (QPLINK_REASON_PROTOCOL_ERROR + 1)
+
+struct fault {
+	enum qplink_reason reason;
+	char text[QPLINK_MESSAGE_MAX + 1];
+};
+
+/* Fills in the fault, and returns its negative errno so that a caller can return that. */
+int fault_set(struct fault *fault, enum qplink_reason reason, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
+
+/* The stable name, such as "no_service"; "unknown" for a later release's reason. */
+const char *reason_name(enum qplink_reason reason);
+
+/* The positive errno that stands for the reason. */
+int reason_errno(enum qplink_reason reason);
+
+/* What happened and what to do about it, for when nothing more exact is known. */
+const char *reason_advice(enum qplink_reason reason);
+
+/* What the other end reports when this end gives up for the given reason. */
+enum qplink_reason reason_for_peer(enum qplink_reason reason);
+
+const char *transport_name(enum qplink_transport transport);
+const char *drive_name(enum qplink_drive drive);
+
+/* Replaces all but printable ASCII with '?', so that others' text cannot steer a terminal. */
+void text_make_printable(char *text);
+
+#endif

@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* uthash and utlist, set up so that running out of memory is an ordinary error. */
+#ifndef PROTO_BASE_TABLE_H
+#define PROTO_BASE_TABLE_H
+
+#define HASH_NONFATAL_OOM 1
+#define HASH_FUNCTION(key, size, hash) ((hash) = table_hash(key, size))
+
+#include "proto/base/container.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <uthash.h>
+#include <utlist.h>
+
+/* uthash's own function. It marks its fall-throughs with comments, which clang does not read. */
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wimplicit-fallthrough"
+static inline unsigned int table_hash(const void *key, size_t size)
+{
+	unsigned int hash;
+
+	/* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): no padding */
+	HASH_JEN(key, size, hash);
+	return hash;
+}
+#pragma GCC diagnostic pop
+
+/* Adds @item under its field @key, which must have no padding. False if memory ran out. */
+#define table_add(table, handle, key, item)                              \
+	({                                                               \
+		HASH_ADD(handle, table, key, sizeof((item)->key), item); \
+		(item)->handle.tbl != NULL;                              \
+	})
+
+#define table_find(table, handle, key)                                 \
+	({                                                             \
+		__typeof__(*(table)) *found_;                          \
+		HASH_FIND(handle, table, key, sizeof(*(key)), found_); \
+		found_;                                                \
+	})
+
+/* Does nothing if @item is in no table. */
+#define table_remove(table, handle, item)                 \
+	do {                                              \
+		if ((table) && (item)->handle.tbl) {      \
+			HASH_DELETE(handle, table, item); \
+			(item)->handle.tbl = NULL;        \
+		}                                         \
+	} while (0)
+
+#endif

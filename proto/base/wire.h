@@ -1,0 +1,175 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * A bounds-checked, big-endian cursor that works in both directions, so that one function
+ * describes a layout and its reader and writer cannot drift apart. After an overrun every
+ * call does nothing, and the caller checks `failed` once, at the end.
+ */
+#ifndef PROTO_BASE_WIRE_H
+#define PROTO_BASE_WIRE_H
+
+#include <endian.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+struct wire {
+	const uint8_t *in; /* when reading */
+	uint8_t *out;	   /* when writing */
+	size_t size;
+	size_t at;
+	bool writing;
+	bool failed;
+};
+
+/* Bytes that belong to someone else; after reading, they lie in the input buffer. */
+struct bytes {
+	const uint8_t *data;
+	size_t size;
+};
+
+static inline struct wire wire_reader(const void *data, size_t size)
+{
+	return (struct wire){ .in = data, .size = size };
+}
+
+static inline struct wire wire_writer(void *buffer, size_t size)
+{
+	return (struct wire){ .out = buffer, .size = size, .writing = true };
+}
+
+static inline bool wire_reading(const struct wire *wire)
+{
+	return !wire->writing;
+}
+
+static inline size_t wire_left(const struct wire *wire)
+{
+	return wire->size - wire->at;
+}
+
+/* Lends a constant structure to a layout function; a writer never changes what it is given. */
+static inline void *wire_for_writing(const void *source)
+{
+	const union {
+		const void *constant;
+		void *lent;
+	} pointer = { source };
+
+	return pointer.lent;
+}
+
+/* Fails the cursor unless a value makes sense. */
+static inline void wire_require(struct wire *wire, bool condition)
+{
+	if (!condition)
+		wire->failed = true;
+}
+
+/* Reserves @size bytes and gives their offset. */
+static inline bool wire_advance(struct wire *wire, size_t size, size_t *offset)
+{
+	wire_require(wire, size <= wire_left(wire));
+	if (wire->failed)
+		return false;
+	*offset = wire->at;
+	wire->at += size;
+	return true;
+}
+
+/* Inline, so that a field of fixed size costs a comparison and a move, not three calls. */
+static inline void wire_raw(struct wire *wire, void *data, size_t size)
+{
+	size_t offset;
+
+	if (!wire_advance(wire, size, &offset))
+		return;
+	if (wire_reading(wire))
+		memcpy(data, wire->in + offset, size);
+	else
+		memcpy(wire->out + offset, data, size);
+}
+
+static inline void wire_u8(struct wire *wire, uint8_t *value)
+{
+	wire_raw(wire, value, sizeof(*value));
+}
+
+static inline void wire_bool(struct wire *wire, bool *value)
+{
+	uint8_t byte = !wire_reading(wire) && *value;
+
+	wire_u8(wire, &byte);
+	if (wire_reading(wire))
+		*value = byte != 0;
+}
+
+static inline void wire_u16(struct wire *wire, uint16_t *value)
+{
+	uint16_t big = wire_reading(wire) ? 0 : htobe16(*value);
+
+	wire_raw(wire, &big, sizeof(big));
+	if (wire_reading(wire))
+		*value = be16toh(big);
+}
+
+static inline void wire_u32(struct wire *wire, uint32_t *value)
+{
+	uint32_t big = wire_reading(wire) ? 0 : htobe32(*value);
+
+	wire_raw(wire, &big, sizeof(big));
+	if (wire_reading(wire))
+		*value = be32toh(big);
+}
+
+static inline void wire_i32(struct wire *wire, int32_t *value)
+{
+	wire_u32(wire, (uint32_t *)value);
+}
+
+static inline void wire_u64(struct wire *wire, uint64_t *value)
+{
+	uint64_t big = wire_reading(wire) ? 0 : htobe64(*value);
+
+	wire_raw(wire, &big, sizeof(big));
+	if (wire_reading(wire))
+		*value = be64toh(big);
+}
+
+/* Writes zeros, or passes over the input. */
+void wire_skip(struct wire *wire, size_t size);
+
+/* A 16-bit length and at most @limit bytes. */
+void wire_bytes(struct wire *wire, struct bytes *bytes, size_t limit);
+
+/* The same for a string in a buffer of @capacity bytes; a NUL inside it is an error. */
+void wire_text(struct wire *wire, char *text, size_t capacity);
+
+/* An enumeration, as one byte. */
+#define wire_enum(wire, field)                       \
+	do {                                         \
+		uint8_t byte_ = (uint8_t) * (field); \
+		wire_u8(wire, &byte_);               \
+		if (wire_reading(wire))              \
+			*(field) = byte_;            \
+	} while (0)
+
+/*
+ * Both protocols are a sequence of frames: a 16-bit length that counts the whole frame, a
+ * one-byte operation, and a body. A reader ignores whatever follows the fields that it knows.
+ */
+#define FRAME_HEADER_SIZE 3
+
+/* Starts a frame at the writer's position. Pass the result to wire_frame_end(). */
+size_t wire_frame_begin(struct wire *wire, uint8_t op);
+
+/* If the frame did not fit, returns false and puts the writer back where the frame began. */
+bool wire_frame_end(struct wire *wire, size_t start);
+
+/* The size that the frame at the start of @data claims; SIZE_MAX until that has arrived. */
+size_t wire_frame_size(const uint8_t *data, size_t size);
+
+/* Takes the next frame off a reader, and returns a reader for its body. */
+struct wire wire_frame_take(struct wire *wire, uint8_t *op);
+
+#endif

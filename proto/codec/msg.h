@@ -1,0 +1,111 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The one message that daemons exchange, whatever codec and transport carry it. */
+#ifndef PROTO_CODEC_MSG_H
+#define PROTO_CODEC_MSG_H
+
+#include "proto/qp/negotiate.h"
+#include "proto/base/wire.h"
+
+#define MSG_TEXT_MAX 320
+#define HOST_NAME_SIZE 65
+#define UID_UNKNOWN UINT32_MAX
+
+enum msg_op {
+	MSG_NONE = 0,
+
+	/* Between two daemons. */
+	MSG_HELLO = 1,
+	MSG_PING = 2,
+	MSG_PONG = 3,
+	MSG_GOODBYE = 4, /* the daemon is stopping, so its silence will mean nothing */
+	MSG_PROBE = 5,	 /* a padded datagram that tries the data path */
+	MSG_ECHO = 6,	 /* answers a PROBE with a datagram of the same size */
+	MSG_RECEIPT = 7, /* answers a PROBE in a few bytes, on the stream if there is one */
+
+	/* Between the two ends of a connection. */
+	MSG_REQ = 16,
+	MSG_REP = 17,
+	MSG_RTU = 18,
+	MSG_REJ = 19,  /* the sender ended the attempt without having been ready */
+	MSG_DREQ = 20, /* the sender was ready, and has ended the connection */
+	MSG_DREP = 21, /* answers REJ and DREQ */
+	MSG_WAIT = 22, /* the REQ or REP has arrived, and its answer will take a while */
+	MSG_SYNC = 23, /* the sender still has this connection */
+	MSG_SYNCED = 24,
+};
+
+/*
+ * One end of an attempt. The uid is part of the name, so after a restart a user can claim only
+ * ends that were that user's, whatever else they know.
+ */
+struct conn_id {
+	uint64_t serial; /* 0: not known yet */
+	uint32_t uid;
+	uint32_t zero;
+};
+
+/* The process that holds an end. */
+struct owner {
+	uint64_t context; /* its library context */
+	uint32_t pid;	  /* 0: not visible to its daemon */
+	uint32_t birth;	  /* tells it from a later process with the same pid; 0: unknown */
+};
+
+/* Containers on one kernel differ only in so many bytes, at the start of their boot ids. */
+#define BOOT_NAMESPACE_SIZE 4
+
+/* Outlives restarts of a daemon, but not a reboot. */
+struct host_id {
+	uint8_t boot[16];
+	uint16_t port;
+};
+
+struct hello {
+	uint8_t version_min;
+	uint8_t version_max;
+	struct host_id id;
+	uint64_t epoch;	     /* random for each start of the daemon */
+	uint64_t started;    /* the time since boot then, which orders epochs */
+	uint32_t generation; /* rises when the sender drops a connection without telling its peer */
+	bool is_answer;
+	struct address called;	    /* what the asker dialled; the answer repeats it */
+	struct port_address fabric; /* the sender's service QP, if service_qpn is not 0 */
+	uint32_t service_qpn;
+	char name[HOST_NAME_SIZE];
+};
+
+#define PROBE_SIZE_MIN 128 /* more than any RECEIPT, so no answer outgrows its question */
+#define PROBE_SIZE_MAX 4096
+
+struct probe {
+	uint64_t token;	 /* the asker's; the answer repeats it */
+	uint16_t size;	 /* of the whole datagram; in a RECEIPT, of the PROBE's */
+	uint8_t mtu;	 /* enum mtu_code: of the sender's port */
+	bool wants_echo; /* rather than a RECEIPT */
+};
+
+struct msg {
+	enum msg_op op;
+	struct conn_id src;
+	struct conn_id dst;
+	uint8_t resends;	   /* how often it has been sent before */
+	uint32_t generation;	   /* PING, PONG, REQ, REP: see struct hello */
+	struct bytes data;	   /* REQ, REP, REJ */
+	struct offer offer;	   /* REQ, REP */
+	struct owner owner;	   /* REQ, REP, SYNC: the sender's */
+	struct owner your_owner;   /* SYNC */
+	enum qplink_reason reason; /* REJ, DREQ: for the receiver to report */
+	struct bytes text;   /* REJ, DREQ: the cause, if the sender knows more than the reason */
+	uint32_t timeout_ms; /* REQ: what is left of the caller's deadline */
+	uint8_t called[GID_SIZE]; /* REQ: the IP address that the caller named, or zeros */
+	char service[QPLINK_SERVICE_MAX + 1]; /* REQ */
+	const struct hello *hello;	      /* HELLO */
+	struct probe probe;		      /* PROBE, ECHO, RECEIPT */
+};
+
+static inline bool conn_id_equal(const struct conn_id *a, const struct conn_id *b)
+{
+	return a->serial == b->serial && a->uid == b->uid;
+}
+
+#endif

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The native codec: frames, for a stream or a datagram. doc/wire-format.md has the bytes. */
+#ifndef PROTO_CODEC_NATIVE_H
+#define PROTO_CODEC_NATIVE_H
+
+#include "proto/codec/msg.h"
+
+#define NATIVE_MAGIC 0x51504c4bU /* "QPLK" */
+#define NATIVE_VERSION_MIN 1
+#define NATIVE_VERSION_MAX 1
+
+#define NATIVE_FRAME_MAX 8192
+#define NATIVE_HELLO_MAX 512
+
+/* Appends a frame. If it does not fit, returns false and leaves the writer as it was. */
+bool native_encode(struct wire *wire, const struct msg *msg);
+
+/*
+ * Takes the next frame; false if it is malformed. Bytes stay in the input, and a HELLO's fields
+ * go to @hello. An operation from a later release comes back as MSG_NONE.
+ */
+bool native_decode(struct wire *wire, struct msg *msg, struct hello *hello);
+
+/* Whether these first bytes of a stream, however few, could be the start of a HELLO. */
+bool native_may_greet(const uint8_t *data, size_t size);
+
+void wire_conn_id(struct wire *wire, struct conn_id *id);
+void wire_owner(struct wire *wire, struct owner *owner);
+void wire_host_id(struct wire *wire, struct host_id *id);
+
+#endif

@@ -1,0 +1,399 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* A connection in the engine: stepping its handshake, and carrying out what that asks for. */
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "proto/engine/engine_private.h"
+
+/* About the size of a REQ without private data. */
+#define WINDOW_SHARE_MIN 112
+
+/* After this many timeouts of one message, a link that has said nothing is in doubt. */
+#define SILENT_AFTER_RESENDS 2
+
+static bool uses_link(enum hs_state state)
+{
+	return hs_is_live(state) || state == HS_CLOSING;
+}
+
+/* Enters the connection in the counts of its engine, peer and link, or takes it out. */
+static void count(const struct conn *conn, enum hs_state state, int change)
+{
+	struct link *link = conn->link;
+
+	link->peer->engine->states[state] += (uint32_t)change;
+	link->peer->states[state] += (uint32_t)change;
+	if (uses_link(state))
+		link->users += (uint32_t)change;
+}
+
+/* Brings the link's queue and window in line with a delivery state. */
+static void settle_delivery(struct conn *conn, enum hs_delivery delivery)
+{
+	struct link *link = conn->link;
+	const bool queued = conn->queue_prev != NULL;
+
+	if (delivery != DELIVERY_SENT && conn->window_share) {
+		link->window.in_flight -= conn->window_share;
+		conn->window_share = 0;
+		if (link->queue)
+			peer_touch(link->peer);
+	}
+	if (delivery == DELIVERY_QUEUED && !queued) {
+		DL_APPEND2(link->queue, conn, queue_prev, queue_next);
+		peer_touch(link->peer);
+	} else if (delivery != DELIVERY_QUEUED && queued) {
+		DL_DELETE2(link->queue, conn, queue_prev, queue_next);
+		conn->queue_prev = NULL;
+	}
+}
+
+static void join(struct conn *conn, struct link *link)
+{
+	conn->link = link;
+	DL_APPEND(link->peer->conns, conn);
+	count(conn, conn->hs.state, 1);
+}
+
+static void leave(struct conn *conn)
+{
+	struct peer *peer = conn->link->peer;
+
+	settle_delivery(conn, DELIVERY_NONE);
+	count(conn, conn->hs.state, -1);
+	table_remove(peer->by_caller, by_caller, conn);
+	DL_DELETE(peer->conns, conn);
+	if (!peer->conns || uses_link(conn->hs.state))
+		peer_touch(peer);
+}
+
+bool conn_id_is_ours(const struct engine *engine, const struct conn_id *id)
+{
+	return id->serial - engine->first_serial < engine->next_serial - engine->first_serial;
+}
+
+struct conn *conn_new(struct link *link, const struct conn_id *local, uint32_t uid)
+{
+	struct engine *engine = link->peer->engine;
+	struct conn *conn = calloc(1, sizeof(*conn));
+
+	if (!conn)
+		return NULL;
+	conn->hs = HANDSHAKE_IDLE;
+	conn->timer = TIMER_UNSET;
+	conn->local.uid = uid;
+	conn->local.serial = local ? local->serial : 0;
+	/* A claim may have taken a serial ahead of its turn. */
+	while (!conn->local.serial ||
+	       (!local && table_find(engine->by_local, by_local, &conn->local)))
+		conn->local.serial = engine->next_serial++;
+	if (!table_add(engine->by_local, by_local, local, conn)) {
+		free(conn);
+		return NULL;
+	}
+	join(conn, link);
+	return conn;
+}
+
+void conn_free(struct conn *conn)
+{
+	struct engine *engine = conn->link->peer->engine;
+
+	if (engine->ops->conn_freed)
+		engine->ops->conn_freed(conn);
+	leave(conn);
+	timer_set(&engine->conn_timers, &conn->timer, NEVER);
+	table_remove(engine->by_local, by_local, conn);
+	free(conn->parcel);
+	free(conn);
+}
+
+void conn_move(struct conn *conn, struct link *link)
+{
+	leave(conn);
+	join(conn, link);
+	conn_signal(conn, HS_LINK_RESET);
+	peer_touch(link->peer);
+}
+
+void conn_switch_link(struct conn *conn, struct link *link)
+{
+	settle_delivery(conn, DELIVERY_NONE);
+	count(conn, conn->hs.state, -1);
+	conn->link = link;
+	count(conn, conn->hs.state, 1);
+	conn_signal(conn, HS_LINK_RESET);
+	peer_touch(link->peer);
+}
+
+/* Replaces the parcel. On failure the connection has none. */
+static bool pack(struct conn *conn, struct bytes text, struct bytes data)
+{
+	struct parcel *parcel = calloc(1, sizeof(*parcel) + text.size + data.size);
+
+	if (parcel) {
+		parcel->text_size = (uint16_t)text.size;
+		parcel->data_size = (uint16_t)data.size;
+		if (text.size)
+			memcpy(parcel->bytes, text.data, text.size);
+		if (data.size)
+			memcpy(parcel->bytes + text.size, data.data, data.size);
+	}
+	free(conn->parcel);
+	conn->parcel = parcel;
+	return parcel != NULL;
+}
+
+static void unpack(struct conn *conn)
+{
+	free(conn->parcel);
+	conn->parcel = NULL;
+}
+
+void link_send(struct link *link, const struct msg *msg)
+{
+	struct engine *engine = link->peer->engine;
+
+	if (!link->up)
+		return;
+	engine->stats.sent++;
+	engine->ops->send(link, msg);
+}
+
+static void send_message(struct conn *conn, enum msg_op op, usec_t now)
+{
+	const struct handshake *hs = &conn->hs;
+	const struct parcel *parcel = conn->parcel;
+	struct msg msg = {
+		.op = op,
+		.src = conn->local,
+		.dst = conn->remote,
+		.resends = op == hs->pending && hs->sends ? hs->sends - 1 : 0,
+		.generation = conn->link->peer->generation,
+		.offer = conn->offer,
+		.owner = conn->owner,
+		.your_owner = conn->peer_owner,
+		.reason = hs->told,
+	};
+
+	/* A sender that keeps no state signs no name, and waits for no answer. */
+	if (op == MSG_DREP && !conn->remote.serial)
+		return;
+	if (parcel && (op == MSG_REQ || op == MSG_REP || op == MSG_REJ || op == MSG_DREQ)) {
+		msg.text = (struct bytes){ parcel->bytes, parcel->text_size };
+		msg.data = (struct bytes){ parcel->bytes + parcel->text_size, parcel->data_size };
+	}
+	if (parcel && op == MSG_REQ) {
+		const usec_t left = MAX(hs->deadline, now) - now;
+
+		msg.timeout_ms = (uint32_t)MIN(howmany(left, MILLISECOND), UINT32_MAX);
+		memcpy(msg.service, parcel->service, sizeof(msg.service));
+		memcpy(msg.called, parcel->called, sizeof(msg.called));
+	}
+	link_send(conn->link, &msg);
+}
+
+/*
+ * Differs from host to host and from moment to moment, but is the same for messages that leave
+ * together, so that their retransmissions share a datagram too.
+ */
+static uint8_t jitter(const struct engine *engine, usec_t now)
+{
+	return (uint8_t)((now ^ engine->first_serial) * UINT64_C(0x9e3779b97f4a7c15) >> 56);
+}
+
+static void learn_about_link(struct conn *conn, const struct hs_actions *actions)
+{
+	struct link *link = conn->link;
+	struct engine *engine = link->peer->engine;
+
+	if (actions->round_trip)
+		window_measured(&link->window, actions->round_trip);
+	if (!actions->timed_out)
+		return;
+	engine->stats.resent++;
+	window_timed_out(&link->window, &engine->config.timing, conn->hs.resend_gap);
+	if (conn->hs.sends > SILENT_AFTER_RESENDS && link->heard_at <= conn->hs.sent_at &&
+	    !link->silent) {
+		link->silent = true;
+		peer_touch(link->peer);
+	}
+}
+
+static void keep_books(struct conn *conn, enum hs_state before)
+{
+	struct link *link = conn->link;
+	const struct handshake *hs = &conn->hs;
+
+	if (hs->state != before) {
+		const bool was_used = link->users;
+
+		count(conn, before, -1);
+		count(conn, hs->state, 1);
+		if (was_used != (link->users > 0))
+			peer_touch(link->peer);
+	}
+	settle_delivery(conn, hs->delivery);
+	timer_set(&link->peer->engine->conn_timers, &conn->timer, hs_next_timer(hs));
+}
+
+static void start_move(struct conn *conn, const struct msg *rep)
+{
+	struct fault fault;
+
+	if (rep) {
+		conn->peer_offer = rep->offer;
+		conn->peer_owner = rep->owner;
+		if (negotiate_reply(&conn->offer, &rep->offer, &conn->plan, &fault)) {
+			engine_close(conn, fault.reason, fault.text, NO_BYTES);
+			return;
+		}
+	}
+	conn->link->peer->engine->ops->move_qp(conn, rep ? rep->data : NO_BYTES);
+}
+
+static void report_end(struct conn *conn, enum hs_state stage, const struct hs_input *input,
+		       const struct msg *msg)
+{
+	const struct ending ending = {
+		.reason = conn->hs.reason,
+		.stage = stage,
+		.by_peer = input->event == HS_MESSAGE,
+		.text = msg ? msg->text : NO_BYTES,
+		.data = msg ? msg->data : NO_BYTES,
+	};
+
+	conn->link->peer->engine->ops->ended(conn, &ending);
+	conn->user = NULL;
+}
+
+void conn_step(struct conn *conn, const struct hs_input *input, const struct msg *msg)
+{
+	struct link *link = conn->link;
+	struct engine *engine = link->peer->engine;
+	const struct timing *timing = &engine->config.timing;
+	const enum hs_state before = conn->hs.state;
+	const usec_t now = engine_now(engine);
+	const struct hs_context context = {
+		.timing = timing,
+		.now = now,
+		.retry = link->kind == LINK_DATAGRAM ? window_retry(&link->window, timing) : 0,
+		.jitter = jitter(engine, now),
+	};
+	const struct hs_actions actions = hs_step(&conn->hs, input, &context);
+
+	keep_books(conn, before);
+	learn_about_link(conn, &actions);
+	if (engine->ops->advanced && conn->hs.state != before && hs_is_live(before) &&
+	    hs_is_live(conn->hs.state))
+		engine->ops->advanced(conn, before);
+	if (actions.ready || (actions.ended && input->event != HS_CLOSE))
+		unpack(conn);
+	if (actions.send)
+		send_message(conn, actions.send, now);
+	if (actions.dropped_silently && !link->peer->foreign)
+		link->peer->generation = ++engine->self.generation;
+	if (actions.show_request)
+		engine->ops->request(conn, msg);
+	if (actions.move_qp)
+		start_move(conn, msg);
+	if (actions.ready)
+		(conn->hs.unclaimed ? engine->ops->orphan : engine->ops->ready)(conn);
+	if (actions.ended)
+		report_end(conn, actions.ready ? HS_READY : before, input, msg);
+}
+
+void conn_signal(struct conn *conn, enum hs_event event)
+{
+	conn_step(conn, &(struct hs_input){ .event = event }, NULL);
+}
+
+void conn_abandon(struct conn *conn, enum qplink_reason reason, const char *cause)
+{
+	conn_step(conn, &(struct hs_input){ .event = HS_ABANDON, .reason = reason },
+		  &(struct msg){ .text = cause_bytes(cause) });
+}
+
+void link_pump(struct link *link)
+{
+	const uint32_t limit = link->peer->engine->config.window;
+
+	while (link->up && !link->full && link->queue) {
+		struct conn *conn = link->queue;
+		const struct parcel *parcel = conn->parcel;
+		const uint32_t share =
+			WINDOW_SHARE_MIN + (parcel ? parcel->text_size + parcel->data_size : 0U);
+
+		if (link->kind == LINK_DATAGRAM) {
+			if (!window_has_room(&link->window, share, limit))
+				break;
+			link->window.in_flight += share;
+			conn->window_share = share;
+		}
+		conn_signal(conn, HS_TRANSMIT);
+	}
+}
+
+struct conn *engine_connect(struct link *link, const struct connect_request *request,
+			    struct fault *fault)
+{
+	const struct proposal *proposal = &request->proposal;
+	struct conn *conn = conn_new(link, NULL, request->uid);
+
+	if (!conn || !pack(conn, NO_BYTES, proposal->data)) {
+		if (conn)
+			conn_free(conn);
+		fault_set(fault, QPLINK_REASON_NO_RESOURCES, "qplinkd is out of memory");
+		return NULL;
+	}
+	memcpy(conn->parcel->service, request->service,
+	       strnlen(request->service, QPLINK_SERVICE_MAX));
+	if (request->called->kind == ADDRESS_IP)
+		memcpy(conn->parcel->called, request->called->bytes, GID_SIZE);
+	conn->owner = proposal->owner;
+	negotiate_request(&proposal->end, &conn->offer, &conn->plan);
+	if (!link->up && !link->queue)
+		contact_hurry(&link->peer->contact);
+	conn_step(conn, &(struct hs_input){ .event = HS_CONNECT, .timeout = request->timeout },
+		  NULL);
+	return conn;
+}
+
+void engine_accept(struct conn *conn, const struct proposal *proposal)
+{
+	struct fault fault;
+
+	if (conn->hs.state != HS_DECIDING)
+		return;
+	conn->owner = proposal->owner;
+	if (negotiate_accept(&proposal->end, &conn->peer_offer, &conn->offer, &conn->plan, &fault))
+		engine_close(conn, fault.reason, fault.text, NO_BYTES);
+	else if (proposal->data.size && !pack(conn, NO_BYTES, proposal->data))
+		engine_close(conn, QPLINK_REASON_NO_RESOURCES, NULL, NO_BYTES);
+	else
+		conn_signal(conn, HS_ACCEPT);
+}
+
+void engine_moved(struct conn *conn)
+{
+	conn_signal(conn, HS_MOVED);
+}
+
+void engine_notify(struct conn *conn)
+{
+	conn_signal(conn, HS_NOTIFY);
+}
+
+void engine_close(struct conn *conn, enum qplink_reason reason, const char *cause,
+		  struct bytes data)
+{
+	const struct msg words = { .text = cause_bytes(cause) };
+
+	if (!hs_is_live(conn->hs.state))
+		return;
+	unpack(conn);
+	/* A reject without its data would pass for a complete one. */
+	if ((words.text.size || data.size) && !pack(conn, words.text, data) && data.size)
+		reason = QPLINK_REASON_NO_RESOURCES;
+	conn_step(conn, &(struct hs_input){ .event = HS_CLOSE, .reason = reason }, &words);
+}

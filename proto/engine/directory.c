@@ -1,0 +1,285 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Who is who: which peer lives at an address, and what a HELLO changes about that. */
+#include <stdlib.h>
+
+#include "proto/engine/engine_private.h"
+
+/* A peer's other addresses are believed for this long, as they may pass to another host. */
+#define ALIAS_LIFETIME (60 * SECOND)
+
+struct alias {
+	struct address address;
+	struct peer *peer;
+	usec_t learned_at;
+	UT_hash_handle by_address;
+	struct alias *prev, *next;
+};
+
+static void alias_free(struct alias *alias)
+{
+	table_remove(alias->peer->engine->aliases, by_address, alias);
+	DL_DELETE(alias->peer->aliases, alias);
+	free(alias);
+}
+
+static void alias_forget(struct engine *engine, const struct address *address)
+{
+	struct alias *alias = table_find(engine->aliases, by_address, address);
+
+	if (alias)
+		alias_free(alias);
+}
+
+void peer_drop_aliases(struct peer *peer)
+{
+	struct alias *alias, *next;
+
+	DL_FOREACH_SAFE(peer->aliases, alias, next)
+		alias_free(alias);
+}
+
+static bool alias_expired(const struct alias *alias, usec_t now)
+{
+	return now > alias->learned_at + ALIAS_LIFETIME &&
+	       !address_equal(&alias->address, &alias->peer->address);
+}
+
+/* Makes an address the peer's, unless it is another's. False if memory ran out. */
+static bool alias_learn(struct peer *peer, const struct address *address)
+{
+	struct engine *engine = peer->engine;
+	const usec_t now = engine_now(engine);
+	struct alias *alias, *next;
+
+	DL_FOREACH_SAFE(peer->aliases, alias, next)
+		if (alias_expired(alias, now))
+			alias_free(alias);
+	alias = table_find(engine->aliases, by_address, address);
+	if (alias) {
+		if (alias->peer == peer)
+			alias->learned_at = now;
+		return true;
+	}
+	alias = malloc(sizeof(*alias));
+	if (!alias)
+		return false;
+	*alias = (struct alias){ .address = *address, .peer = peer, .learned_at = now };
+	if (!table_add(engine->aliases, by_address, address, alias)) {
+		free(alias);
+		return false;
+	}
+	DL_APPEND(peer->aliases, alias);
+	return true;
+}
+
+struct peer *engine_resident_at(struct engine *engine, const struct address *address)
+{
+	struct alias *alias = table_find(engine->aliases, by_address, address);
+
+	if (!alias)
+		return NULL;
+	if (!alias_expired(alias, engine_now(engine)))
+		return alias->peer;
+	alias_free(alias);
+	return NULL;
+}
+
+struct peer *engine_peer_at(struct engine *engine, const struct address *address,
+			    struct fault *fault)
+{
+	struct peer *peer = engine_resident_at(engine, address);
+
+	if (peer)
+		return peer;
+	peer = peer_new(engine, address, fault);
+	if (!peer || alias_learn(peer, address))
+		return peer;
+	peer_free(peer);
+	fault_set(fault, QPLINK_REASON_NO_RESOURCES, "qplinkd is out of memory");
+	return NULL;
+}
+
+struct peer *engine_peer_by_id(struct engine *engine, const struct host_id *id)
+{
+	return table_find(engine->by_id, by_id, id);
+}
+
+struct peer *engine_peer_by_epoch(struct engine *engine, uint64_t epoch)
+{
+	return table_find(engine->by_epoch, by_epoch, &epoch);
+}
+
+/* Ends the claims that expected another host than @peer has turned out to be. */
+static void verify_claims(struct peer *holder, const struct peer *peer)
+{
+	struct conn *conn;
+
+	DL_FOREACH(holder->conns, conn)
+		if (conn->hs.was_ready && memcmp(&conn->host, &peer->id, sizeof(peer->id)) != 0)
+			conn_abandon(conn, QPLINK_REASON_HOST_REBOOTED, NULL);
+}
+
+/* The stranger has turned out to be a peer that we know. */
+static void merge(struct peer *stranger, struct peer *peer)
+{
+	verify_claims(stranger, peer);
+	while (stranger->conns)
+		conn_move(stranger->conns, &peer->links[stranger->conns->link->kind]);
+	peer_free(stranger);
+}
+
+/* Requests are for whoever lives at the address. All else went down with the old host. */
+static void succeed(struct peer *old, struct peer *peer)
+{
+	struct conn *conn, *next;
+
+	DL_FOREACH_SAFE(old->conns, conn, next)
+		if (conn->hs.state == HS_REQUESTING)
+			conn_move(conn, &peer->links[conn->link->kind]);
+	peer_retire(old, QPLINK_REASON_HOST_REBOOTED);
+}
+
+static struct peer *identify(struct engine *engine, struct peer *resident,
+			     const struct address *from, const struct hello *hello,
+			     struct fault *fault)
+{
+	struct peer *peer = engine_peer_by_id(engine, &hello->id);
+
+	if (peer)
+		return peer;
+	peer = resident && !resident->contact.epoch ? resident : peer_new(engine, from, fault);
+	if (!peer)
+		return NULL;
+	peer->id = hello->id;
+	if (!table_add(engine->by_id, by_id, id, peer)) {
+		fault_set(fault, QPLINK_REASON_NO_RESOURCES, "qplinkd is out of memory");
+		return NULL;
+	}
+	verify_claims(peer, peer);
+	return peer;
+}
+
+static void reconcile(struct peer *peer, enum meeting meeting)
+{
+	if (meeting == MEETING_RESTARTED) {
+		for (enum link_kind kind = 0; kind < LINK_KINDS; kind++)
+			engine_link_down(&peer->links[kind]);
+		peer_signal_all(peer, HS_PEER_RESTARTED);
+	} else if (meeting == MEETING_FORGOT) {
+		peer_signal_all(peer, HS_PEER_FORGOT);
+	}
+}
+
+/* A failure to index it only means that datagrams go unanswered until the next greeting. */
+static void index_epoch(struct peer *peer, enum meeting meeting)
+{
+	struct engine *engine = peer->engine;
+
+	if (meeting == MEETING_RESTARTED)
+		table_remove(engine->by_epoch, by_epoch, peer);
+	if (!peer->by_epoch.tbl)
+		(void)table_add(engine->by_epoch, by_epoch, contact.epoch, peer);
+}
+
+/*
+ * Peers that called from an address while it was another's have it without being its resident.
+ * One that is looking for its daemon there has been succeeded by whoever answers.
+ */
+static void succeed_lodgers(struct peer *peer, const struct address *from)
+{
+	struct peer *other, *next;
+
+	DL_FOREACH_SAFE(peer->engine->peers, other, next)
+		if (other != peer && other->contact.epoch && address_equal(&other->address, from) &&
+		    other->contact.greet_gap && !other->links[LINK_STREAM].up)
+			succeed(other, peer);
+}
+
+static bool is_at_port(const struct address *old, const struct address *from,
+		       const struct port_address *named)
+{
+	const bool seen = from->kind == old->kind;
+
+	if (old->kind == ADDRESS_LID)
+		return old->lid == (seen ? from->lid : named->lid);
+	return !memcmp(old->bytes, seen ? from->bytes : named->gid, GID_SIZE);
+}
+
+static bool share_a_kernel(const struct host_id *a, const struct host_id *b)
+{
+	return !memcmp(a->boot + BOOT_NAMESPACE_SIZE, b->boot + BOOT_NAMESPACE_SIZE,
+		       sizeof(a->boot) - BOOT_NAMESPACE_SIZE);
+}
+
+/*
+ * A host comes back from a reboot with another identity and service QP, so it is known by its
+ * port. The name must fit too, as each InfiniBand subnet hands out the same LIDs.
+ */
+static void succeed_stranded(struct peer *peer, const struct address *from,
+			     const struct hello *hello)
+{
+	struct engine *engine = peer->engine;
+	struct peer *other, *next;
+
+	engine->may_have_stranded = false;
+	DL_FOREACH_SAFE(engine->peers, other, next) {
+		if (!peer_is_stranded(other))
+			continue;
+		if (is_at_port(&other->address, from, &hello->fabric) &&
+		    !strcmp(other->name, peer->name) && !share_a_kernel(&other->id, &peer->id))
+			peer_retire(other, QPLINK_REASON_HOST_REBOOTED);
+		else
+			engine->may_have_stranded = true;
+	}
+}
+
+static void settle_address(struct peer *peer, struct peer *resident, const struct address *from,
+			   const struct hello *hello)
+{
+	if (resident && resident != peer) {
+		if (!resident->contact.epoch)
+			merge(resident, peer);
+		else if (hello->is_answer && address_equal(&resident->address, from))
+			succeed(resident, peer);
+		else if (hello->is_answer)
+			alias_forget(peer->engine, from);
+		else
+			/* Several hosts may call from one address, so ask who answers there. */
+			peer->engine->ops->greet(resident);
+	}
+	/* An IP address also tells a stopped daemon from a dead host, so it is the better one. */
+	if (from->kind == ADDRESS_IP || peer->address.kind != ADDRESS_IP)
+		peer->address = *from;
+	alias_learn(peer, from);
+}
+
+struct peer *engine_hello(struct engine *engine, const struct address *from,
+			  const struct hello *hello, struct fault *fault)
+{
+	const uint8_t version = contact_agree(&engine->self, hello, fault);
+	struct peer *resident = engine_resident_at(engine, from);
+	struct peer *peer = version ? identify(engine, resident, from, hello, fault) : NULL;
+	enum meeting meeting;
+
+	if (!peer)
+		return NULL;
+	meeting = contact_meet(&peer->contact, hello, version);
+	if (meeting == MEETING_STALE) {
+		fault_set(fault, QPLINK_REASON_NONE, "the greeting is from an earlier start");
+		return NULL;
+	}
+	memcpy(peer->name, hello->name, sizeof(peer->name));
+	text_make_printable(peer->name);
+	index_epoch(peer, meeting);
+	reconcile(peer, meeting);
+	settle_address(peer, resident, from, hello);
+	/* A lodger greets again, so the many first meetings of a job's start are spared the search.
+	 */
+	if (hello->is_answer && meeting != MEETING_FIRST)
+		succeed_lodgers(peer, from);
+	if (engine->may_have_stranded)
+		succeed_stranded(peer, from, hello);
+	engine_peer_alive(peer, 0);
+	peer_touch(peer);
+	return peer;
+}

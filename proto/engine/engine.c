@@ -1,0 +1,358 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The engine's run loop, and the life of peers and their links. */
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "proto/engine/engine_private.h"
+#include "proto/codec/native.h"
+
+void engine_init(struct engine *engine, const struct engine_ops *ops,
+		 const struct engine_config *config, const struct hello *self, uint64_t seed)
+{
+	*engine = (struct engine){
+		.ops = ops,
+		.config = *config,
+		.self = *self,
+		.first_serial = seed,
+		.next_serial = seed,
+	};
+	engine->self.version_min = NATIVE_VERSION_MIN;
+	engine->self.version_max = NATIVE_VERSION_MAX;
+}
+
+void engine_destroy(struct engine *engine)
+{
+	struct peer *peer, *next;
+
+	DL_FOREACH_SAFE(engine->peers, peer, next)
+		peer_free(peer);
+}
+
+struct peer *peer_new(struct engine *engine, const struct address *address, struct fault *fault)
+{
+	struct peer *peer;
+
+	if (engine->peer_count >= engine->config.max_peers) {
+		fault_set(fault, QPLINK_REASON_QUOTA, "qplinkd already has limits.peers = %u peers",
+			  engine->config.max_peers);
+		return NULL;
+	}
+	peer = calloc(1, sizeof(*peer));
+	if (!peer) {
+		fault_set(fault, QPLINK_REASON_NO_RESOURCES, "qplinkd is out of memory");
+		return NULL;
+	}
+	peer->engine = engine;
+	peer->address = *address;
+	peer->generation = engine->self.generation;
+	peer->timer = TIMER_UNSET;
+	for (enum link_kind kind = 0; kind < LINK_KINDS; kind++)
+		peer->links[kind] = (struct link){ .peer = peer, .kind = kind };
+	DL_APPEND(engine->peers, peer);
+	engine->peer_count++;
+	peer_touch(peer);
+	return peer;
+}
+
+struct peer *engine_peer_foreign(struct engine *engine, const struct address *address,
+				 struct fault *fault)
+{
+	struct peer *peer = peer_new(engine, address, fault);
+
+	if (peer)
+		peer->foreign = true;
+	return peer;
+}
+
+void peer_free(struct peer *peer)
+{
+	struct engine *engine = peer->engine;
+	struct conn *conn, *next;
+
+	engine->ops->peer_freed(peer);
+	DL_FOREACH_SAFE(peer->conns, conn, next)
+		conn_free(conn);
+	peer_drop_aliases(peer);
+	table_remove(engine->by_id, by_id, peer);
+	table_remove(engine->by_epoch, by_epoch, peer);
+	timer_set(&engine->peer_timers, &peer->timer, NEVER);
+	DL_DELETE(engine->peers, peer);
+	engine->peer_count--;
+	free(peer);
+}
+
+void peer_retire(struct peer *peer, enum qplink_reason reason)
+{
+	struct conn *conn;
+
+	DL_FOREACH(peer->conns, conn) {
+		/* A host that never answered was not lost: it was never found. */
+		const bool found = reason != QPLINK_REASON_HOST_LOST || conn->hs.peer_may_know;
+
+		conn_abandon(conn, found ? reason : QPLINK_REASON_UNREACHABLE, NULL);
+	}
+	peer_free(peer);
+}
+
+void peer_signal_all(struct peer *peer, enum hs_event event)
+{
+	struct conn *conn;
+
+	DL_FOREACH(peer->conns, conn)
+		conn_signal(conn, event);
+}
+
+void engine_peer_alive(struct peer *peer, usec_t ago)
+{
+	const usec_t now = engine_now(peer->engine);
+
+	contact_heard(&peer->contact, &peer->engine->config.timing, now - MIN(ago, now));
+}
+
+static void link_reset(struct link *link, bool up)
+{
+	struct conn *conn;
+
+	if (link->up) {
+		DL_FOREACH(link->peer->conns, conn)
+			if (conn->link == link && conn->hs.pending)
+				conn_signal(conn, HS_LINK_RESET);
+	}
+	link->up = up;
+	link->silent = link->full = false;
+	link->window.backed_off = 0;
+	peer_touch(link->peer);
+}
+
+void engine_link_up(struct link *link)
+{
+	link_reset(link, true);
+}
+
+void engine_link_down(struct link *link)
+{
+	link_reset(link, false);
+}
+
+void engine_link_drained(struct link *link)
+{
+	link->full = false;
+	peer_touch(link->peer);
+}
+
+void engine_link_failed(struct link *link, const struct fault *fault)
+{
+	struct conn *conn;
+
+	DL_FOREACH(link->peer->conns, conn) {
+		if (conn->link != link)
+			continue;
+		/* A daemon that has our REQ learns of this when it answers, or at its deadline. */
+		if (conn->hs.state == HS_REQUESTING ||
+		    (conn->hs.state == HS_CLOSING && !conn->hs.peer_may_be_ready))
+			conn_abandon(conn, fault->reason, fault->text);
+	}
+}
+
+/* The peer's library has failed its handshakes, so ours need not wait for its daemon's return. */
+static void daemon_is_away(struct link *link)
+{
+	struct conn *conn;
+
+	link->peer->contact.away = true;
+	DL_FOREACH(link->peer->conns, conn)
+		if (conn->link == link && conn->hs.state < HS_READY)
+			conn_signal(conn, HS_PEER_RESTARTED);
+	peer_touch(link->peer);
+}
+
+static bool link_is_mute(const struct link *link)
+{
+	const struct contact *contact = &link->peer->contact;
+
+	return link->silent || contact->stopping || contact_is_quiet(contact);
+}
+
+void engine_greeting_failed(struct peer *peer, const struct fault *fault)
+{
+	const bool answered = fault->reason != QPLINK_REASON_UNREACHABLE &&
+			      fault->reason != QPLINK_REASON_NO_RESOURCES;
+
+	for (enum link_kind kind = 0; kind < LINK_KINDS; kind++) {
+		struct link *link = &peer->links[kind];
+
+		/* A link that still works knows better than a greeting. */
+		if (!link->users || (link->up && !(answered && link_is_mute(link))))
+			continue;
+		engine_link_failed(link, fault);
+		if (fault->reason == QPLINK_REASON_NO_PEER_DAEMON)
+			daemon_is_away(link);
+	}
+	if (answered)
+		engine_peer_alive(peer, 0);
+}
+
+static void send_signal(struct link *link, enum msg_op op)
+{
+	link_send(link, &(struct msg){ .op = op, .generation = link->peer->generation });
+}
+
+static void send_on_all_links(struct peer *peer, enum msg_op op)
+{
+	for (enum link_kind kind = 0; kind < LINK_KINDS; kind++)
+		send_signal(&peer->links[kind], op);
+}
+
+void engine_goodbye(struct engine *engine)
+{
+	struct peer *peer;
+
+	DL_FOREACH(engine->peers, peer)
+		if (!peer->foreign && peer->conns)
+			send_on_all_links(peer, MSG_GOODBYE);
+}
+
+/* A peer that learns of a new generation repeats all that is unanswered. */
+void engine_recall_requests(struct engine *engine)
+{
+	struct peer *peer;
+
+	DL_FOREACH(engine->peers, peer) {
+		if (!peer->put_off)
+			continue;
+		peer->put_off = false;
+		peer->generation = ++engine->self.generation;
+		send_on_all_links(peer, MSG_PING);
+	}
+}
+
+void engine_receive(struct link *link, const struct msg *msg)
+{
+	struct peer *peer = link->peer;
+
+	peer->engine->stats.received++;
+	engine_peer_alive(peer, 0);
+	link->heard_at = peer->contact.heard_at;
+	/* What went unanswered meanwhile need not wait out its back-off. */
+	if (link->silent)
+		engine_link_up(link);
+	peer->contact.away = peer->contact.stopping;
+	/* The HELLO that said so may have been lost, or never called for. */
+	if (msg->generation > peer->contact.generation) {
+		peer->contact.generation = msg->generation;
+		peer_signal_all(peer, HS_PEER_FORGOT);
+	}
+	switch (msg->op) {
+	case MSG_PING:
+		send_signal(link, MSG_PONG);
+		break;
+	case MSG_GOODBYE:
+		peer->contact.stopping = peer->contact.away = true;
+		peer->engine->may_have_stranded |= peer_is_stranded(peer);
+		peer_touch(peer);
+		break;
+	case MSG_PROBE:
+	case MSG_ECHO:
+	case MSG_RECEIPT:
+		if (peer->engine->ops->probe)
+			peer->engine->ops->probe(link, msg);
+		break;
+	case MSG_NONE:
+	case MSG_HELLO:
+	case MSG_PONG:
+		break;
+	default:
+		conn_receive(link, msg);
+		break;
+	}
+}
+
+static bool link_works(const struct link *link)
+{
+	return link->up && !link->silent;
+}
+
+static struct contact_demand demand_of(const struct peer *peer)
+{
+	const struct link *stream = &peer->links[LINK_STREAM];
+	struct contact_demand demand = { .remembered = peer->conns != NULL };
+
+	if (peer->foreign)
+		return demand;
+	demand.stream_idle = stream->up && !stream->users;
+	for (enum link_kind kind = 0; kind < LINK_KINDS; kind++) {
+		const struct link *link = &peer->links[kind];
+
+		demand.in_use |= link->users > 0;
+		demand.link_wanted |= link->users && !link_works(link);
+	}
+	return demand;
+}
+
+/* A link may never return, as when its device is gone, and the peer must still hear of an end. */
+static void divert_ends(struct peer *peer)
+{
+	struct link *stream = &peer->links[LINK_STREAM], *datagram = &peer->links[LINK_DATAGRAM];
+	struct link *good = link_works(stream) ? stream : datagram;
+	struct conn *conn;
+
+	if (!peer->states[HS_CLOSING] || link_works(stream) == link_works(datagram) ||
+	    !(good == stream ? datagram : stream)->users)
+		return;
+	DL_FOREACH(peer->conns, conn)
+		if (conn->link != good && conn->hs.state == HS_CLOSING &&
+		    conn->hs.peer_may_be_ready)
+			conn_switch_link(conn, good);
+}
+
+static void peer_run(struct peer *peer, usec_t now)
+{
+	struct engine *engine = peer->engine;
+	const struct contact_demand demand = demand_of(peer);
+	const struct contact_actions actions =
+		contact_step(&peer->contact, &demand, &engine->config.timing, now);
+
+	if (actions.lost || actions.forget) {
+		peer_retire(peer, QPLINK_REASON_HOST_LOST);
+		return;
+	}
+	timer_set(&engine->peer_timers, &peer->timer, actions.next);
+	if (actions.hang_up) {
+		engine_link_down(&peer->links[LINK_STREAM]);
+		engine->ops->hang_up(peer);
+	}
+	if (actions.ping)
+		send_on_all_links(peer, MSG_PING);
+	if (actions.greet)
+		engine->ops->greet(peer);
+	divert_ends(peer);
+	for (enum link_kind kind = 0; kind < LINK_KINDS; kind++)
+		link_pump(&peer->links[kind]);
+}
+
+static void conn_run(struct conn *conn)
+{
+	if (conn->hs.state == HS_GONE)
+		conn_free(conn);
+	else
+		conn_signal(conn, HS_TIMER);
+}
+
+usec_t engine_run(struct engine *engine)
+{
+	const usec_t now = engine_now(engine);
+
+	for (;;) {
+		struct timer *timer = timer_take_due(&engine->conn_timers, now);
+
+		if (timer) {
+			conn_run(container_of(timer, struct conn, timer));
+			continue;
+		}
+		timer = timer_take_due(&engine->peer_timers, now);
+		if (!timer)
+			break;
+		peer_run(container_of(timer, struct peer, timer), now);
+	}
+	return MIN(timer_next(&engine->conn_timers), timer_next(&engine->peer_timers));
+}

@@ -1,0 +1,265 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The engine keeps a daemon's peers and connections, feeds their state machines, and turns
+ * their actions into calls of struct engine_ops. Everything that decides retransmission,
+ * duplicates, ordering, liveness and reconciliation is here or below, with no I/O and no clock
+ * of its own, so the daemon and the simulation run the same code.
+ *
+ * After any call, call engine_run() before sleeping. Connections are freed only there and in
+ * engine_hello(), so a pointer stays good for the rest of a callback. Callbacks about a
+ * connection may call the engine_*() functions that take one; the others must not call back.
+ */
+#ifndef PROTO_ENGINE_ENGINE_H
+#define PROTO_ENGINE_ENGINE_H
+
+#include "proto/engine/contact.h"
+#include "proto/engine/handshake.h"
+#include "proto/base/table.h"
+#include "proto/base/timer.h"
+
+enum link_kind {
+	LINK_STREAM,   /* loses nothing while it is up */
+	LINK_DATAGRAM, /* may lose, repeat and reorder */
+	LINK_KINDS,
+};
+
+/* One way to a peer. A connection keeps to the kind that it began on, until it ends. */
+struct link {
+	struct peer *peer;
+	enum link_kind kind;
+	bool up;
+	bool silent; /* up, but messages go unanswered: the address may be out of date */
+	bool full;   /* set by ops->send(): nothing more leaves the queue until it has drained */
+	usec_t heard_at;
+	uint32_t users; /* connections that are live or closing */
+	struct window window;
+	struct conn *queue; /* whose pending message waits to be sent */
+};
+
+struct peer {
+	struct engine *engine;
+	struct address address; /* where to greet it */
+	struct host_id id;	/* once contact.epoch is set */
+	char name[HOST_NAME_SIZE];
+	bool foreign; /* speaks another protocol, without greetings, liveness or reconciliation */
+	struct contact contact;
+	uint32_t generation; /* ours, when we last may have dropped a connection of its */
+	bool put_off;	     /* a request of its waits for engine_recall_requests() */
+	struct link links[LINK_KINDS];
+	struct conn *conns;
+	uint32_t states[HS_GONE + 1]; /* how many of them are in each */
+	void *user;
+
+	struct conn *by_caller; /* those that it asked for, by its id for them */
+	struct alias *aliases;
+	struct timer timer;
+	UT_hash_handle by_id, by_epoch;
+	struct peer *prev, *next;
+};
+
+struct conn {
+	struct handshake hs;
+	struct link *link;
+	struct conn_id local, remote;
+	struct host_id host; /* for a claim: whom we expect at the peer's address */
+	struct owner owner, peer_owner;
+	struct offer offer, peer_offer;
+	struct qp_plan plan;
+	void *user;
+
+	struct parcel *parcel; /* what our REQ, REP or REJ carries besides the offer */
+	uint32_t window_share;
+	struct timer timer;
+	UT_hash_handle by_local, by_caller;
+	struct conn *prev, *next;
+	struct conn *queue_prev, *queue_next;
+};
+
+struct ending {
+	enum qplink_reason reason;
+	enum hs_state stage; /* the state that it ended in */
+	bool by_peer;
+	struct bytes text; /* the cause, if known; a peer's may hold any bytes */
+	struct bytes data; /* a reject's */
+};
+
+struct admission {
+	uint32_t uid; /* of the user who will decide */
+	void *user;   /* the connection's first */
+};
+
+struct engine_ops {
+	usec_t (*now)(struct engine *engine);
+
+	/* Sends or drops a message on a link. Many may be gathered until engine_run() returns. */
+	void (*send)(struct link *link, const struct msg *msg);
+	/* Sends a HELLO to the peer's address, dialling first if need be. Comes repeatedly. */
+	void (*greet)(struct peer *peer);
+	/* Closes the stream, whose link is already down. */
+	void (*hang_up)(struct peer *peer);
+	void (*peer_freed)(struct peer *peer);
+	/* Optional: a PROBE, ECHO or RECEIPT has come. */
+	void (*probe)(struct link *link, const struct msg *msg);
+	/* Optional: the engine is done with a connection, time-wait included. */
+	void (*conn_freed)(struct conn *conn);
+
+	/*
+	 * Looks at a new request. To turn it away, leaving no trace, returns a fault's errno. To
+	 * put it off, unanswered until the caller sends it again, returns -EAGAIN.
+	 */
+	int (*admit)(struct link *link, const struct msg *req, struct admission *admission,
+		     struct fault *fault);
+	/* Follows admit() at once, unless memory ran out. */
+	void (*request)(struct conn *conn, const struct msg *req);
+	/* The peer has a connection from an earlier epoch of ours that nobody has claimed yet. */
+	void (*orphan)(struct conn *conn);
+	/* Applies conn->plan, then calls engine_moved() or engine_close(). A caller gets REP's
+	 * data. */
+	void (*move_qp)(struct conn *conn, struct bytes data);
+	/* Optional: the handshake has got past a stage. Must not call back. */
+	void (*advanced)(struct conn *conn, enum hs_state before);
+	void (*ready)(struct conn *conn);
+	/* The last call about a connection, made once however it ends. */
+	void (*ended)(struct conn *conn, const struct ending *ending);
+};
+
+struct engine_config {
+	struct timing timing;
+	uint32_t window; /* unanswered bytes on a datagram link */
+	uint32_t max_peers;
+	uint32_t max_remembered; /* per peer: ends of attempts that we never saw begin */
+};
+
+struct engine_stats {
+	uint64_t sent, received;
+	uint64_t resent; /* for want of an answer */
+	uint64_t stale;	 /* messages for no connection that we know */
+};
+
+struct engine {
+	const struct engine_ops *ops;
+	struct engine_config config; /* may be changed at any time */
+	struct hello self;	     /* all but the fields that differ from peer to peer */
+	struct engine_stats stats;
+	struct peer *peers;
+	uint32_t peer_count;
+	uint32_t states[HS_GONE + 1]; /* how many connections are in each */
+
+	uint64_t first_serial, next_serial;
+	struct conn *by_local;
+	struct peer *by_id, *by_epoch;
+	struct alias *aliases;
+	bool may_have_stranded; /* see peer_is_stranded() */
+	struct timer_heap conn_timers, peer_timers;
+};
+
+/* @self needs its id, epoch, start and name. @seed is random, and differs at each start. */
+void engine_init(struct engine *engine, const struct engine_ops *ops,
+		 const struct engine_config *config, const struct hello *self, uint64_t seed);
+
+/* Frees everything, without a word to peers and without ops->ended(). */
+void engine_destroy(struct engine *engine);
+
+/* Runs timers and sends what is queued. Returns when it must run again. */
+usec_t engine_run(struct engine *engine);
+
+/* Tells the peers that this daemon is stopping. No answer comes, so it may be said again. */
+void engine_goodbye(struct engine *engine);
+
+/* Has the peers send again the requests that ops->admit() has put off. */
+void engine_recall_requests(struct engine *engine);
+
+/* Peers and links. */
+
+/* The peer at an address, or NULL. */
+struct peer *engine_resident_at(struct engine *engine, const struct address *address);
+
+/* The same, but makes one if need be, which is a stranger until it has answered a greeting. */
+struct peer *engine_peer_at(struct engine *engine, const struct address *address,
+			    struct fault *fault);
+
+/* A new peer that speaks another protocol. It is freed once it has no connections. */
+struct peer *engine_peer_foreign(struct engine *engine, const struct address *address,
+				 struct fault *fault);
+
+/* These return NULL for a peer that we have not met. */
+struct peer *engine_peer_by_id(struct engine *engine, const struct host_id *id);
+struct peer *engine_peer_by_epoch(struct engine *engine, uint64_t epoch);
+
+/*
+ * Takes in a HELLO, and returns who sent it. @from is where that daemon listens. If it is an
+ * answer, and from another host than the one that we knew there, that one has rebooted.
+ *
+ * Any other peer may be freed meanwhile. A peer that has restarted comes back with its links
+ * down. Returns NULL with a fault to refuse; the reason is NONE for an outdated HELLO.
+ */
+struct peer *engine_hello(struct engine *engine, const struct address *from,
+			  const struct hello *hello, struct fault *fault);
+
+/* Takes in any other message. */
+void engine_receive(struct link *link, const struct msg *msg);
+
+/* The link is new, or has a new address. Whatever is unanswered goes out again. */
+void engine_link_up(struct link *link);
+void engine_link_down(struct link *link);
+void engine_link_drained(struct link *link);
+
+/* The link cannot be had for now, so the requests that wait for it fail. */
+void engine_link_failed(struct link *link, const struct fault *fault);
+
+/*
+ * A greeting failed. UNREACHABLE and NO_RESOURCES say nothing of the host; any other reason
+ * means that it answered, and so is alive.
+ */
+void engine_greeting_failed(struct peer *peer, const struct fault *fault);
+
+/* The peer's host, if not its daemon, gave a sign of life @ago. */
+void engine_peer_alive(struct peer *peer, usec_t ago);
+
+/* Connections. */
+
+struct proposal {
+	struct local_end end;
+	struct owner owner;
+	struct bytes data;
+};
+
+struct connect_request {
+	struct proposal proposal;
+	uint32_t uid;
+	const char *service;
+	const struct address *called;
+	usec_t timeout;
+};
+
+/* No callback comes before this returns. */
+struct conn *engine_connect(struct link *link, const struct connect_request *request,
+			    struct fault *fault);
+
+/* These do nothing unless the connection is at that stage. Failures go to ops->ended(). */
+void engine_accept(struct conn *conn, const struct proposal *proposal);
+void engine_moved(struct conn *conn);
+void engine_notify(struct conn *conn);
+
+/* Rejects, cancels or disconnects. The peer gets the reason, @cause (may be NULL) and @data. */
+void engine_close(struct conn *conn, enum qplink_reason reason, const char *cause,
+		  struct bytes data);
+
+/* What it takes to carry on with a ready connection after a restart. */
+struct claim {
+	struct conn_id local, remote;
+	struct host_id host;
+	struct address address;
+	enum link_kind link;
+	struct owner owner, peer_owner;
+};
+
+void engine_describe(const struct conn *conn, struct claim *claim);
+
+/*
+ * Returns the connection, which is new or was an orphan; or NULL, with why it has ended or
+ * cannot be had. The caller must check that the claimant is the user in claim->local.
+ */
+struct conn *engine_claim(struct engine *engine, const struct claim *claim, struct fault *fault);
+
+#endif

@@ -1,0 +1,185 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The client protocol's codec. */
+#include "proto/ipc/ipc.h"
+
+#include <string.h>
+
+#include "proto/qp/layout.h"
+
+static void wire_hello(struct wire *wire, struct ipc_hello *hello)
+{
+	uint32_t magic = IPC_MAGIC;
+
+	wire_u32(wire, &magic);
+	wire_require(wire, magic == IPC_MAGIC);
+	wire_u8(wire, &hello->version_min);
+	wire_u8(wire, &hello->version_max);
+	wire_u64(wire, &hello->context);
+	wire_u32(wire, &hello->timeout_ms);
+}
+
+static void wire_route(struct wire *wire, struct ipc_route *route)
+{
+	wire_enum(wire, &route->transport);
+	wire_address(wire, &route->peer);
+	wire_address(wire, &route->source);
+	wire_text(wire, route->device, sizeof(route->device));
+	wire_u8(wire, &route->port_num);
+}
+
+static void wire_resolve(struct wire *wire, struct ipc_resolve *resolve)
+{
+	wire_route(wire, &resolve->route);
+	wire_u8(wire, &resolve->count);
+	wire_require(wire, resolve->count <= IPC_ADDRESSES_MAX);
+	for (uint8_t i = 0; i < resolve->count && !wire->failed; i++)
+		wire_address(wire, &resolve->peers[i]);
+}
+
+static void wire_resolved(struct wire *wire, struct ipc_resolved *resolved)
+{
+	wire_route(wire, &resolved->route);
+	wire_address(wire, &resolved->local);
+	wire_port_address(wire, &resolved->port);
+	wire_enum(wire, &resolved->drive);
+}
+
+static void wire_listen(struct wire *wire, struct ipc_listen *listen)
+{
+	wire_text(wire, listen->service, sizeof(listen->service));
+	wire_text(wire, listen->device, sizeof(listen->device));
+	wire_address(wire, &listen->address);
+	wire_u32(wire, &listen->backlog);
+	wire_bool(wire, &listen->udapl);
+	wire_bool(wire, &listen->own_uid_only);
+}
+
+static void wire_wishes(struct wire *wire, struct qp_wishes *wishes)
+{
+	wire_i32(wire, &wishes->rd_in);
+	wire_i32(wire, &wishes->rd_out);
+	wire_i32(wire, &wishes->min_rd_out);
+	wire_i32(wire, &wishes->mtu);
+	wire_i32(wire, &wishes->timeout);
+	wire_i32(wire, &wishes->retry_cnt);
+	wire_i32(wire, &wishes->rnr_retry);
+	wire_i32(wire, &wishes->min_rnr_timer);
+	wire_i32(wire, &wishes->traffic_class);
+	wire_i32(wire, &wishes->sl);
+	wire_i32(wire, &wishes->pkey);
+	wire_i32(wire, &wishes->hop_limit);
+}
+
+static void wire_start(struct wire *wire, enum ipc_op op, struct ipc_start *start)
+{
+	if (op == IPC_CONNECT) {
+		wire_route(wire, &start->route);
+		wire_text(wire, start->service, sizeof(start->service));
+		wire_u32(wire, &start->timeout_ms);
+	}
+	wire_wishes(wire, &start->wishes);
+	wire_enum(wire, &start->qp_kind);
+	wire_enum(wire, &start->drive);
+	wire_u32(wire, &start->qpn);
+	wire_u32(wire, &start->qp_handle);
+	wire_u64(wire, &start->verbs);
+}
+
+static void wire_request(struct wire *wire, struct ipc_request *request)
+{
+	wire_u64(wire, &request->listener);
+	wire_resolved(wire, &request->path);
+	wire_offer(wire, &request->offer);
+	wire_bool(wire, &request->offer.rd_out_fixed);
+	wire_plan(wire, &request->plan);
+	wire_u32(wire, &request->uid);
+	wire_u32(wire, &request->pid);
+	wire_bool(wire, &request->authenticated);
+	wire_u8(wire, &request->max_rd_in);
+}
+
+static void wire_ready(struct wire *wire, struct ipc_ready *ready)
+{
+	wire_plan(wire, &ready->plan);
+	wire_offer(wire, &ready->offer);
+	wire_port_address(wire, &ready->port);
+	wire_bytes(wire, &ready->record, IPC_RECORD_MAX);
+}
+
+static void wire_body(struct wire *wire, struct ipc_msg *msg)
+{
+	wire_u64(wire, &msg->handle);
+	wire_bytes(wire, &msg->data, QPLINK_DATA_MAX);
+	switch (msg->op) {
+	case IPC_HELLO:
+		wire_hello(wire, &msg->hello);
+		break;
+	case IPC_RESOLVE:
+		wire_resolve(wire, &msg->resolve);
+		break;
+	case IPC_RESOLVED:
+		wire_resolved(wire, &msg->resolved);
+		break;
+	case IPC_LISTEN:
+	case IPC_LISTENING:
+		wire_listen(wire, &msg->listen);
+		break;
+	case IPC_CONNECT:
+	case IPC_ACCEPT:
+		wire_start(wire, msg->op, &msg->start);
+		break;
+	case IPC_REQUEST:
+		wire_request(wire, &msg->request);
+		break;
+	case IPC_MOVE:
+	case IPC_READY:
+		wire_ready(wire, &msg->ready);
+		break;
+	case IPC_CLOSE:
+	case IPC_ENDED:
+		wire_enum(wire, &msg->end.reason);
+		wire_bytes(wire, &msg->end.text, QPLINK_MESSAGE_MAX);
+		break;
+	case IPC_VERBS_ADD:
+	case IPC_DEVICE:
+		wire_text(wire, msg->device.name, sizeof(msg->device.name));
+		wire_enum(wire, &msg->device.change);
+		break;
+	case IPC_QUERY:
+		wire_text(wire, msg->query.topic, sizeof(msg->query.topic));
+		wire_resolve(wire, &msg->query.host);
+		break;
+	default:
+		break;
+	}
+}
+
+bool ipc_encode(struct wire *packet, const struct ipc_msg *msg)
+{
+	const size_t start = wire_frame_begin(packet, (uint8_t)msg->op);
+
+	wire_body(packet, wire_for_writing(msg));
+	return wire_frame_end(packet, start);
+}
+
+bool ipc_decode(struct wire *packet, struct ipc_msg *msg)
+{
+	uint8_t op = 0;
+	struct wire body = wire_frame_take(packet, &op);
+
+	memset(msg, 0, sizeof(*msg));
+	msg->op = op;
+	wire_body(&body, msg);
+	return !body.failed;
+}
+
+void ipc_field(struct wire *row, struct ipc_field *field)
+{
+	wire_text(row, field->key, sizeof(field->key));
+	wire_enum(row, &field->type);
+	wire_require(row, field->type >= IPC_FIELD_TEXT && field->type <= IPC_FIELD_FLAG);
+	if (field->type == IPC_FIELD_TEXT)
+		wire_text(row, field->text, sizeof(field->text));
+	else
+		wire_u64(row, &field->number);
+}

@@ -1,0 +1,213 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The client protocol, between the library and its daemon.
+ *
+ * The socket is SOCK_SEQPACKET. A packet holds one or more whole frames, and at most one
+ * descriptor, which belongs to the packet's one IPC_VERBS_ADD. The client speaks first,
+ * with IPC_HELLO, and need not wait for the answer before it sends more.
+ *
+ * A handle names a listener, connection, resolve or query within one client. The client picks
+ * handles below IPC_HANDLE_DAEMON and never reuses one; the daemon picks those of incoming
+ * requests. Either side ignores a message for a handle that it no longer knows, and an
+ * operation that it does not know.
+ *
+ *   caller                               listener
+ *   RESOLVE   -> RESOLVED                LISTEN   -> LISTENING
+ *   CONNECT   ->                                  <- REQUEST
+ *                                        ACCEPT   ->
+ *             <- MOVE                             <- MOVE       unless the daemon drives
+ *   MOVED     ->                         MOVED    ->
+ *             <- READY                            <- READY
+ *
+ * ENDED answers whatever fails, may come at any stage, and is the end of its handle in the
+ * daemon; so are CLOSE and REJECT, which get no ENDED in return.
+ *
+ * With QPLINK_DRIVE_DAEMON, the daemon may be inside a call on the QP from CONNECT or ACCEPT
+ * until it sends READY or RELEASED, or the socket ends. It sends exactly one of the two for
+ * every such CONNECT or ACCEPT, even if the attempt has ended or been closed meanwhile.
+ */
+#ifndef PROTO_IPC_IPC_H
+#define PROTO_IPC_IPC_H
+
+#include "proto/qp/negotiate.h"
+#include "proto/base/wire.h"
+
+#define IPC_MAGIC 0x51504c43U /* "QPLC" */
+#define IPC_VERSION_MIN 1
+#define IPC_VERSION_MAX 1
+
+#define IPC_PACKET_MAX 32768
+#define IPC_FRAME_MAX 6144
+#define IPC_RECORD_MAX 512
+#define IPC_ROW_MAX 4096
+#define IPC_ADDRESSES_MAX 4
+#define IPC_HANDLE_DAEMON (UINT64_C(1) << 63)
+
+enum ipc_op {
+	/* Both ways. */
+	IPC_HELLO = 1, /* hello; from the client, data is its program's name, for display */
+
+	/* From the client. */
+	IPC_RESOLVE = 2,     /* resolve */
+	IPC_LISTEN = 3,	     /* listen */
+	IPC_CONNECT = 4,     /* start, with data */
+	IPC_ACCEPT = 5,	     /* start without its route and service, with data */
+	IPC_REJECT = 6,	     /* data */
+	IPC_MOVED = 7,	     /* the QP is in RTS; a failure is a CLOSE with QP_FAILED instead */
+	IPC_NOTIFY = 8,	     /* data has arrived on an accepted QP that is not yet ready */
+	IPC_CLOSE = 9,	     /* end: a connection at any stage, a listener or a query */
+	IPC_VERBS_ADD = 10,  /* verbs; the handle names the descriptor that comes with it */
+	IPC_VERBS_DROP = 11, /* the daemon closes it once no attempt uses it */
+	IPC_CLAIM = 12,	     /* data: READY's record, to a restarted daemon; silence means yes */
+	IPC_REGISTERED = 13, /* every claim has been sent; also when there were none */
+	IPC_BYE = 14,	     /* what is still open ends in order, not as by a dead process */
+	IPC_QUERY = 15,	     /* query */
+
+	/* From the daemon. */
+	IPC_RESOLVED = 32,  /* resolved */
+	IPC_LISTENING = 33, /* listen, with the service filled in */
+	IPC_REQUEST = 34,   /* request, with data */
+	IPC_MOVE = 35,	    /* move, with the accept's data for a caller */
+	IPC_READY = 36,	    /* ready, with the accept's data for a caller that got no MOVE */
+	IPC_ENDED = 37, /* end, with a reject's data; on handle 0 the client itself is refused */
+	IPC_RELEASED = 38,
+	IPC_DEVICE = 39, /* device; resolves made before it may be out of date */
+	IPC_ROW = 40,	 /* data: fields, see ipc_field() */
+	IPC_DONE = 41,	 /* the query has no more rows */
+};
+
+/* These bits of a context are the id of a thread that lasts as long as it does, or 0. */
+#define CONTEXT_THREAD ((UINT64_C(1) << 22) - 1)
+
+struct ipc_hello {
+	uint8_t version_min;
+	uint8_t version_max;
+	uint64_t context;    /* from the client: random, not 0, and the same after a restart */
+	uint32_t timeout_ms; /* from the daemon: the default deadline of a handshake */
+};
+
+/* A way to a peer. Zeros and empty names leave the choice to the daemon. */
+struct ipc_route {
+	enum qplink_transport transport;
+	struct address peer;
+	struct address source; /* an IP address of this host */
+	char device[QPLINK_DEVICE_MAX + 1];
+	uint8_t port_num;
+};
+
+/* Keeps no state in the daemon, so one answer can serve many connections. */
+struct ipc_resolve {
+	struct ipc_route route; /* without its peer */
+	uint8_t count;
+	struct address peers[IPC_ADDRESSES_MAX]; /* the host's addresses, best first */
+};
+
+struct ipc_resolved {
+	struct ipc_route route; /* complete: hand it to CONNECT as it is */
+	struct address local;	/* the source address that routing picks, if there is one */
+	struct port_address port;
+	enum qplink_drive drive; /* DAEMON or CLIENT: what qp.drive says for this device */
+};
+
+struct ipc_listen {
+	char service[QPLINK_SERVICE_MAX + 1]; /* empty: the daemon picks a free port number */
+	char device[QPLINK_DEVICE_MAX + 1];   /* empty: any */
+	struct address address;		      /* only requests made to this IP address; none: any */
+	uint32_t backlog;		      /* undecided requests shown at once; 0: the default */
+	bool udapl;
+	bool own_uid_only;
+};
+
+struct ipc_start {
+	struct ipc_route route;
+	char service[QPLINK_SERVICE_MAX + 1];
+	uint32_t timeout_ms; /* CONNECT only; 0: the default */
+	struct qp_wishes wishes;
+	enum qp_kind qp_kind;
+	enum qplink_drive drive; /* DAEMON only if the daemon proposed it; never AUTO */
+	uint32_t qpn;
+	uint32_t qp_handle; /* with DAEMON: ibv_qp.handle */
+	uint64_t verbs;	    /* with DAEMON: the handle of an IPC_VERBS_ADD */
+};
+
+struct ipc_request {
+	uint64_t listener;
+	struct ipc_resolved path; /* route.peer is the caller's host, local what it dialled */
+	struct offer offer;	  /* the caller's */
+	struct qp_plan plan;	  /* what an accept without wishes would apply */
+	uint32_t uid;		  /* the caller's, by its daemon's word; UINT32_MAX if unknown */
+	uint32_t pid;
+	bool authenticated;
+	uint8_t max_rd_in; /* the most that an accept can get */
+};
+
+struct ipc_ready {
+	struct qp_plan plan;
+	struct offer offer;	  /* the peer's */
+	struct port_address port; /* ours */
+	struct bytes record;	  /* READY only: opaque, to be kept for IPC_CLAIM */
+};
+
+/* From the client, the reason is CLOSED, QP_FAILED, NO_RESOURCES, DEVICE_REMOVED or TIMED_OUT. */
+struct ipc_end {
+	enum qplink_reason reason;
+	struct bytes text; /* no NUL. From the daemon, a sentence; from the client, a cause */
+};
+
+struct ipc_device {
+	char name[QPLINK_DEVICE_MAX + 1];
+	enum ipc_device_change {
+		IPC_DEVICE_ADDED = 1,
+		IPC_DEVICE_CHANGED = 2, /* a port's state or addresses */
+		IPC_DEVICE_REMOVED = 3,
+	} change;
+};
+
+struct ipc_query {
+	char topic[32];
+	struct ipc_resolve host; /* with no address unless the topic concerns a peer */
+};
+
+struct ipc_msg {
+	enum ipc_op op;
+	uint64_t handle;
+	struct bytes data;
+	union {
+		struct ipc_hello hello;
+		struct ipc_resolve resolve;
+		struct ipc_resolved resolved;
+		struct ipc_listen listen;
+		struct ipc_start start;
+		struct ipc_request request;
+		struct ipc_ready move;
+		struct ipc_ready ready;
+		struct ipc_end end;
+		struct ipc_device verbs; /* the name alone */
+		struct ipc_device device;
+		struct ipc_query query;
+	};
+};
+
+/* Appends a frame. If it does not fit, returns false and leaves the writer as it was. */
+bool ipc_encode(struct wire *packet, const struct ipc_msg *msg);
+
+/* Takes the next frame off a packet; false if it is malformed. Bytes stay in the packet. */
+bool ipc_decode(struct wire *packet, struct ipc_msg *msg);
+
+enum ipc_field_type {
+	IPC_FIELD_TEXT = 1,
+	IPC_FIELD_NUMBER = 2,
+	IPC_FIELD_FLAG = 3, /* a number, 0 or 1 */
+};
+
+/* A row is a sequence of these, up to the end of its data. */
+struct ipc_field {
+	char key[48];
+	enum ipc_field_type type;
+	uint64_t number;
+	char text[QPLINK_MESSAGE_MAX + 1];
+};
+
+void ipc_field(struct wire *row, struct ipc_field *field);
+
+#endif

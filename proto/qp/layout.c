@@ -1,0 +1,63 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The layouts of the structures that both protocols carry. */
+#include "proto/qp/layout.h"
+
+void wire_address(struct wire *wire, struct address *address)
+{
+	wire_enum(wire, &address->kind);
+	wire_require(wire, address->kind <= ADDRESS_LID);
+	if (address->kind == ADDRESS_NONE)
+		return;
+	wire_raw(wire, address->bytes, GID_SIZE);
+	wire_u16(wire, &address->port);
+	wire_u32(wire, &address->scope);
+}
+
+void wire_port_address(struct wire *wire, struct port_address *port)
+{
+	wire_raw(wire, port->gid, GID_SIZE);
+	wire_u16(wire, &port->lid);
+	wire_u8(wire, &port->fabric);
+	wire_u8(wire, &port->mtu);
+	wire_require(wire, port->mtu <= MTU_4096);
+}
+
+void wire_offer(struct wire *wire, struct offer *offer)
+{
+	wire_port_address(wire, &offer->port);
+	wire_u32(wire, &offer->qpn);
+	wire_u32(wire, &offer->psn);
+	wire_u16(wire, &offer->pkey);
+	wire_u8(wire, &offer->qp_kind);
+	wire_u8(wire, &offer->rd_in);
+	wire_u8(wire, &offer->rd_out);
+	wire_u8(wire, &offer->min_rd_out);
+	wire_u8(wire, &offer->traffic_class);
+	wire_u8(wire, &offer->sl);
+	wire_require(wire, offer->qpn <= QPN_MAX && offer->psn <= PSN_MASK && offer->sl <= 15);
+}
+
+void wire_plan(struct wire *wire, struct qp_plan *plan)
+{
+	wire_raw(wire, plan->dgid, GID_SIZE);
+	wire_u32(wire, &plan->dest_qpn);
+	wire_u32(wire, &plan->rq_psn);
+	wire_u32(wire, &plan->sq_psn);
+	wire_u16(wire, &plan->dlid);
+	wire_u16(wire, &plan->pkey_index);
+	wire_u8(wire, &plan->qp_kind);
+	wire_u8(wire, &plan->port_num);
+	wire_u8(wire, &plan->sgid_index);
+	wire_u8(wire, &plan->mtu);
+	wire_u8(wire, &plan->rd_in);
+	wire_u8(wire, &plan->rd_out);
+	wire_u8(wire, &plan->timeout);
+	wire_u8(wire, &plan->retry_cnt);
+	wire_u8(wire, &plan->rnr_retry);
+	wire_u8(wire, &plan->min_rnr_timer);
+	wire_u8(wire, &plan->traffic_class);
+	wire_u8(wire, &plan->sl);
+	wire_u8(wire, &plan->hop_limit);
+	wire_bool(wire, &plan->is_global);
+	wire_require(wire, plan->mtu <= MTU_4096);
+}

@@ -1,0 +1,231 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Agreement on read depths, MTU and path. */
+#include "proto/qp/negotiate.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+/* The application's wish, else @fallback. */
+#define WISH_OR(local, name, fallback) \
+	((local)->wishes.name != WISH_UNSET ? (local)->wishes.name : (int32_t)(fallback))
+#define WISH(local, name) WISH_OR(local, name, (local)->defaults->name)
+
+#define WISH_RANGE(name, max)                                \
+	{                                                    \
+#name, offsetof(struct qp_wishes, name), max \
+	}
+
+static const struct wish_range {
+	const char *name;
+	size_t offset;
+	int32_t max;
+} wish_ranges[] = {
+	WISH_RANGE(rd_in, INT32_MAX),	   WISH_RANGE(rd_out, INT32_MAX),
+	WISH_RANGE(min_rd_out, DEPTH_MAX), WISH_RANGE(mtu, INT32_MAX),
+	WISH_RANGE(timeout, 31),	   WISH_RANGE(retry_cnt, 7),
+	WISH_RANGE(rnr_retry, 7),	   WISH_RANGE(min_rnr_timer, 31),
+	WISH_RANGE(traffic_class, 255),	   WISH_RANGE(sl, 15),
+	WISH_RANGE(pkey, UINT16_MAX),	   WISH_RANGE(hop_limit, 255),
+};
+
+_Static_assert(sizeof(wish_ranges) / sizeof(*wish_ranges) ==
+		       sizeof(struct qp_wishes) / sizeof(int32_t),
+	       "every wish has a range");
+
+void wishes_init(struct qp_wishes *wishes)
+{
+	memset(wishes, 0xff, sizeof(*wishes));
+}
+
+int wishes_check(const struct qp_wishes *wishes, struct fault *fault)
+{
+	const int32_t mtu = wishes->mtu;
+
+	if (mtu != WISH_UNSET && (mtu < 256 || mtu > 4096 || !powerof2(mtu)))
+		return fault_set(fault, QPLINK_REASON_INVALID,
+				 "mtu is %d, but must be 256, 512, 1024, 2048 or 4096", mtu);
+	for (size_t i = 0; i < sizeof(wish_ranges) / sizeof(*wish_ranges); i++) {
+		const struct wish_range *range = &wish_ranges[i];
+		int32_t value;
+
+		memcpy(&value, (const char *)wishes + range->offset, sizeof(value));
+		if (value < WISH_UNSET || value > range->max)
+			return fault_set(fault, QPLINK_REASON_INVALID,
+					 "%s is %d, but must be from 0 to %d", range->name, value,
+					 range->max);
+	}
+	return 0;
+}
+
+bool plans_equal(const struct qp_plan *one, const struct qp_plan *other)
+{
+	/* The only padding follows the last member. */
+	return !memcmp(one, other, offsetof(struct qp_plan, is_global) + sizeof(one->is_global));
+}
+
+uint8_t negotiate_clamp(uint8_t wanted, uint8_t peer_rd_in)
+{
+	unsigned int safe = 128;
+
+	/* Rounding up never passes the largest power of two within the peer's depth. */
+	while (safe > peer_rd_in)
+		safe /= 2;
+	return (uint8_t)MIN(wanted, safe);
+}
+
+static const char *fabric_name(const struct port_address *port)
+{
+	static const char *const names[] = { "unstated", "InfiniBand", "RoCE v1", "RoCE v2" };
+
+	return port->fabric <= FABRIC_ROCE_V2 ? names[port->fabric] : "an unknown fabric";
+}
+
+int negotiate_ports(const struct port_address *local, const struct port_address *remote,
+		    struct fault *fault)
+{
+	if (remote->fabric != FABRIC_UNSTATED && remote->fabric != local->fabric)
+		return fault_set(fault, QPLINK_REASON_NO_PATH,
+				 "one port (%s) is on %s and the other (%s) on %s",
+				 gid_text(local->gid).text, fabric_name(local),
+				 gid_text(remote->gid).text, fabric_name(remote));
+	if (local->fabric != FABRIC_INFINIBAND &&
+	    gid_is_ipv4(local->gid) != gid_is_ipv4(remote->gid))
+		return fault_set(fault, QPLINK_REASON_NO_PATH,
+				 "GIDs %s and %s are not of the same IP family",
+				 gid_text(local->gid).text, gid_text(remote->gid).text);
+	return 0;
+}
+
+static uint8_t local_mtu(const struct local_end *local)
+{
+	uint8_t mtu = local->path.address.mtu;
+
+	while (mtu > MTU_256 && (int32_t)mtu_bytes(mtu) > WISH(local, mtu))
+		mtu--;
+	return mtu;
+}
+
+/* Describes the local end. @base has the values that stand in for missing wishes. */
+static void describe(const struct local_end *local, const struct offer *base, struct offer *offer,
+		     struct qp_plan *plan)
+{
+	const int32_t rd_in = WISH_OR(local, rd_in, base->rd_in);
+	const int32_t rd_out = WISH_OR(local, rd_out, base->rd_out);
+
+	*offer = (struct offer){
+		.port = local->path.address,
+		.qpn = local->qpn,
+		.psn = local->psn & PSN_MASK,
+		.pkey = (uint16_t)WISH_OR(local, pkey, base->pkey),
+		.qp_kind = (uint8_t)local->qp_kind,
+		.traffic_class = (uint8_t)WISH_OR(local, traffic_class, base->traffic_class),
+		.sl = (uint8_t)WISH_OR(local, sl, base->sl),
+	};
+	offer->port.mtu = local_mtu(local);
+	if (local->qp_kind == QP_RC) {
+		offer->rd_in = (uint8_t)MIN(rd_in, local->path.max_rd_in);
+		offer->rd_out = (uint8_t)MIN(rd_out, local->path.max_rd_out);
+		offer->min_rd_out = (uint8_t)WISH(local, min_rd_out);
+	}
+	*plan = (struct qp_plan){
+		.port_num = local->path.port_num,
+		.sgid_index = local->path.gid_index,
+		.timeout = (uint8_t)WISH(local, timeout),
+		.retry_cnt = (uint8_t)WISH(local, retry_cnt),
+		.rnr_retry = (uint8_t)WISH(local, rnr_retry),
+		.min_rnr_timer = (uint8_t)WISH(local, min_rnr_timer),
+		.hop_limit = (uint8_t)WISH(local, hop_limit),
+	};
+}
+
+static int check_minimum(const struct offer *reader, const struct offer *server, const char *who,
+			 struct fault *fault)
+{
+	const uint8_t depth = negotiate_clamp(reader->rd_out, server->rd_in);
+
+	if (depth >= reader->min_rd_out)
+		return 0;
+	return fault_set(fault, QPLINK_REASON_DEPTH_TOO_LOW,
+			 "the %s needs a read depth of %u but would get %u "
+			 "(its rd_out is %u, and the other side's rd_in %u)",
+			 who, reader->min_rd_out, depth, reader->rd_out, server->rd_in);
+}
+
+static int check_depths(const struct offer *request, const struct offer *reply, struct fault *fault)
+{
+	const int error = check_minimum(request, reply, "caller", fault);
+
+	return error ? error : check_minimum(reply, request, "acceptor", fault);
+}
+
+/* Fills in whatever depends on both offers. */
+static int join(const struct offer *ours, const struct offer *theirs, struct qp_plan *plan,
+		struct fault *fault)
+{
+	const size_t subnet_prefix = GID_SIZE / 2;
+
+	if (ours->qp_kind != theirs->qp_kind)
+		return fault_set(fault, QPLINK_REASON_NO_PATH,
+				 "one end has an RC QP and the other a UC QP");
+	memcpy(plan->dgid, theirs->port.gid, GID_SIZE);
+	plan->dlid = theirs->port.lid;
+	plan->dest_qpn = theirs->qpn;
+	plan->rq_psn = theirs->psn;
+	plan->sq_psn = ours->psn;
+	plan->qp_kind = ours->qp_kind;
+	plan->mtu = MIN(ours->port.mtu, theirs->port.mtu);
+	plan->rd_in = ours->rd_in;
+	plan->rd_out = negotiate_clamp(ours->rd_out, theirs->rd_in);
+	plan->traffic_class = ours->traffic_class;
+	plan->sl = ours->sl;
+	plan->is_global = ours->port.fabric != FABRIC_INFINIBAND ||
+			  memcmp(ours->port.gid, theirs->port.gid, subnet_prefix) != 0;
+	return negotiate_ports(&ours->port, &theirs->port, fault);
+}
+
+void negotiate_request(const struct local_end *local, struct offer *request, struct qp_plan *plan)
+{
+	const struct qp_wishes *defaults = local->defaults;
+	const struct offer base = {
+		.rd_in = (uint8_t)MIN(defaults->rd_in, DEPTH_MAX),
+		.rd_out = (uint8_t)MIN(defaults->rd_out, DEPTH_MAX),
+		.pkey = (uint16_t)defaults->pkey,
+		.traffic_class = (uint8_t)defaults->traffic_class,
+		.sl = (uint8_t)defaults->sl,
+	};
+
+	describe(local, &base, request, plan);
+}
+
+int negotiate_accept(const struct local_end *local, const struct offer *request,
+		     struct offer *reply, struct qp_plan *plan, struct fault *fault)
+{
+	const struct qp_wishes *defaults = local->defaults;
+	/* Both directions belong in one partition and class, so follow a caller that names them. */
+	const struct offer base = {
+		.rd_in = request->rd_out,
+		.rd_out = request->rd_in,
+		.pkey = request->pkey ?: (uint16_t)defaults->pkey,
+		.traffic_class = request->traffic_class ?: (uint8_t)defaults->traffic_class,
+		.sl = request->sl ?: (uint8_t)defaults->sl,
+	};
+	int error;
+
+	describe(local, &base, reply, plan);
+	if (request->rd_out_fixed)
+		reply->rd_in = MAX(reply->rd_in, MIN(request->rd_out, local->path.max_rd_in));
+	error = join(reply, request, plan, fault);
+	if (!error)
+		error = check_depths(request, reply, fault);
+	reply->port.mtu = plan->mtu;
+	reply->rd_out = plan->rd_out;
+	return error;
+}
+
+int negotiate_reply(const struct offer *request, const struct offer *reply, struct qp_plan *plan,
+		    struct fault *fault)
+{
+	const int error = join(request, reply, plan, fault);
+
+	return error ? error : check_depths(request, reply, fault);
+}

@@ -1,0 +1,149 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What two ends offer each other, and the QP attributes that follow from it. */
+#ifndef PROTO_QP_NEGOTIATE_H
+#define PROTO_QP_NEGOTIATE_H
+
+#include "proto/base/address.h"
+#include "proto/base/fault.h"
+
+#define DEPTH_MAX 255
+#define PSN_MASK 0xffffffU
+#define QPN_MAX 0xffffffU
+
+/* The values are those of enum ibv_qp_type. */
+enum qp_kind {
+	QP_RC = 2,
+	QP_UC = 3,
+};
+
+enum fabric_kind {
+	FABRIC_UNSTATED = 0, /* the sender's protocol does not say */
+	FABRIC_INFINIBAND = 1,
+	FABRIC_ROCE_V1 = 2,
+	FABRIC_ROCE_V2 = 3,
+};
+
+/* The values are those of enum ibv_mtu. */
+enum mtu_code {
+	MTU_256 = 1,
+	MTU_512 = 2,
+	MTU_1024 = 3,
+	MTU_2048 = 4,
+	MTU_4096 = 5,
+};
+
+static inline uint32_t mtu_bytes(enum mtu_code code)
+{
+	return 128U << code;
+}
+
+/* A port as others address it. */
+struct port_address {
+	uint8_t gid[GID_SIZE];
+	uint16_t lid;
+	uint8_t fabric; /* enum fabric_kind */
+	uint8_t mtu;	/* enum mtu_code */
+};
+
+/* What a REQ or a REP says about its sender's QP. */
+struct offer {
+	struct port_address port;
+	uint32_t qpn;
+	uint32_t psn;	 /* of the first packet that the sender will send */
+	uint16_t pkey;	 /* 0: unstated */
+	uint8_t qp_kind; /* enum qp_kind */
+	uint8_t rd_in;
+	uint8_t rd_out;
+	uint8_t min_rd_out;
+	uint8_t traffic_class;
+	uint8_t sl;
+	bool rd_out_fixed; /* it will use its rd_out whatever we answer; never a native peer */
+};
+
+#define WISH_UNSET (-1)
+
+/* Per-connection attributes. An application may leave any WISH_UNSET; settings fill them in. */
+struct qp_wishes {
+	int32_t rd_in;
+	int32_t rd_out;
+	int32_t min_rd_out;
+	int32_t mtu; /* an upper bound, in bytes */
+	int32_t timeout;
+	int32_t retry_cnt;
+	int32_t rnr_retry;
+	int32_t min_rnr_timer;
+	int32_t traffic_class;
+	int32_t sl;
+	int32_t pkey; /* a value, not an index; 0: the port's first */
+	int32_t hop_limit;
+};
+
+void wishes_init(struct qp_wishes *wishes);
+
+/* Fails, naming the attribute and its range, if a wish is out of range. */
+int wishes_check(const struct qp_wishes *wishes, struct fault *fault);
+
+/* The local port and GID chosen for a connection, with the depths that it can have at most. */
+struct local_path {
+	struct port_address address;
+	uint8_t port_num;
+	uint8_t gid_index;
+	uint8_t max_rd_in;
+	uint8_t max_rd_out;
+};
+
+/* Every attribute of RTR and RTS, as plain data. */
+struct qp_plan {
+	uint8_t dgid[GID_SIZE];
+	uint32_t dest_qpn;
+	uint32_t rq_psn;
+	uint32_t sq_psn;
+	uint16_t dlid;
+	uint16_t pkey_index;
+	uint8_t qp_kind; /* enum qp_kind */
+	uint8_t port_num;
+	uint8_t sgid_index;
+	uint8_t mtu;   /* enum mtu_code */
+	uint8_t rd_in; /* above 0, RTR also grants remote read and atomic access */
+	uint8_t rd_out;
+	uint8_t timeout;
+	uint8_t retry_cnt;
+	uint8_t rnr_retry;
+	uint8_t min_rnr_timer;
+	uint8_t traffic_class;
+	uint8_t sl;
+	uint8_t hop_limit;
+	bool is_global;
+};
+
+bool plans_equal(const struct qp_plan *one, const struct qp_plan *other);
+
+/* One end's side of a negotiation. */
+struct local_end {
+	struct local_path path;
+	struct qp_wishes wishes;	  /* the application's */
+	const struct qp_wishes *defaults; /* the configured ones, all set */
+	uint32_t qpn;
+	uint32_t psn;
+	enum qp_kind qp_kind;
+};
+
+/* The largest depth up to @wanted that stays within @peer_rd_in even if a driver rounds it up. */
+uint8_t negotiate_clamp(uint8_t wanted, uint8_t peer_rd_in);
+
+/* The caller's offer, and the part of its plan that does not depend on the answer. */
+void negotiate_request(const struct local_end *local, struct offer *request, struct qp_plan *plan);
+
+/* The acceptor's offer and whole plan, except for the P_Key's index. */
+int negotiate_accept(const struct local_end *local, const struct offer *request,
+		     struct offer *reply, struct qp_plan *plan, struct fault *fault);
+
+/* Completes the caller's plan. */
+int negotiate_reply(const struct offer *request, const struct offer *reply, struct qp_plan *plan,
+		    struct fault *fault);
+
+/* Fails, naming both, unless packets can pass between the two ports. */
+int negotiate_ports(const struct port_address *local, const struct port_address *remote,
+		    struct fault *fault);
+
+#endif
