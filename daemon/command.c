@@ -40,15 +40,15 @@ static void borrow_file(struct client *client, const struct ipc_msg *msg, int fd
 
 	return_file(client, table_find(client->files, by_handle, &msg->handle));
 	if (!lent || user_charge(daemon, client->uid, QUOTA_DESCRIPTORS, &fault)) {
-		driver_discard_fd(daemon->driver, fd, client_job_owner(client));
+		mover_discard_fd(daemon->mover, fd, client_lane(client));
 		free(lent);
 		return;
 	}
 	daemon->clients->lent_files++;
 	lent->handle = msg->handle;
 	lent->file =
-		verbs_file_new(daemon->driver, fd, devices_find(daemon->devices, msg->verbs.name),
-			       client_job_owner(client));
+		verbs_file_new(daemon->mover, fd, devices_find(daemon->devices, msg->verbs.name),
+			       client_lane(client));
 	if (!lent->file || !table_add(client->files, by_handle, handle, lent))
 		return_file(client, lent);
 }
@@ -112,9 +112,10 @@ static int greet(struct client *client, const struct ipc_msg *msg, struct fault 
 				 hello->version_min, hello->version_max, IPC_VERSION_MIN,
 				 IPC_VERSION_MAX);
 	if (msg->data.size)
-		memcpy(client->process, msg->data.data, MIN(msg->data.size, PROCESS_NAME_SIZE - 1));
-	owner_set_context(&client->owner, hello->context);
-	client->key = (struct context_key){ .context = client->owner.context, .uid = client->uid };
+		memcpy(client->program, msg->data.data, MIN(msg->data.size, PROGRAM_NAME_SIZE - 1));
+	process_set_context(&client->process, hello->context);
+	client->key =
+		(struct context_key){ .context = client->process.context, .uid = client->uid };
 	if (!table_add(client->daemon->clients->by_key, by_key, key, client))
 		return fault_no_memory(fault);
 	client->greeted = true;

@@ -171,11 +171,11 @@ static bool start_machinery(struct daemon *daemon)
 		return false;
 	daemon->work_done = event_new(daemon->base, workers_fd(daemon->workers),
 				      EV_READ | EV_PERSIST, on_work_done, daemon);
-	daemon->driver = driver_new(daemon->workers);
+	daemon->mover = mover_new(daemon->workers);
 	daemon->devices = devices_new(daemon->base, on_device_change, daemon);
 	daemon->recovery = recovery_new(daemon);
 	daemon->report = report_new();
-	return daemon->work_done && daemon->driver && daemon->devices && daemon->recovery &&
+	return daemon->work_done && daemon->mover && daemon->devices && daemon->recovery &&
 	       daemon->report && !event_add(daemon->work_done, NULL);
 }
 
@@ -253,8 +253,8 @@ void daemon_stop(struct daemon *daemon)
 	event_discard(daemon->work_done);
 	if (daemon->workers)
 		workers_free(daemon->workers);
-	if (daemon->driver)
-		driver_free(daemon->driver);
+	if (daemon->mover)
+		mover_free(daemon->mover);
 	clients_free(daemon->clients);
 	report_free(daemon->report);
 	event_discard(daemon->timer);

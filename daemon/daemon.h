@@ -21,7 +21,7 @@ struct daemon {
 	struct engine engine;
 	struct workers *workers;
 	struct devices *devices;
-	struct driver *driver;
+	struct mover *mover;
 
 	struct security *security;
 	struct clients *clients;

@@ -11,9 +11,9 @@
 #define DEFAULT_TIMEOUT_MS 10000
 
 /* The kinds of work that share the workers, so that none can starve another. */
-#define WORK_MOVE OWNER_GROUP(1)
-#define WORK_CREATE OWNER_GROUP(2)
-#define WORK_NAME OWNER_GROUP(3)
+#define WORK_MOVE LANE_GROUP(1)
+#define WORK_CREATE LANE_GROUP(2)
+#define WORK_NAME LANE_GROUP(3)
 
 enum call_style { NON_BLOCKING, BLOCKING };
 

@@ -104,40 +104,40 @@ uint32_t process_birth(uint32_t pid)
 	return birth;
 }
 
-static bool process_is_gone(const struct owner *owner)
+static bool process_is_gone(const struct process_id *process)
 {
 	struct pollfd exit = { .events = POLLIN };
 	bool gone;
 
-	if (!owner->pid || owner->pid > INT32_MAX)
+	if (!process->pid || process->pid > INT32_MAX)
 		return false;
-	exit.fd = open_process(owner->pid);
+	exit.fd = open_process(process->pid);
 	if (exit.fd < 0 && errno == ENOSYS)
-		return kill((pid_t)owner->pid, 0) && errno == ESRCH;
+		return kill((pid_t)process->pid, 0) && errno == ESRCH;
 	if (exit.fd < 0)
 		return errno == ESRCH;
-	gone = poll(&exit, 1, 0) > 0 || (owner->birth && owner->birth != birth_of(exit.fd));
+	gone = poll(&exit, 1, 0) > 0 || (process->birth && process->birth != birth_of(exit.fd));
 	close(exit.fd);
 	return gone;
 }
 
 /* No signal is sent, and another user's thread gives EPERM. */
-static bool thread_is_gone(const struct owner *owner)
+static bool thread_is_gone(const struct process_id *process)
 {
-	const pid_t thread = (pid_t)(owner->context & CONTEXT_THREAD);
+	const pid_t thread = (pid_t)(process->context & CONTEXT_THREAD);
 
-	return thread && tgkill((pid_t)owner->pid, thread, 0) && errno == ESRCH;
+	return thread && tgkill((pid_t)process->pid, thread, 0) && errno == ESRCH;
 }
 
 /* In another PID namespace, the client knows its threads by other numbers. */
-void owner_set_context(struct owner *owner, uint64_t context)
+void process_set_context(struct process_id *process, uint64_t context)
 {
-	owner->context = context;
-	if (thread_is_gone(owner))
-		owner->context &= ~CONTEXT_THREAD;
+	process->context = context;
+	if (thread_is_gone(process))
+		process->context &= ~CONTEXT_THREAD;
 }
 
-bool owner_is_gone(const struct owner *owner)
+bool process_has_ended(const struct process_id *process)
 {
-	return thread_is_gone(owner) || process_is_gone(owner);
+	return thread_is_gone(process) || process_is_gone(process);
 }

@@ -8,14 +8,14 @@
 /* Fills in the id, epoch, start and name. Returns false after logging why. */
 bool identity_of_daemon(struct hello *self, uint16_t port);
 
-/* For struct owner. */
+/* For struct process_id. */
 uint32_t process_birth(uint32_t pid);
 
 /* Records a client's context, without a thread that its process does not have in our view. */
-void owner_set_context(struct owner *owner, uint64_t context);
+void process_set_context(struct process_id *process, uint64_t context);
 
 /* True only if the process, or its context, is known to have ended. */
-bool owner_is_gone(const struct owner *owner);
+bool process_has_ended(const struct process_id *process);
 
 /* From the kernel's generator. */
 uint64_t random_u64(void);

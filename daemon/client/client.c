@@ -97,7 +97,7 @@ static void keep_for_later(struct client *client, size_t size)
 	struct fault fault;
 
 	if (backlog_push(client, size, &fault)) {
-		log_warn("dropping process %u, which is not reading: %s", client->owner.pid,
+		log_warn("dropping process %u, which is not reading: %s", client->process.pid,
 			 fault.text);
 		go_deaf(client);
 	} else if (client_is_swamped(client)) {
@@ -178,7 +178,7 @@ void client_send_fault(struct client *client, uint64_t handle, const struct faul
 /* A last close can take any time, so it goes to the workers, with one share for a whole user. */
 static void discard(struct daemon *daemon, uint32_t uid, int fd)
 {
-	driver_discard_fd(daemon->driver, fd, job_owner(uid, 0));
+	mover_discard_fd(daemon->mover, fd, process_lane(uid, 0));
 }
 
 /* Its unread packets may hold descriptors. */
@@ -281,7 +281,7 @@ static bool take_packet(struct client *client, struct mmsghdr *header, bool open
 	if (fd >= 0)
 		discard(client->daemon, client->uid, fd);
 	if (open && error) {
-		log_warn("dropping process %u of uid %u: %s", client->owner.pid, client->uid,
+		log_warn("dropping process %u of uid %u: %s", client->process.pid, client->uid,
 			 fault.text);
 		client_send_fault(client, 0, &fault);
 		flush(client);
@@ -347,8 +347,8 @@ static struct client *client_new(struct daemon *daemon, int fd, const struct ucr
 	client->daemon = daemon;
 	client->fd = fd;
 	client->uid = credentials->uid;
-	client->owner.pid = (uint32_t)credentials->pid;
-	client->owner.birth = process_birth(client->owner.pid);
+	client->process.pid = (uint32_t)credentials->pid;
+	client->process.birth = process_birth(client->process.pid);
 	client->output = wire_writer(client->buffer, sizeof(client->buffer));
 	client->readable = event_new(daemon->base, fd, EV_READ | EV_PERSIST, on_readable, client);
 	client->writable = event_new(daemon->base, fd, EV_WRITE | EV_PERSIST, on_writable, client);

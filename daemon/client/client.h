@@ -7,7 +7,7 @@
 #include "lib/common/workers.h"
 #include "proto/ipc/ipc.h"
 
-#define PROCESS_NAME_SIZE 32
+#define PROGRAM_NAME_SIZE 32
 
 /* Names a library context, across restarts of the daemon. */
 struct context_key {
@@ -25,8 +25,8 @@ struct membership {
 struct client {
 	struct daemon *daemon;
 	uint32_t uid;
-	struct owner owner;
-	char process[PROCESS_NAME_SIZE]; /* by its own word; /proc may be hidden from us */
+	struct process_id process;
+	char program[PROGRAM_NAME_SIZE]; /* by its own word; /proc may be hidden from us */
 	struct membership admin;
 	struct context_key key;
 	bool greeted;
@@ -90,14 +90,14 @@ static inline bool client_is_swamped(const struct client *client)
 void client_move_ended(struct client *client);
 
 /* The owner under which the workers do a process's jobs. */
-static inline uint64_t job_owner(uint32_t uid, uint32_t pid)
+static inline uint64_t process_lane(uint32_t uid, uint32_t pid)
 {
-	return OWNER_GROUP(uid) | (pid & INT32_MAX);
+	return LANE_GROUP(uid) | (pid & INT32_MAX);
 }
 
-static inline uint64_t client_job_owner(const struct client *client)
+static inline uint64_t client_lane(const struct client *client)
 {
-	return job_owner(client->uid, client->owner.pid);
+	return process_lane(client->uid, client->process.pid);
 }
 
 /* command.c */

@@ -311,12 +311,12 @@ static bool check_override(struct builder *builder, const struct qp_override *ov
 	struct qp_settings qp;
 
 	settings_qp_in_section(builder->settings, override, &qp);
-	if ((uint32_t)qp.wishes.min_rd_out <= qp.max_rd_out)
+	if ((uint32_t)qp.defaults.min_rd_out <= qp.max_rd_out)
 		return true;
 	begin_source(builder, "settings conflict");
 	return ini_fail(
 		&builder->place, "min_rd_out = %d%s must not exceed max_rd_out = %u%s in %s",
-		qp.wishes.min_rd_out, override->mask.wishes.min_rd_out ? "" : " (inherited)",
+		qp.defaults.min_rd_out, override->mask.defaults.min_rd_out ? "" : " (inherited)",
 		qp.max_rd_out, override->mask.max_rd_out ? "" : " (inherited)",
 		override_header(override).text);
 }

@@ -38,7 +38,7 @@ struct reservation_list {
 };
 
 struct qp_settings {
-	struct qp_wishes wishes; /* all set */
+	struct qp_options defaults; /* all set */
 	uint32_t max_rd_in;
 	uint32_t max_rd_out;
 	uint32_t total_rd_in;

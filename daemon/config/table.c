@@ -10,7 +10,7 @@
 	.size = sizeof(((struct settings *)NULL)->field)
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): a member's name cannot be in parentheses */
 #define KEY(section_, key_) FIELD(section_, key_, section_.key_)
-#define WISH(key_) FIELD(qp, key_, qp.wishes.key_)
+#define WISH(key_) FIELD(qp, key_, qp.defaults.key_)
 
 #define RANGE(type_, initial_, min_, max_) \
 	.type = &(type_), .initial = (initial_), .min = (min_), .max = (max_)

@@ -31,7 +31,7 @@ struct endpoint *endpoint_new(struct client *client, uint64_t handle,
 	endpoint->client = client;
 	endpoint->transport = transport;
 	endpoint->port = port ? port_get(port) : NULL;
-	endpoint->rd_in_asked = endpoint->rd_out_asked = WISH_UNSET;
+	endpoint->rd_in_asked = endpoint->rd_out_asked = OPTION_UNSET;
 	endpoint->started_at = daemon_now(client->daemon);
 	return endpoint;
 }
@@ -89,7 +89,7 @@ static uint8_t rd_in_available(const struct endpoint *endpoint, const struct qp_
 	/* A manual accept may have moved its QP by what the request showed. */
 	if (endpoint->client_knows && endpoint->drive == QPLINK_DRIVE_MANUAL)
 		return endpoint->attempt->rd_in_shown;
-	if (left < MIN(MIN(device->max_rd_in, qp->max_rd_in), (uint32_t)qp->wishes.rd_in))
+	if (left < MIN(MIN(device->max_rd_in, qp->max_rd_in), (uint32_t)qp->defaults.rd_in))
 		log_warn("%s has an rd_in of only %u left for a connection, out of %u for all; "
 			 "lower qp.max_rd_in to share it",
 			 device->name, left, total);
@@ -108,12 +108,12 @@ static void describe_end(const struct endpoint *endpoint, struct qp_settings *qp
 	available = rd_in_available(endpoint, qp);
 	*end = (struct local_end){
 		.path = attempt->path,
-		.defaults = &qp->wishes,
+		.defaults = &qp->defaults,
 		.psn = attempt->psn,
 	};
 	end->path.max_rd_in = (uint8_t)MIN(MIN(end->path.max_rd_in, available), qp->max_rd_in);
 	end->path.max_rd_out = (uint8_t)MIN(end->path.max_rd_out, qp->max_rd_out);
-	wishes_init(&end->wishes);
+	qp_options_init(&end->options);
 }
 
 static int check_data(const struct endpoint *endpoint, struct bytes data, struct fault *fault)
@@ -138,7 +138,7 @@ static int check_start(const struct endpoint *endpoint, const struct ipc_msg *ms
 		return fault_set(fault, QPLINK_REASON_INVALID, "%u is not a QP number", start->qpn);
 	if (start->drive < QPLINK_DRIVE_DAEMON || start->drive > QPLINK_DRIVE_MANUAL)
 		return fault_set(fault, QPLINK_REASON_INVALID, "nobody is to move the QP");
-	return check_data(endpoint, msg->data, fault) ?: wishes_check(&start->wishes, fault);
+	return check_data(endpoint, msg->data, fault) ?: qp_options_check(&start->options, fault);
 }
 
 /* Takes in what CONNECT and ACCEPT have in common. */
@@ -160,13 +160,13 @@ static int propose(struct endpoint *endpoint, const struct ipc_msg *msg, struct 
 		endpoint->attempt->qp_handle = start->qp_handle;
 	}
 	endpoint->drive = start->drive;
-	endpoint->rd_in_asked = (int16_t)MIN(start->wishes.rd_in, INT16_MAX);
-	endpoint->rd_out_asked = (int16_t)MIN(start->wishes.rd_out, INT16_MAX);
+	endpoint->rd_in_asked = (int16_t)MIN(start->options.rd_in, INT16_MAX);
+	endpoint->rd_out_asked = (int16_t)MIN(start->options.rd_out, INT16_MAX);
 	describe_end(endpoint, qp, &proposal->end);
-	proposal->end.wishes = start->wishes;
+	proposal->end.options = start->options;
 	proposal->end.qpn = start->qpn;
 	proposal->end.qp_kind = start->qp_kind;
-	proposal->owner = endpoint->client->owner;
+	proposal->process = endpoint->client->process;
 	proposal->data = msg->data;
 	return 0;
 }
@@ -192,7 +192,7 @@ static int send_request(struct endpoint *endpoint, const struct ipc_msg *msg,
 	};
 	struct conn *conn = NULL;
 	struct qp_settings qp;
-	struct link *link = NULL;
+	struct peer_link *link = NULL;
 
 	if (!propose(endpoint, msg, &qp, &request.proposal, fault))
 		link = endpoint->transport->reach(daemon, &request, &resolution->path, fault);
@@ -284,7 +284,7 @@ void endpoint_show_request(struct endpoint *endpoint, uint64_t listener)
 		.request = { .listener = listener,
 			     .offer = conn->peer_offer,
 			     .uid = conn->remote.uid,
-			     .pid = conn->peer_owner.pid,
+			     .pid = conn->peer_process.pid,
 			     .authenticated = attempt->authenticated },
 	};
 

@@ -43,7 +43,7 @@ struct endpoint {
 	bool is_caller;
 	bool client_knows;		   /* and so must be told if it ends */
 	uint8_t rd_in_held;		   /* of its device's pool */
-	int16_t rd_in_asked, rd_out_asked; /* WISH_UNSET if left to us */
+	int16_t rd_in_asked, rd_out_asked; /* OPTION_UNSET if left to us */
 	usec_t started_at;
 	UT_hash_handle by_handle;
 };

@@ -12,7 +12,7 @@ static void wire_claim(struct wire *wire, struct claim *claim)
 	wire_host_id(wire, &claim->host);
 	wire_address(wire, &claim->address);
 	wire_enum(wire, &claim->link);
-	wire_owner(wire, &claim->peer_owner);
+	wire_process_id(wire, &claim->peer_process);
 	wire_require(wire, claim->local.serial && claim->remote.serial &&
 				   claim->address.kind != ADDRESS_NONE && claim->link < LINK_KINDS);
 }
@@ -21,7 +21,7 @@ static void wire_claim(struct wire *wire, struct claim *claim)
 static void wire_asked_depth(struct wire *wire, int32_t *depth)
 {
 	wire_i32(wire, depth);
-	wire_require(wire, *depth >= WISH_UNSET && *depth <= INT16_MAX);
+	wire_require(wire, *depth >= OPTION_UNSET && *depth <= INT16_MAX);
 }
 
 static void wire_record(struct wire *wire, struct record *record)

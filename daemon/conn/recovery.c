@@ -24,7 +24,7 @@ struct recovery {
 /* An owner that has not come back yet. */
 struct absentee {
 	struct context_key key;
-	struct owner owner;
+	struct process_id process;
 	struct orphan *orphans;
 	UT_hash_handle by_key;
 };
@@ -83,13 +83,13 @@ static void on_roll_call(evutil_socket_t fd, short what, void *arg)
 	struct absentee *absentee, *next;
 
 	HASH_ITER(by_key, recovery->absentees, absentee, next)
-		if (owner_is_gone(&absentee->owner))
+		if (process_has_ended(&absentee->process))
 			end_orphans(absentee, QPLINK_REASON_PEER_DIED);
 	schedule_roll_call(recovery);
 }
 
 static struct absentee *absentee_for(struct recovery *recovery, const struct context_key *key,
-				     const struct owner *owner)
+				     const struct process_id *process)
 {
 	struct absentee *absentee = table_find(recovery->absentees, by_key, key);
 
@@ -98,7 +98,7 @@ static struct absentee *absentee_for(struct recovery *recovery, const struct con
 	absentee = malloc(sizeof(*absentee));
 	if (!absentee)
 		return NULL;
-	*absentee = (struct absentee){ .key = *key, .owner = *owner };
+	*absentee = (struct absentee){ .key = *key, .process = *process };
 	if (table_add(recovery->absentees, by_key, key, absentee))
 		return absentee;
 	free(absentee);
@@ -109,7 +109,7 @@ static struct absentee *absentee_for(struct recovery *recovery, const struct con
 static void watch(struct recovery *recovery, struct conn *conn, const struct context_key *key)
 {
 	struct orphan *orphan = malloc(sizeof(*orphan));
-	struct absentee *absentee = orphan ? absentee_for(recovery, key, &conn->owner) : NULL;
+	struct absentee *absentee = orphan ? absentee_for(recovery, key, &conn->process) : NULL;
 
 	if (!absentee) {
 		user_refund(recovery->daemon, key->uid, QUOTA_CONNECTIONS);
@@ -125,7 +125,7 @@ static void watch(struct recovery *recovery, struct conn *conn, const struct con
 
 void orphan_found(struct conn *conn)
 {
-	const struct context_key key = { .context = conn->owner.context, .uid = conn->local.uid };
+	const struct context_key key = { .context = conn->process.context, .uid = conn->local.uid };
 	struct daemon *daemon = daemon_of(conn->link->peer);
 	const struct client *client = table_find(daemon->clients->by_key, by_key, &key);
 	struct fault fault;
@@ -178,7 +178,7 @@ static struct conn *claim_for(struct client *client, struct claim *claim, struct
 	if (!engine_peer_by_id(&daemon->engine, &claim->host) &&
 	    !native_peer_at(daemon, &claim->address, client->uid, fault))
 		return NULL;
-	claim->owner = client->owner;
+	claim->process = client->process;
 	return engine_claim(&daemon->engine, claim, fault);
 }
 

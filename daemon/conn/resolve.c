@@ -15,7 +15,7 @@ static const struct transport *choose_transport(const struct daemon *daemon,
 int resolve_route(struct daemon *daemon, const struct ipc_route *route,
 		  struct resolution *resolution, struct fault *fault)
 {
-	const struct path_wish wish = { route->device, route->port_num, route->source };
+	const struct path_constraints wish = { route->device, route->port_num, route->source };
 	const struct path_view view = daemon_view(daemon);
 	struct address *peer = &resolution->peer;
 	int error;

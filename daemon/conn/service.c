@@ -107,7 +107,7 @@ static int check_name(struct client *client, const struct ipc_listen *options, s
 	if (rival && rival->client->uid == client->uid)
 		return fault_set(fault, QPLINK_REASON_SERVICE_TAKEN,
 				 "process %u has it; stop that, or pick another name",
-				 rival->client->owner.pid);
+				 rival->client->process.pid);
 	if (rival)
 		return fault_set(fault, QPLINK_REASON_SERVICE_TAKEN,
 				 "another user has it; pick another name");
@@ -273,10 +273,10 @@ void listener_forget(struct attempt *attempt)
 	}
 }
 
-static struct fair_key caller_of(const struct link *link, const struct msg *req)
+static struct fair_key caller_of(const struct peer_link *link, const struct msg *req)
 {
 	return (struct fair_key){ (uintptr_t)link->peer,
-				  (uint64_t)req->src.uid << 32 | req->owner.pid };
+				  (uint64_t)req->src.uid << 32 | req->process.pid };
 }
 
 static int busy(const struct listener *listener, struct fault *fault)
@@ -330,7 +330,7 @@ static int check_peer_limits(const struct listener *listener, const struct peer 
 }
 
 /* @listener may be NULL. */
-static void report_request(const struct listener *listener, const struct link *link,
+static void report_request(const struct listener *listener, const struct peer_link *link,
 			   const struct msg *req, const struct fault *cause)
 {
 	const struct refusal refusal = { "admit", listener ? listener->client : NULL, req->service,
@@ -343,7 +343,7 @@ static void report_request(const struct listener *listener, const struct link *l
 	report_refusal(daemon_of(link->peer), &refusal, &fault);
 }
 
-static int check_request(struct listener *listener, struct link *link, const struct msg *req,
+static int check_request(struct listener *listener, struct peer_link *link, const struct msg *req,
 			 struct fault *fault)
 {
 	const struct fair_key caller = caller_of(link, req);
@@ -357,7 +357,7 @@ static int check_request(struct listener *listener, struct link *link, const str
 		       make_room(listener, &caller, fault);
 }
 
-int service_admit(struct link *link, const struct msg *req, struct admission *admission,
+int service_admit(struct peer_link *link, const struct msg *req, struct admission *admission,
 		  struct fault *fault)
 {
 	struct daemon *daemon = daemon_of(link->peer);
@@ -375,7 +375,7 @@ int service_admit(struct link *link, const struct msg *req, struct admission *ad
 	return error;
 }
 
-static int resolve_request(const struct listener *listener, const struct link *link,
+static int resolve_request(const struct listener *listener, const struct peer_link *link,
 			   const struct msg *req, struct resolution *resolution,
 			   struct fault *fault)
 {

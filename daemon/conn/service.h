@@ -32,7 +32,7 @@ void listeners_resume(struct client *client);
 void listener_forget(struct attempt *attempt);
 
 /* The engine's calls. */
-int service_admit(struct link *link, const struct msg *req, struct admission *admission,
+int service_admit(struct peer_link *link, const struct msg *req, struct admission *admission,
 		  struct fault *fault);
 void service_request(struct conn *conn, const struct msg *req);
 

@@ -3,7 +3,7 @@
  * The host's RDMA devices and their ports, kept up to date as they come, change and go.
  *
  * Everything in daemon/rdma is for the loop's thread. To stop: close the service QPs, put the
- * verbs files, devices_free(), workers_free(), driver_free(), and only then free the event base.
+ * verbs files, devices_free(), workers_free(), mover_free(), and only then free the event base.
  */
 #ifndef DAEMON_RDMA_DEVICE_H
 #define DAEMON_RDMA_DEVICE_H

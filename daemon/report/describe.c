@@ -4,9 +4,9 @@
 
 void describe_holder(struct row *row, const struct client *client, const char *service)
 {
-	row_number(row, "pid", client->owner.pid);
-	if (client->process[0])
-		row_text(row, "process", client->process);
+	row_number(row, "pid", client->process.pid);
+	if (client->program[0])
+		row_text(row, "process", client->program);
 	row_number(row, "uid", client->uid);
 	row_text(row, "service", service);
 }

@@ -31,8 +31,8 @@ void failure_facts_init(struct failure_facts *facts, const struct refusal *refus
 	memset(facts, 0, sizeof(*facts));
 	facts->uid = client ? client->uid : UID_UNKNOWN;
 	if (client) {
-		facts->pid = client->owner.pid;
-		memcpy(facts->process, client->process, sizeof(facts->process));
+		facts->pid = client->process.pid;
+		memcpy(facts->program, client->program, sizeof(facts->program));
 	}
 	if (refusal->peer)
 		facts->peer = *refusal->peer;
@@ -45,8 +45,8 @@ void failure_describe(struct row *row, const struct failure_facts *facts)
 {
 	if (facts->uid != UID_UNKNOWN) {
 		row_number(row, "pid", facts->pid);
-		if (facts->process[0])
-			row_text(row, "process", facts->process);
+		if (facts->program[0])
+			row_text(row, "process", facts->program);
 		row_number(row, "uid", facts->uid);
 	}
 	if (facts->service[0])

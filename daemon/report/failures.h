@@ -10,7 +10,7 @@
 struct failure_facts {
 	uint32_t uid; /* UID_UNKNOWN: no local user's */
 	uint32_t pid;
-	char process[PROCESS_NAME_SIZE];
+	char program[PROGRAM_NAME_SIZE];
 	char service[QPLINK_SERVICE_MAX + 1];
 	char stage[16];
 	struct address peer;

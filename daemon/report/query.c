@@ -87,7 +87,7 @@ static const char *peer_state(const struct peer *peer)
 	return contact_is_quiet(contact) ? "silent" : "alive";
 }
 
-static const char *link_state(const struct link *link)
+static const char *link_state(const struct peer_link *link)
 {
 	if (!link->up)
 		return "down";
@@ -149,7 +149,8 @@ static void tell_port(struct row *row, const struct port *port)
 {
 	const struct address loopback = { .bytes = { [10] = 0xff, 0xff, 127, 0, 0, 1 },
 					  .kind = ADDRESS_IP };
-	const struct path_wish wish = { .device = port->device->name, .port_num = port->number };
+	const struct path_constraints wish = { .device = port->device->name,
+					       .port_num = port->number };
 	const struct path_view view = daemon_view(row->client->daemon);
 	struct fault fault;
 	struct path path;

@@ -123,7 +123,7 @@ void report_ended(const struct endpoint *endpoint, const struct ending *ending,
 	struct row row;
 
 	if (in_order)
-		log_debug("process %u: %s", endpoint->client->owner.pid, fault->text);
+		log_debug("process %u: %s", endpoint->client->process.pid, fault->text);
 	else
 		keep_failure(daemon, &refusal, fault,
 			     ending_is_routine(ending) ? LEVEL_DEBUG : LEVEL_INFO, NULL);

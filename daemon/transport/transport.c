@@ -21,21 +21,21 @@ const struct transport *transport_find(enum qplink_transport id)
 	return NULL;
 }
 
-const struct transport *transport_of(const struct link *link)
+const struct transport *transport_of(const struct peer_link *link)
 {
 	const struct remote *remote = link->peer->user;
 
 	return remote->transports[link->kind];
 }
 
-bool link_is_authenticated(const struct link *link)
+bool link_is_authenticated(const struct peer_link *link)
 {
 	const struct remote *remote = link->peer->user;
 
 	return remote->authenticated;
 }
 
-void transport_send(struct link *link, const struct msg *msg)
+void transport_send(struct peer_link *link, const struct msg *msg)
 {
 	transport_of(link)->send(link, msg);
 }

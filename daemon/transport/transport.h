@@ -27,10 +27,10 @@ struct transport {
 	/* Checks the kind of a peer's address, and fills in what the caller left out. */
 	int (*complete_address)(struct daemon *daemon, struct address *peer, struct fault *fault);
 	/* The link for a new connection. It need not be up yet. */
-	struct link *(*reach)(struct daemon *daemon, const struct connect_request *request,
-			      const struct path *path, struct fault *fault);
+	struct peer_link *(*reach)(struct daemon *daemon, const struct connect_request *request,
+				   const struct path *path, struct fault *fault);
 	/* As in struct engine_ops. */
-	void (*send)(struct link *link, const struct msg *msg);
+	void (*send)(struct peer_link *link, const struct msg *msg);
 
 	/* The rest are optional. */
 
@@ -58,11 +58,11 @@ struct remote {
 const struct transport *transport_find(enum qplink_transport id);
 
 /* These are for a link that is up, or has been. */
-const struct transport *transport_of(const struct link *link);
-bool link_is_authenticated(const struct link *link);
+const struct transport *transport_of(const struct peer_link *link);
+bool link_is_authenticated(const struct peer_link *link);
 
 /* The engine's calls. */
-void transport_send(struct link *link, const struct msg *msg);
+void transport_send(struct peer_link *link, const struct msg *msg);
 void transport_conn_freed(struct conn *conn);
 void transport_peer_freed(struct peer *peer);
 

@@ -143,7 +143,7 @@ static void job_done(struct job *work)
 
 void gate_submit(struct gate *gate, struct gate_job *job, const struct gate_key *key)
 {
-	job->job = (struct job){ .run = job_run, .done = job_done, .owner = key->owner };
+	job->job = (struct job){ .run = job_run, .done = job_done, .lane_key = key->lane_key };
 	job->gate = gate;
 	job->error = 0;
 	job->entry = entry_for(gate, key);

@@ -13,7 +13,7 @@
 #include "proto/base/address.h"
 
 struct gate_key {
-	uint64_t owner; /* as in struct job */
+	uint64_t lane_key; /* as in struct job */
 	uint8_t source[GID_SIZE];
 	uint8_t destination[GID_SIZE];
 };

@@ -33,7 +33,7 @@
 
 /* One owner's jobs. */
 struct lane {
-	uint64_t owner;
+	uint64_t lane_key;
 	unsigned int running;
 	struct job *queued;
 	struct lane *prev, *next;
@@ -70,19 +70,19 @@ struct workers {
 	pthread_t threads[WORKERS_MAX];
 };
 
-static struct lane *lane_for(struct workers *workers, uint64_t owner)
+static struct lane *lane_for(struct workers *workers, uint64_t lane_key)
 {
 	struct lane *lane;
 
-	DL_SEARCH_SCALAR(workers->busy_lanes, lane, owner, owner);
+	DL_SEARCH_SCALAR(workers->busy_lanes, lane, lane_key, lane_key);
 	if (lane)
 		return lane;
 	lane = workers->free_lanes;
 	if (!lane)
-		return &workers->lanes[owner % LANES];
+		return &workers->lanes[lane_key % LANES];
 	DL_DELETE(workers->free_lanes, lane);
 	DL_APPEND(workers->busy_lanes, lane);
-	lane->owner = owner;
+	lane->lane_key = lane_key;
 	return lane;
 }
 
@@ -94,12 +94,12 @@ static void lane_retire_if_idle(struct workers *workers, struct lane *lane)
 	DL_PREPEND(workers->free_lanes, lane);
 }
 
-static bool group_is_served(const struct workers *workers, uint64_t owner)
+static bool group_is_served(const struct workers *workers, uint64_t lane_key)
 {
 	const struct lane *lane;
 
 	DL_FOREACH(workers->busy_lanes, lane) {
-		if (lane->running && !((lane->owner ^ owner) >> OWNER_GROUP_SHIFT))
+		if (lane->running && !((lane->lane_key ^ lane_key) >> LANE_GROUP_SHIFT))
 			return true;
 	}
 	return false;
@@ -110,7 +110,7 @@ static bool may_run(const struct workers *workers, const struct lane *lane)
 	const unsigned int spare = workers->max_threads - workers->running;
 
 	return lane->queued && lane->running < spare &&
-	       (spare > workers->max_threads / 4 || !group_is_served(workers, lane->owner));
+	       (spare > workers->max_threads / 4 || !group_is_served(workers, lane->lane_key));
 }
 
 static struct lane *next_lane(const struct workers *workers)
@@ -323,7 +323,7 @@ static void *worker_main(void *arg)
 void workers_submit(struct workers *workers, struct job *job)
 {
 	pthread_mutex_lock(&workers->lock);
-	job->lane = lane_for(workers, job->owner);
+	job->lane = lane_for(workers, job->lane_key);
 	DL_APPEND(job->lane->queued, job);
 	if (next_lane(workers) && !call_spare(workers) && !workers->started) {
 		while (run_one(workers))

@@ -18,8 +18,8 @@
 #define WORKERS_MAX 64
 
 /* Owners that agree from this bit upwards form a group. */
-#define OWNER_GROUP_SHIFT 31
-#define OWNER_GROUP(number) ((uint64_t)(number) << OWNER_GROUP_SHIFT)
+#define LANE_GROUP_SHIFT 31
+#define LANE_GROUP(number) ((uint64_t)(number) << LANE_GROUP_SHIFT)
 
 struct workers;
 
@@ -27,7 +27,7 @@ struct workers;
 struct job {
 	void (*run)(struct job *job);  /* on a worker; takes no lock that a submitter may hold */
 	void (*done)(struct job *job); /* in workers_complete(); may free or resubmit the job */
-	uint64_t owner;		       /* any number that names whose work this is */
+	uint64_t lane_key;	       /* any number that names whose work this is */
 
 	/* Private. */
 	struct lane *lane; /* set while the job is queued */

@@ -286,7 +286,7 @@ struct qplink_conn *conn_create(struct qplink_context *context, uint64_t id)
 		return NULL;
 	conn->state = QPLINK_STATE_RESOLVING;
 	conn->peer_uid = UINT32_MAX;
-	wishes_init(&conn->wishes);
+	qp_options_init(&conn->options);
 	return conn;
 }
 

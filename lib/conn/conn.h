@@ -52,7 +52,7 @@ struct qplink_conn {
 
 	struct ipc_resolved path;
 	char service[QPLINK_SERVICE_MAX + 1];
-	struct qp_wishes wishes;
+	struct qp_options options;
 	int64_t deadline; /* the handshake's */
 	struct qp_plan plan;
 	struct qp_plan draft; /* a request's: what an accept without wishes would apply */

@@ -28,12 +28,12 @@ static int check_data(const struct qplink_conn *conn, const void *data, size_t s
 
 static int32_t wish(uint32_t option)
 {
-	return option ? (int32_t)(option & ~QPLINK_EXACTLY(0)) : WISH_UNSET;
+	return option ? (int32_t)(option & ~QPLINK_EXACTLY(0)) : OPTION_UNSET;
 }
 
-static int read_wishes(struct qp_wishes *wishes, const struct qplink_conn_options *options)
+static int read_wishes(struct qp_options *wishes, const struct qplink_conn_options *options)
 {
-	*wishes = (struct qp_wishes){
+	*wishes = (struct qp_options){
 		.rd_in = wish(options->rd_in),
 		.rd_out = wish(options->rd_out),
 		.min_rd_out = wish(options->min_rd_out),
@@ -47,14 +47,14 @@ static int read_wishes(struct qp_wishes *wishes, const struct qplink_conn_option
 		.pkey = wish(options->pkey),
 		.hop_limit = wish(options->hop_limit),
 	};
-	return wishes_check(wishes, last_fault());
+	return qp_options_check(wishes, last_fault());
 }
 
 /* Repeats the daemon's negotiation: its draft shows each default and limit that matters. */
-static int plan_accept(struct qplink_conn *conn, const struct qp_wishes *wishes)
+static int plan_accept(struct qplink_conn *conn, const struct qp_options *wishes)
 {
 	const struct qp_plan *draft = &conn->draft;
-	const struct qp_wishes defaults = {
+	const struct qp_options defaults = {
 		.mtu = (int32_t)mtu_bytes(draft->mtu),
 		.timeout = draft->timeout,
 		.retry_cnt = draft->retry_cnt,
@@ -67,7 +67,7 @@ static int plan_accept(struct qplink_conn *conn, const struct qp_wishes *wishes)
 	const struct local_end end = {
 		.path = { conn->path.port, draft->port_num, draft->sgid_index, conn->max_rd_in,
 			  draft->rd_out },
-		.wishes = *wishes,
+		.options = *wishes,
 		.defaults = &defaults,
 		.psn = draft->sq_psn,
 		.qp_kind = conn->peer.qp_kind,
@@ -75,7 +75,7 @@ static int plan_accept(struct qplink_conn *conn, const struct qp_wishes *wishes)
 	struct fault ignored; /* whether the accept may go ahead is the daemon's to say */
 	struct offer reply;
 
-	if (wishes->pkey != WISH_UNSET)
+	if (wishes->pkey != OPTION_UNSET)
 		return fail(INVALID, "an accept that is planned ahead cannot choose its P_Key");
 	negotiate_accept(&end, &conn->peer, &reply, &conn->plan, &ignored);
 	conn->plan.pkey_index = draft->pkey_index;
@@ -103,7 +103,7 @@ void handshake_send(struct qplink_conn *conn, struct bytes data)
 		.op = conn->incoming ? IPC_ACCEPT : IPC_CONNECT,
 		.handle = conn->handle.id,
 		.data = data,
-		.start = { .wishes = conn->wishes, .qp_kind = conn->qp_kind, .qpn = conn->qpn },
+		.start = { .options = conn->options, .qp_kind = conn->qp_kind, .qpn = conn->qpn },
 	};
 
 	if (!conn->incoming) {
@@ -218,7 +218,7 @@ static int begin(struct qplink_conn *conn, const char *service,
 	const struct bytes data = { options->data, options->data_size };
 	const char *what = service ? "connect" : "accept";
 	const bool moved = options->flags & QPLINK_CONN_MOVED;
-	struct qp_wishes wishes;
+	struct qp_options wishes;
 	int error;
 
 	error = conn_expect(conn, service ? QPLINK_STATE_RESOLVED : QPLINK_STATE_REQUESTED, what);
@@ -236,7 +236,7 @@ static int begin(struct qplink_conn *conn, const char *service,
 	if (!context->registered && !bytes_copy(&conn->unsent_data, data))
 		return fail_no_memory();
 
-	conn->wishes = wishes;
+	conn->options = wishes;
 	conn->moved_early = moved;
 	conn->no_flush = options->flags & QPLINK_CONN_NO_FLUSH;
 	conn->deadline = context_deadline(context, options->timeout_ms);
@@ -287,7 +287,7 @@ int qplink_accept_start(struct qplink_conn *conn, const struct qplink_conn_optio
 int qplink_plan_accept(struct qplink_conn *conn, const struct qplink_conn_options *given)
 {
 	struct qplink_conn_options options;
-	struct qp_wishes wishes;
+	struct qp_options wishes;
 	int error = read_options(&options, given, CONN_FLAGS) ?: read_wishes(&wishes, &options);
 
 	error = error ?: handle_enter(handle_of(conn));

@@ -134,7 +134,7 @@ static void looked_up(struct job *job)
 void host_look_up(struct host *host, struct handle *owner,
 		  void (*found)(struct handle *owner, const struct fault *fault))
 {
-	host->job = (struct job){ .run = look_up, .done = looked_up, .owner = WORK_NAME };
+	host->job = (struct job){ .run = look_up, .done = looked_up, .lane_key = WORK_NAME };
 	host->owner = owner;
 	host->found = found;
 	handle_get(owner);

@@ -76,7 +76,7 @@ static void move_done(struct gate_job *job, int error)
 
 void qp_start_move(struct qplink_conn *conn)
 {
-	struct gate_key key = { .owner = WORK_MOVE };
+	struct gate_key key = { .lane_key = WORK_MOVE };
 
 	memcpy(key.source, conn->path.port.gid, GID_SIZE);
 	memcpy(key.destination, conn->plan.dgid, GID_SIZE);

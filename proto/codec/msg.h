@@ -45,7 +45,7 @@ struct conn_id {
 };
 
 /* The process that holds an end. */
-struct owner {
+struct process_id {
 	uint64_t context; /* its library context */
 	uint32_t pid;	  /* 0: not visible to its daemon */
 	uint32_t birth;	  /* tells it from a later process with the same pid; 0: unknown */
@@ -88,13 +88,13 @@ struct msg {
 	enum msg_op op;
 	struct conn_id src;
 	struct conn_id dst;
-	uint8_t resends;	   /* how often it has been sent before */
-	uint32_t generation;	   /* PING, PONG, REQ, REP: see struct hello */
-	struct bytes data;	   /* REQ, REP, REJ */
-	struct offer offer;	   /* REQ, REP */
-	struct owner owner;	   /* REQ, REP, SYNC: the sender's */
-	struct owner your_owner;   /* SYNC */
-	enum qplink_reason reason; /* REJ, DREQ: for the receiver to report */
+	uint8_t resends;		/* how often it has been sent before */
+	uint32_t generation;		/* PING, PONG, REQ, REP: see struct hello */
+	struct bytes data;		/* REQ, REP, REJ */
+	struct offer offer;		/* REQ, REP */
+	struct process_id process;	/* REQ, REP, SYNC: the sender's */
+	struct process_id your_process; /* SYNC */
+	enum qplink_reason reason;	/* REJ, DREQ: for the receiver to report */
 	struct bytes text;   /* REJ, DREQ: the cause, if the sender knows more than the reason */
 	uint32_t timeout_ms; /* REQ: what is left of the caller's deadline */
 	uint8_t called[GID_SIZE]; /* REQ: the IP address that the caller named, or zeros */

@@ -10,11 +10,11 @@ void wire_conn_id(struct wire *wire, struct conn_id *id)
 	wire_u32(wire, &id->uid);
 }
 
-void wire_owner(struct wire *wire, struct owner *owner)
+void wire_process_id(struct wire *wire, struct process_id *process)
 {
-	wire_u64(wire, &owner->context);
-	wire_u32(wire, &owner->pid);
-	wire_u32(wire, &owner->birth);
+	wire_u64(wire, &process->context);
+	wire_u32(wire, &process->pid);
+	wire_u32(wire, &process->birth);
 }
 
 void wire_host_id(struct wire *wire, struct host_id *id)
@@ -51,7 +51,7 @@ static void wire_proposal(struct wire *wire, struct msg *msg)
 {
 	wire_u32(wire, &msg->generation);
 	wire_offer(wire, &msg->offer);
-	wire_owner(wire, &msg->owner);
+	wire_process_id(wire, &msg->process);
 	wire_bytes(wire, &msg->data, QPLINK_DATA_MAX);
 	wire_require(wire, msg->src.serial && msg->offer.port.mtu >= MTU_256);
 	wire_require(wire, msg->offer.qp_kind == QP_RC || msg->offer.qp_kind == QP_UC);
@@ -112,8 +112,8 @@ static bool wire_body(struct wire *wire, struct msg *msg, struct hello *hello)
 		return true;
 	case MSG_SYNC:
 		wire_ids(wire, msg);
-		wire_owner(wire, &msg->owner);
-		wire_owner(wire, &msg->your_owner);
+		wire_process_id(wire, &msg->process);
+		wire_process_id(wire, &msg->your_process);
 		wire_require(wire, msg->src.serial && msg->dst.serial);
 		return true;
 	case MSG_RTU:

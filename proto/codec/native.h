@@ -25,7 +25,7 @@ bool native_decode(struct wire *wire, struct msg *msg, struct hello *hello);
 bool native_may_greet(const uint8_t *data, size_t size);
 
 void wire_conn_id(struct wire *wire, struct conn_id *id);
-void wire_owner(struct wire *wire, struct owner *owner);
+void wire_process_id(struct wire *wire, struct process_id *process);
 void wire_host_id(struct wire *wire, struct host_id *id);
 
 #endif

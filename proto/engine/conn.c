@@ -19,7 +19,7 @@ static bool uses_link(enum hs_state state)
 /* Enters the connection in the counts of its engine, peer and link, or takes it out. */
 static void count(const struct conn *conn, enum hs_state state, int change)
 {
-	struct link *link = conn->link;
+	struct peer_link *link = conn->link;
 
 	link->peer->engine->states[state] += (uint32_t)change;
 	link->peer->states[state] += (uint32_t)change;
@@ -30,7 +30,7 @@ static void count(const struct conn *conn, enum hs_state state, int change)
 /* Brings the link's queue and window in line with a delivery state. */
 static void settle_delivery(struct conn *conn, enum hs_delivery delivery)
 {
-	struct link *link = conn->link;
+	struct peer_link *link = conn->link;
 	const bool queued = conn->queue_prev != NULL;
 
 	if (delivery != DELIVERY_SENT && conn->window_share) {
@@ -48,7 +48,7 @@ static void settle_delivery(struct conn *conn, enum hs_delivery delivery)
 	}
 }
 
-static void join(struct conn *conn, struct link *link)
+static void join(struct conn *conn, struct peer_link *link)
 {
 	conn->link = link;
 	DL_APPEND(link->peer->conns, conn);
@@ -72,7 +72,7 @@ bool conn_id_is_ours(const struct engine *engine, const struct conn_id *id)
 	return id->serial - engine->first_serial < engine->next_serial - engine->first_serial;
 }
 
-struct conn *conn_new(struct link *link, const struct conn_id *local, uint32_t uid)
+struct conn *conn_new(struct peer_link *link, const struct conn_id *local, uint32_t uid)
 {
 	struct engine *engine = link->peer->engine;
 	struct conn *conn = calloc(1, sizeof(*conn));
@@ -108,7 +108,7 @@ void conn_free(struct conn *conn)
 	free(conn);
 }
 
-void conn_move(struct conn *conn, struct link *link)
+void conn_move(struct conn *conn, struct peer_link *link)
 {
 	leave(conn);
 	join(conn, link);
@@ -116,7 +116,7 @@ void conn_move(struct conn *conn, struct link *link)
 	peer_touch(link->peer);
 }
 
-void conn_switch_link(struct conn *conn, struct link *link)
+void conn_switch_link(struct conn *conn, struct peer_link *link)
 {
 	settle_delivery(conn, DELIVERY_NONE);
 	count(conn, conn->hs.state, -1);
@@ -150,7 +150,7 @@ static void unpack(struct conn *conn)
 	conn->parcel = NULL;
 }
 
-void link_send(struct link *link, const struct msg *msg)
+void link_send(struct peer_link *link, const struct msg *msg)
 {
 	struct engine *engine = link->peer->engine;
 
@@ -171,8 +171,8 @@ static void send_message(struct conn *conn, enum msg_op op, usec_t now)
 		.resends = op == hs->pending && hs->sends ? hs->sends - 1 : 0,
 		.generation = conn->link->peer->generation,
 		.offer = conn->offer,
-		.owner = conn->owner,
-		.your_owner = conn->peer_owner,
+		.process = conn->process,
+		.your_process = conn->peer_process,
 		.reason = hs->told,
 	};
 
@@ -204,7 +204,7 @@ static uint8_t jitter(const struct engine *engine, usec_t now)
 
 static void learn_about_link(struct conn *conn, const struct hs_actions *actions)
 {
-	struct link *link = conn->link;
+	struct peer_link *link = conn->link;
 	struct engine *engine = link->peer->engine;
 
 	if (actions->round_trip)
@@ -222,7 +222,7 @@ static void learn_about_link(struct conn *conn, const struct hs_actions *actions
 
 static void keep_books(struct conn *conn, enum hs_state before)
 {
-	struct link *link = conn->link;
+	struct peer_link *link = conn->link;
 	const struct handshake *hs = &conn->hs;
 
 	if (hs->state != before) {
@@ -243,7 +243,7 @@ static void start_move(struct conn *conn, const struct msg *rep)
 
 	if (rep) {
 		conn->peer_offer = rep->offer;
-		conn->peer_owner = rep->owner;
+		conn->peer_process = rep->process;
 		if (negotiate_reply(&conn->offer, &rep->offer, &conn->plan, &fault)) {
 			engine_close(conn, fault.reason, fault.text, NO_BYTES);
 			return;
@@ -269,7 +269,7 @@ static void report_end(struct conn *conn, enum hs_state stage, const struct hs_i
 
 void conn_step(struct conn *conn, const struct hs_input *input, const struct msg *msg)
 {
-	struct link *link = conn->link;
+	struct peer_link *link = conn->link;
 	struct engine *engine = link->peer->engine;
 	const struct timing *timing = &engine->config.timing;
 	const enum hs_state before = conn->hs.state;
@@ -314,7 +314,7 @@ void conn_abandon(struct conn *conn, enum qplink_reason reason, const char *caus
 		  &(struct msg){ .text = cause_bytes(cause) });
 }
 
-void link_pump(struct link *link)
+void link_pump(struct peer_link *link)
 {
 	const uint32_t limit = link->peer->engine->config.window;
 
@@ -334,7 +334,7 @@ void link_pump(struct link *link)
 	}
 }
 
-struct conn *engine_connect(struct link *link, const struct connect_request *request,
+struct conn *engine_connect(struct peer_link *link, const struct connect_request *request,
 			    struct fault *fault)
 {
 	const struct proposal *proposal = &request->proposal;
@@ -350,7 +350,7 @@ struct conn *engine_connect(struct link *link, const struct connect_request *req
 	       strnlen(request->service, QPLINK_SERVICE_MAX));
 	if (request->called->kind == ADDRESS_IP)
 		memcpy(conn->parcel->called, request->called->bytes, GID_SIZE);
-	conn->owner = proposal->owner;
+	conn->process = proposal->process;
 	negotiate_request(&proposal->end, &conn->offer, &conn->plan);
 	if (!link->up && !link->queue)
 		contact_hurry(&link->peer->contact);
@@ -365,7 +365,7 @@ void engine_accept(struct conn *conn, const struct proposal *proposal)
 
 	if (conn->hs.state != HS_DECIDING)
 		return;
-	conn->owner = proposal->owner;
+	conn->process = proposal->process;
 	if (negotiate_accept(&proposal->end, &conn->peer_offer, &conn->offer, &conn->plan, &fault))
 		engine_close(conn, fault.reason, fault.text, NO_BYTES);
 	else if (proposal->data.size && !pack(conn, NO_BYTES, proposal->data))

@@ -72,7 +72,7 @@ static bool alias_learn(struct peer *peer, const struct address *address)
 	return true;
 }
 
-struct peer *engine_resident_at(struct engine *engine, const struct address *address)
+struct peer *engine_address_owner(struct engine *engine, const struct address *address)
 {
 	struct alias *alias = table_find(engine->aliases, by_address, address);
 
@@ -87,7 +87,7 @@ struct peer *engine_resident_at(struct engine *engine, const struct address *add
 struct peer *engine_peer_at(struct engine *engine, const struct address *address,
 			    struct fault *fault)
 {
-	struct peer *peer = engine_resident_at(engine, address);
+	struct peer *peer = engine_address_owner(engine, address);
 
 	if (peer)
 		return peer;
@@ -257,7 +257,7 @@ struct peer *engine_hello(struct engine *engine, const struct address *from,
 			  const struct hello *hello, struct fault *fault)
 {
 	const uint8_t version = contact_agree(&engine->self, hello, fault);
-	struct peer *resident = engine_resident_at(engine, from);
+	struct peer *resident = engine_address_owner(engine, from);
 	struct peer *peer = version ? identify(engine, resident, from, hello, fault) : NULL;
 	enum meeting meeting;
 

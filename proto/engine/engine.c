@@ -47,7 +47,7 @@ struct peer *peer_new(struct engine *engine, const struct address *address, stru
 	peer->generation = engine->self.generation;
 	peer->timer = TIMER_UNSET;
 	for (enum link_kind kind = 0; kind < LINK_KINDS; kind++)
-		peer->links[kind] = (struct link){ .peer = peer, .kind = kind };
+		peer->links[kind] = (struct peer_link){ .peer = peer, .kind = kind };
 	DL_APPEND(engine->peers, peer);
 	engine->peer_count++;
 	peer_touch(peer);
@@ -109,7 +109,7 @@ void engine_peer_alive(struct peer *peer, usec_t ago)
 	contact_heard(&peer->contact, &peer->engine->config.timing, now - MIN(ago, now));
 }
 
-static void link_reset(struct link *link, bool up)
+static void link_reset(struct peer_link *link, bool up)
 {
 	struct conn *conn;
 
@@ -124,23 +124,23 @@ static void link_reset(struct link *link, bool up)
 	peer_touch(link->peer);
 }
 
-void engine_link_up(struct link *link)
+void engine_link_up(struct peer_link *link)
 {
 	link_reset(link, true);
 }
 
-void engine_link_down(struct link *link)
+void engine_link_down(struct peer_link *link)
 {
 	link_reset(link, false);
 }
 
-void engine_link_drained(struct link *link)
+void engine_link_drained(struct peer_link *link)
 {
 	link->full = false;
 	peer_touch(link->peer);
 }
 
-void engine_link_failed(struct link *link, const struct fault *fault)
+void engine_link_failed(struct peer_link *link, const struct fault *fault)
 {
 	struct conn *conn;
 
@@ -155,7 +155,7 @@ void engine_link_failed(struct link *link, const struct fault *fault)
 }
 
 /* The peer's library has failed its handshakes, so ours need not wait for its daemon's return. */
-static void daemon_is_away(struct link *link)
+static void daemon_is_away(struct peer_link *link)
 {
 	struct conn *conn;
 
@@ -166,7 +166,7 @@ static void daemon_is_away(struct link *link)
 	peer_touch(link->peer);
 }
 
-static bool link_is_mute(const struct link *link)
+static bool link_is_mute(const struct peer_link *link)
 {
 	const struct contact *contact = &link->peer->contact;
 
@@ -179,7 +179,7 @@ void engine_greeting_failed(struct peer *peer, const struct fault *fault)
 			      fault->reason != QPLINK_REASON_NO_RESOURCES;
 
 	for (enum link_kind kind = 0; kind < LINK_KINDS; kind++) {
-		struct link *link = &peer->links[kind];
+		struct peer_link *link = &peer->links[kind];
 
 		/* A link that still works knows better than a greeting. */
 		if (!link->users || (link->up && !(answered && link_is_mute(link))))
@@ -192,7 +192,7 @@ void engine_greeting_failed(struct peer *peer, const struct fault *fault)
 		engine_peer_alive(peer, 0);
 }
 
-static void send_signal(struct link *link, enum msg_op op)
+static void send_signal(struct peer_link *link, enum msg_op op)
 {
 	link_send(link, &(struct msg){ .op = op, .generation = link->peer->generation });
 }
@@ -226,7 +226,7 @@ void engine_recall_requests(struct engine *engine)
 	}
 }
 
-void engine_receive(struct link *link, const struct msg *msg)
+void engine_receive(struct peer_link *link, const struct msg *msg)
 {
 	struct peer *peer = link->peer;
 
@@ -267,21 +267,21 @@ void engine_receive(struct link *link, const struct msg *msg)
 	}
 }
 
-static bool link_works(const struct link *link)
+static bool link_works(const struct peer_link *link)
 {
 	return link->up && !link->silent;
 }
 
 static struct contact_demand demand_of(const struct peer *peer)
 {
-	const struct link *stream = &peer->links[LINK_STREAM];
+	const struct peer_link *stream = &peer->links[LINK_STREAM];
 	struct contact_demand demand = { .remembered = peer->conns != NULL };
 
 	if (peer->foreign)
 		return demand;
 	demand.stream_idle = stream->up && !stream->users;
 	for (enum link_kind kind = 0; kind < LINK_KINDS; kind++) {
-		const struct link *link = &peer->links[kind];
+		const struct peer_link *link = &peer->links[kind];
 
 		demand.in_use |= link->users > 0;
 		demand.link_wanted |= link->users && !link_works(link);
@@ -292,8 +292,9 @@ static struct contact_demand demand_of(const struct peer *peer)
 /* A link may never return, as when its device is gone, and the peer must still hear of an end. */
 static void divert_ends(struct peer *peer)
 {
-	struct link *stream = &peer->links[LINK_STREAM], *datagram = &peer->links[LINK_DATAGRAM];
-	struct link *good = link_works(stream) ? stream : datagram;
+	struct peer_link *stream = &peer->links[LINK_STREAM],
+			 *datagram = &peer->links[LINK_DATAGRAM];
+	struct peer_link *good = link_works(stream) ? stream : datagram;
 	struct conn *conn;
 
 	if (!peer->states[HS_CLOSING] || link_works(stream) == link_works(datagram) ||

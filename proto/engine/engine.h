@@ -24,7 +24,7 @@ enum link_kind {
 };
 
 /* One way to a peer. A connection keeps to the kind that it began on, until it ends. */
-struct link {
+struct peer_link {
 	struct peer *peer;
 	enum link_kind kind;
 	bool up;
@@ -45,7 +45,7 @@ struct peer {
 	struct contact contact;
 	uint32_t generation; /* ours, when we last may have dropped a connection of its */
 	bool put_off;	     /* a request of its waits for engine_recall_requests() */
-	struct link links[LINK_KINDS];
+	struct peer_link links[LINK_KINDS];
 	struct conn *conns;
 	uint32_t states[HS_GONE + 1]; /* how many of them are in each */
 	void *user;
@@ -59,10 +59,10 @@ struct peer {
 
 struct conn {
 	struct handshake hs;
-	struct link *link;
+	struct peer_link *link;
 	struct conn_id local, remote;
 	struct host_id host; /* for a claim: whom we expect at the peer's address */
-	struct owner owner, peer_owner;
+	struct process_id process, peer_process;
 	struct offer offer, peer_offer;
 	struct qp_plan plan;
 	void *user;
@@ -92,14 +92,14 @@ struct engine_ops {
 	usec_t (*now)(struct engine *engine);
 
 	/* Sends or drops a message on a link. Many may be gathered until engine_run() returns. */
-	void (*send)(struct link *link, const struct msg *msg);
+	void (*send)(struct peer_link *link, const struct msg *msg);
 	/* Sends a HELLO to the peer's address, dialling first if need be. Comes repeatedly. */
 	void (*greet)(struct peer *peer);
 	/* Closes the stream, whose link is already down. */
 	void (*hang_up)(struct peer *peer);
 	void (*peer_freed)(struct peer *peer);
 	/* Optional: a PROBE, ECHO or RECEIPT has come. */
-	void (*probe)(struct link *link, const struct msg *msg);
+	void (*probe)(struct peer_link *link, const struct msg *msg);
 	/* Optional: the engine is done with a connection, time-wait included. */
 	void (*conn_freed)(struct conn *conn);
 
@@ -107,7 +107,7 @@ struct engine_ops {
 	 * Looks at a new request. To turn it away, leaving no trace, returns a fault's errno. To
 	 * put it off, unanswered until the caller sends it again, returns -EAGAIN.
 	 */
-	int (*admit)(struct link *link, const struct msg *req, struct admission *admission,
+	int (*admit)(struct peer_link *link, const struct msg *req, struct admission *admission,
 		     struct fault *fault);
 	/* Follows admit() at once, unless memory ran out. */
 	void (*request)(struct conn *conn, const struct msg *req);
@@ -172,7 +172,7 @@ void engine_recall_requests(struct engine *engine);
 /* Peers and links. */
 
 /* The peer at an address, or NULL. */
-struct peer *engine_resident_at(struct engine *engine, const struct address *address);
+struct peer *engine_address_owner(struct engine *engine, const struct address *address);
 
 /* The same, but makes one if need be, which is a stranger until it has answered a greeting. */
 struct peer *engine_peer_at(struct engine *engine, const struct address *address,
@@ -197,15 +197,15 @@ struct peer *engine_hello(struct engine *engine, const struct address *from,
 			  const struct hello *hello, struct fault *fault);
 
 /* Takes in any other message. */
-void engine_receive(struct link *link, const struct msg *msg);
+void engine_receive(struct peer_link *link, const struct msg *msg);
 
 /* The link is new, or has a new address. Whatever is unanswered goes out again. */
-void engine_link_up(struct link *link);
-void engine_link_down(struct link *link);
-void engine_link_drained(struct link *link);
+void engine_link_up(struct peer_link *link);
+void engine_link_down(struct peer_link *link);
+void engine_link_drained(struct peer_link *link);
 
 /* The link cannot be had for now, so the requests that wait for it fail. */
-void engine_link_failed(struct link *link, const struct fault *fault);
+void engine_link_failed(struct peer_link *link, const struct fault *fault);
 
 /*
  * A greeting failed. UNREACHABLE and NO_RESOURCES say nothing of the host; any other reason
@@ -220,7 +220,7 @@ void engine_peer_alive(struct peer *peer, usec_t ago);
 
 struct proposal {
 	struct local_end end;
-	struct owner owner;
+	struct process_id process;
 	struct bytes data;
 };
 
@@ -233,7 +233,7 @@ struct connect_request {
 };
 
 /* No callback comes before this returns. */
-struct conn *engine_connect(struct link *link, const struct connect_request *request,
+struct conn *engine_connect(struct peer_link *link, const struct connect_request *request,
 			    struct fault *fault);
 
 /* These do nothing unless the connection is at that stage. Failures go to ops->ended(). */
@@ -251,7 +251,7 @@ struct claim {
 	struct host_id host;
 	struct address address;
 	enum link_kind link;
-	struct owner owner, peer_owner;
+	struct process_id process, peer_process;
 };
 
 void engine_describe(const struct conn *conn, struct claim *claim);

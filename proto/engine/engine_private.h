@@ -39,30 +39,30 @@ static inline struct bytes cause_bytes(const char *text)
 }
 
 /* An idle connection, under a new id if @local is NULL. */
-struct conn *conn_new(struct link *link, const struct conn_id *local, uint32_t uid);
+struct conn *conn_new(struct peer_link *link, const struct conn_id *local, uint32_t uid);
 void conn_free(struct conn *conn);
 
 /* Whether this epoch made the id, and so knows all there is to know about it. */
 bool conn_id_is_ours(const struct engine *engine, const struct conn_id *id);
 
 /* Hands a connection to another peer's link. Its pending message starts afresh. */
-void conn_move(struct conn *conn, struct link *link);
+void conn_move(struct conn *conn, struct peer_link *link);
 
 /* The same, to the other link of its own peer. */
-void conn_switch_link(struct conn *conn, struct link *link);
+void conn_switch_link(struct conn *conn, struct peer_link *link);
 
 /* Steps the handshake and carries out its actions. @msg is the input's, or lends text and data. */
 void conn_step(struct conn *conn, const struct hs_input *input, const struct msg *msg);
 void conn_signal(struct conn *conn, enum hs_event event);
 void conn_abandon(struct conn *conn, enum qplink_reason reason, const char *cause);
 
-void link_send(struct link *link, const struct msg *msg);
+void link_send(struct peer_link *link, const struct msg *msg);
 
 /* Sends from the queue while the window has room. */
-void link_pump(struct link *link);
+void link_pump(struct peer_link *link);
 
 /* Takes in a message about a connection. */
-void conn_receive(struct link *link, const struct msg *msg);
+void conn_receive(struct peer_link *link, const struct msg *msg);
 
 struct peer *peer_new(struct engine *engine, const struct address *address, struct fault *fault);
 

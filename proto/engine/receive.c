@@ -13,7 +13,7 @@ static bool host_id_equal(const struct host_id *a, const struct host_id *b)
 }
 
 /* Answers for a connection that we do not have. */
-static void answer(struct link *link, const struct msg *msg, enum msg_op op,
+static void answer(struct peer_link *link, const struct msg *msg, enum msg_op op,
 		   enum qplink_reason reason, const char *cause)
 {
 	const struct msg reply = {
@@ -29,7 +29,7 @@ static void answer(struct link *link, const struct msg *msg, enum msg_op op,
 }
 
 /* A peer that we know only from the fabric cannot be dialled, so its claims do without a stream. */
-static struct link *link_for_claim(struct peer *peer, enum link_kind kind)
+static struct peer_link *link_for_claim(struct peer *peer, enum link_kind kind)
 {
 	return &peer->links[address_is_fabric(&peer->address) ? LINK_DATAGRAM : kind];
 }
@@ -49,7 +49,7 @@ static bool belongs_to(struct conn *conn, struct peer *peer)
 }
 
 /* Both ids must fit, so a stale message never touches a newer connection. */
-static struct conn *find(struct link *link, const struct msg *msg)
+static struct conn *find(struct peer_link *link, const struct msg *msg)
 {
 	struct peer *peer = link->peer;
 	struct conn *conn;
@@ -77,7 +77,7 @@ static void deliver(struct conn *conn, const struct msg *msg)
 }
 
 /* An idle connection for a message that names only the caller's end. */
-static struct conn *new_for_caller(struct link *link, const struct msg *msg, uint32_t uid)
+static struct conn *new_for_caller(struct peer_link *link, const struct msg *msg, uint32_t uid)
 {
 	struct conn *conn = conn_new(link, NULL, uid);
 
@@ -91,19 +91,19 @@ static struct conn *new_for_caller(struct link *link, const struct msg *msg, uin
 }
 
 /* An idle connection for a message that names an end from an earlier epoch of ours. */
-static struct conn *new_from_the_past(struct link *link, const struct msg *msg)
+static struct conn *new_from_the_past(struct peer_link *link, const struct msg *msg)
 {
 	struct conn *conn = conn_new(link, &msg->dst, msg->dst.uid);
 
 	if (conn) {
 		conn->remote = msg->src;
-		conn->owner = msg->your_owner;
-		conn->peer_owner = msg->owner;
+		conn->process = msg->your_process;
+		conn->peer_process = msg->process;
 	}
 	return conn;
 }
 
-static bool is_from_the_past(const struct link *link, const struct conn_id *id)
+static bool is_from_the_past(const struct peer_link *link, const struct conn_id *id)
 {
 	struct engine *engine = link->peer->engine;
 
@@ -111,7 +111,7 @@ static bool is_from_the_past(const struct link *link, const struct conn_id *id)
 	       !table_find(engine->by_local, by_local, id);
 }
 
-static void on_new_request(struct link *link, const struct msg *req)
+static void on_new_request(struct peer_link *link, const struct msg *req)
 {
 	const struct engine_ops *ops = link->peer->engine->ops;
 	struct admission admission = { .uid = UID_UNKNOWN };
@@ -134,12 +134,12 @@ static void on_new_request(struct link *link, const struct msg *req)
 	}
 	conn->user = admission.user;
 	conn->peer_offer = req->offer;
-	conn->peer_owner = req->owner;
+	conn->peer_process = req->process;
 	deliver(conn, req);
 }
 
 /* Remembers an end that came before its REQ, or before the application's claim. */
-static void on_unknown_end(struct link *link, const struct msg *msg)
+static void on_unknown_end(struct peer_link *link, const struct msg *msg)
 {
 	const struct peer *peer = link->peer;
 	struct conn *conn = NULL;
@@ -163,7 +163,7 @@ static bool has_room_for_orphan(const struct engine *engine)
 	return states[HS_READY] + states[HS_CLOSING] + states[HS_TIME_WAIT] < ORPHANS_UP_TO;
 }
 
-static void on_unknown_sync(struct link *link, const struct msg *sync)
+static void on_unknown_sync(struct peer_link *link, const struct msg *sync)
 {
 	struct conn *conn;
 
@@ -178,7 +178,7 @@ static void on_unknown_sync(struct link *link, const struct msg *sync)
 		deliver(conn, sync);
 }
 
-void conn_receive(struct link *link, const struct msg *msg)
+void conn_receive(struct peer_link *link, const struct msg *msg)
 {
 	struct conn *conn = find(link, msg);
 
@@ -210,8 +210,8 @@ void engine_describe(const struct conn *conn, struct claim *claim)
 		.host = peer->id,
 		.address = peer->address,
 		.link = conn->link->kind,
-		.owner = conn->owner,
-		.peer_owner = conn->peer_owner,
+		.process = conn->process,
+		.peer_process = conn->peer_process,
 	};
 }
 
@@ -267,8 +267,8 @@ struct conn *engine_claim(struct engine *engine, const struct claim *claim, stru
 	}
 	conn->remote = claim->remote;
 	conn->host = claim->host;
-	conn->owner = claim->owner;
-	conn->peer_owner = claim->peer_owner;
+	conn->process = claim->process;
+	conn->peer_process = claim->peer_process;
 	conn_signal(conn, HS_CLAIM);
 	return conn;
 }

@@ -54,7 +54,7 @@ static void wire_listen(struct wire *wire, struct ipc_listen *listen)
 	wire_bool(wire, &listen->own_uid_only);
 }
 
-static void wire_wishes(struct wire *wire, struct qp_wishes *wishes)
+static void wire_qp_options(struct wire *wire, struct qp_options *wishes)
 {
 	wire_i32(wire, &wishes->rd_in);
 	wire_i32(wire, &wishes->rd_out);
@@ -77,7 +77,7 @@ static void wire_start(struct wire *wire, enum ipc_op op, struct ipc_start *star
 		wire_text(wire, start->service, sizeof(start->service));
 		wire_u32(wire, &start->timeout_ms);
 	}
-	wire_wishes(wire, &start->wishes);
+	wire_qp_options(wire, &start->options);
 	wire_enum(wire, &start->qp_kind);
 	wire_enum(wire, &start->drive);
 	wire_u32(wire, &start->qpn);

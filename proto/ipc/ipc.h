@@ -122,7 +122,7 @@ struct ipc_start {
 	struct ipc_route route;
 	char service[QPLINK_SERVICE_MAX + 1];
 	uint32_t timeout_ms; /* CONNECT only; 0: the default */
-	struct qp_wishes wishes;
+	struct qp_options options;
 	enum qp_kind qp_kind;
 	enum qplink_drive drive; /* DAEMON only if the daemon proposed it; never AUTO */
 	uint32_t qpn;

@@ -7,12 +7,12 @@
 
 /* The application's wish, else @fallback. */
 #define WISH_OR(local, name, fallback) \
-	((local)->wishes.name != WISH_UNSET ? (local)->wishes.name : (int32_t)(fallback))
+	((local)->options.name != OPTION_UNSET ? (local)->options.name : (int32_t)(fallback))
 #define WISH(local, name) WISH_OR(local, name, (local)->defaults->name)
 
-#define WISH_RANGE(name, max)                                \
-	{                                                    \
-#name, offsetof(struct qp_wishes, name), max \
+#define WISH_RANGE(name, max)                                 \
+	{                                                     \
+#name, offsetof(struct qp_options, name), max \
 	}
 
 static const struct wish_range {
@@ -29,19 +29,19 @@ static const struct wish_range {
 };
 
 _Static_assert(sizeof(wish_ranges) / sizeof(*wish_ranges) ==
-		       sizeof(struct qp_wishes) / sizeof(int32_t),
+		       sizeof(struct qp_options) / sizeof(int32_t),
 	       "every wish has a range");
 
-void wishes_init(struct qp_wishes *wishes)
+void qp_options_init(struct qp_options *wishes)
 {
 	memset(wishes, 0xff, sizeof(*wishes));
 }
 
-int wishes_check(const struct qp_wishes *wishes, struct fault *fault)
+int qp_options_check(const struct qp_options *wishes, struct fault *fault)
 {
 	const int32_t mtu = wishes->mtu;
 
-	if (mtu != WISH_UNSET && (mtu < 256 || mtu > 4096 || !powerof2(mtu)))
+	if (mtu != OPTION_UNSET && (mtu < 256 || mtu > 4096 || !powerof2(mtu)))
 		return fault_set(fault, QPLINK_REASON_INVALID,
 				 "mtu is %d, but must be 256, 512, 1024, 2048 or 4096", mtu);
 	for (size_t i = 0; i < sizeof(wish_ranges) / sizeof(*wish_ranges); i++) {
@@ -49,7 +49,7 @@ int wishes_check(const struct qp_wishes *wishes, struct fault *fault)
 		int32_t value;
 
 		memcpy(&value, (const char *)wishes + range->offset, sizeof(value));
-		if (value < WISH_UNSET || value > range->max)
+		if (value < OPTION_UNSET || value > range->max)
 			return fault_set(fault, QPLINK_REASON_INVALID,
 					 "%s is %d, but must be from 0 to %d", range->name, value,
 					 range->max);
@@ -185,7 +185,7 @@ static int join(const struct offer *ours, const struct offer *theirs, struct qp_
 
 void negotiate_request(const struct local_end *local, struct offer *request, struct qp_plan *plan)
 {
-	const struct qp_wishes *defaults = local->defaults;
+	const struct qp_options *defaults = local->defaults;
 	const struct offer base = {
 		.rd_in = (uint8_t)MIN(defaults->rd_in, DEPTH_MAX),
 		.rd_out = (uint8_t)MIN(defaults->rd_out, DEPTH_MAX),
@@ -200,7 +200,7 @@ void negotiate_request(const struct local_end *local, struct offer *request, str
 int negotiate_accept(const struct local_end *local, const struct offer *request,
 		     struct offer *reply, struct qp_plan *plan, struct fault *fault)
 {
-	const struct qp_wishes *defaults = local->defaults;
+	const struct qp_options *defaults = local->defaults;
 	/* Both directions belong in one partition and class, so follow a caller that names them. */
 	const struct offer base = {
 		.rd_in = request->rd_out,

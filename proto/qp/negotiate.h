@@ -60,10 +60,10 @@ struct offer {
 	bool rd_out_fixed; /* it will use its rd_out whatever we answer; never a native peer */
 };
 
-#define WISH_UNSET (-1)
+#define OPTION_UNSET (-1)
 
-/* Per-connection attributes. An application may leave any WISH_UNSET; settings fill them in. */
-struct qp_wishes {
+/* Per-connection attributes. An application may leave any OPTION_UNSET; settings fill them in. */
+struct qp_options {
 	int32_t rd_in;
 	int32_t rd_out;
 	int32_t min_rd_out;
@@ -78,10 +78,10 @@ struct qp_wishes {
 	int32_t hop_limit;
 };
 
-void wishes_init(struct qp_wishes *wishes);
+void qp_options_init(struct qp_options *wishes);
 
 /* Fails, naming the attribute and its range, if a wish is out of range. */
-int wishes_check(const struct qp_wishes *wishes, struct fault *fault);
+int qp_options_check(const struct qp_options *wishes, struct fault *fault);
 
 /* The local port and GID chosen for a connection, with the depths that it can have at most. */
 struct local_path {
@@ -121,8 +121,8 @@ bool plans_equal(const struct qp_plan *one, const struct qp_plan *other);
 /* One end's side of a negotiation. */
 struct local_end {
 	struct local_path path;
-	struct qp_wishes wishes;	  /* the application's */
-	const struct qp_wishes *defaults; /* the configured ones, all set */
+	struct qp_options options;	   /* the application's */
+	const struct qp_options *defaults; /* the configured ones, all set */
 	uint32_t qpn;
 	uint32_t psn;
 	enum qp_kind qp_kind;

@@ -26,7 +26,7 @@ static void check_conn(struct peer *peer, struct conn *conn)
 		assert(table_find(peer->by_caller, by_caller, &conn->remote) == conn);
 }
 
-static void check_link(const struct link *link, const struct tally *tally)
+static void check_link(const struct peer_link *link, const struct tally *tally)
 {
 	const struct conn *conn;
 	uint32_t queued;

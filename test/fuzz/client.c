@@ -51,7 +51,7 @@ static void check_contents(const struct ipc_msg *msg)
 	else if (msg->op == IPC_RESOLVE)
 		assert(msg->resolve.count <= IPC_ADDRESSES_MAX);
 	else if (msg->op == IPC_CONNECT || msg->op == IPC_ACCEPT)
-		assert(!wishes_check(&msg->start.wishes, &fault) || is_sentence(fault.text));
+		assert(!qp_options_check(&msg->start.options, &fault) || is_sentence(fault.text));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

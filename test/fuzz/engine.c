@@ -68,7 +68,7 @@ static struct conn *pick_conn(void)
 }
 
 /* A foreign peer has one link, which is always up. */
-static struct link *pick_link(void)
+static struct peer_link *pick_link(void)
 {
 	struct peer *peer = host.engine.peers;
 	const enum link_kind kind = pick(LINK_KINDS);
@@ -80,7 +80,7 @@ static struct link *pick_link(void)
 	return &peer->links[peer->foreign && !peer->links[kind].up ? !kind : kind];
 }
 
-static void connect_on(struct link *link)
+static void connect_on(struct peer_link *link)
 {
 	struct connect_request request = { .service = "service", .called = &link->peer->address };
 	struct fault fault;
@@ -108,7 +108,7 @@ static void act_connect_abroad(void)
 	const struct address address = pick_address();
 	struct fault fault;
 	struct peer *peer = engine_peer_foreign(&host.engine, &address, &fault);
-	struct link *link = peer ? &peer->links[pick(LINK_KINDS)] : NULL;
+	struct peer_link *link = peer ? &peer->links[pick(LINK_KINDS)] : NULL;
 
 	if (!link)
 		return;
@@ -203,7 +203,7 @@ static void act_hello(void)
 }
 
 /* Hands the message over if a transport could have. */
-static void deliver(struct link *link, struct msg *msg)
+static void deliver(struct peer_link *link, struct msg *msg)
 {
 	static const enum msg_op ops[] = { MSG_REQ,  MSG_REP,  MSG_RTU,	   MSG_REJ,
 					   MSG_DREQ, MSG_DREP, MSG_WAIT,   MSG_SYNC,
@@ -233,7 +233,7 @@ static void deliver(struct link *link, struct msg *msg)
 
 static void act_any_message(void)
 {
-	struct link *link = pick_link();
+	struct peer_link *link = pick_link();
 	struct msg msg = { 0 };
 
 	msg.src = pick_id();
@@ -246,7 +246,7 @@ static void act_message_about_conn(void)
 {
 	const struct conn *conn = pick_conn();
 	struct msg msg = { 0 };
-	struct link *link;
+	struct peer_link *link;
 
 	if (!conn)
 		return;
@@ -258,7 +258,7 @@ static void act_message_about_conn(void)
 
 static void act_on_link(void)
 {
-	struct link *link = pick_link();
+	struct peer_link *link = pick_link();
 	const uint8_t choice = pick(5);
 	const struct fault fault = pick_fault();
 

@@ -61,7 +61,7 @@ static void release(const struct conn *conn)
 
 struct proposal host_proposal(uint8_t variant)
 {
-	static const struct qp_wishes defaults = { .rd_in = 16, .rd_out = 16, .mtu = 4096 };
+	static const struct qp_options defaults = { .rd_in = 16, .rd_out = 16, .mtu = 4096 };
 	static const uint8_t data[QPLINK_DATA_MAX_UD];
 	struct proposal proposal = {
 		.end.path = { .address = { .fabric = FABRIC_ROCE_V2, .mtu = MTU_1024 },
@@ -73,11 +73,11 @@ struct proposal host_proposal(uint8_t variant)
 		.data = { data, variant & 1 ? sizeof(data) : 0 },
 	};
 
-	wishes_init(&proposal.end.wishes);
+	qp_options_init(&proposal.end.options);
 	if (variant & 2)
-		proposal.end.wishes.min_rd_out = 4;
+		proposal.end.options.min_rd_out = 4;
 	if (variant & 4)
-		proposal.end.wishes.rd_out = variant >> 3;
+		proposal.end.options.rd_out = variant >> 3;
 	return proposal;
 }
 
@@ -97,7 +97,7 @@ static usec_t on_now(struct engine *engine)
 }
 
 /* A message that the codec refused would be lost without a word. */
-static void on_send(struct link *link, const struct msg *msg)
+static void on_send(struct peer_link *link, const struct msg *msg)
 {
 	struct datagram datagram;
 
@@ -129,7 +129,7 @@ static void on_conn_freed(struct conn *conn)
 		assert(!conn->user);
 }
 
-static int on_admit(struct link *link, const struct msg *req, struct admission *admission,
+static int on_admit(struct peer_link *link, const struct msg *req, struct admission *admission,
 		    struct fault *fault)
 {
 	admission->uid = 0;

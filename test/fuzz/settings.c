@@ -61,7 +61,7 @@ static void check_overrides(const struct settings *settings)
 
 		memcpy(peer.bytes, override->subnet.bytes, GID_SIZE);
 		settings_qp(settings, override->device, &peer, &qp);
-		assert(!wishes_check(&qp.wishes, &fault));
+		assert(!qp_options_check(&qp.defaults, &fault));
 	}
 }
 
@@ -89,7 +89,7 @@ static void check_file(const char *text, size_t size)
 		       memmem(text, size, "iniparser", 9));
 		return;
 	}
-	assert(!wishes_check(&settings->qp.wishes, &fault));
+	assert(!qp_options_check(&settings->qp.defaults, &fault));
 	check_overrides(settings);
 	if (!are_defaults(settings))
 		check_round_trip(settings);

@@ -62,7 +62,7 @@ static void close_now(struct event *event)
 
 struct end *end_new(struct attempt *attempt, enum side side, struct process *process)
 {
-	static const int16_t depths[] = { WISH_UNSET, WISH_UNSET, 0, 1, 3, 5, 16, 200, 1000 };
+	static const int16_t depths[] = { OPTION_UNSET, OPTION_UNSET, 0, 1, 3, 5, 16, 200, 1000 };
 	struct end *end = allocate(sizeof(*end));
 
 	end->attempt = attempt;
@@ -183,7 +183,7 @@ void process_start(struct host *host, size_t slot)
 	struct process *process = allocate(sizeof(*process));
 
 	process->host = host;
-	process->owner.context = process->actor.life = random_bits() | 1;
+	process->process.context = process->actor.life = random_bits() | 1;
 	process->uid = 1000 + (uint32_t)slot;
 	LL_PREPEND(world.processes, process);
 	host->processes[slot] = process;

@@ -10,7 +10,7 @@ static struct end *partner_of(const struct end *end)
 	return end_by_qpn(end->qp.dest_qpn);
 }
 
-static void check_link(const struct link *link)
+static void check_link(const struct peer_link *link)
 {
 	uint32_t in_flight = 0, messages = 0, users = 0;
 	const struct conn *conn;
@@ -91,10 +91,10 @@ static void check_acceptor_depth(const struct end *acceptor, const struct end *c
 {
 	const int limit = acceptor->process->host->path.max_rd_in;
 
-	if (acceptor->rd_in != WISH_UNSET)
+	if (acceptor->rd_in != OPTION_UNSET)
 		CHECK("rule 3: the acceptor's own values count",
 		      acceptor->qp.rd_in == MIN(acceptor->rd_in, limit));
-	else if (caller->rd_out != WISH_UNSET)
+	else if (caller->rd_out != OPTION_UNSET)
 		CHECK("rule 3: without values, accept follows the request",
 		      acceptor->qp.rd_in >=
 				      MIN(MIN(caller->rd_out, limit), caller->qp.rd_out / 2) &&

@@ -43,22 +43,22 @@ static struct conn *conn_of(const struct end *end)
 
 static struct proposal proposal_of(const struct end *end)
 {
-	static const struct qp_wishes defaults = { .rd_in = 16, .rd_out = 16, .mtu = 4096 };
+	static const struct qp_options defaults = { .rd_in = 16, .rd_out = 16, .mtu = 4096 };
 	struct proposal proposal = {
 		.end = { .path = end->process->host->path,
 			 .defaults = &defaults,
 			 .qpn = end->qpn,
 			 .psn = (uint32_t)random_bits(),
 			 .qp_kind = QP_RC },
-		.owner = end->process->owner,
+		.process = end->process->process,
 		.data = end_data(end),
 	};
 
-	wishes_init(&proposal.end.wishes);
-	proposal.end.wishes.rd_in = end->rd_in;
-	proposal.end.wishes.rd_out = end->rd_out;
+	qp_options_init(&proposal.end.options);
+	proposal.end.options.rd_in = end->rd_in;
+	proposal.end.options.rd_out = end->rd_out;
 	if (chance(world.weather.mischief / 2))
-		proposal.end.wishes.min_rd_out = 2;
+		proposal.end.options.min_rd_out = 2;
 	return proposal;
 }
 
@@ -149,7 +149,7 @@ static void settle_orphan(struct conn *conn)
 	for (size_t slot = 0; slot < PROCESSES_PER_HOST; slot++) {
 		const struct process *process = host->processes[slot];
 
-		if (process->actor.life != conn->owner.context)
+		if (process->actor.life != conn->process.context)
 			continue;
 		if (process->registered == host->daemon.life)
 			engine_close(conn, QPLINK_REASON_CLOSED, NULL, NO_BYTES);
@@ -187,7 +187,7 @@ void client_gone(struct event *event)
 	settle_orphans(process->host);
 }
 
-static int admit(struct link *link, const struct msg *req, struct admission *admission,
+static int admit(struct peer_link *link, const struct msg *req, struct admission *admission,
 		 struct fault *fault)
 {
 	const struct host *host = host_of(link->peer);

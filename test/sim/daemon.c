@@ -36,7 +36,7 @@ static usec_t now(struct engine *engine)
 	return world.now;
 }
 
-static void send_message(struct link *link, const struct msg *msg)
+static void send_message(struct peer_link *link, const struct msg *msg)
 {
 	struct peer *peer = link->peer;
 

@@ -39,7 +39,7 @@ struct event {
 struct process {
 	struct actor actor;
 	struct host *host;
-	struct owner owner;
+	struct process_id process;
 	uint32_t uid;
 	uint64_t epoch;		  /* of the daemon that the library is connected to */
 	uint64_t registered;	  /* the epoch that has had all its claims */

@@ -18,7 +18,7 @@ static usec_t now(struct engine *unused)
 	return SECOND;
 }
 
-static void count_sent(struct link *link, const struct msg *msg)
+static void count_sent(struct peer_link *link, const struct msg *msg)
 {
 	sent[msg->op]++;
 }

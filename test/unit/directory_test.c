@@ -18,7 +18,7 @@ static usec_t now(struct engine *unused)
 	return SECOND;
 }
 
-static void drop(struct link *link, const struct msg *msg)
+static void drop(struct peer_link *link, const struct msg *msg)
 {
 }
 
@@ -56,7 +56,7 @@ static void start_afresh(void)
 /* The lodger has a ready connection and a request, both on a link of the given kind. */
 static void move_in(enum link_kind kind)
 {
-	static const struct qp_wishes defaults;
+	static const struct qp_options defaults;
 	const struct claim claim = { { 1 }, { 2 }, { { LODGER } }, shared, kind };
 	const struct connect_request request = { .proposal.end.defaults = &defaults,
 						 .service = "",

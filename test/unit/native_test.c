@@ -82,8 +82,8 @@ static struct msg sample(enum msg_op op)
 			   .traffic_class = 96,
 			   .sl = 3,
 			   .rd_out_fixed = true }, /* which must not travel */
-		.owner = { 0x2122232425262728, 0x1234, 0x5678 },
-		.your_owner = { 9 },
+		.process = { 0x2122232425262728, 0x1234, 0x5678 },
+		.your_process = { 9 },
 		.reason = QPLINK_REASON_REJECTED,
 		.text = TEXT("no"),
 		.timeout_ms = 10000,

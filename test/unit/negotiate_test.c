@@ -15,7 +15,7 @@ struct pair {
 
 static struct local_end end_on(enum fabric_kind fabric, uint8_t host)
 {
-	static const struct qp_wishes defaults = { .rd_in = 16, .rd_out = 16, .mtu = 4096 };
+	static const struct qp_options defaults = { .rd_in = 16, .rd_out = 16, .mtu = 4096 };
 	struct local_end end = {
 		.path = { .address = { .gid = { 0xfe, 0x80, [15] = host }, .lid = host, .fabric = (uint8_t)fabric, .mtu = MTU_4096 }, .port_num = 1, .gid_index = host, .max_rd_in = DEPTH_MAX, .max_rd_out = DEPTH_MAX, },
 		.defaults = &defaults,
@@ -24,7 +24,7 @@ static struct local_end end_on(enum fabric_kind fabric, uint8_t host)
 		.qp_kind = QP_RC,
 	};
 
-	wishes_init(&end.wishes);
+	qp_options_init(&end.options);
 	return end;
 }
 
@@ -78,8 +78,8 @@ static void rule_2_rd_out_never_exceeds_the_peers_rd_in(void **state)
 
 			while (rounded_up(best) > served)
 				best--;
-			pair.caller.wishes.rd_out = pair.acceptor.wishes.rd_out = out;
-			pair.caller.wishes.rd_in = pair.acceptor.wishes.rd_in = in;
+			pair.caller.options.rd_out = pair.acceptor.options.rd_out = out;
+			pair.caller.options.rd_in = pair.acceptor.options.rd_in = in;
 			assert_agreed(&pair);
 			assert_int_equal(pair.caller_plan.rd_in, served);
 			assert_int_equal(pair.acceptor_plan.rd_in, served);
@@ -94,13 +94,13 @@ static void rule_2_a_stated_minimum_refuses_less(void **state)
 {
 	struct pair pair = pair_on(FABRIC_ROCE_V2);
 
-	pair.acceptor.wishes.rd_in = pair.caller.wishes.rd_in = 3;
-	pair.caller.wishes.min_rd_out = pair.acceptor.wishes.min_rd_out = 2;
+	pair.acceptor.options.rd_in = pair.caller.options.rd_in = 3;
+	pair.caller.options.min_rd_out = pair.acceptor.options.min_rd_out = 2;
 	assert_agreed(&pair);
-	pair.acceptor.wishes.min_rd_out = 3;
+	pair.acceptor.options.min_rd_out = 3;
 	assert_int_equal(agree(&pair), QPLINK_REASON_DEPTH_TOO_LOW);
 	assert_mentions(pair.fault.text, "the acceptor needs a read depth of 3 but would get 2");
-	pair.caller.wishes.min_rd_out = 3;
+	pair.caller.options.min_rd_out = 3;
 	assert_int_equal(agree(&pair), QPLINK_REASON_DEPTH_TOO_LOW);
 	assert_mentions(pair.fault.text, "the caller needs");
 }
@@ -109,8 +109,8 @@ static void rule_3_the_acceptors_own_values_count(void **state)
 {
 	struct pair pair = pair_on(FABRIC_ROCE_V2);
 
-	pair.caller.wishes.rd_out = 128;
-	pair.caller.wishes.rd_in = 4;
+	pair.caller.options.rd_out = 128;
+	pair.caller.options.rd_in = 4;
 	assert_agreed(&pair);
 	assert_int_equal(pair.acceptor_plan.rd_in, 128);
 	assert_int_equal(pair.acceptor_plan.rd_out, 4);
@@ -121,7 +121,7 @@ static void rule_3_the_acceptors_own_values_count(void **state)
 	assert_int_equal(pair.acceptor_plan.rd_in, 16);
 	assert_int_equal(pair.acceptor_plan.rd_out, 1);
 
-	pair.acceptor.wishes.rd_in = 8;
+	pair.acceptor.options.rd_in = 8;
 	assert_agreed(&pair);
 	assert_int_equal(pair.acceptor_plan.rd_in, 8);
 	assert_int_equal(pair.caller_plan.rd_out, 8);
@@ -132,7 +132,7 @@ static void rule_6_zero_is_a_real_depth(void **state)
 	struct pair pair = pair_on(FABRIC_ROCE_V2);
 	struct ibv_qp_attr attr;
 
-	pair.acceptor.wishes.rd_in = 0;
+	pair.acceptor.options.rd_in = 0;
 	assert_agreed(&pair);
 	assert_int_equal(pair.caller_plan.rd_out, 0);
 	qp_attr_rtr(&pair.acceptor_plan, &attr);
@@ -147,7 +147,7 @@ static void a_caller_that_cannot_be_clamped_is_served_in_full(void **state)
 {
 	struct pair pair = pair_on(FABRIC_ROCE_V2);
 
-	pair.acceptor.wishes.rd_in = 2;
+	pair.acceptor.options.rd_in = 2;
 	assert_agreed(&pair);
 	pair.request.rd_out_fixed = true;
 	assert_int_equal(negotiate_accept(&pair.acceptor, &pair.request, &pair.reply,
@@ -160,7 +160,7 @@ static void plans_name_each_other(void **state)
 {
 	struct pair pair = pair_on(FABRIC_ROCE_V2);
 
-	pair.caller.wishes.traffic_class = 96;
+	pair.caller.options.traffic_class = 96;
 	assert_agreed(&pair);
 	assert_int_equal(pair.caller_plan.dest_qpn, 102);
 	assert_int_equal(pair.acceptor_plan.dest_qpn, 101);
@@ -176,7 +176,7 @@ static void the_mtu_is_the_smallest_of_ports_and_wishes(void **state)
 {
 	struct pair pair = pair_on(FABRIC_ROCE_V2);
 
-	pair.acceptor.wishes.mtu = 2048;
+	pair.acceptor.options.mtu = 2048;
 	for (int ours = MTU_256; ours <= MTU_4096; ours++) {
 		for (int theirs = MTU_256; theirs <= MTU_4096; theirs++) {
 			pair.caller.path.address.mtu = (uint8_t)ours;
@@ -232,17 +232,17 @@ static void ends_that_do_not_fit_are_refused_by_name(void **state)
 
 static void a_wish_out_of_range_is_named(void **state)
 {
-	struct qp_wishes wishes;
+	struct qp_options wishes;
 	struct fault fault;
 
-	wishes_init(&wishes);
+	qp_options_init(&wishes);
 	wishes.retry_cnt = 7;
-	assert_int_equal(wishes_check(&wishes, &fault), 0);
+	assert_int_equal(qp_options_check(&wishes, &fault), 0);
 	wishes.retry_cnt = 8;
-	assert_int_equal(wishes_check(&wishes, &fault), -EINVAL);
+	assert_int_equal(qp_options_check(&wishes, &fault), -EINVAL);
 	assert_string_equal(fault.text, "retry_cnt is 8, but must be from 0 to 7");
 	wishes.mtu = 1500;
-	assert_int_equal(wishes_check(&wishes, &fault), -EINVAL);
+	assert_int_equal(qp_options_check(&wishes, &fault), -EINVAL);
 	assert_mentions(fault.text, "mtu is 1500");
 }
 

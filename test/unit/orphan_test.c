@@ -13,7 +13,7 @@ static usec_t now(struct engine *unused)
 	return SECOND;
 }
 
-static void drop(struct link *link, const struct msg *msg)
+static void drop(struct peer_link *link, const struct msg *msg)
 {
 }
 

@@ -40,7 +40,7 @@ static struct {
 } host;
 
 static struct path_view view;
-static struct path_wish wish;
+static struct path_constraints wish;
 static struct path path;
 static struct fault fault;
 
@@ -192,7 +192,7 @@ static int set_up(void **state)
 {
 	memset(&host, 0, sizeof(host));
 	view = (struct path_view){ .route = first_route, .subnets = &host.subnets };
-	wish = (struct path_wish){ 0 };
+	wish = (struct path_constraints){ 0 };
 	return 0;
 }
 
@@ -249,7 +249,7 @@ static void settings_beat_routing_and_the_application_beats_both(void **state)
 	assert_chosen(call("10.0.0.2"), "roce1", 1);
 	wish.source = ip("10.0.0.7");
 	assert_chosen(call("10.0.0.2"), "roce0", 4);
-	wish = (struct path_wish){ .device = "roce0" };
+	wish = (struct path_constraints){ .device = "roce0" };
 	assert_chosen(call("10.1.0.2"), "roce0", 6);
 
 	wish.device = view.device = NULL;
@@ -263,9 +263,9 @@ static void each_obstacle_is_named(void **state)
 	add_rails();
 	view.device = "mlx5_9";
 	assert_refused(call("10.0.0.2"), NO_DEVICE, "mlx5_9, which network.device");
-	wish = (struct path_wish){ .source = ip("192.0.2.1") };
+	wish = (struct path_constraints){ .source = ip("192.0.2.1") };
 	assert_refused(call("192.0.2.2"), NO_PATH, "192.0.2.1 is not a GID");
-	wish = (struct path_wish){ .device = "roce1", .port_num = 2 };
+	wish = (struct path_constraints){ .device = "roce1", .port_num = 2 };
 	assert_refused(call("10.0.0.2"), NO_DEVICE, "roce1 has no port 2");
 	wish.port_num = 0;
 	host.ports[1][0].state = IBV_PORT_DOWN;
@@ -348,7 +348,7 @@ static void an_ipoib_address_stands_for_its_port(void **state)
 	assert_chosen(answer("fec0::40", IB, "10.1.0.1", NULL), "ib1", 0);
 	wish.source = ip("10.1.0.1");
 	assert_chosen(call("10.0.0.2"), "ib1", 0);
-	wish = (struct path_wish){ 0 };
+	wish = (struct path_constraints){ 0 };
 	assert_true(subnet_parse(&host.subnets.items[host.subnets.count++], "10.1.0.0/24"));
 	assert_chosen(call("192.0.2.2"), "ib1", 0);
 	free(ports[0]->ipoib.ips);

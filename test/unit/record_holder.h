@@ -13,15 +13,15 @@ static inline struct bytes write_as_holder(const struct record *record,
 	const struct claim *claim = &record->claim;
 	const struct transport transport = { .id = record->transport };
 	struct peer peer = { .id = claim->host, .address = claim->address };
-	struct link link = { .peer = &peer, .kind = claim->link };
+	struct peer_link link = { .peer = &peer, .kind = claim->link };
 	struct device device = { 0 };
 	struct port port = { .device = &device };
 	struct conn conn = {
 		.link = &link,
 		.local = claim->local,
 		.remote = claim->remote,
-		.owner = claim->owner,
-		.peer_owner = claim->peer_owner,
+		.process = claim->process,
+		.peer_process = claim->peer_process,
 		.offer = record->offer,
 		.peer_offer = record->peer_offer,
 		.plan = record->plan,

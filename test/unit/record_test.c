@@ -15,7 +15,7 @@ static const char example_hex[] =
 	"0000000000000001 000003e8 0000000000000002 000003e9"  /* ids */
 	"b0000000000000000000000000000000 1dc4"		       /* host */
 	"01 fd000000000000000000000000000000 1dc4 00000000 01" /* address, link */
-	"00000000000000c0 00000063 00000007"		       /* peer_owner */
+	"00000000000000c0 00000063 00000007"		       /* peer_process */
 	"02 01 01 0002 6462 0004 72786530"		       /* transport to device */
 	"03 00000000000000000000000000000000 0009 00000011"    /* peer */
 	"a1000000000000000000000000000000 0000 03 03"	       /* offer */
@@ -32,7 +32,7 @@ static const struct record example = {
 		   .host = { { 0xb0 }, 7620 },
 		   .address = { .kind = ADDRESS_IP, .bytes = { 0xfd }, .port = 7620 },
 		   .link = LINK_DATAGRAM,
-		   .peer_owner = { 0xc0, 99, 7 } },
+		   .peer_process = { 0xc0, 99, 7 } },
 	.transport = QPLINK_TRANSPORT_UD,
 	.drive = QPLINK_DRIVE_DAEMON,
 	.is_caller = true,
@@ -51,7 +51,7 @@ static const struct record example = {
 		  .rd_in = 16,
 		  .rd_out = 8,
 		  .is_global = true },
-	.rd_in_asked = WISH_UNSET,
+	.rd_in_asked = OPTION_UNSET,
 	.rd_out_asked = 8,
 	.started_at = SECOND,
 };
@@ -95,7 +95,7 @@ static void a_record_does_not_name_its_owner(void **state)
 	struct record owned = example;
 	struct frame frame;
 
-	owned.claim.owner = (struct owner){ 1, 2, 3 };
+	owned.claim.process = (struct process_id){ 1, 2, 3 };
 	frame = written(&owned);
 	assert_frame(&frame, example_hex);
 }

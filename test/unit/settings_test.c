@@ -61,8 +61,8 @@ static void defaults_are_complete_and_valid(void **state)
 	assert_string_equal(settings->network.device, "");
 	assert_int_equal(settings->peers.timeout, 10000000);
 	assert_int_equal(settings->limits.output, 8388608);
-	assert_int_equal(settings->qp.wishes.mtu, 4096);
-	assert_int_equal(wishes_check(&settings->qp.wishes, &fault), 0);
+	assert_int_equal(settings->qp.defaults.mtu, 4096);
+	assert_int_equal(qp_options_check(&settings->qp.defaults, &fault), 0);
 	free(settings);
 }
 
@@ -77,7 +77,7 @@ static void every_qp_range_ends_at_a_valid_wish(void **state)
 			continue;
 		settings = parse(value_printf("[qp]\n%s=%d", row->key, (int)row->max).text);
 		assert_int_equal(number_load(row, (char *)settings + row->offset), row->max);
-		assert_int_equal(wishes_check(&settings->qp.wishes, &fault), 0);
+		assert_int_equal(qp_options_check(&settings->qp.defaults, &fault), 0);
 		free(settings);
 	}
 }
@@ -116,7 +116,7 @@ static void units_are_exact(void **state)
 	assert_int_equal(settings->ud.window, 1536);
 	assert_int_equal(settings->ud.answer_delay, 0);
 	assert_int_equal(settings->ud.retry_min, 2500);
-	assert_int_equal(settings->qp.wishes.pkey, 0x80ff);
+	assert_int_equal(settings->qp.defaults.pkey, 0x80ff);
 	free(settings);
 }
 
@@ -224,13 +224,13 @@ static void the_narrowest_override_wins_key_by_key(void **state)
 		const struct address peer = ip(cases[i].peer);
 
 		settings_qp(settings, cases[i].device, &peer, &qp);
-		assert_int_equal(qp.wishes.sl, cases[i].sl);
-		assert_int_equal(qp.wishes.rd_in, cases[i].rd_in);
-		assert_int_equal(qp.wishes.rd_out, 9);
+		assert_int_equal(qp.defaults.sl, cases[i].sl);
+		assert_int_equal(qp.defaults.rd_in, cases[i].rd_in);
+		assert_int_equal(qp.defaults.rd_out, 9);
 		assert_int_equal(qp.drive, cases[i].drive);
 	}
 	settings_qp(settings, NULL, &lid, &qp);
-	assert_int_equal(qp.wishes.sl, 0);
+	assert_int_equal(qp.defaults.sl, 0);
 	free(settings);
 }
 

@@ -87,7 +87,7 @@ static usec_t on_now(struct engine *engine)
 	return stage.now;
 }
 
-static void on_send(struct link *link, const struct msg *msg)
+static void on_send(struct peer_link *link, const struct msg *msg)
 {
 	ucm_transport.send(link, msg);
 }
@@ -108,7 +108,7 @@ static void on_conn_freed(struct conn *conn)
 		remote->forget(remote, conn);
 }
 
-static int on_admit(struct link *link, const struct msg *req, struct admission *admission,
+static int on_admit(struct peer_link *link, const struct msg *req, struct admission *admission,
 		    struct fault *fault)
 {
 	assert_int_equal(udapl_qualifier(req->service, fault), QUALIFIER);
@@ -226,7 +226,7 @@ static struct bytes bytes_of(const char *text)
 
 static struct proposal proposal(const char *data)
 {
-	static const struct qp_wishes defaults = { .mtu = 4096 };
+	static const struct qp_options defaults = { .mtu = 4096 };
 	struct proposal proposal = {
 		.end.path = { .address = { .lid = OUR_LID,
 					   .fabric = FABRIC_INFINIBAND,
@@ -240,9 +240,9 @@ static struct proposal proposal(const char *data)
 		.data = bytes_of(data),
 	};
 
-	wishes_init(&proposal.end.wishes);
-	proposal.end.wishes.rd_in = 1;
-	proposal.end.wishes.rd_out = 16;
+	qp_options_init(&proposal.end.options);
+	proposal.end.options.rd_in = 1;
+	proposal.end.options.rd_out = 16;
 	return proposal;
 }
 
@@ -256,8 +256,8 @@ void app_connect(uint16_t lid, uint32_t service_qpn, const char *data)
 		.timeout = stage.settings->handshake.timeout,
 	};
 	struct fault fault;
-	struct link *link = ucm_transport.reach(&stage.daemon, &request,
-						&(struct path){ .port = &port }, &fault);
+	struct peer_link *link = ucm_transport.reach(&stage.daemon, &request,
+						     &(struct path){ .port = &port }, &fault);
 
 	assert_non_null(link);
 	stage.conn = engine_connect(link, &request, &fault);

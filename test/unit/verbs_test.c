@@ -140,13 +140,13 @@ static void assert_descriptor_refused(int fd, const char *words)
 	const struct qp_plan plan = { .qp_kind = QP_RC };
 	struct move move = { .done = move_ended };
 	struct workers *workers = workers_new(2);
-	struct driver *driver = driver_new(workers);
+	struct mover *driver = mover_new(workers);
 	struct verbs_file *file = verbs_file_new(driver, fd, &device, 1);
 
 	move_start(&move, file, 0, &plan, plan.dgid);
 	verbs_file_put(file);
 	workers_free(workers);
-	driver_free(driver);
+	mover_free(driver);
 	assert_non_null(strstr(move_fault.text, words));
 	assert_int_equal(fcntl(fd, F_GETFD), -1);
 	assert_int_equal(device.references, 1);

@@ -83,9 +83,10 @@ static void gated_done(struct gate_job *job, int error)
 	task_done(task);
 }
 
-static void submit(int number, uint64_t owner, bool blocks)
+static void submit(int number, uint64_t lane_key, bool blocks)
 {
-	tasks[number].job = (struct job){ .run = plain_run, .done = plain_done, .owner = owner };
+	tasks[number].job =
+		(struct job){ .run = plain_run, .done = plain_done, .lane_key = lane_key };
 	tasks[number].blocks = blocks;
 	workers_submit(workers, &tasks[number].job);
 }
@@ -194,7 +195,7 @@ static void blocked_jobs_spread_but_leave_threads_for_others(void **state)
 	for (int i = 20; i < 40; i++)
 		submit(i, 2, true);
 	await_blocked(THREADS / 4);
-	submit(40, OWNER_GROUP(1), false);
+	submit(40, LANE_GROUP(1), false);
 	await_completed(1);
 	assert_int_equal(tasks[THREADS / 2].runs, 0);
 	release(40);
@@ -206,7 +207,7 @@ static void many_owners_of_one_group_leave_threads_for_another(void **state)
 	for (int i = 0; i < 20; i++)
 		submit(i, (uint64_t)i, true);
 	await_blocked(THREADS * 3 / 4);
-	submit(20, OWNER_GROUP(1), false);
+	submit(20, LANE_GROUP(1), false);
 	await_completed(1);
 	assert_int_equal(tasks[20].completions, 1);
 	release(20);

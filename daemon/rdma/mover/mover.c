@@ -13,12 +13,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-struct driver {
+struct mover {
 	struct gate gate;
 };
 
 struct verbs_file {
-	struct driver *driver;
+	struct mover *mover;
 	struct device *device;
 	struct uverbs verbs;
 	unsigned int references;
@@ -74,8 +74,8 @@ static void close_done(struct job *job)
 	free(file);
 }
 
-struct verbs_file *verbs_file_new(struct driver *driver, int fd, struct device *device,
-				  uint64_t owner)
+struct verbs_file *verbs_file_new(struct mover *mover, int fd, struct device *device,
+				  uint64_t lane_key)
 {
 	struct verbs_file *file = malloc(sizeof(*file));
 
@@ -84,11 +84,11 @@ struct verbs_file *verbs_file_new(struct driver *driver, int fd, struct device *
 		return NULL;
 	}
 	*file = (struct verbs_file){
-		.driver = driver,
+		.mover = mover,
 		.device = device ? device_get(device) : NULL,
 		.verbs = { .fd = fd, .driver_id = device ? device->driver_id : 0 },
 		.references = 1,
-		.close = { .run = close_run, .done = close_done, .owner = owner },
+		.close = { .run = close_run, .done = close_done, .lane_key = lane_key },
 		.check_lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	return file;
@@ -103,7 +103,7 @@ struct verbs_file *verbs_file_get(struct verbs_file *file)
 void verbs_file_put(struct verbs_file *file)
 {
 	if (file && !--file->references)
-		workers_submit(file->driver->gate.workers, &file->close);
+		workers_submit(file->mover->gate.workers, &file->close);
 }
 
 struct device *verbs_file_device(const struct verbs_file *file)
@@ -111,9 +111,9 @@ struct device *verbs_file_device(const struct verbs_file *file)
 	return file->device;
 }
 
-void driver_discard_fd(struct driver *driver, int fd, uint64_t owner)
+void mover_discard_fd(struct mover *mover, int fd, uint64_t lane_key)
 {
-	verbs_file_put(verbs_file_new(driver, fd, NULL, owner));
+	verbs_file_put(verbs_file_new(mover, fd, NULL, lane_key));
 }
 
 static int modify(void *arg, struct ibv_qp_attr *attr, int mask)
@@ -162,7 +162,7 @@ static void move_done(struct gate_job *job, int error)
 void move_start(struct move *move, struct verbs_file *file, uint32_t qp_handle,
 		const struct qp_plan *plan, const uint8_t source_gid[GID_SIZE])
 {
-	struct gate_key key = { .owner = file->close.owner };
+	struct gate_key key = { .lane_key = file->close.lane_key };
 
 	memcpy(key.source, source_gid, GID_SIZE);
 	memcpy(key.destination, plan->dgid, GID_SIZE);
@@ -173,7 +173,7 @@ void move_start(struct move *move, struct verbs_file *file, uint32_t qp_handle,
 	move->stage = IBV_QPS_RTR;
 	move->job.run = move_run;
 	move->job.done = move_done;
-	gate_submit(&file->driver->gate, &move->job, &key);
+	gate_submit(&file->mover->gate, &move->job, &key);
 }
 
 bool move_cancel(struct move *move)
@@ -185,18 +185,18 @@ bool move_cancel(struct move *move)
 	return true;
 }
 
-struct driver *driver_new(struct workers *workers)
+struct mover *mover_new(struct workers *workers)
 {
-	struct driver *driver = calloc(1, sizeof(*driver));
+	struct mover *mover = calloc(1, sizeof(*mover));
 
-	if (driver)
-		driver->gate.workers = workers;
-	return driver;
+	if (mover)
+		mover->gate.workers = workers;
+	return mover;
 }
 
-void driver_free(struct driver *driver)
+void mover_free(struct mover *mover)
 {
-	if (driver)
-		gate_clear(&driver->gate);
-	free(driver);
+	if (mover)
+		gate_clear(&mover->gate);
+	free(mover);
 }

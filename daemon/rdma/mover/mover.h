@@ -6,7 +6,7 @@
 #include "daemon/rdma/device.h"
 #include "lib/common/gate.h"
 
-struct driver;
+struct mover;
 struct verbs_file;
 
 /* Embed it, zeroed, and keep it alive from move_start() until done() or a successful cancel. */
@@ -24,22 +24,22 @@ struct move {
 };
 
 /* Returns NULL if memory is short. Free it after workers_free(). */
-struct driver *driver_new(struct workers *workers);
-void driver_free(struct driver *driver);
+struct mover *mover_new(struct workers *workers);
+void mover_free(struct mover *mover);
 
 /*
  * Closes a descriptor that came from a client, off the loop because even that can block.
  * Here and below, @owner is as in struct job; those from UINT64_MAX - 15 up are taken.
  */
-void driver_discard_fd(struct driver *driver, int fd, uint64_t owner);
+void mover_discard_fd(struct mover *mover, int fd, uint64_t lane_key);
 
 /*
  * Takes @fd, which a client says is a context on @device (NULL if it named none that we know).
  * It is checked before its first use, and if it is anything else every move fails and says so.
  * Returns one reference, or NULL, with @fd closed, if memory is short.
  */
-struct verbs_file *verbs_file_new(struct driver *driver, int fd, struct device *device,
-				  uint64_t owner);
+struct verbs_file *verbs_file_new(struct mover *mover, int fd, struct device *device,
+				  uint64_t lane_key);
 struct verbs_file *verbs_file_get(struct verbs_file *file);
 
 /* The last one closes the descriptor, on a worker. Takes NULL. */

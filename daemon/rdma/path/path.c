@@ -270,7 +270,7 @@ static void aim_at_port(struct search *search, const struct port_address *remote
 }
 
 int path_for_caller(const struct path_view *view, const struct address *peer,
-		    const struct path_wish *wish, struct path *path, struct fault *fault)
+		    const struct path_constraints *wish, struct path *path, struct fault *fault)
 {
 	const uint8_t *source = wish->source.kind == ADDRESS_IP ? wish->source.bytes : NULL;
 	struct search search = {

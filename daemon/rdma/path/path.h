@@ -27,7 +27,7 @@ static inline struct path_view path_view(const struct devices *devices, const ch
 }
 
 /* What the application names. A device or a source overrides the configured device and subnet. */
-struct path_wish {
+struct path_constraints {
 	const char *device;    /* NULL or empty: any */
 	uint8_t port_num;      /* 0: any */
 	struct address source; /* an IP address of this host, or none */
@@ -45,7 +45,7 @@ struct path {
  * UNREACHABLE if there is no route to an IP address, or with NO_PATH.
  */
 int path_for_caller(const struct path_view *view, const struct address *peer,
-		    const struct path_wish *wish, struct path *path, struct fault *fault);
+		    const struct path_constraints *wish, struct path *path, struct fault *fault);
 
 /*
  * For an acceptor: a GID of the same fabric and family as @caller's, with a route to it.

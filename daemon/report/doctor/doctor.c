@@ -89,18 +89,18 @@ static void visit(struct checkup *checkup, const struct transport *transport,
 	const struct client *client = checkup->row.client;
 	struct connect_request request = {
 		.proposal.end = { .path = resolution->path.local,
-				  .defaults = &client->daemon->settings->qp.wishes,
+				  .defaults = &client->daemon->settings->qp.defaults,
 				  .qp_kind = QP_RC },
-		.proposal.owner = client->owner,
+		.proposal.process = client->process,
 		.uid = client->uid,
 		.service = "",
 		.called = &resolution->peer,
 		.timeout = VISIT_TIMEOUT,
 	};
-	struct link *link =
+	struct peer_link *link =
 		transport->reach(client->daemon, &request, &resolution->path, &checkup->outcome);
 
-	wishes_init(&request.proposal.end.wishes);
+	qp_options_init(&request.proposal.end.options);
 	checkup->step = then;
 	/* What we know of the peer's service QP may be old. */
 	if (link && link->up)
@@ -147,7 +147,7 @@ static void probe_round(struct checkup *checkup)
 	}
 }
 
-void doctor_probed(struct link *link, const struct msg *msg)
+void doctor_probed(struct peer_link *link, const struct msg *msg)
 {
 	struct peer *peer = link->peer;
 	struct checkup *checkup;

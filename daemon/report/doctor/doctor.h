@@ -12,6 +12,6 @@ void doctor_close(struct client *client, const uint64_t *handle);
 
 /* The engine's calls. The first is for a connection that has no user. */
 void doctor_visit_ended(struct conn *conn, const struct ending *ending);
-void doctor_probed(struct link *link, const struct msg *msg);
+void doctor_probed(struct peer_link *link, const struct msg *msg);
 
 #endif

@@ -50,7 +50,7 @@ static int find_path(struct daemon *daemon, const struct ipc_resolve *host,
 		     struct resolution *resolution, struct fault *fault)
 {
 	const struct ipc_route *route = &host->route;
-	const struct path_wish wish = { route->device, route->port_num, route->source };
+	const struct path_constraints wish = { route->device, route->port_num, route->source };
 	const struct path_view view = daemon_view(daemon);
 	const struct address nobody = { .kind = ADDRESS_NONE };
 	struct ipc_resolve native = *host;

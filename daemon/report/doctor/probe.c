@@ -12,7 +12,7 @@ static const struct port *port_to(struct peer *peer)
 	return ud_port_to(native_of(peer));
 }
 
-static void send_on(struct link *link, enum msg_op op, struct probe probe)
+static void send_on(struct peer_link *link, enum msg_op op, struct probe probe)
 {
 	probe.mtu = port_to(link->peer)->mtu;
 	transport_send(link, &(struct msg){ .op = op, .probe = probe });
@@ -21,7 +21,7 @@ static void send_on(struct link *link, enum msg_op op, struct probe probe)
 void probe_send(const struct path_trial *trial, struct peer *peer)
 {
 	const uint32_t largest = trial->back ? trial->mtu : PROBE_SIZE_MIN;
-	struct link *link = &peer->links[LINK_DATAGRAM];
+	struct peer_link *link = &peer->links[LINK_DATAGRAM];
 
 	for (uint32_t size = PROBE_SIZE_MIN; size <= largest; size *= 2) {
 		struct probe probe = { .token = trial->token, .size = (uint16_t)size };
@@ -97,7 +97,7 @@ static uint32_t configured_mtu(struct peer *peer)
 	struct qp_settings qp;
 
 	settings_qp(daemon_of(peer)->settings, port_to(peer)->device->name, &peer->address, &qp);
-	return qp.wishes.mtu > 0 ? (uint32_t)qp.wishes.mtu : PROBE_SIZE_MAX;
+	return qp.defaults.mtu > 0 ? (uint32_t)qp.defaults.mtu : PROBE_SIZE_MAX;
 }
 
 void probe_tell(struct row *row, const struct path_trial *trial, struct peer *peer)

@@ -44,7 +44,7 @@ struct native *native_of(struct peer *peer)
 struct peer *native_peer_at(struct daemon *daemon, const struct address *address, uint32_t uid,
 			    struct fault *fault)
 {
-	struct peer *peer = engine_resident_at(&daemon->engine, address);
+	struct peer *peer = engine_address_owner(&daemon->engine, address);
 	struct native *native;
 
 	if (peer || user_charge(daemon, uid, QUOTA_NEW_PEERS, fault))
@@ -62,8 +62,8 @@ struct peer *native_peer_at(struct daemon *daemon, const struct address *address
 	return NULL;
 }
 
-struct link *native_reach(struct daemon *daemon, const struct connect_request *request,
-			  enum link_kind kind, struct fault *fault)
+struct peer_link *native_reach(struct daemon *daemon, const struct connect_request *request,
+			       enum link_kind kind, struct fault *fault)
 {
 	const struct address *address = request->called;
 	const enum refusal_kind objection = security_objection(daemon, address);

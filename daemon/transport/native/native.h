@@ -44,8 +44,8 @@ struct peer *native_peer_at(struct daemon *daemon, const struct address *address
 void native_refund(struct native *native);
 
 /* What both transports do for reach(). */
-struct link *native_reach(struct daemon *daemon, const struct connect_request *request,
-			  enum link_kind kind, struct fault *fault);
+struct peer_link *native_reach(struct daemon *daemon, const struct connect_request *request,
+			       enum link_kind kind, struct fault *fault);
 
 /* After a reload: cuts the links that the new keys and settings would not have allowed. */
 void native_review(struct daemon *daemon);

@@ -20,7 +20,7 @@ enum refusal_kind screen_greeting(struct daemon *daemon, const struct address *f
 		return objection;
 	if (peer_must_tag(engine_peer_by_id(engine, &hello->id)) ||
 	    peer_must_tag(engine_peer_by_epoch(engine, hello->epoch)) ||
-	    peer_must_tag(engine_resident_at(engine, address)))
+	    peer_must_tag(engine_address_owner(engine, address)))
 		return REFUSAL_KNOWN_BY_IP;
 	return 0;
 }

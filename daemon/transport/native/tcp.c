@@ -108,7 +108,7 @@ const struct tcp_counters *tcp_counters(const struct daemon *daemon)
 	return &daemon->tcp->counters;
 }
 
-static void tcp_send(struct link *link, const struct msg *msg)
+static void tcp_send(struct peer_link *link, const struct msg *msg)
 {
 	struct channel *channel = native_of(link->peer)->channel;
 
@@ -126,8 +126,8 @@ static int tcp_complete_address(struct daemon *daemon, struct address *peer, str
 	return 0;
 }
 
-static struct link *tcp_reach(struct daemon *daemon, const struct connect_request *request,
-			      const struct path *path, struct fault *fault)
+static struct peer_link *tcp_reach(struct daemon *daemon, const struct connect_request *request,
+				   const struct path *path, struct fault *fault)
 {
 	return native_reach(daemon, request, LINK_STREAM, fault);
 }

@@ -60,7 +60,7 @@ static void ud_flush(struct daemon *daemon)
 		flush(daemon->ud->unflushed);
 }
 
-static void ud_send(struct link *link, const struct msg *msg)
+static void ud_send(struct peer_link *link, const struct msg *msg)
 {
 	struct native *native = native_of(link->peer);
 
@@ -74,7 +74,7 @@ static void ud_send(struct link *link, const struct msg *msg)
 
 void ud_bind_link(struct native *native, struct ud_port *port, const struct service_peer *to)
 {
-	struct link *link = &native->peer->links[LINK_DATAGRAM];
+	struct peer_link *link = &native->peer->links[LINK_DATAGRAM];
 
 	if (link->up && native->port == port && native->to.qpn == to->qpn &&
 	    native->to.port.lid == to->port.lid &&
@@ -105,7 +105,7 @@ static void unbind_link(struct native *native)
 
 void ud_adopt_session(struct native *native, const struct session *session)
 {
-	struct link *link = &native->peer->links[LINK_DATAGRAM];
+	struct peer_link *link = &native->peer->links[LINK_DATAGRAM];
 
 	sessions_adopt(&native->sessions, session);
 	native->remote.authenticated = true;
@@ -189,7 +189,7 @@ struct ud_port *ud_port_towards(struct daemon *daemon, const struct address *pee
 	struct fault ignored;
 	struct path path;
 
-	if (path_for_caller(&view, peer, &(struct path_wish){ 0 }, &path, &ignored))
+	if (path_for_caller(&view, peer, &(struct path_constraints){ 0 }, &path, &ignored))
 		return NULL;
 	*local = path.local.address;
 	return ud_find_port(daemon->ud, path.port);
@@ -259,10 +259,10 @@ static void open_port(struct ud *ud, struct port *rdma_port)
 
 	/* Handshakes travel in the same partition and class as the connections that they make. */
 	settings_qp(daemon->settings, rdma_port->device->name, NULL, &qp);
-	options.pkey = (uint16_t)qp.wishes.pkey;
-	options.sl = (uint8_t)qp.wishes.sl;
-	options.traffic_class = (uint8_t)qp.wishes.traffic_class;
-	options.hop_limit = (uint8_t)qp.wishes.hop_limit;
+	options.pkey = (uint16_t)qp.defaults.pkey;
+	options.sl = (uint8_t)qp.defaults.sl;
+	options.traffic_class = (uint8_t)qp.defaults.traffic_class;
+	options.hop_limit = (uint8_t)qp.defaults.hop_limit;
 	fault_no_memory(&fault);
 	if (port)
 		port->service =
@@ -325,10 +325,10 @@ static int ud_complete_address(struct daemon *daemon, struct address *peer, stru
 	return address_is_fabric(peer) ? 0 : tcp_transport.complete_address(daemon, peer, fault);
 }
 
-static struct link *ud_reach(struct daemon *daemon, const struct connect_request *request,
-			     const struct path *path, struct fault *fault)
+static struct peer_link *ud_reach(struct daemon *daemon, const struct connect_request *request,
+				  const struct path *path, struct fault *fault)
 {
-	struct link *link = native_reach(daemon, request, LINK_DATAGRAM, fault);
+	struct peer_link *link = native_reach(daemon, request, LINK_DATAGRAM, fault);
 	struct native *native = link ? native_of(link->peer) : NULL;
 
 	/* A fabric address means something only on the port that the caller has chosen. */

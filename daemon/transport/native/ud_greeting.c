@@ -80,7 +80,7 @@ struct address ud_sender(const struct ud_port *port, const struct service_peer *
 static void fail_greeting(struct engine *engine, const struct address *address,
 			  const struct fault *fault)
 {
-	struct peer *peer = engine_resident_at(engine, address);
+	struct peer *peer = engine_address_owner(engine, address);
 
 	if (peer && !peer_must_tag(peer))
 		engine_greeting_failed(peer, fault);

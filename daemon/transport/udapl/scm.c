@@ -314,7 +314,8 @@ static void wake(struct udapl_call *base)
 }
 
 /* Without memory the request is as good as lost, and its deadline says so. */
-static void place_call(struct link *link, const struct msg *req, const struct udapl_msg *request)
+static void place_call(struct peer_link *link, const struct msg *req,
+		       const struct udapl_msg *request)
 {
 	struct fault ignored;
 	struct scm_call *call = call_new(daemon_of(link->peer)->scm, AWAITING_REPLY,
@@ -352,7 +353,7 @@ static void hang_up(struct scm_call *call, const struct msg *msg, const struct u
 	}
 }
 
-static void scm_send(struct link *link, const struct msg *msg)
+static void scm_send(struct peer_link *link, const struct msg *msg)
 {
 	struct udapl_call *base = udapl_call_for(link, msg);
 	struct udapl_msg udapl;
@@ -415,8 +416,8 @@ static int scm_fit_path(struct daemon *daemon, struct path *path, struct fault *
 	return path_use_first_gid(path, fault);
 }
 
-static struct link *scm_reach(struct daemon *daemon, const struct connect_request *request,
-			      const struct path *path, struct fault *fault)
+static struct peer_link *scm_reach(struct daemon *daemon, const struct connect_request *request,
+				   const struct path *path, struct fault *fault)
 {
 	const struct udapl_host_key key = { .address = *request->called };
 	const uint16_t qualifier = udapl_check_request(daemon, request, fault);

@@ -120,7 +120,7 @@ static bool pick_port(struct ucm *ucm, struct ucm_key *key)
 }
 
 /* A request that finds no port or no memory is as good as lost, and the engine repeats it. */
-static struct udapl_call *place_call(struct link *link, const struct msg *req)
+static struct udapl_call *place_call(struct peer_link *link, const struct msg *req)
 {
 	struct ucm *ucm = daemon_of(link->peer)->ucm;
 	struct udapl_host *host = udapl_host_of(link);
@@ -153,7 +153,7 @@ static void send_end(struct ucm_call *call, const struct msg *msg, struct udapl_
 		udapl_call_wake_in(&call->base, 0);
 }
 
-static void ucm_send(struct link *link, const struct msg *msg)
+static void ucm_send(struct peer_link *link, const struct msg *msg)
 {
 	struct udapl_call *base = udapl_call_for(link, msg);
 	struct udapl_msg udapl;
@@ -322,7 +322,7 @@ static struct ucm_adapter *get_adapter(struct ucm *ucm, struct port *port, struc
 	}
 	/* uDAPL's own service QP stays in the port's first partition, so ours does. */
 	settings_qp(daemon->settings, port->device->name, NULL, &qp);
-	options.sl = (uint8_t)qp.wishes.sl;
+	options.sl = (uint8_t)qp.defaults.sl;
 	adapter->ucm = ucm;
 	adapter->service = service_qp_open(daemon->base, daemon->workers, port, &options, fault);
 	if (!adapter->service) {
@@ -423,8 +423,8 @@ static int ucm_fit_path(struct daemon *daemon, struct path *path, struct fault *
 			 path->port->device->name, path->port->number);
 }
 
-static struct link *ucm_reach(struct daemon *daemon, const struct connect_request *request,
-			      const struct path *path, struct fault *fault)
+static struct peer_link *ucm_reach(struct daemon *daemon, const struct connect_request *request,
+				   const struct path *path, struct fault *fault)
 {
 	struct udapl_host_key key = { .address = *request->called };
 	const struct udapl_host *host = NULL;

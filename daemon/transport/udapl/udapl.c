@@ -191,7 +191,7 @@ void udapl_call_present(struct udapl_call *call, struct udapl_host *host, struct
 		udapl_call_free(call);
 }
 
-struct udapl_call *udapl_call_for(const struct link *link, const struct msg *msg)
+struct udapl_call *udapl_call_for(const struct peer_link *link, const struct msg *msg)
 {
 	struct udapl_call *call = find_call(udapl_host_of(link), &msg->src, &msg->dst);
 

@@ -24,7 +24,7 @@ struct udapl_host {
 	struct remote remote;
 	struct udapl_host_key key;
 	struct udapl_hosts *hosts;
-	struct link *link;
+	struct peer_link *link;
 	struct udapl_call *calls;
 	UT_hash_handle by_key;
 };
@@ -76,7 +76,7 @@ struct udapl_host *udapl_admit(struct udapl_hosts *hosts, const struct udapl_hos
 /* @via is going. Its hosts stay, with a NULL one, until their connections have ended. */
 void udapl_hosts_strand(struct udapl_hosts *hosts, const void *via);
 
-static inline struct udapl_host *udapl_host_of(const struct link *link)
+static inline struct udapl_host *udapl_host_of(const struct peer_link *link)
 {
 	return link->peer->user;
 }
@@ -92,7 +92,7 @@ void udapl_call_present(struct udapl_call *call, struct udapl_host *host, struct
 void udapl_call_free(struct udapl_call *call);
 
 /* For send(): the call that a message is for, or NULL. Notes if that turns the call away. */
-struct udapl_call *udapl_call_for(const struct link *link, const struct msg *msg);
+struct udapl_call *udapl_call_for(const struct peer_link *link, const struct msg *msg);
 
 /* A REJ or DREQ in the peer's name, for what the transport has found out by itself. */
 static inline struct msg udapl_ending(enum msg_op op, enum qplink_reason reason, const char *cause)

@@ -26,8 +26,8 @@
 #define SOURCE_ID { .serial = 0x1112131415161718, .uid = 0x191a1b1c }
 #define TARGET_ID { .serial = 0x2122232425262728, .uid = 0x292a2b2c }
 #define IDS .src = SOURCE_ID, .dst = TARGET_ID
-#define OWNER { .context = 0x3132333435363738, .pid = 0x393a3b3c, .birth = 0x3d3e3f40 }
-#define OTHER_OWNER { .context = 0x4142434445464748, .pid = 0x494a4b4c, .birth = 0x4d4e4f50 }
+#define PROCESS { .context = 0x3132333435363738, .pid = 0x393a3b3c, .birth = 0x3d3e3f40 }
+#define OTHER_PROCESS { .context = 0x4142434445464748, .pid = 0x494a4b4c, .birth = 0x4d4e4f50 }
 #define HOST { .boot = SIXTEEN(0xb0), .port = 0x1dc4 }
 #define PORT { .gid = SIXTEEN(0xc0), .lid = 0x5152, .fabric = FABRIC_ROCE_V1, .mtu = MTU_2048 }
 
@@ -68,10 +68,10 @@ static const struct native_example {
 	{ "native.echo", { .op = MSG_ECHO, .probe = PROBE(false) } },
 	{ "native.receipt", { .op = MSG_RECEIPT, .probe = PROBE(false) } },
 	{ "native.req", { .op = MSG_REQ, .src = SOURCE_ID, .generation = 0xa1a2a3a4,
-		.offer = { OFFER_FIELDS }, .owner = OWNER, .data = BYTES("asked\0\xff"),
+		.offer = { OFFER_FIELDS }, .process = PROCESS, .data = BYTES("asked\0\xff"),
 		.timeout_ms = 0xa5a6a7a8, .called = SIXTEEN(0x70), .service = "service" } },
 	{ "native.rep", { .op = MSG_REP, IDS, .generation = 0xa1a2a3a4, .offer = OTHER_OFFER,
-		.owner = OWNER, .data = BYTES("granted") } },
+		.process = PROCESS, .data = BYTES("granted") } },
 	{ "native.rtu", { .op = MSG_RTU, IDS } },
 	{ "native.rej", { .op = MSG_REJ, IDS, .reason = QPLINK_REASON_REJECTED,
 		.text = BYTES("cause"), .data = BYTES("refused") } },
@@ -79,7 +79,7 @@ static const struct native_example {
 		.text = BYTES("cause"), .data = BYTES("last") } },
 	{ "native.drep", { .op = MSG_DREP, IDS } },
 	{ "native.wait", { .op = MSG_WAIT, IDS } },
-	{ "native.sync", { .op = MSG_SYNC, IDS, .owner = OWNER, .your_owner = OTHER_OWNER } },
+	{ "native.sync", { .op = MSG_SYNC, IDS, .process = PROCESS, .your_process = OTHER_PROCESS } },
 	{ "native.synced", { .op = MSG_SYNCED, IDS } },
 };
 
@@ -90,9 +90,9 @@ static const struct native_example {
 #define RESOLVED { .route = ROUTE, .local = BY_IP(0x20), .port = PORT, .drive = QPLINK_DRIVE_DAEMON }
 #define LISTEN_FIELDS .service = "service", .device = "mlx5_0", .backlog = 0xa1a2a3a4
 #define START_FIELDS \
-	.wishes = { .rd_in = 0x101, .rd_out = 0x102, .min_rd_out = 0x103, .mtu = 0x104, \
+	.options = { .rd_in = 0x101, .rd_out = 0x102, .min_rd_out = 0x103, .mtu = 0x104, \
 		.timeout = 0x105, .retry_cnt = 0x106, .rnr_retry = 0x107, .min_rnr_timer = 0x108, \
-		.traffic_class = 0x109, .sl = WISH_UNSET, .pkey = 0x10b, .hop_limit = 0x10c }, \
+		.traffic_class = 0x109, .sl = OPTION_UNSET, .pkey = 0x10b, .hop_limit = 0x10c }, \
 	.qp_kind = QP_UC, .drive = QPLINK_DRIVE_CLIENT, .qpn = 0xa1a2a3, .qp_handle = 0xa4a5a6a7, \
 	.verbs = 0x9192939495969798
 #define REQUEST_FIELDS \
@@ -153,10 +153,10 @@ static const struct field_example {
 	{ "field.flag", { .key = "active", .type = IPC_FIELD_FLAG, .number = 1 } },
 };
 
-#define CLAIM_FIELDS .local = SOURCE_ID, .remote = TARGET_ID, .host = HOST, .peer_owner = OWNER
+#define CLAIM_FIELDS .local = SOURCE_ID, .remote = TARGET_ID, .host = HOST, .peer_process = PROCESS
 #define RECORD_FIELDS \
 	.service = "service", .device = "mlx5_0", .offer = { OFFER_FIELDS }, .peer_offer = OTHER_OFFER, \
-	.plan = PLAN, .rd_in_asked = WISH_UNSET, .rd_out_asked = 0x0102, .started_at = 0x0192939495969798
+	.plan = PLAN, .rd_in_asked = OPTION_UNSET, .rd_out_asked = 0x0102, .started_at = 0x0192939495969798
 
 static const struct record_example {
 	const char *name;

@@ -150,7 +150,7 @@ static struct ipc_msg accept_moved(uint64_t listener, uint64_t number, struct qp
 	const struct qplink_conn_options options = {
 		.size = sizeof(options), .rd_in = 100, .rd_out = 100, .flags = QPLINK_CONN_MOVED
 	};
-	const struct qp_wishes defaults = { .mtu = 4096, .timeout = 17, .retry_cnt = 7 };
+	const struct qp_options defaults = { .mtu = 4096, .timeout = 17, .retry_cnt = 7 };
 	struct ipc_msg request = stage_request(listener, number);
 	struct ipc_msg move = stage_result(IPC_MOVE, request.handle);
 	struct local_end end = { .path = { request.request.path.port, 1, 3, 64, 64 },
@@ -161,7 +161,7 @@ static struct ipc_msg accept_moved(uint64_t listener, uint64_t number, struct qp
 	struct fault fault;
 
 	*offer = (struct offer){ end.path.address, 77, .qp_kind = QP_RC, .rd_in = 3, .rd_out = 1 };
-	wishes_init(&end.wishes);
+	qp_options_init(&end.options);
 	negotiate_accept(&end, offer, &reply, &request.request.plan, &fault);
 	request.request.max_rd_in = end.path.max_rd_in;
 	daemon_send(request);
@@ -173,7 +173,7 @@ static struct ipc_msg accept_moved(uint64_t listener, uint64_t number, struct qp
 	assert_int_equal(qplink_set_manual(*conn, IBV_QPT_RC, 99), 0);
 	assert_int_equal(qplink_accept_start(*conn, &options), 0);
 	assert_int_equal(qplink_flush(context), 0);
-	end.wishes = daemon_expect(IPC_ACCEPT).start.wishes;
+	end.options = daemon_expect(IPC_ACCEPT).start.options;
 	daemon_expect(IPC_MOVED);
 	negotiate_accept(&end, offer, &reply, &move.move.plan, &fault);
 	return move;
@@ -220,9 +220,9 @@ static void refused_arguments_leave_the_handle_usable(void **state)
 	assert_int_equal(qplink_connect_start(conn, "demo", &options), 0);
 	start = daemon_expect(IPC_CONNECT);
 	assert_int_equal(start.data.size, QPLINK_DATA_MAX_UD);
-	assert_int_equal(start.start.wishes.retry_cnt, 6);
-	assert_int_equal(start.start.wishes.rd_in, 0);
-	assert_int_equal(start.start.wishes.rd_out, WISH_UNSET);
+	assert_int_equal(start.start.options.retry_cnt, 6);
+	assert_int_equal(start.start.options.rd_in, 0);
+	assert_int_equal(start.start.options.rd_out, OPTION_UNSET);
 }
 
 static void a_reject_reaches_a_blocked_caller_once(void **state)
