@@ -59,6 +59,7 @@ PRELOAD_FLAGS = $(AM_LDFLAGS) -module -avoid-version -shared -rpath $(pkglibdir)
 include proto/Makefile.inc
 include lib/common/Makefile.inc
 include lib/Makefile.inc
+include daemon/base/Makefile.inc
 include daemon/config/Makefile.inc
 include daemon/rdma/Makefile.inc
 include daemon/security/Makefile.inc
@@ -68,7 +69,6 @@ include lib/rdmacm/Makefile.inc
 include lib/examples/Makefile.inc
 include conf/Makefile.inc
 include doc/Makefile.inc
-include test/unit/Makefile.inc
 include test/unit/frozen/Makefile.inc
 include test/sim/Makefile.inc
 include test/fuzz/Makefile.inc

@@ -39,7 +39,7 @@ uninstall-local: uninstall-conf uninstall-call-pages
 
 check_PROGRAMS += conf/describe
 conf_describe_SOURCES = conf/describe.c
-conf_describe_LDADD = daemon/libconfig.la proto/libproto.la
+conf_describe_LDADD = $(DAEMON_CONFIG_LIBS)
 TESTS += conf/check-current.sh
 
 .PHONY: update-conf

@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: BSD-2-Clause
 sbin_PROGRAMS += daemon/qplinkd
-daemon_qplinkd_LDADD = daemon/libsecurity.la \
-	daemon/librdma.la lib/common/libcommon.la daemon/libconfig.la \
-	proto/libproto.la $(EVENT_LIBS) $(SYSTEMD_LIBS)
+daemon_qplinkd_LDADD = daemon/libsecurity.la $(DAEMON_RDMA_LIBS)
 daemon_qplinkd_SOURCES = \
 	daemon/base/acceptor.c \
 	daemon/base/acceptor.h \
@@ -18,11 +16,7 @@ daemon_qplinkd_SOURCES = \
 	daemon/conn/explain.h \
 	daemon/conn/fair_queue.c \
 	daemon/conn/fair_queue.h \
-	daemon/base/identity.c \
-	daemon/base/identity.h \
 	daemon/main.c \
-	daemon/base/notify.c \
-	daemon/base/notify.h \
 	daemon/conn/record.c \
 	daemon/conn/record.h \
 	daemon/conn/recovery.c \
@@ -88,3 +82,18 @@ daemon_qplinkd_SOURCES = \
 	daemon/security/quota.h
 
 TESTS += test/unit/test_qplinkd.py
+EXTRA_DIST += test/unit/test_qplinkd.py
+
+check_PROGRAMS += test/unit/fair_queue_test
+TESTS += test/unit/fair_queue_test
+test_unit_fair_queue_test_LDADD =  $(CMOCKA_LIBS)
+test_unit_fair_queue_test_SOURCES = test/unit/fair_queue_test.c daemon/conn/fair_queue.c
+
+check_PROGRAMS += test/unit/stream_test test/unit/ucm_test
+TESTS += test/unit/stream_test test/unit/ucm_test
+TRANSPORT_TEST_LIBS = $(DAEMON_CONFIG_LIBS) $(CMOCKA_LIBS)
+test_unit_stream_test_SOURCES = test/unit/stream_test.c daemon/transport/stream.c
+test_unit_stream_test_LDADD = daemon/libsecurity.la $(TRANSPORT_TEST_LIBS)
+test_unit_ucm_test_SOURCES = test/unit/ucm_test.c test/unit/ucm_stage.c test/unit/ucm_stage.h \
+	daemon/transport/udapl/ucm.c daemon/transport/udapl/udapl.c
+test_unit_ucm_test_LDADD = $(TRANSPORT_TEST_LIBS)

@@ -19,52 +19,20 @@
 /* A goodbye gets no answer, and a datagram may be lost. */
 #define GOODBYE_COPIES 3
 
-usec_t daemon_now(struct daemon *daemon)
+static usec_t run_engine(struct loop *loop)
 {
-	struct timespec now;
-
-	if (!daemon->now) {
-		clock_gettime(CLOCK_MONOTONIC, &now);
-		daemon->now = (usec_t)now.tv_sec * SECOND + (usec_t)now.tv_nsec / 1000;
-		event_active(daemon->end_of_pass, 0, 0);
-	}
-	return daemon->now;
+	return engine_run(&container_of(loop, struct daemon, loop)->engine);
 }
 
-/* The timer is only ever brought forward: waking once for nothing costs less than moving it. */
-static void wake_at(struct daemon *daemon, usec_t when)
+static void flush_output(struct loop *loop)
 {
-	const struct timeval wait = to_timeval(when - daemon->now);
+	struct daemon *daemon = container_of(loop, struct daemon, loop);
 
-	if (when < daemon->timer_at && !evtimer_add(daemon->timer, &wait))
-		daemon->timer_at = when;
-}
-
-static void on_end_of_pass(evutil_socket_t fd, short what, void *arg)
-{
-	struct daemon *daemon = arg;
-
-	daemon_wake(daemon);
-	wake_at(daemon, engine_run(&daemon->engine));
-	daemon->now = 0;
 	transports_flush(daemon);
 	clients_flush(daemon->clients);
 }
 
-static void on_timer(evutil_socket_t fd, short what, void *arg)
-{
-	struct daemon *daemon = arg;
-
-	daemon->timer_at = NEVER;
-	daemon_wake(daemon);
-}
-
-static void on_work_done(evutil_socket_t fd, short what, void *arg)
-{
-	struct daemon *daemon = arg;
-
-	workers_complete(daemon->workers);
-}
+static const struct loop_ops loop_ops = { .run = run_engine, .flush = flush_output };
 
 static void on_device_change(void *arg, struct device *device, enum device_change change)
 {
@@ -113,6 +81,12 @@ static void on_ended(struct conn *conn, const struct ending *ending)
 		endpoint_ended(conn, ending);
 }
 
+static void on_state_changed(struct conn *conn, enum hs_state before, const struct hs_input *cause)
+{
+	if (hs_is_live(before) && hs_is_live(conn->hs.state))
+		report_advanced(conn, before);
+}
+
 static const struct engine_ops engine_ops = {
 	.now = engine_clock,
 	.send = transport_send,
@@ -125,7 +99,7 @@ static const struct engine_ops engine_ops = {
 	.request = service_request,
 	.orphan = orphan_found,
 	.move_qp = on_move_qp,
-	.advanced = report_advanced,
+	.state_changed = on_state_changed,
 	.ready = endpoint_ready,
 	.ended = on_ended,
 };
@@ -164,19 +138,14 @@ static bool start_engine(struct daemon *daemon)
 
 static bool start_machinery(struct daemon *daemon)
 {
-	daemon->end_of_pass = event_new(daemon->base, -1, 0, on_end_of_pass, daemon);
-	daemon->timer = evtimer_new(daemon->base, on_timer, daemon);
-	daemon->workers = workers_new(daemon->settings->daemon.workers);
-	if (!daemon->end_of_pass || !daemon->timer || !daemon->workers)
+	if (!loop_init(&daemon->loop, daemon->base, clock_now, daemon->settings->daemon.workers,
+		       &loop_ops))
 		return false;
-	daemon->work_done = event_new(daemon->base, workers_fd(daemon->workers),
-				      EV_READ | EV_PERSIST, on_work_done, daemon);
-	daemon->mover = mover_new(daemon->workers);
-	daemon->devices = devices_new(daemon->base, on_device_change, daemon);
+	daemon->mover = mover_new(daemon->loop.workers);
+	daemon->devices = devices_new(&daemon->loop, on_device_change, daemon);
 	daemon->recovery = recovery_new(daemon);
 	daemon->report = report_new();
-	return daemon->work_done && daemon->mover && daemon->devices && daemon->recovery &&
-	       daemon->report && !event_add(daemon->work_done, NULL);
+	return daemon->mover && daemon->devices && daemon->recovery && daemon->report;
 }
 
 struct daemon *daemon_start(struct event_base *base, const struct settings *settings)
@@ -189,7 +158,6 @@ struct daemon *daemon_start(struct event_base *base, const struct settings *sett
 	}
 	daemon->base = base;
 	daemon->settings = settings;
-	daemon->timer_at = NEVER;
 	if (!start_machinery(daemon)) {
 		log_error("cannot start: %m");
 	} else if (security_configure(daemon, settings) && start_engine(daemon) &&
@@ -241,8 +209,7 @@ void daemon_stop(struct daemon *daemon)
 {
 	if (daemon->started_at)
 		say_goodbye(daemon);
-	/* From here on nothing is scheduled. */
-	daemon->now = daemon->now ?: 1;
+	loop_stop(&daemon->loop);
 	clients_abandon(daemon->clients);
 	recovery_free(daemon->recovery);
 	engine_destroy(&daemon->engine);
@@ -250,14 +217,10 @@ void daemon_stop(struct daemon *daemon)
 	security_stop(daemon);
 	if (daemon->devices)
 		devices_free(daemon->devices);
-	event_discard(daemon->work_done);
-	if (daemon->workers)
-		workers_free(daemon->workers);
+	loop_destroy(&daemon->loop);
 	if (daemon->mover)
 		mover_free(daemon->mover);
 	clients_free(daemon->clients);
 	report_free(daemon->report);
-	event_discard(daemon->timer);
-	event_discard(daemon->end_of_pass);
 	free(daemon);
 }

@@ -11,6 +11,7 @@
 #include <errno.h>
 #include <event2/event.h>
 
+#include "daemon/base/loop.h"
 #include "daemon/config/settings.h"
 #include "daemon/rdma/path/path.h"
 #include "proto/engine/engine.h"
@@ -19,7 +20,7 @@ struct daemon {
 	struct event_base *base;
 	const struct settings *settings;
 	struct engine engine;
-	struct workers *workers;
+	struct loop loop;
 	struct devices *devices;
 	struct mover *mover;
 
@@ -36,9 +37,6 @@ struct daemon {
 	struct ucm *ucm;
 
 	usec_t started_at;
-	usec_t now; /* 0: not read in this pass */
-	usec_t timer_at;
-	struct event *end_of_pass, *timer, *work_done;
 };
 
 /* Returns NULL after logging why. The settings must last until a reload or the end. */
@@ -54,7 +52,10 @@ void daemon_status(const struct daemon *daemon, char *text, size_t size);
 void daemon_stop(struct daemon *daemon);
 
 /* The time of this pass. Asking for it also schedules the end-of-pass work. */
-usec_t daemon_now(struct daemon *daemon);
+static inline usec_t daemon_now(struct daemon *daemon)
+{
+	return loop_now(&daemon->loop);
+}
 
 static inline void daemon_wake(struct daemon *daemon)
 {
@@ -70,24 +71,6 @@ static inline struct path_view daemon_view(const struct daemon *daemon)
 {
 	return path_view(daemon->devices, daemon->settings->network.device,
 			 &daemon->settings->network.subnet);
-}
-
-static inline struct timeval to_timeval(usec_t duration)
-{
-	return (struct timeval){ (time_t)(duration / SECOND), (suseconds_t)(duration % SECOND) };
-}
-
-/* Unlike event_free(), takes NULL. */
-static inline void event_discard(struct event *event)
-{
-	if (event)
-		event_free(event);
-}
-
-static inline int fault_no_memory(struct fault *fault)
-{
-	fault_set(fault, QPLINK_REASON_NO_RESOURCES, "qplinkd is out of memory");
-	return -ENOMEM;
 }
 
 /* How many connections are between their request and being ready. */

@@ -31,7 +31,7 @@ lib_libqplink_la_SOURCES = \
 	lib/conn/resolve.h \
 	lib/ipc/session.c \
 	lib/ipc/session.h
-lib_libqplink_la_LIBADD = lib/common/libcommon.la proto/libproto.la $(IBVERBS_LIBS)
+lib_libqplink_la_LIBADD = lib/common/libcommon.la proto/libformats.la $(IBVERBS_LIBS)
 # nodelete, because another thread may be in the library's fork handlers during a dlclose().
 lib_libqplink_la_LDFLAGS = $(AM_LDFLAGS) -version-info 1:0:0 -Wl,-z,nodelete -Wl,--gc-sections \
 	-Wl,--version-script=$(srcdir)/lib/qplink.map
@@ -56,3 +56,11 @@ hide-archive-symbols:
 		$(OBJCOPY) --wildcard --keep-global-symbol='qplink_*' "$$archive.o" && \
 		rm "$$archive" && $(AR) rcs "$$archive" "$$archive.o" && \
 		chmod 644 "$$archive" && rm "$$archive.o"; }
+
+check_PROGRAMS += test/unit/library/context_test test/unit/library/handshake_test
+TESTS += test/unit/library/context_test test/unit/library/handshake_test
+LIBRARY_STAGE = test/unit/library/fake_verbs.c test/unit/library/stage.c test/unit/library/stage.h
+test_unit_library_context_test_SOURCES = test/unit/library/context_test.c $(LIBRARY_STAGE)
+test_unit_library_context_test_LDADD = lib/libqplink.la proto/libproto.la $(CMOCKA_LIBS)
+test_unit_library_handshake_test_SOURCES = test/unit/library/handshake_test.c $(LIBRARY_STAGE)
+test_unit_library_handshake_test_LDADD = lib/libqplink.la proto/libproto.la $(CMOCKA_LIBS)

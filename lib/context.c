@@ -128,7 +128,7 @@ static int context_start(struct qplink_context *context, const struct qplink_ope
 		return error;
 	context->drive_client = options->flags & QPLINK_OPEN_DRIVE_CLIENT;
 	context->workers = workers_new(MAX_WORKERS);
-	context->gate.workers = context->workers;
+	context->gate = (struct gate){ .workers = context->workers, .clock = clock_now };
 	error = context->workers ? loop_start(context) : errno;
 	if (error)
 		return fail(NO_RESOURCES, "cannot open a context: %s", strerror(error));

@@ -1,9 +1,6 @@
 # SPDX-License-Identifier: BSD-2-Clause
-# Settings and the log. Whatever links this library must link proto/libproto.la after it.
-
 noinst_LTLIBRARIES += daemon/libconfig.la
 daemon_libconfig_la_SOURCES = \
-	daemon/base/log.c daemon/base/log.h \
 	daemon/config/builder.c daemon/config/builder.h \
 	daemon/config/ini.c daemon/config/ini.h \
 	daemon/config/load.c \
@@ -15,3 +12,8 @@ daemon_libconfig_la_SOURCES = \
 	daemon/config/table.c daemon/config/table.h \
 	daemon/config/value.c daemon/config/value.h
 daemon_libconfig_la_LIBADD = $(INIPARSER_LIBS)
+DAEMON_CONFIG_LIBS = daemon/libconfig.la $(DAEMON_BASE_LIBS)
+
+check_PROGRAMS += test/unit/settings_test
+TESTS += test/unit/settings_test
+test_unit_settings_test_LDADD = $(DAEMON_CONFIG_LIBS) $(CMOCKA_LIBS)

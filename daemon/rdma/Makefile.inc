@@ -1,31 +1,26 @@
 # SPDX-License-Identifier: BSD-2-Clause
-# All of the daemon that touches verbs. It needs libcommon, libproto and the subnets.
+# All of the daemon that touches verbs.
 noinst_LTLIBRARIES += daemon/librdma.la
-daemon_librdma_la_LIBADD = $(IBVERBS_LIBS) $(EVENT_LIBS)
+daemon_librdma_la_LIBADD = $(IBVERBS_LIBS)
 daemon_librdma_la_SOURCES = \
-	daemon/rdma/service_qp/datagram.c \
-	daemon/rdma/service_qp/datagram.h \
-	daemon/rdma/depth_pool.c \
-	daemon/rdma/depth_pool.h \
-	daemon/rdma/device.c \
-	daemon/rdma/device.h \
-	daemon/rdma/mover/mover.c \
-	daemon/rdma/mover/mover.h \
-	daemon/rdma/hotplug.c \
-	daemon/rdma/hotplug.h \
-	daemon/rdma/ipoib.c \
-	daemon/rdma/ipoib.h \
-	daemon/rdma/path/path.c \
-	daemon/rdma/path/path.h \
+	daemon/rdma/depth_pool.c daemon/rdma/depth_pool.h \
+	daemon/rdma/device.c daemon/rdma/device.h \
+	daemon/rdma/hotplug.c daemon/rdma/hotplug.h \
+	daemon/rdma/ipoib.c daemon/rdma/ipoib.h \
+	daemon/rdma/port.c daemon/rdma/port.h \
+	daemon/rdma/mover/mover.c daemon/rdma/mover/mover.h \
+	daemon/rdma/mover/uverbs.c daemon/rdma/mover/uverbs.h \
+	daemon/rdma/path/path.c daemon/rdma/path/path.h \
 	daemon/rdma/path/path_search.h \
 	daemon/rdma/path/path_words.c \
-	daemon/rdma/port.c \
-	daemon/rdma/port.h \
-	daemon/rdma/path/route.c \
-	daemon/rdma/path/route.h \
+	daemon/rdma/path/route.c daemon/rdma/path/route.h \
+	daemon/rdma/service_qp/datagram.c daemon/rdma/service_qp/datagram.h \
 	daemon/rdma/service_qp/service_parts.h \
-	daemon/rdma/service_qp/service_qp.c \
-	daemon/rdma/service_qp/service_qp.h \
-	daemon/rdma/service_qp/service_send.c \
-	daemon/rdma/mover/uverbs.c \
-	daemon/rdma/mover/uverbs.h
+	daemon/rdma/service_qp/service_qp.c daemon/rdma/service_qp/service_qp.h \
+	daemon/rdma/service_qp/service_send.c
+DAEMON_RDMA_LIBS = daemon/librdma.la $(DAEMON_CONFIG_LIBS)
+
+check_PROGRAMS += test/unit/path_test test/unit/verbs_test
+TESTS += test/unit/path_test test/unit/verbs_test
+test_unit_path_test_LDADD = $(DAEMON_RDMA_LIBS) $(CMOCKA_LIBS)
+test_unit_verbs_test_LDADD = $(DAEMON_RDMA_LIBS) $(CMOCKA_LIBS)

@@ -3,6 +3,7 @@
 #include "daemon/rdma/device.h"
 
 #include "daemon/base/log.h"
+#include "daemon/base/loop.h"
 #include "daemon/rdma/hotplug.h"
 #include "daemon/rdma/port.h"
 #include "daemon/rdma/path/route.h"
@@ -402,16 +403,16 @@ static void host_changed(void *arg, unsigned int news)
 	}
 }
 
-struct devices *devices_new(struct event_base *base, device_change_fn *changed, void *arg)
+struct devices *devices_new(struct loop *loop, device_change_fn *changed, void *arg)
 {
 	struct devices *devices = calloc(1, sizeof(*devices));
 
 	if (!devices)
 		return NULL;
-	devices->base = base;
-	devices->report = event_new(base, -1, 0, report_changes, devices);
+	devices->base = loop->base;
+	devices->report = event_new(loop->base, -1, 0, report_changes, devices);
 	devices->routes = devices->report ? routes_new() : NULL;
-	devices->hotplug = devices->routes ? hotplug_new(base, host_changed, devices) : NULL;
+	devices->hotplug = devices->routes ? hotplug_new(loop->base, host_changed, devices) : NULL;
 	if (!devices->hotplug) {
 		devices_free(devices);
 		return NULL;

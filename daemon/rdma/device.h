@@ -15,7 +15,7 @@
 #include <sys/types.h>
 
 struct devices;
-struct event_base;
+struct loop;
 
 struct gid_entry {
 	uint8_t gid[GID_SIZE];
@@ -88,7 +88,7 @@ enum device_change {
 typedef void device_change_fn(void *arg, struct device *device, enum device_change change);
 
 /* Reads the devices there are, if any, without calling back for them. NULL, with errno set. */
-struct devices *devices_new(struct event_base *base, device_change_fn *changed, void *arg);
+struct devices *devices_new(struct loop *loop, device_change_fn *changed, void *arg);
 void devices_free(struct devices *devices);
 
 /* Each returns NULL if there is none. */

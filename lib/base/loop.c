@@ -19,7 +19,7 @@
 #include <unistd.h>
 
 #define US_PER_S INT64_C(1000000)
-#define NEVER INT64_MAX
+#define NO_WAKE_UP INT64_MAX
 
 enum source { FROM_SOCKET = 1, FROM_WORKERS = 2, FROM_TIMER = 4, FROM_NUDGE = 8 };
 #define SOURCES 4
@@ -114,7 +114,7 @@ static void do_chores(struct qplink_context *context)
 	};
 	struct loop *loop = &context->loop;
 	const int64_t now = now_us();
-	int64_t next = NEVER;
+	int64_t next = NO_WAKE_UP;
 	eventfd_t ticks;
 
 	eventfd_read(loop->timer_fd, &ticks);
@@ -128,7 +128,7 @@ static void do_chores(struct qplink_context *context)
 		if (loop->due[chore] && loop->due[chore] < next)
 			next = loop->due[chore];
 	loop->timer_due = 0;
-	if (next != NEVER)
+	if (next != NO_WAKE_UP)
 		arm_timer(loop, next);
 }
 
@@ -216,13 +216,13 @@ static void wait_once(struct qplink_context *context, int64_t deadline)
 	if (loop->reading) {
 		const struct timespec until = to_timespec(deadline);
 
-		if (deadline == NEVER)
+		if (deadline == NO_WAKE_UP)
 			pthread_cond_wait(&loop->wake, &context->lock);
 		else
 			pthread_cond_timedwait(&loop->wake, &context->lock, &until);
 		return;
 	}
-	if (deadline != NEVER) {
+	if (deadline != NO_WAKE_UP) {
 		const int64_t left = deadline - now_us();
 
 		timeout_ms = left > 0 ? (int)((left + US_PER_MS - 1) / US_PER_MS) : 0;
@@ -246,7 +246,7 @@ int loop_wait(struct qplink_context *context, bool (*done)(const void *arg), con
 		link_flush(context);
 	else
 		flush_unless_others_burst(context);
-	deadline = timeout_ms < 0 ? NEVER : now_us() + timeout_ms * US_PER_MS;
+	deadline = timeout_ms < 0 ? NO_WAKE_UP : now_us() + timeout_ms * US_PER_MS;
 	loop->waiters++;
 	while (!error && !done(arg)) {
 		if (now_us() >= deadline)

@@ -4,37 +4,26 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <time.h>
 
-#define HASH_NONFATAL_OOM 1
-#include <uthash.h>
-#include <utlist.h>
+#include "proto/base/table.h"
 
 /* The kernel trusts a neighbour's answer for at least 15 s by default. */
-#define TRUST_SECONDS 10
+#define TRUST_TIME (10 * SECOND)
 
 struct gate_entry {
 	struct gate_key key;
-	int64_t trusted_until;
+	usec_t trusted_until;
 	struct gate_job *held;
 	struct gate_job *passed; /* with the workers */
 	UT_hash_handle hh;
 };
-
-static int64_t now_seconds(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-	return now.tv_sec;
-}
 
 static bool is_unreachable(int error)
 {
 	return error == ETIMEDOUT || error == ENETUNREACH || error == EHOSTUNREACH;
 }
 
-static void sweep(struct gate *gate, int64_t now)
+static void sweep(struct gate *gate, usec_t now)
 {
 	struct gate_entry *entry, *next;
 
@@ -50,13 +39,13 @@ static void sweep(struct gate *gate, int64_t now)
 static struct gate_entry *entry_for(struct gate *gate, const struct gate_key *key)
 {
 	struct gate_entry *entry;
-	int64_t now;
+	usec_t now;
 
 	HASH_FIND(hh, gate->entries, key, sizeof(*key), entry);
 	if (entry)
 		return entry;
-	now = now_seconds();
-	if (now - gate->swept_at > TRUST_SECONDS)
+	now = gate->clock();
+	if (now - gate->swept_at > TRUST_TIME)
 		sweep(gate, now);
 	entry = calloc(1, sizeof(*entry));
 	if (!entry)
@@ -72,7 +61,7 @@ static struct gate_entry *entry_for(struct gate *gate, const struct gate_key *ke
 /* Lets every held job go if the destination is trusted, or else one to find out. */
 static void admit(struct gate *gate, struct gate_entry *entry)
 {
-	bool trusted = entry->held && entry->trusted_until > now_seconds();
+	bool trusted = entry->held && entry->trusted_until > gate->clock();
 
 	while (entry->held && (trusted || !entry->passed)) {
 		struct gate_job *job = entry->held;
@@ -95,10 +84,10 @@ static void leave(struct gate_job *job)
 }
 
 /* The workers deliver the verdict, so that no done() runs while the lists are being walked. */
-static void doom(struct gate_job *job, int error)
+static void fail_held_job(struct gate_job *job, int error)
 {
 	leave(job);
-	job->state = GATE_JOB_DOOMED;
+	job->state = GATE_JOB_FAILED;
 	job->error = error;
 	workers_submit(job->gate->workers, &job->job);
 }
@@ -110,10 +99,10 @@ static void share_failure(struct gate *gate, struct gate_entry *entry, int error
 	entry->trusted_until = 0;
 	DL_FOREACH_SAFE(entry->passed, job, next) {
 		if (workers_cancel(gate->workers, &job->job))
-			doom(job, error);
+			fail_held_job(job, error);
 	}
 	DL_FOREACH_SAFE(entry->held, job, next) {
-		doom(job, error);
+		fail_held_job(job, error);
 	}
 }
 
@@ -133,7 +122,7 @@ static void job_done(struct job *work)
 	leave(job);
 	if (entry) {
 		if (!job->error)
-			entry->trusted_until = now_seconds() + TRUST_SECONDS;
+			entry->trusted_until = job->gate->clock() + TRUST_TIME;
 		else if (is_unreachable(job->error))
 			share_failure(job->gate, entry, job->error);
 		admit(job->gate, entry);
@@ -174,6 +163,6 @@ bool gate_cancel(struct gate_job *job)
 
 void gate_clear(struct gate *gate)
 {
-	sweep(gate, INT64_MAX);
+	sweep(gate, NEVER);
 	gate->swept_at = 0;
 }

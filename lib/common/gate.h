@@ -9,6 +9,7 @@
 #ifndef LIB_COMMON_GATE_H
 #define LIB_COMMON_GATE_H
 
+#include "lib/common/clock.h"
 #include "lib/common/workers.h"
 #include "proto/base/address.h"
 
@@ -31,14 +32,15 @@ struct gate_job {
 	struct gate_entry *entry;
 	struct gate_job *prev, *next;
 	int error;
-	enum { GATE_JOB_IDLE, GATE_JOB_HELD, GATE_JOB_PASSED, GATE_JOB_DOOMED } state;
+	enum { GATE_JOB_IDLE, GATE_JOB_HELD, GATE_JOB_PASSED, GATE_JOB_FAILED } state;
 };
 
-/* Set @workers and zero the rest. */
+/* Set @workers and @clock, and zero the rest. */
 struct gate {
 	struct workers *workers;
+	clock_fn *clock;
 	struct gate_entry *entries;
-	int64_t swept_at;
+	usec_t swept_at;
 };
 
 /* Frees what the gate remembers. No job may be left: call it after workers_free(). */

@@ -3,6 +3,7 @@
 #ifndef PROTO_BASE_FAULT_H
 #define PROTO_BASE_FAULT_H
 
+#include <errno.h>
 #include <qplink/types.h>
 #include <stddef.h>
 
@@ -16,6 +17,13 @@ struct fault {
 /* Fills in the fault, and returns its negative errno so that a caller can return that. */
 int fault_set(struct fault *fault, enum qplink_reason reason, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
+
+/* The same for the commonest fault in the daemon. */
+static inline int fault_no_memory(struct fault *fault)
+{
+	fault_set(fault, QPLINK_REASON_NO_RESOURCES, "qplinkd is out of memory");
+	return -ENOMEM;
+}
 
 /* The stable name, such as "no_service"; "unknown" for a later release's reason. */
 const char *reason_name(enum qplink_reason reason);

@@ -284,9 +284,8 @@ void conn_step(struct conn *conn, const struct hs_input *input, const struct msg
 
 	keep_books(conn, before);
 	learn_about_link(conn, &actions);
-	if (engine->ops->advanced && conn->hs.state != before && hs_is_live(before) &&
-	    hs_is_live(conn->hs.state))
-		engine->ops->advanced(conn, before);
+	if (engine->ops->state_changed && conn->hs.state != before)
+		engine->ops->state_changed(conn, before, input);
 	if (actions.ready || (actions.ended && input->event != HS_CLOSE))
 		unpack(conn);
 	if (actions.send)
@@ -343,7 +342,7 @@ struct conn *engine_connect(struct peer_link *link, const struct connect_request
 	if (!conn || !pack(conn, NO_BYTES, proposal->data)) {
 		if (conn)
 			conn_free(conn);
-		fault_set(fault, QPLINK_REASON_NO_RESOURCES, "qplinkd is out of memory");
+		fault_no_memory(fault);
 		return NULL;
 	}
 	memcpy(conn->parcel->service, request->service,

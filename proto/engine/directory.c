@@ -95,7 +95,7 @@ struct peer *engine_peer_at(struct engine *engine, const struct address *address
 	if (!peer || alias_learn(peer, address))
 		return peer;
 	peer_free(peer);
-	fault_set(fault, QPLINK_REASON_NO_RESOURCES, "qplinkd is out of memory");
+	fault_no_memory(fault);
 	return NULL;
 }
 
@@ -152,7 +152,7 @@ static struct peer *identify(struct engine *engine, struct peer *resident,
 		return NULL;
 	peer->id = hello->id;
 	if (!table_add(engine->by_id, by_id, id, peer)) {
-		fault_set(fault, QPLINK_REASON_NO_RESOURCES, "qplinkd is out of memory");
+		fault_no_memory(fault);
 		return NULL;
 	}
 	verify_claims(peer, peer);

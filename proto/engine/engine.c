@@ -39,7 +39,7 @@ struct peer *peer_new(struct engine *engine, const struct address *address, stru
 	}
 	peer = calloc(1, sizeof(*peer));
 	if (!peer) {
-		fault_set(fault, QPLINK_REASON_NO_RESOURCES, "qplinkd is out of memory");
+		fault_no_memory(fault);
 		return NULL;
 	}
 	peer->engine = engine;

@@ -116,8 +116,9 @@ struct engine_ops {
 	/* Applies conn->plan, then calls engine_moved() or engine_close(). A caller gets REP's
 	 * data. */
 	void (*move_qp)(struct conn *conn, struct bytes data);
-	/* Optional: the handshake has got past a stage. Must not call back. */
-	void (*advanced)(struct conn *conn, enum hs_state before);
+	/* Optional: @cause has just moved the connection to another state. Must not call back. */
+	void (*state_changed)(struct conn *conn, enum hs_state before,
+			      const struct hs_input *cause);
 	void (*ready)(struct conn *conn);
 	/* The last call about a connection, made once however it ends. */
 	void (*ended)(struct conn *conn, const struct ending *ending);

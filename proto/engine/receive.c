@@ -262,7 +262,7 @@ struct conn *engine_claim(struct engine *engine, const struct claim *claim, stru
 		return NULL;
 	conn = conn_new(link_for_claim(peer, claim->link), &claim->local, claim->local.uid);
 	if (!conn) {
-		fault_set(fault, QPLINK_REASON_NO_RESOURCES, "qplinkd is out of memory");
+		fault_no_memory(fault);
 		return NULL;
 	}
 	conn->remote = claim->remote;

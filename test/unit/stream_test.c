@@ -6,11 +6,6 @@
 #include "daemon/transport/stream.h"
 #include "test/unit/proto_test.h"
 
-usec_t daemon_now(struct daemon *daemon)
-{
-	return daemon->now;
-}
-
 static void small_messages_are_not_held_back(void **state)
 {
 	struct settings_error error;

@@ -17,9 +17,8 @@ static struct service_qp {
 	bool open;
 } service_qp;
 
-struct service_qp *service_qp_open(struct event_base *base, struct workers *workers,
-				   struct port *where, const struct service_qp_options *options,
-				   struct fault *fault)
+struct service_qp *service_qp_open(struct loop *loop, struct port *where,
+				   const struct service_qp_options *options, struct fault *fault)
 {
 	assert_false(service_qp.open);
 	service_qp = (struct service_qp){ *options, true };

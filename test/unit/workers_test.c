@@ -134,7 +134,7 @@ static int set_up(void **state)
 	sem_init(&entered, 0, 0);
 	sem_init(&released, 0, 0);
 	workers = workers_new(THREADS);
-	gate.workers = workers;
+	gate = (struct gate){ .workers = workers, .clock = clock_now };
 	return !workers;
 }
 

@@ -190,7 +190,7 @@ struct mover *mover_new(struct workers *workers)
 	struct mover *mover = calloc(1, sizeof(*mover));
 
 	if (mover)
-		mover->gate.workers = workers;
+		mover->gate = (struct gate){ .workers = workers, .clock = clock_now };
 	return mover;
 }
 

@@ -279,9 +279,8 @@ static const char *create(struct service_qp *service, struct event_base *base)
 	return errno ? "start the queues" : NULL;
 }
 
-struct service_qp *service_qp_open(struct event_base *base, struct workers *workers,
-				   struct port *port, const struct service_qp_options *options,
-				   struct fault *fault)
+struct service_qp *service_qp_open(struct loop *loop, struct port *port,
+				   const struct service_qp_options *options, struct fault *fault)
 {
 	const struct device *device = port->device;
 	struct service_qp *service;
@@ -303,12 +302,12 @@ struct service_qp *service_qp_open(struct event_base *base, struct workers *work
 		return NULL;
 	}
 	*service = (struct service_qp){
-		.options = *options, .workers = workers, .port = port, .holds = 1
+		.options = *options, .workers = loop->workers, .port = port, .holds = 1
 	};
 	service->options.max_payload = MIN(options->max_payload, PAYLOAD_MAX);
 	if (!options->hop_limit)
 		service->options.hop_limit = DEFAULT_HOP_LIMIT;
-	failure = create(service, base);
+	failure = create(service, loop->base);
 	if (!failure)
 		return service;
 	fault_set(fault, QPLINK_REASON_NO_RESOURCES, "the service QP on %s port %u cannot %s: %s",

@@ -6,8 +6,8 @@
 #ifndef DAEMON_RDMA_SERVICE_QP_SERVICE_QP_H
 #define DAEMON_RDMA_SERVICE_QP_SERVICE_QP_H
 
+#include "daemon/base/loop.h"
 #include "daemon/rdma/device.h"
-#include "lib/common/workers.h"
 
 struct service_qp;
 
@@ -45,9 +45,8 @@ struct service_qp_counters {
 };
 
 /* The port need not be active yet. Returns NULL, with @fault filled in, on failure. */
-struct service_qp *service_qp_open(struct event_base *base, struct workers *workers,
-				   struct port *port, const struct service_qp_options *options,
-				   struct fault *fault);
+struct service_qp *service_qp_open(struct loop *loop, struct port *port,
+				   const struct service_qp_options *options, struct fault *fault);
 
 /* No callback follows. The verbs objects are destroyed on a worker. Takes NULL. */
 void service_qp_close(struct service_qp *service);

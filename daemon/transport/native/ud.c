@@ -265,8 +265,7 @@ static void open_port(struct ud *ud, struct port *rdma_port)
 	options.hop_limit = (uint8_t)qp.defaults.hop_limit;
 	fault_no_memory(&fault);
 	if (port)
-		port->service =
-			service_qp_open(daemon->base, daemon->workers, rdma_port, &options, &fault);
+		port->service = service_qp_open(&daemon->loop, rdma_port, &options, &fault);
 	if (!port || !port->service) {
 		log_warn("no ud transport and no heartbeats on %s port %u: %s",
 			 rdma_port->device->name, rdma_port->number, fault.text);

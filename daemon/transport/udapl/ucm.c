@@ -324,7 +324,7 @@ static struct ucm_adapter *get_adapter(struct ucm *ucm, struct port *port, struc
 	settings_qp(daemon->settings, port->device->name, NULL, &qp);
 	options.sl = (uint8_t)qp.defaults.sl;
 	adapter->ucm = ucm;
-	adapter->service = service_qp_open(daemon->base, daemon->workers, port, &options, fault);
+	adapter->service = service_qp_open(&daemon->loop, port, &options, fault);
 	if (!adapter->service) {
 		free(adapter);
 		return NULL;
