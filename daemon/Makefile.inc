@@ -17,8 +17,6 @@ daemon_qplinkd_SOURCES = \
 	daemon/conn/fair_queue.c \
 	daemon/conn/fair_queue.h \
 	daemon/main.c \
-	daemon/conn/record.c \
-	daemon/conn/record.h \
 	daemon/conn/recovery.c \
 	daemon/conn/recovery.h \
 	daemon/report/describe.c \

@@ -17,7 +17,8 @@ proto_libformats_la_SOURCES = \
 	proto/codec/native.c proto/codec/native.h \
 	proto/codec/refusal.c proto/codec/refusal.h \
 	proto/codec/udapl.c proto/codec/udapl.h \
-	proto/ipc/ipc.c proto/ipc/ipc.h
+	proto/ipc/ipc.c proto/ipc/ipc.h \
+	proto/ipc/record.c proto/ipc/record.h
 
 # The same with the engine, for the daemon.
 noinst_LTLIBRARIES += proto/libproto.la
@@ -46,7 +47,7 @@ PROTO_TESTS = \
 	test/unit/timer_test
 check_PROGRAMS += $(PROTO_TESTS)
 TESTS += $(PROTO_TESTS)
-noinst_HEADERS += test/unit/proto_test.h test/unit/record_holder.h
+noinst_HEADERS += test/unit/proto_test.h
 PROTO_TEST_LIBS = proto/libproto.la $(CMOCKA_LIBS)
 test_unit_address_test_LDADD = $(PROTO_TEST_LIBS)
 test_unit_contact_test_LDADD = $(PROTO_TEST_LIBS)
@@ -57,7 +58,6 @@ test_unit_ipc_test_LDADD = $(PROTO_TEST_LIBS)
 test_unit_native_test_LDADD = $(PROTO_TEST_LIBS)
 test_unit_negotiate_test_LDADD = lib/common/libcommon.la $(PROTO_TEST_LIBS)
 test_unit_orphan_test_LDADD = $(PROTO_TEST_LIBS)
-test_unit_record_test_SOURCES = test/unit/record_test.c daemon/conn/record.c
 test_unit_record_test_LDADD = $(PROTO_TEST_LIBS)
 test_unit_timer_test_LDADD = $(PROTO_TEST_LIBS)
 

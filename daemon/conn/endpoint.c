@@ -6,7 +6,7 @@
 #include <sys/param.h>
 
 #include "daemon/conn/explain.h"
-#include "daemon/conn/record.h"
+#include "proto/ipc/record.h"
 #include "daemon/report/report.h"
 #include "daemon/conn/service.h"
 #include "daemon/security/quota.h"
@@ -384,6 +384,28 @@ void endpoints_close(struct client *client, const struct device *device, enum qp
 	}
 }
 
+static struct bytes write_record(const struct endpoint *endpoint, uint8_t buffer[IPC_RECORD_MAX])
+{
+	const struct conn *conn = endpoint->conn;
+	struct record record = {
+		.transport = endpoint->transport->id,
+		.drive = endpoint->drive,
+		.is_caller = endpoint->is_caller,
+		.peer = endpoint->peer,
+		.offer = conn->offer,
+		.peer_offer = conn->peer_offer,
+		.plan = conn->plan,
+		.rd_in_asked = endpoint->rd_in_asked,
+		.rd_out_asked = endpoint->rd_out_asked,
+		.started_at = endpoint->started_at,
+	};
+
+	engine_describe(conn, &record.claim);
+	memcpy(record.service, endpoint->service, sizeof(record.service));
+	memcpy(record.device, endpoint->port->device->name, sizeof(record.device));
+	return record_write(&record, buffer);
+}
+
 void endpoint_ready(struct conn *conn)
 {
 	struct endpoint *endpoint = conn->user;
@@ -394,7 +416,7 @@ void endpoint_ready(struct conn *conn)
 		.handle = endpoint->handle,
 		.data = { attempt->data, attempt->data_size },
 		.ready = { conn->plan, conn->peer_offer, conn->offer.port,
-			   record_write(endpoint, record) },
+			   write_record(endpoint, record) },
 	};
 
 	client_send(endpoint->client, &msg);

@@ -6,7 +6,8 @@
 #include <sys/param.h>
 
 #include "daemon/base/identity.h"
-#include "daemon/conn/record.h"
+#include "daemon/conn/endpoint.h"
+#include "proto/ipc/record.h"
 #include "daemon/transport/native/native.h"
 #include "daemon/security/quota.h"
 

@@ -103,6 +103,21 @@ struct msg {
 	struct probe probe;		      /* PROBE, ECHO, RECEIPT */
 };
 
+enum link_kind {
+	LINK_STREAM,   /* loses nothing while it is up */
+	LINK_DATAGRAM, /* may lose, repeat and reorder */
+	LINK_KINDS,
+};
+
+/* What it takes to carry on with a ready connection after a restart. */
+struct claim {
+	struct conn_id local, remote;
+	struct host_id host;
+	struct address address;
+	enum link_kind link;
+	struct process_id process, peer_process;
+};
+
 static inline bool conn_id_equal(const struct conn_id *a, const struct conn_id *b)
 {
 	return a->serial == b->serial && a->uid == b->uid;

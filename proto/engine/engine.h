@@ -17,12 +17,6 @@
 #include "proto/base/table.h"
 #include "proto/base/timer.h"
 
-enum link_kind {
-	LINK_STREAM,   /* loses nothing while it is up */
-	LINK_DATAGRAM, /* may lose, repeat and reorder */
-	LINK_KINDS,
-};
-
 /* One way to a peer. A connection keeps to the kind that it began on, until it ends. */
 struct peer_link {
 	struct peer *peer;
@@ -245,15 +239,6 @@ void engine_notify(struct conn *conn);
 /* Rejects, cancels or disconnects. The peer gets the reason, @cause (may be NULL) and @data. */
 void engine_close(struct conn *conn, enum qplink_reason reason, const char *cause,
 		  struct bytes data);
-
-/* What it takes to carry on with a ready connection after a restart. */
-struct claim {
-	struct conn_id local, remote;
-	struct host_id host;
-	struct address address;
-	enum link_kind link;
-	struct process_id process, peer_process;
-};
 
 void engine_describe(const struct conn *conn, struct claim *claim);
 

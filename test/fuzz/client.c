@@ -2,7 +2,7 @@
 /* Fuzzes the client protocol with a packet from either side, and the rows and records in it. */
 #include "proto/ipc/ipc.h"
 #include "test/fuzz/fuzz.h"
-#include "test/unit/record_holder.h"
+#include "proto/ipc/record.h"
 
 static void check_row(struct bytes data)
 {
@@ -37,7 +37,7 @@ static void check_record(struct bytes data)
 	}
 	assert(record.claim.link < LINK_KINDS &&
 	       is_sentence(address_text(&record.claim.address).text));
-	assert(is_copy_of(write_as_holder(&record, buffer), data));
+	assert(is_copy_of(record_write(&record, buffer), data));
 }
 
 static void check_contents(const struct ipc_msg *msg)

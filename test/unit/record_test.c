@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The record of a ready connection: its bytes, which later releases must read, and its checks. */
 #include "test/unit/proto_test.h"
-#include "test/unit/record_holder.h"
+#include "proto/ipc/record.h"
 
 /* Where fields are in the example. */
 #define LOCAL_SERIAL_END 7
@@ -62,7 +62,7 @@ static struct frame written(const struct record *source)
 {
 	struct frame frame;
 
-	frame.size = write_as_holder(source, frame.bytes).size;
+	frame.size = record_write(source, frame.bytes).size;
 	return frame;
 }
 

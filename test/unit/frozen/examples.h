@@ -11,9 +11,10 @@
 #include "proto/engine/datagram.h"
 #include "proto/ipc/ipc.h"
 #include "proto/codec/native.h"
+#include "proto/ipc/record.h"
 #include "proto/codec/refusal.h"
 #include "test/unit/proto_test.h"
-#include "test/unit/record_holder.h"
+
 
 /* clang-format off */
 #define FOUR(n) (n), (n) + 1, (n) + 2, (n) + 3

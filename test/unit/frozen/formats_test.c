@@ -118,7 +118,7 @@ static struct frame record_bytes(const struct record *record)
 {
 	struct frame frame = { 0 };
 
-	frame.size = write_as_holder(record, frame.bytes).size;
+	frame.size = record_write(record, frame.bytes).size;
 	return frame;
 }
 

@@ -3,10 +3,12 @@
  * What a library keeps for the daemon about a ready connection, and hands to the next one.
  * That may be a later release, so fields are only ever added, at the end.
  */
-#ifndef DAEMON_CONN_RECORD_H
-#define DAEMON_CONN_RECORD_H
+#ifndef PROTO_IPC_RECORD_H
+#define PROTO_IPC_RECORD_H
 
-#include "daemon/conn/endpoint.h"
+#include "proto/base/timing.h"
+#include "proto/codec/msg.h"
+#include "proto/ipc/ipc.h"
 
 struct record {
 	struct claim claim; /* without its owner, who is whoever hands it in */
@@ -22,7 +24,7 @@ struct record {
 	usec_t started_at;
 };
 
-struct bytes record_write(const struct endpoint *endpoint, uint8_t buffer[IPC_RECORD_MAX]);
+struct bytes record_write(const struct record *record, uint8_t buffer[IPC_RECORD_MAX]);
 
 /* A record has been in the client's hands, so it is checked like any other input. */
 bool record_read(struct bytes bytes, struct record *record);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The record of a ready connection. */
-#include "daemon/conn/record.h"
+#include "proto/ipc/record.h"
 
 #include "proto/qp/layout.h"
 #include "proto/codec/native.h"
@@ -43,27 +43,11 @@ static void wire_record(struct wire *wire, struct record *record)
 	wire_u64(wire, &record->started_at);
 }
 
-struct bytes record_write(const struct endpoint *endpoint, uint8_t buffer[IPC_RECORD_MAX])
+struct bytes record_write(const struct record *record, uint8_t buffer[IPC_RECORD_MAX])
 {
-	const struct conn *conn = endpoint->conn;
 	struct wire wire = wire_writer(buffer, IPC_RECORD_MAX);
-	struct record record = {
-		.transport = endpoint->transport->id,
-		.drive = endpoint->drive,
-		.is_caller = endpoint->is_caller,
-		.peer = endpoint->peer,
-		.offer = conn->offer,
-		.peer_offer = conn->peer_offer,
-		.plan = conn->plan,
-		.rd_in_asked = endpoint->rd_in_asked,
-		.rd_out_asked = endpoint->rd_out_asked,
-		.started_at = endpoint->started_at,
-	};
 
-	engine_describe(conn, &record.claim);
-	memcpy(record.service, endpoint->service, sizeof(record.service));
-	memcpy(record.device, endpoint->port->device->name, sizeof(record.device));
-	wire_record(&wire, &record);
+	wire_record(&wire, wire_for_writing(record));
 	return (struct bytes){ buffer, wire.at };
 }
 
