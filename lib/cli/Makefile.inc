@@ -34,5 +34,5 @@ test_unit_cli_test_LDADD = lib/cli/libpure.la $(CMOCKA_LIBS)
 TESTS += test/unit/cli_test test/unit/cli_usage.sh
 EXTRA_DIST += test/unit/cli_usage.sh
 
-TESTS += test/unit/test_reasons.py
-EXTRA_DIST += test/unit/test_reasons.py
+TESTS += test/unit/test_reasons.py test/unit/test_layers.py
+EXTRA_DIST += test/unit/test_reasons.py test/unit/test_layers.py
