@@ -99,6 +99,7 @@ static int greet(struct client *client, const struct ipc_msg *msg, struct fault 
 		.op = IPC_HELLO,
 		.hello = { .version_min = IPC_VERSION_MIN,
 			   .version_max = IPC_VERSION_MAX,
+			   .features = IPC_FEATURES,
 			   .timeout_ms = (uint32_t)MIN(timeout / MILLISECOND, UINT32_MAX) },
 	};
 

@@ -5,6 +5,7 @@ noinst_LTLIBRARIES += proto/libformats.la
 proto_libformats_la_SOURCES = \
 	proto/base/address.c proto/base/address.h \
 	proto/base/container.h \
+	proto/base/extension.c proto/base/extension.h \
 	proto/base/fault.c proto/base/fault.h \
 	proto/base/replay.c proto/base/replay.h \
 	proto/base/table.h \
@@ -31,6 +32,7 @@ proto_libproto_la_SOURCES = \
 	proto/engine/engine.c proto/engine/engine.h \
 	proto/engine/engine_private.h \
 	proto/engine/handshake.c proto/engine/handshake.h \
+	proto/engine/peer_state.c \
 	proto/engine/receive.c
 
 PROTO_TESTS = \

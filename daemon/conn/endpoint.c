@@ -96,7 +96,7 @@ static uint8_t rd_in_available(const struct endpoint *endpoint, const struct qp_
 	return left;
 }
 
-/* Describes the local end, within all limits. @qp must outlive @end. */
+/* Describes the local end, within all limits. */
 static void describe_end(const struct endpoint *endpoint, struct qp_settings *qp,
 			 struct local_end *end)
 {
@@ -107,12 +107,11 @@ static void describe_end(const struct endpoint *endpoint, struct qp_settings *qp
 		    &endpoint->peer, qp);
 	available = rd_in_available(endpoint, qp);
 	*end = (struct local_end){
-		.path = attempt->path,
-		.defaults = &qp->defaults,
-		.psn = attempt->psn,
+		.terms = { .path = attempt->path, .defaults = qp->defaults, .psn = attempt->psn },
 	};
-	end->path.max_rd_in = (uint8_t)MIN(MIN(end->path.max_rd_in, available), qp->max_rd_in);
-	end->path.max_rd_out = (uint8_t)MIN(end->path.max_rd_out, qp->max_rd_out);
+	end->terms.path.max_rd_in =
+		(uint8_t)MIN(MIN(end->terms.path.max_rd_in, available), qp->max_rd_in);
+	end->terms.path.max_rd_out = (uint8_t)MIN(end->terms.path.max_rd_out, qp->max_rd_out);
 	qp_options_init(&end->options);
 }
 
@@ -261,7 +260,9 @@ static void draft_plan(const struct endpoint *endpoint, struct ipc_request *show
 
 	describe_end(endpoint, &qp, &end);
 	end.qp_kind = request->qp_kind;
-	shown->max_rd_in = end.path.max_rd_in;
+	shown->max_rd_in = end.terms.path.max_rd_in;
+	shown->terms = end.terms;
+	shown->has_terms = true;
 	negotiate_accept(&end, request, &reply, plan, &ignored);
 	port_find_pkey(endpoint->port, reply.pkey, &plan->pkey_index, &ignored);
 }

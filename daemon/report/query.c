@@ -72,21 +72,6 @@ static int tell_list(struct row *row, const struct ipc_query *query, struct faul
 	return 0;
 }
 
-static const char *peer_state(const struct peer *peer)
-{
-	const struct contact *contact = &peer->contact;
-
-	if (peer->foreign)
-		return "udapl";
-	if (contact->away)
-		return contact->stopping ? "stopped" : "away";
-	if (!contact->epoch)
-		return "calling";
-	if (!contact->watching)
-		return "idle";
-	return contact_is_quiet(contact) ? "silent" : "alive";
-}
-
 static const char *link_state(const struct peer_link *link)
 {
 	if (!link->up)
@@ -102,7 +87,7 @@ static int tell_peers(struct row *row, const struct ipc_query *query, struct fau
 	DL_FOREACH(daemon->engine.peers, peer) {
 		row_text(row, "address", address_text(&peer->address).text);
 		row_text(row, "name", peer->name);
-		row_text(row, "state", peer_state(peer));
+		row_text(row, "state", peer_state_name(peer->state));
 		row_flag(row, "authenticated", peer->user && link_is_authenticated(peer->links));
 		row_number(row, "version", peer->contact.version);
 		row_text(row, "tcp", link_state(&peer->links[LINK_STREAM]));

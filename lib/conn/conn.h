@@ -55,8 +55,8 @@ struct qplink_conn {
 	struct qp_options options;
 	int64_t deadline; /* the handshake's */
 	struct qp_plan plan;
-	struct qp_plan draft; /* a request's: what an accept without wishes would apply */
-	uint8_t max_rd_in;    /* a request's */
+	struct qp_plan draft;  /* a request's: what an accept without wishes would apply */
+	struct qp_terms terms; /* a request's */
 	struct offer peer;
 	uint32_t peer_uid;
 	uint32_t peer_pid;

@@ -50,26 +50,13 @@ static int read_wishes(struct qp_options *wishes, const struct qplink_conn_optio
 	return qp_options_check(wishes, last_fault());
 }
 
-/* Repeats the daemon's negotiation: its draft shows each default and limit that matters. */
+/* Repeats the daemon's negotiation, on the terms that came with the request. */
 static int plan_accept(struct qplink_conn *conn, const struct qp_options *wishes)
 {
 	const struct qp_plan *draft = &conn->draft;
-	const struct qp_options defaults = {
-		.mtu = (int32_t)mtu_bytes(draft->mtu),
-		.timeout = draft->timeout,
-		.retry_cnt = draft->retry_cnt,
-		.rnr_retry = draft->rnr_retry,
-		.min_rnr_timer = draft->min_rnr_timer,
-		.traffic_class = draft->traffic_class,
-		.sl = draft->sl,
-		.hop_limit = draft->hop_limit,
-	};
 	const struct local_end end = {
-		.path = { conn->path.port, draft->port_num, draft->sgid_index, conn->max_rd_in,
-			  draft->rd_out },
+		.terms = conn->terms,
 		.options = *wishes,
-		.defaults = &defaults,
-		.psn = draft->sq_psn,
 		.qp_kind = conn->peer.qp_kind,
 	};
 	struct fault ignored; /* whether the accept may go ahead is the daemon's to say */

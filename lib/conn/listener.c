@@ -65,7 +65,7 @@ static void on_request(struct qplink_listener *listener, const struct ipc_msg *m
 	conn->path = request->path;
 	conn->peer = request->offer;
 	conn->plan = conn->draft = request->plan;
-	conn->max_rd_in = request->max_rd_in;
+	conn->terms = request->terms;
 	conn->peer_uid = request->uid;
 	conn->peer_pid = request->pid;
 	conn->authenticated = request->authenticated;

@@ -43,7 +43,8 @@ static int greet(struct qplink_context *context)
 		.op = IPC_HELLO,
 		.data = { (const uint8_t *)program_invocation_short_name,
 			  strnlen(program_invocation_short_name, NAME_MAX) },
-		.hello = { IPC_VERSION_MIN, IPC_VERSION_MAX, context->identity },
+		.hello = { IPC_VERSION_MIN, IPC_VERSION_MAX, context->identity,
+			   .features = IPC_FEATURES },
 	};
 	const int error = link_connect(context);
 

@@ -9,8 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/qp/negotiate.h"
-
 static const uint8_t ipv4_prefix[12] = { [10] = 0xff, 0xff };
 
 bool gid_is_ipv4(const uint8_t gid[GID_SIZE])

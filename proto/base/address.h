@@ -9,6 +9,7 @@
 
 #define GID_SIZE 16
 #define LID_UNICAST_MAX 0xbfff
+#define QPN_MAX 0xffffffU
 
 enum address_kind {
 	ADDRESS_NONE = 0,

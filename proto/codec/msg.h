@@ -35,6 +35,16 @@ enum msg_op {
 };
 
 /*
+ * What a daemon understands beyond release 1.0.0. A HELLO carries all of its sender's bits. A REQ
+ * carries those that the connection depends on, and the REP repeats those that the acceptor
+ * honours.
+ */
+enum peer_feature {
+	/* It rejects a REQ or REP for an unknown QP type, where 1.0.0 closes the whole channel. */
+	PEER_FEATURE_REJECTS_QP_TYPES = 1 << 0,
+};
+
+/*
  * One end of an attempt. The uid is part of the name, so after a restart a user can claim only
  * ends that were that user's, whatever else they know.
  */
@@ -72,6 +82,7 @@ struct hello {
 	struct port_address fabric; /* the sender's service QP, if service_qpn is not 0 */
 	uint32_t service_qpn;
 	char name[HOST_NAME_SIZE];
+	uint32_t features; /* enum peer_feature */
 };
 
 #define PROBE_SIZE_MIN 128 /* more than any RECEIPT, so no answer outgrows its question */
@@ -92,6 +103,7 @@ struct msg {
 	uint32_t generation;		/* PING, PONG, REQ, REP: see struct hello */
 	struct bytes data;		/* REQ, REP, REJ */
 	struct offer offer;		/* REQ, REP */
+	uint32_t features;		/* REQ, REP: enum peer_feature */
 	struct process_id process;	/* REQ, REP, SYNC: the sender's */
 	struct process_id your_process; /* SYNC */
 	enum qplink_reason reason;	/* REJ, DREQ: for the receiver to report */
@@ -116,6 +128,7 @@ struct claim {
 	struct address address;
 	enum link_kind link;
 	struct process_id process, peer_process;
+	uint32_t features; /* enum peer_feature: those that both ends agreed on */
 };
 
 static inline bool conn_id_equal(const struct conn_id *a, const struct conn_id *b)

@@ -2,6 +2,7 @@
 /* The native codec. */
 #include "proto/codec/native.h"
 
+#include "proto/base/extension.h"
 #include "proto/qp/layout.h"
 
 void wire_conn_id(struct wire *wire, struct conn_id *id)
@@ -45,6 +46,7 @@ static void wire_hello(struct wire *wire, struct hello *hello)
 	wire_address(wire, &hello->called);
 	wire_text(wire, hello->name, sizeof(hello->name));
 	wire_require(wire, hello->epoch && hello->service_qpn <= QPN_MAX);
+	extension_u32(wire, NATIVE_EXTENSION_FEATURES, &hello->features);
 }
 
 static void wire_proposal(struct wire *wire, struct msg *msg)
@@ -97,10 +99,12 @@ static bool wire_body(struct wire *wire, struct msg *msg, struct hello *hello)
 		wire_u32(wire, &msg->timeout_ms);
 		wire_raw(wire, msg->called, sizeof(msg->called));
 		wire_text(wire, msg->service, sizeof(msg->service));
+		extension_u32(wire, NATIVE_EXTENSION_FEATURES, &msg->features);
 		return true;
 	case MSG_REP:
 		wire_ids(wire, msg);
 		wire_proposal(wire, msg);
+		extension_u32(wire, NATIVE_EXTENSION_FEATURES, &msg->features);
 		return true;
 	case MSG_REJ:
 	case MSG_DREQ:

@@ -9,6 +9,14 @@
 #define NATIVE_VERSION_MIN 1
 #define NATIVE_VERSION_MAX 1
 
+/* The bits of enum peer_feature that this release sends in its HELLO. */
+#define NATIVE_FEATURES 0
+
+/* The types of extension in a frame's tail. A number is never reused. */
+enum native_extension {
+	NATIVE_EXTENSION_FEATURES = 1, /* HELLO, REQ, REP */
+};
+
 #define NATIVE_FRAME_MAX 8192
 #define NATIVE_HELLO_MAX 512
 

@@ -38,22 +38,22 @@ size_t refusal_encode(uint8_t frame[REFUSAL_MAX], const struct refusal_frame *re
 	return wire.at;
 }
 
-enum sighting refusal_decode(const uint8_t *data, size_t size, struct refusal_frame *refusal)
+enum match refusal_decode(const uint8_t *data, size_t size, struct refusal_frame *refusal)
 {
 	const size_t frame = wire_frame_size(data, size);
 	struct wire wire = wire_reader(data, size), body;
 	uint8_t op = 0;
 
 	if (size < FRAME_HEADER_SIZE)
-		return SIGHTING_UNFINISHED;
+		return MATCH_INCOMPLETE;
 	if (frame > REFUSAL_MAX || data[FRAME_HEADER_SIZE - 1] != REFUSAL_OP)
-		return SIGHTING_NO;
+		return MATCH_NO;
 	if (frame > size)
-		return SIGHTING_UNFINISHED;
+		return MATCH_INCOMPLETE;
 	*refusal = (struct refusal_frame){ 0 };
 	body = wire_frame_take(&wire, &op);
 	wire_refusal(&body, refusal);
-	return body.failed ? SIGHTING_NO : SIGHTING_YES;
+	return body.failed ? MATCH_NO : MATCH_YES;
 }
 
 void key_offer_encode(uint8_t identity[KEY_OFFER_SIZE], const struct key_ids *keys)
@@ -64,7 +64,7 @@ void key_offer_encode(uint8_t identity[KEY_OFFER_SIZE], const struct key_ids *ke
 	wire_key_ids(&wire, wire_for_writing(keys));
 }
 
-enum sighting key_offer_find(const uint8_t *data, size_t size, struct key_ids *keys)
+enum match key_offer_find(const uint8_t *data, size_t size, struct key_ids *keys)
 {
 	struct wire wire = wire_reader(data, size);
 	uint8_t type = TLS_HANDSHAKE_RECORD;
@@ -76,14 +76,14 @@ enum sighting key_offer_find(const uint8_t *data, size_t size, struct key_ids *k
 	wire_skip(&wire, sizeof(uint16_t)); /* the version */
 	wire_u16(&wire, &length);
 	if (type != TLS_HANDSHAKE_RECORD || length > TLS_FIRST_RECORD_MAX)
-		return SIGHTING_NO;
+		return MATCH_NO;
 	if (wire.failed || length > wire_left(&wire))
-		return SIGHTING_UNFINISHED;
+		return MATCH_INCOMPLETE;
 	mark = memmem(data + wire.at, length, KEY_OFFER_MARK, strlen(KEY_OFFER_MARK));
 	if (!mark)
-		return SIGHTING_NO;
+		return MATCH_NO;
 	wire = wire_reader(mark, (size_t)(data + wire.at + length - mark));
 	wire_skip(&wire, strlen(KEY_OFFER_MARK));
 	wire_key_ids(&wire, keys);
-	return wire.failed ? SIGHTING_NO : SIGHTING_YES;
+	return wire.failed ? MATCH_NO : MATCH_YES;
 }

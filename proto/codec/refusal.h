@@ -41,14 +41,14 @@ struct refusal_frame {
 /* Returns the size of the frame. */
 size_t refusal_encode(uint8_t frame[REFUSAL_MAX], const struct refusal_frame *refusal);
 
-enum sighting {
-	SIGHTING_NO,
-	SIGHTING_UNFINISHED, /* more bytes will tell */
-	SIGHTING_YES,
+enum match {
+	MATCH_NO,
+	MATCH_INCOMPLETE, /* more bytes will tell */
+	MATCH_YES,
 };
 
 /* Whether the bytes begin with a refusal, which may be of a later release's kind. */
-enum sighting refusal_decode(const uint8_t *data, size_t size, struct refusal_frame *refusal);
+enum match refusal_decode(const uint8_t *data, size_t size, struct refusal_frame *refusal);
 
 /* The TLS identity of a pre-shared key: a mark, the key in use, and one to fall back on. */
 #define KEY_OFFER_MARK "qplink-key-1"
@@ -57,6 +57,6 @@ enum sighting refusal_decode(const uint8_t *data, size_t size, struct refusal_fr
 void key_offer_encode(uint8_t identity[KEY_OFFER_SIZE], const struct key_ids *keys);
 
 /* Whether a stream begins with a TLS record that holds such an identity. Needs no TLS library. */
-enum sighting key_offer_find(const uint8_t *data, size_t size, struct key_ids *keys);
+enum match key_offer_find(const uint8_t *data, size_t size, struct key_ids *keys);
 
 #endif

@@ -171,6 +171,7 @@ static void send_message(struct conn *conn, enum msg_op op, usec_t now)
 		.resends = op == hs->pending && hs->sends ? hs->sends - 1 : 0,
 		.generation = conn->link->peer->generation,
 		.offer = conn->offer,
+		.features = conn->features,
 		.process = conn->process,
 		.your_process = conn->peer_process,
 		.reason = hs->told,
@@ -237,6 +238,23 @@ static void keep_books(struct conn *conn, enum hs_state before)
 	timer_set(&link->peer->engine->conn_timers, &conn->timer, hs_next_timer(hs));
 }
 
+/* Ends an attempt that depends on features outside @available. Returns true if it did. */
+static bool close_if_features_missing(struct conn *conn, uint32_t available)
+{
+	const uint32_t missing = conn->features & ~available;
+	struct fault fault;
+
+	if (!missing)
+		return false;
+	fault_set(
+		&fault, QPLINK_REASON_VERSION_MISMATCH,
+		"the acceptor's qplinkd lacks protocol features that this connection needs (bits %#x); "
+		"upgrade it",
+		missing);
+	engine_close(conn, fault.reason, fault.text, NO_BYTES);
+	return true;
+}
+
 static void start_move(struct conn *conn, const struct msg *rep)
 {
 	struct fault fault;
@@ -244,6 +262,9 @@ static void start_move(struct conn *conn, const struct msg *rep)
 	if (rep) {
 		conn->peer_offer = rep->offer;
 		conn->peer_process = rep->process;
+		/* A feature counts only once the answer has repeated it. */
+		if (close_if_features_missing(conn, rep->features))
+			return;
 		if (negotiate_reply(&conn->offer, &rep->offer, &conn->plan, &fault)) {
 			engine_close(conn, fault.reason, fault.text, NO_BYTES);
 			return;
@@ -323,6 +344,13 @@ void link_pump(struct peer_link *link)
 		const uint32_t share =
 			WINDOW_SHARE_MIN + (parcel ? parcel->text_size + parcel->data_size : 0U);
 
+		/*
+		 * Only now are the peer's features known: a REQ is queued before the first HELLO,
+		 * and is queued again for a restarted daemon, which may be an older one.
+		 */
+		if (conn->hs.pending == MSG_REQ &&
+		    close_if_features_missing(conn, link->peer->contact.features))
+			continue;
 		if (link->kind == LINK_DATAGRAM) {
 			if (!window_has_room(&link->window, share, limit))
 				break;
@@ -350,6 +378,7 @@ struct conn *engine_connect(struct peer_link *link, const struct connect_request
 	if (request->called->kind == ADDRESS_IP)
 		memcpy(conn->parcel->called, request->called->bytes, GID_SIZE);
 	conn->process = proposal->process;
+	conn->features = request->features;
 	negotiate_request(&proposal->end, &conn->offer, &conn->plan);
 	if (!link->up && !link->queue)
 		contact_hurry(&link->peer->contact);

@@ -141,6 +141,7 @@ enum meeting contact_meet(struct contact *contact, const struct hello *hello, ui
 	contact->epoch = hello->epoch;
 	contact->started = hello->started;
 	contact->version = version;
+	contact->features = hello->features;
 	contact->away = contact->stopping;
 	return meeting;
 }

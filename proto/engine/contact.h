@@ -13,6 +13,7 @@ struct contact {
 	uint64_t epoch; /* 0: we have not met */
 	uint64_t started;
 	uint32_t generation;
+	uint32_t features; /* enum peer_feature: those of this epoch alone */
 	uint8_t version;
 	uint8_t probes; /* since we last heard from it */
 	bool watching;

@@ -53,7 +53,8 @@ size_t datagram_seal(struct datagram *datagram, const struct datagram_header *he
 	return sealed.length;
 }
 
-static enum datagram_verdict read_header(const uint8_t *data, size_t size, struct arrival *arrival)
+static enum datagram_verdict read_header(const uint8_t *data, size_t size,
+					 struct received_datagram *arrival)
 {
 	struct datagram_header *header = &arrival->header;
 	struct wire wire = wire_reader(data, size);
@@ -75,7 +76,7 @@ static enum datagram_verdict read_header(const uint8_t *data, size_t size, struc
 }
 
 /* Returns MSG_HELLO for a greeting, MSG_NONE for others, or -1 if malformed. */
-static int check_frames(struct arrival *arrival, size_t *padded)
+static int check_frames(struct received_datagram *arrival, size_t *padded)
 {
 	struct wire frames = arrival->frames;
 	struct msg msg;
@@ -96,7 +97,7 @@ static int check_frames(struct arrival *arrival, size_t *padded)
 }
 
 enum datagram_verdict datagram_open(struct engine *engine, const void *data, size_t size,
-				    struct arrival *arrival)
+				    struct received_datagram *arrival)
 {
 	const struct datagram_header *header = &arrival->header;
 	const enum datagram_verdict verdict = read_header(data, size, arrival);
@@ -124,7 +125,7 @@ enum datagram_verdict datagram_open(struct engine *engine, const void *data, siz
 	return arrival->peer ? DATAGRAM_GOOD : DATAGRAM_STALE;
 }
 
-void datagram_deliver(struct arrival *arrival)
+void datagram_deliver(struct received_datagram *arrival)
 {
 	struct msg msg;
 

@@ -45,7 +45,7 @@ enum datagram_verdict {
 	DATAGRAM_VERDICTS,
 };
 
-struct arrival {
+struct received_datagram {
 	struct datagram_header header;
 	struct wire frames;
 	struct peer *peer; /* who the header says sent it; NULL for a greeting, which has: */
@@ -57,9 +57,9 @@ struct arrival {
  * but no more than DATAGRAM_MAX bytes are read.
  */
 enum datagram_verdict datagram_open(struct engine *engine, const void *data, size_t size,
-				    struct arrival *arrival);
+				    struct received_datagram *arrival);
 
 /* Hands a good datagram's messages to the engine. */
-void datagram_deliver(struct arrival *arrival);
+void datagram_deliver(struct received_datagram *arrival);
 
 #endif

@@ -94,7 +94,7 @@ struct peer *engine_peer_at(struct engine *engine, const struct address *address
 	peer = peer_new(engine, address, fault);
 	if (!peer || alias_learn(peer, address))
 		return peer;
-	peer_free(peer);
+	peer_free(peer, PEER_CAUSE_NO_MEMORY);
 	fault_no_memory(fault);
 	return NULL;
 }
@@ -125,7 +125,7 @@ static void merge(struct peer *stranger, struct peer *peer)
 	verify_claims(stranger, peer);
 	while (stranger->conns)
 		conn_move(stranger->conns, &peer->links[stranger->conns->link->kind]);
-	peer_free(stranger);
+	peer_free(stranger, PEER_CAUSE_MERGED);
 }
 
 /* Requests are for whoever lives at the address. All else went down with the old host. */
@@ -136,7 +136,7 @@ static void succeed(struct peer *old, struct peer *peer)
 	DL_FOREACH_SAFE(old->conns, conn, next)
 		if (conn->hs.state == HS_REQUESTING)
 			conn_move(conn, &peer->links[conn->link->kind]);
-	peer_retire(old, QPLINK_REASON_HOST_REBOOTED);
+	peer_retire(old, PEER_CAUSE_REBOOTED);
 }
 
 static struct peer *identify(struct engine *engine, struct peer *resident,
@@ -227,7 +227,7 @@ static void succeed_stranded(struct peer *peer, const struct address *from,
 			continue;
 		if (is_at_port(&other->address, from, &hello->fabric) &&
 		    !strcmp(other->name, peer->name) && !share_a_kernel(&other->id, &peer->id))
-			peer_retire(other, QPLINK_REASON_HOST_REBOOTED);
+			peer_retire(other, PEER_CAUSE_REBOOTED);
 		else
 			engine->may_have_stranded = true;
 	}
@@ -270,6 +270,9 @@ struct peer *engine_hello(struct engine *engine, const struct address *from,
 	}
 	memcpy(peer->name, hello->name, sizeof(peer->name));
 	text_make_printable(peer->name);
+	peer_heard(peer);
+	peer_update_state(peer,
+			  meeting == MEETING_RESTARTED ? PEER_CAUSE_RESTARTED : PEER_CAUSE_HELLO);
 	index_epoch(peer, meeting);
 	reconcile(peer, meeting);
 	settle_address(peer, resident, from, hello);
@@ -279,7 +282,6 @@ struct peer *engine_hello(struct engine *engine, const struct address *from,
 		succeed_lodgers(peer, from);
 	if (engine->may_have_stranded)
 		succeed_stranded(peer, from, hello);
-	engine_peer_alive(peer, 0);
 	peer_touch(peer);
 	return peer;
 }

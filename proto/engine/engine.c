@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The engine's run loop, and the life of peers and their links. */
+#include <assert.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -18,6 +19,7 @@ void engine_init(struct engine *engine, const struct engine_ops *ops,
 	};
 	engine->self.version_min = NATIVE_VERSION_MIN;
 	engine->self.version_max = NATIVE_VERSION_MAX;
+	engine->self.features = NATIVE_FEATURES;
 }
 
 void engine_destroy(struct engine *engine)
@@ -25,7 +27,14 @@ void engine_destroy(struct engine *engine)
 	struct peer *peer, *next;
 
 	DL_FOREACH_SAFE(engine->peers, peer, next)
-		peer_free(peer);
+		peer_free(peer, PEER_CAUSE_SHUTDOWN);
+
+	/* Whatever is left now was counted or indexed once too often. */
+	for (enum hs_state state = HS_IDLE; state <= HS_GONE; state++)
+		assert(!engine->states[state]);
+	assert(!engine->peer_count && !engine->aliases);
+	assert(!engine->by_local && !engine->by_id && !engine->by_epoch);
+	assert(!engine->conn_timers.root && !engine->peer_timers.root);
 }
 
 struct peer *peer_new(struct engine *engine, const struct address *address, struct fault *fault)
@@ -59,19 +68,28 @@ struct peer *engine_peer_foreign(struct engine *engine, const struct address *ad
 {
 	struct peer *peer = peer_new(engine, address, fault);
 
-	if (peer)
-		peer->foreign = true;
+	if (!peer)
+		return NULL;
+	peer->foreign = true;
+	peer->state = PEER_FOREIGN;
 	return peer;
 }
 
-void peer_free(struct peer *peer)
+void peer_free(struct peer *peer, enum peer_cause cause)
 {
 	struct engine *engine = peer->engine;
 	struct conn *conn, *next;
 
+	peer_set_state(peer, PEER_GONE, cause);
 	engine->ops->peer_freed(peer);
 	DL_FOREACH_SAFE(peer->conns, conn, next)
 		conn_free(conn);
+	for (enum link_kind kind = 0; kind < LINK_KINDS; kind++) {
+		const struct peer_link *link = &peer->links[kind];
+
+		assert(!link->users && !link->queue && !link->window.in_flight);
+	}
+	assert(!peer->by_caller);
 	peer_drop_aliases(peer);
 	table_remove(engine->by_id, by_id, peer);
 	table_remove(engine->by_epoch, by_epoch, peer);
@@ -81,17 +99,20 @@ void peer_free(struct peer *peer)
 	free(peer);
 }
 
-void peer_retire(struct peer *peer, enum qplink_reason reason)
+void peer_retire(struct peer *peer, enum peer_cause cause)
 {
 	struct conn *conn;
 
 	DL_FOREACH(peer->conns, conn) {
-		/* A host that never answered was not lost: it was never found. */
-		const bool found = reason != QPLINK_REASON_HOST_LOST || conn->hs.peer_may_know;
+		enum qplink_reason reason = QPLINK_REASON_HOST_LOST;
 
-		conn_abandon(conn, found ? reason : QPLINK_REASON_UNREACHABLE, NULL);
+		if (cause == PEER_CAUSE_REBOOTED)
+			reason = QPLINK_REASON_HOST_REBOOTED;
+		else if (!conn->hs.peer_may_know)
+			reason = QPLINK_REASON_UNREACHABLE; /* its REQ never left this host */
+		conn_abandon(conn, reason, NULL);
 	}
-	peer_free(peer);
+	peer_free(peer, cause);
 }
 
 void peer_signal_all(struct peer *peer, enum hs_event event)
@@ -102,11 +123,17 @@ void peer_signal_all(struct peer *peer, enum hs_event event)
 		conn_signal(conn, event);
 }
 
+void peer_heard(struct peer *peer)
+{
+	contact_heard(&peer->contact, &peer->engine->config.timing, engine_now(peer->engine));
+}
+
 void engine_peer_alive(struct peer *peer, usec_t ago)
 {
 	const usec_t now = engine_now(peer->engine);
 
 	contact_heard(&peer->contact, &peer->engine->config.timing, now - MIN(ago, now));
+	peer_update_state(peer, PEER_CAUSE_HOST_ANSWERED);
 }
 
 static void link_reset(struct peer_link *link, bool up)
@@ -160,6 +187,7 @@ static void daemon_is_away(struct peer_link *link)
 	struct conn *conn;
 
 	link->peer->contact.away = true;
+	peer_update_state(link->peer, PEER_CAUSE_NO_DAEMON);
 	DL_FOREACH(link->peer->conns, conn)
 		if (conn->link == link && conn->hs.state < HS_READY)
 			conn_signal(conn, HS_PEER_RESTARTED);
@@ -231,12 +259,15 @@ void engine_receive(struct peer_link *link, const struct msg *msg)
 	struct peer *peer = link->peer;
 
 	peer->engine->stats.received++;
-	engine_peer_alive(peer, 0);
+	peer_heard(peer);
 	link->heard_at = peer->contact.heard_at;
 	/* What went unanswered meanwhile need not wait out its back-off. */
 	if (link->silent)
 		engine_link_up(link);
+	if (msg->op == MSG_GOODBYE)
+		peer->contact.stopping = true;
 	peer->contact.away = peer->contact.stopping;
+	peer_update_state(peer, msg->op == MSG_GOODBYE ? PEER_CAUSE_GOODBYE : PEER_CAUSE_MESSAGE);
 	/* The HELLO that said so may have been lost, or never called for. */
 	if (msg->generation > peer->contact.generation) {
 		peer->contact.generation = msg->generation;
@@ -247,7 +278,6 @@ void engine_receive(struct peer_link *link, const struct msg *msg)
 		send_signal(link, MSG_PONG);
 		break;
 	case MSG_GOODBYE:
-		peer->contact.stopping = peer->contact.away = true;
 		peer->engine->may_have_stranded |= peer_is_stranded(peer);
 		peer_touch(peer);
 		break;
@@ -314,9 +344,13 @@ static void peer_run(struct peer *peer, usec_t now)
 		contact_step(&peer->contact, &demand, &engine->config.timing, now);
 
 	if (actions.lost || actions.forget) {
-		peer_retire(peer, QPLINK_REASON_HOST_LOST);
+		peer_retire(peer, actions.lost ? PEER_CAUSE_NO_ANSWER : PEER_CAUSE_UNUSED);
 		return;
 	}
+	if (actions.ping)
+		peer_update_state(peer, PEER_CAUSE_NO_ANSWER);
+	else
+		peer_update_state(peer, demand.in_use ? PEER_CAUSE_USED : PEER_CAUSE_UNUSED);
 	timer_set(&engine->peer_timers, &peer->timer, actions.next);
 	if (actions.hang_up) {
 		engine_link_down(&peer->links[LINK_STREAM]);

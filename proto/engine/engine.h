@@ -30,6 +30,38 @@ struct peer_link {
 	struct conn *queue; /* whose pending message waits to be sent */
 };
 
+/* A summary of the contact with a peer, for logs and reports. No decision depends on it. */
+enum peer_state {
+	PEER_CALLING, /* no HELLO has come from it yet */
+	PEER_IDLE,    /* no connection uses it, so it is not watched */
+	PEER_ALIVE,
+	PEER_SILENT,  /* a PING has gone unanswered */
+	PEER_AWAY,    /* its host answers, but its daemon does not */
+	PEER_STOPPED, /* its daemon said GOODBYE */
+	PEER_FOREIGN, /* it speaks uDAPL, which has none of the above */
+	PEER_GONE,    /* it is being freed */
+};
+
+/* Why a peer's state changed. */
+enum peer_cause {
+	PEER_CAUSE_HELLO,
+	PEER_CAUSE_RESTARTED, /* a HELLO with a new epoch */
+	PEER_CAUSE_MESSAGE,
+	PEER_CAUSE_GOODBYE,
+	PEER_CAUSE_HOST_ANSWERED, /* its host gave a sign of life */
+	PEER_CAUSE_NO_DAEMON,	  /* its host refused our greeting */
+	PEER_CAUSE_USED,	  /* it has gained its first connection */
+	PEER_CAUSE_UNUSED,	  /* it has lost its last one, or has had none for peers.forget */
+	PEER_CAUSE_NO_ANSWER,
+	PEER_CAUSE_REBOOTED,
+	PEER_CAUSE_MERGED, /* it turned out to be a peer that we already knew */
+	PEER_CAUSE_NO_MEMORY,
+	PEER_CAUSE_SHUTDOWN, /* of this engine */
+};
+
+const char *peer_state_name(enum peer_state state);
+const char *peer_cause_name(enum peer_cause cause);
+
 struct peer {
 	struct engine *engine;
 	struct address address; /* where to greet it */
@@ -37,6 +69,7 @@ struct peer {
 	char name[HOST_NAME_SIZE];
 	bool foreign; /* speaks another protocol, without greetings, liveness or reconciliation */
 	struct contact contact;
+	enum peer_state state;
 	uint32_t generation; /* ours, when we last may have dropped a connection of its */
 	bool put_off;	     /* a request of its waits for engine_recall_requests() */
 	struct peer_link links[LINK_KINDS];
@@ -62,6 +95,7 @@ struct conn {
 	void *user;
 
 	struct parcel *parcel; /* what our REQ, REP or REJ carries besides the offer */
+	uint32_t features;     /* enum peer_feature: those that it depends on */
 	uint32_t window_share;
 	struct timer timer;
 	UT_hash_handle by_local, by_caller;
@@ -113,6 +147,9 @@ struct engine_ops {
 	/* Optional: @cause has just moved the connection to another state. Must not call back. */
 	void (*state_changed)(struct conn *conn, enum hs_state before,
 			      const struct hs_input *cause);
+	/* Optional: the same for a peer, whose new state is peer->state. Must not call back. */
+	void (*peer_state_changed)(struct peer *peer, enum peer_state before,
+				   enum peer_cause cause);
 	void (*ready)(struct conn *conn);
 	/* The last call about a connection, made once however it ends. */
 	void (*ended)(struct conn *conn, const struct ending *ending);
@@ -225,6 +262,9 @@ struct connect_request {
 	const char *service;
 	const struct address *called;
 	usec_t timeout;
+	/* enum peer_feature. Unless the peer has them all, the attempt fails with VERSION_MISMATCH.
+	 */
+	uint32_t features;
 };
 
 /* No callback comes before this returns. */

@@ -67,10 +67,20 @@ void conn_receive(struct peer_link *link, const struct msg *msg);
 struct peer *peer_new(struct engine *engine, const struct address *address, struct fault *fault);
 
 /* Frees the peer with its connections, none of which may still have a user. */
-void peer_free(struct peer *peer);
+void peer_free(struct peer *peer, enum peer_cause cause);
 
 /* Ends all the peer's connections, without telling it, and frees it. */
-void peer_retire(struct peer *peer, enum qplink_reason reason);
+void peer_retire(struct peer *peer, enum peer_cause cause);
+
+/* Notes a sign of life at this moment, without reporting the change of state that it may bring. */
+void peer_heard(struct peer *peer);
+
+/* The one setter of peer->state. */
+void peer_set_state(struct peer *peer, enum peer_state state, enum peer_cause cause);
+
+/* Brings peer->state in line with peer->contact. Call it after anything that changes the contact.
+ */
+void peer_update_state(struct peer *peer, enum peer_cause cause);
 
 void peer_signal_all(struct peer *peer, enum hs_event event);
 void peer_drop_aliases(struct peer *peer);

@@ -486,3 +486,31 @@ const char *hs_state_name(enum hs_state state)
 
 	return names[state];
 }
+
+const char *hs_input_name(const struct hs_input *input)
+{
+	static const char *const events[] = {
+		[HS_CONNECT] = "connect",
+		[HS_ACCEPT] = "accept",
+		[HS_MOVED] = "moved",
+		[HS_NOTIFY] = "notify",
+		[HS_CLOSE] = "close",
+		[HS_CLAIM] = "claim",
+		[HS_MESSAGE] = "message",
+		[HS_TRANSMIT] = "transmit",
+		[HS_LINK_RESET] = "link_reset",
+		[HS_PEER_FORGOT] = "peer_forgot",
+		[HS_PEER_RESTARTED] = "peer_restarted",
+		[HS_ABANDON] = "abandon",
+		[HS_TIMER] = "timer",
+	};
+	static const char *const messages[] = {
+		[MSG_REQ] = "REQ",   [MSG_REP] = "REP",	  [MSG_RTU] = "RTU",
+		[MSG_REJ] = "REJ",   [MSG_DREQ] = "DREQ", [MSG_DREP] = "DREP",
+		[MSG_WAIT] = "WAIT", [MSG_SYNC] = "SYNC", [MSG_SYNCED] = "SYNCED",
+	};
+
+	if (input->event == HS_MESSAGE && input->op >= MSG_REQ && input->op <= MSG_SYNCED)
+		return messages[input->op];
+	return events[input->event];
+}

@@ -114,6 +114,9 @@ usec_t hs_next_timer(const struct handshake *hs);
 
 const char *hs_state_name(enum hs_state state);
 
+/* The name of an input, for a log: its event, or the operation if it is a message. */
+const char *hs_input_name(const struct hs_input *input);
+
 static inline bool hs_is_live(enum hs_state state)
 {
 	return state > HS_IDLE && state <= HS_READY;

@@ -135,6 +135,7 @@ static void on_new_request(struct peer_link *link, const struct msg *req)
 	conn->user = admission.user;
 	conn->peer_offer = req->offer;
 	conn->peer_process = req->process;
+	conn->features = req->features & link->peer->engine->self.features;
 	deliver(conn, req);
 }
 
@@ -212,6 +213,7 @@ void engine_describe(const struct conn *conn, struct claim *claim)
 		.link = conn->link->kind,
 		.process = conn->process,
 		.peer_process = conn->peer_process,
+		.features = conn->features,
 	};
 }
 
@@ -222,6 +224,7 @@ static struct conn *claim_known(struct conn *conn, const struct claim *claim, st
 		fault_set(fault, QPLINK_REASON_DENIED, "the connection belongs to someone else");
 		return NULL;
 	}
+	conn->features = claim->features;
 	conn_signal(conn, HS_CLAIM);
 	if (conn->hs.state == HS_READY)
 		return conn;
@@ -269,6 +272,7 @@ struct conn *engine_claim(struct engine *engine, const struct claim *claim, stru
 	conn->host = claim->host;
 	conn->process = claim->process;
 	conn->peer_process = claim->peer_process;
+	conn->features = claim->features;
 	conn_signal(conn, HS_CLAIM);
 	return conn;
 }

@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "proto/base/extension.h"
 #include "proto/qp/layout.h"
 
 static void wire_hello(struct wire *wire, struct ipc_hello *hello)
@@ -16,6 +17,7 @@ static void wire_hello(struct wire *wire, struct ipc_hello *hello)
 	wire_u8(wire, &hello->version_max);
 	wire_u64(wire, &hello->context);
 	wire_u32(wire, &hello->timeout_ms);
+	extension_u32(wire, IPC_EXTENSION_FEATURES, &hello->features);
 }
 
 static void wire_route(struct wire *wire, struct ipc_route *route)
@@ -54,22 +56,6 @@ static void wire_listen(struct wire *wire, struct ipc_listen *listen)
 	wire_bool(wire, &listen->own_uid_only);
 }
 
-static void wire_qp_options(struct wire *wire, struct qp_options *wishes)
-{
-	wire_i32(wire, &wishes->rd_in);
-	wire_i32(wire, &wishes->rd_out);
-	wire_i32(wire, &wishes->min_rd_out);
-	wire_i32(wire, &wishes->mtu);
-	wire_i32(wire, &wishes->timeout);
-	wire_i32(wire, &wishes->retry_cnt);
-	wire_i32(wire, &wishes->rnr_retry);
-	wire_i32(wire, &wishes->min_rnr_timer);
-	wire_i32(wire, &wishes->traffic_class);
-	wire_i32(wire, &wishes->sl);
-	wire_i32(wire, &wishes->pkey);
-	wire_i32(wire, &wishes->hop_limit);
-}
-
 static void wire_start(struct wire *wire, enum ipc_op op, struct ipc_start *start)
 {
 	if (op == IPC_CONNECT) {
@@ -85,8 +71,37 @@ static void wire_start(struct wire *wire, enum ipc_op op, struct ipc_start *star
 	wire_u64(wire, &start->verbs);
 }
 
+/* A 1.0.0 daemon sends no terms, but its draft plan shows each default and limit that matters. */
+static struct qp_terms terms_from_draft(const struct ipc_request *request)
+{
+	const struct qp_plan *draft = &request->plan;
+
+	return (struct qp_terms){
+		.path = {
+			.address = request->path.port,
+			.port_num = draft->port_num,
+			.gid_index = draft->sgid_index,
+			.max_rd_in = request->max_rd_in,
+			.max_rd_out = draft->rd_out,
+		},
+		.defaults = {
+			.mtu = (int32_t)mtu_bytes(draft->mtu),
+			.timeout = draft->timeout,
+			.retry_cnt = draft->retry_cnt,
+			.rnr_retry = draft->rnr_retry,
+			.min_rnr_timer = draft->min_rnr_timer,
+			.traffic_class = draft->traffic_class,
+			.sl = draft->sl,
+			.hop_limit = draft->hop_limit,
+		},
+		.psn = draft->sq_psn,
+	};
+}
+
 static void wire_request(struct wire *wire, struct ipc_request *request)
 {
+	struct wire value;
+
 	wire_u64(wire, &request->listener);
 	wire_resolved(wire, &request->path);
 	wire_offer(wire, &request->offer);
@@ -96,6 +111,15 @@ static void wire_request(struct wire *wire, struct ipc_request *request)
 	wire_u32(wire, &request->pid);
 	wire_bool(wire, &request->authenticated);
 	wire_u8(wire, &request->max_rd_in);
+
+	if (extension_begin(wire, IPC_EXTENSION_TERMS, request->has_terms, &value)) {
+		wire_qp_terms(&value, &request->terms);
+		extension_end(wire, &value);
+		if (wire_reading(wire))
+			request->has_terms = true;
+	} else if (wire_reading(wire) && !wire->failed) {
+		request->terms = terms_from_draft(request);
+	}
 }
 
 static void wire_ready(struct wire *wire, struct ipc_ready *ready)

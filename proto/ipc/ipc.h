@@ -76,6 +76,24 @@ enum ipc_op {
 	IPC_DONE = 41,	 /* the query has no more rows */
 };
 
+/*
+ * What a library or daemon understands beyond release 1.0.0. Each sends its bits in HELLO. A
+ * library forgets the daemon's when the socket ends, since the next daemon may be older.
+ */
+enum ipc_feature {
+	/* A REQUEST carries the terms that its accept will be held to. */
+	IPC_FEATURE_ACCEPT_TERMS = 1 << 0,
+};
+
+/* The bits that this release sends. */
+#define IPC_FEATURES IPC_FEATURE_ACCEPT_TERMS
+
+/* The types of extension in a frame's tail. A number is never reused. */
+enum ipc_extension {
+	IPC_EXTENSION_FEATURES = 1, /* HELLO */
+	IPC_EXTENSION_TERMS = 2,    /* REQUEST */
+};
+
 /* These bits of a context are the id of a thread that lasts as long as it does, or 0. */
 #define CONTEXT_THREAD ((UINT64_C(1) << 22) - 1)
 
@@ -84,6 +102,7 @@ struct ipc_hello {
 	uint8_t version_max;
 	uint64_t context;    /* from the client: random, not 0, and the same after a restart */
 	uint32_t timeout_ms; /* from the daemon: the default deadline of a handshake */
+	uint32_t features;   /* enum ipc_feature: what the sender understands */
 };
 
 /* A way to a peer. Zeros and empty names leave the choice to the daemon. */
@@ -134,11 +153,18 @@ struct ipc_request {
 	uint64_t listener;
 	struct ipc_resolved path; /* route.peer is the caller's host, local what it dialled */
 	struct offer offer;	  /* the caller's */
-	struct qp_plan plan;	  /* what an accept without wishes would apply */
+	struct qp_plan plan;	  /* what an accept without options would apply */
 	uint32_t uid;		  /* the caller's, by its daemon's word; UINT32_MAX if unknown */
 	uint32_t pid;
 	bool authenticated;
 	uint8_t max_rd_in; /* the most that an accept can get */
+	/*
+	 * The inputs of the accept, for negotiate_accept(). A 1.0.0 daemon sends none. Decoding
+	 * then leaves has_terms false and infers them from the plan, so a reader can always use
+	 * them.
+	 */
+	struct qp_terms terms;
+	bool has_terms;
 };
 
 struct ipc_ready {

@@ -2,8 +2,14 @@
 /* The record of a ready connection. */
 #include "proto/ipc/record.h"
 
-#include "proto/qp/layout.h"
+#include "proto/base/extension.h"
 #include "proto/codec/native.h"
+#include "proto/qp/layout.h"
+
+/* The types of extension in a record's tail. A number is never reused. */
+enum record_extension {
+	RECORD_EXTENSION_FEATURES = 1,
+};
 
 static void wire_claim(struct wire *wire, struct claim *claim)
 {
@@ -41,6 +47,7 @@ static void wire_record(struct wire *wire, struct record *record)
 	wire_asked_depth(wire, &record->rd_in_asked);
 	wire_asked_depth(wire, &record->rd_out_asked);
 	wire_u64(wire, &record->started_at);
+	extension_u32(wire, RECORD_EXTENSION_FEATURES, &record->claim.features);
 }
 
 struct bytes record_write(const struct record *record, uint8_t buffer[IPC_RECORD_MAX])

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The layouts of the structures that both protocols carry. */
+/* The byte layouts of addresses, offers, plans, options and terms. */
 #include "proto/qp/layout.h"
 
 void wire_address(struct wire *wire, struct address *address)
@@ -60,4 +60,31 @@ void wire_plan(struct wire *wire, struct qp_plan *plan)
 	wire_u8(wire, &plan->hop_limit);
 	wire_bool(wire, &plan->is_global);
 	wire_require(wire, plan->mtu <= MTU_4096);
+}
+
+void wire_qp_options(struct wire *wire, struct qp_options *options)
+{
+	wire_i32(wire, &options->rd_in);
+	wire_i32(wire, &options->rd_out);
+	wire_i32(wire, &options->min_rd_out);
+	wire_i32(wire, &options->mtu);
+	wire_i32(wire, &options->timeout);
+	wire_i32(wire, &options->retry_cnt);
+	wire_i32(wire, &options->rnr_retry);
+	wire_i32(wire, &options->min_rnr_timer);
+	wire_i32(wire, &options->traffic_class);
+	wire_i32(wire, &options->sl);
+	wire_i32(wire, &options->pkey);
+	wire_i32(wire, &options->hop_limit);
+}
+
+void wire_qp_terms(struct wire *wire, struct qp_terms *terms)
+{
+	wire_port_address(wire, &terms->path.address);
+	wire_u8(wire, &terms->path.port_num);
+	wire_u8(wire, &terms->path.gid_index);
+	wire_u8(wire, &terms->path.max_rd_in);
+	wire_u8(wire, &terms->path.max_rd_out);
+	wire_qp_options(wire, &terms->defaults);
+	wire_u32(wire, &terms->psn);
 }

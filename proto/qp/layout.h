@@ -1,5 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The layouts of the structures that both protocols carry. Reading checks their values. */
+/*
+ * The byte layouts of the structures that several formats carry. Each function both reads and
+ * writes (see wire.h), and checks the values in either direction.
+ *
+ * These layouts lie in the middle of a message and have no length, so they can never change. A new
+ * attribute goes in the message's tail (see extension.h).
+ */
 #ifndef PROTO_QP_LAYOUT_H
 #define PROTO_QP_LAYOUT_H
 
@@ -10,5 +16,7 @@ void wire_address(struct wire *wire, struct address *address);
 void wire_port_address(struct wire *wire, struct port_address *port);
 void wire_offer(struct wire *wire, struct offer *offer);
 void wire_plan(struct wire *wire, struct qp_plan *plan);
+void wire_qp_options(struct wire *wire, struct qp_options *options);
+void wire_qp_terms(struct wire *wire, struct qp_terms *terms);
 
 #endif

@@ -1,54 +1,73 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Agreement on read depths, MTU and path. */
+/* Works out offers and plans: the QP type, read depths, MTU and path that both ends can use. */
 #include "proto/qp/negotiate.h"
 
 #include <string.h>
 #include <sys/param.h>
 
-/* The application's wish, else @fallback. */
-#define WISH_OR(local, name, fallback) \
+/* The application's option if it set one, else @fallback or the configured default. */
+#define OPTION_OR(local, name, fallback) \
 	((local)->options.name != OPTION_UNSET ? (local)->options.name : (int32_t)(fallback))
-#define WISH(local, name) WISH_OR(local, name, (local)->defaults->name)
+#define OPTION(local, name) OPTION_OR(local, name, (local)->terms.defaults.name)
 
-#define WISH_RANGE(name, max)                                 \
-	{                                                     \
-#name, offsetof(struct qp_options, name), max \
-	}
+static const struct qp_type qp_types[] = {
+	{ .kind = QP_RC, .name = "RC", .max_depth = DEPTH_MAX },
+	{ .kind = QP_UC, .name = "UC", .max_depth = 0 },
+};
 
-static const struct wish_range {
+/* clang-format off */
+#define OPTION_RANGE(name, max) { #name, offsetof(struct qp_options, name), max }
+
+static const struct option_range {
 	const char *name;
 	size_t offset;
 	int32_t max;
-} wish_ranges[] = {
-	WISH_RANGE(rd_in, INT32_MAX),	   WISH_RANGE(rd_out, INT32_MAX),
-	WISH_RANGE(min_rd_out, DEPTH_MAX), WISH_RANGE(mtu, INT32_MAX),
-	WISH_RANGE(timeout, 31),	   WISH_RANGE(retry_cnt, 7),
-	WISH_RANGE(rnr_retry, 7),	   WISH_RANGE(min_rnr_timer, 31),
-	WISH_RANGE(traffic_class, 255),	   WISH_RANGE(sl, 15),
-	WISH_RANGE(pkey, UINT16_MAX),	   WISH_RANGE(hop_limit, 255),
+} option_ranges[] = {
+	OPTION_RANGE(rd_in, INT32_MAX),
+	OPTION_RANGE(rd_out, INT32_MAX),
+	OPTION_RANGE(min_rd_out, DEPTH_MAX),
+	OPTION_RANGE(mtu, INT32_MAX),
+	OPTION_RANGE(timeout, 31),
+	OPTION_RANGE(retry_cnt, 7),
+	OPTION_RANGE(rnr_retry, 7),
+	OPTION_RANGE(min_rnr_timer, 31),
+	OPTION_RANGE(traffic_class, 255),
+	OPTION_RANGE(sl, 15),
+	OPTION_RANGE(pkey, UINT16_MAX),
+	OPTION_RANGE(hop_limit, 255),
 };
+/* clang-format on */
 
-_Static_assert(sizeof(wish_ranges) / sizeof(*wish_ranges) ==
+_Static_assert(sizeof(option_ranges) / sizeof(*option_ranges) ==
 		       sizeof(struct qp_options) / sizeof(int32_t),
-	       "every wish has a range");
+	       "every option has a range");
 
-void qp_options_init(struct qp_options *wishes)
+const struct qp_type *qp_type_find(unsigned int kind)
 {
-	memset(wishes, 0xff, sizeof(*wishes));
+	for (size_t i = 0; i < sizeof(qp_types) / sizeof(*qp_types); i++)
+		if (qp_types[i].kind == kind)
+			return &qp_types[i];
+	return NULL;
 }
 
-int qp_options_check(const struct qp_options *wishes, struct fault *fault)
+void qp_options_init(struct qp_options *options)
 {
-	const int32_t mtu = wishes->mtu;
+	/* Every member is an int32_t, and OPTION_UNSET has all bits set. */
+	memset(options, 0xff, sizeof(*options));
+}
+
+int qp_options_check(const struct qp_options *options, struct fault *fault)
+{
+	const int32_t mtu = options->mtu;
 
 	if (mtu != OPTION_UNSET && (mtu < 256 || mtu > 4096 || !powerof2(mtu)))
 		return fault_set(fault, QPLINK_REASON_INVALID,
 				 "mtu is %d, but must be 256, 512, 1024, 2048 or 4096", mtu);
-	for (size_t i = 0; i < sizeof(wish_ranges) / sizeof(*wish_ranges); i++) {
-		const struct wish_range *range = &wish_ranges[i];
+	for (size_t i = 0; i < sizeof(option_ranges) / sizeof(*option_ranges); i++) {
+		const struct option_range *range = &option_ranges[i];
 		int32_t value;
 
-		memcpy(&value, (const char *)wishes + range->offset, sizeof(value));
+		memcpy(&value, (const char *)options + range->offset, sizeof(value));
 		if (value < OPTION_UNSET || value > range->max)
 			return fault_set(fault, QPLINK_REASON_INVALID,
 					 "%s is %d, but must be from 0 to %d", range->name, value,
@@ -98,43 +117,48 @@ int negotiate_ports(const struct port_address *local, const struct port_address 
 
 static uint8_t local_mtu(const struct local_end *local)
 {
-	uint8_t mtu = local->path.address.mtu;
+	uint8_t mtu = local->terms.path.address.mtu;
 
-	while (mtu > MTU_256 && (int32_t)mtu_bytes(mtu) > WISH(local, mtu))
+	while (mtu > MTU_256 && (int32_t)mtu_bytes(mtu) > OPTION(local, mtu))
 		mtu--;
 	return mtu;
 }
 
-/* Describes the local end. @base has the values that stand in for missing wishes. */
-static void describe(const struct local_end *local, const struct offer *base, struct offer *offer,
-		     struct qp_plan *plan)
+/*
+ * Fills in the offer, and the part of the plan that does not depend on the peer. @base has the
+ * values for the options that the application left unset.
+ */
+static void describe_local_end(const struct local_end *local, const struct offer *base,
+			       struct offer *offer, struct qp_plan *plan)
 {
-	const int32_t rd_in = WISH_OR(local, rd_in, base->rd_in);
-	const int32_t rd_out = WISH_OR(local, rd_out, base->rd_out);
+	const struct local_path *path = &local->terms.path;
+	const struct qp_type *type = qp_type_find(local->qp_kind);
+	const int32_t rd_in = OPTION_OR(local, rd_in, base->rd_in);
+	const int32_t rd_out = OPTION_OR(local, rd_out, base->rd_out);
 
 	*offer = (struct offer){
-		.port = local->path.address,
+		.port = path->address,
 		.qpn = local->qpn,
-		.psn = local->psn & PSN_MASK,
-		.pkey = (uint16_t)WISH_OR(local, pkey, base->pkey),
+		.psn = local->terms.psn & PSN_MASK,
+		.pkey = (uint16_t)OPTION_OR(local, pkey, base->pkey),
 		.qp_kind = (uint8_t)local->qp_kind,
-		.traffic_class = (uint8_t)WISH_OR(local, traffic_class, base->traffic_class),
-		.sl = (uint8_t)WISH_OR(local, sl, base->sl),
+		.traffic_class = (uint8_t)OPTION_OR(local, traffic_class, base->traffic_class),
+		.sl = (uint8_t)OPTION_OR(local, sl, base->sl),
 	};
 	offer->port.mtu = local_mtu(local);
-	if (local->qp_kind == QP_RC) {
-		offer->rd_in = (uint8_t)MIN(rd_in, local->path.max_rd_in);
-		offer->rd_out = (uint8_t)MIN(rd_out, local->path.max_rd_out);
-		offer->min_rd_out = (uint8_t)WISH(local, min_rd_out);
+	if (type && type->max_depth) {
+		offer->rd_in = (uint8_t)MIN(rd_in, MIN(path->max_rd_in, type->max_depth));
+		offer->rd_out = (uint8_t)MIN(rd_out, MIN(path->max_rd_out, type->max_depth));
+		offer->min_rd_out = (uint8_t)OPTION(local, min_rd_out);
 	}
 	*plan = (struct qp_plan){
-		.port_num = local->path.port_num,
-		.sgid_index = local->path.gid_index,
-		.timeout = (uint8_t)WISH(local, timeout),
-		.retry_cnt = (uint8_t)WISH(local, retry_cnt),
-		.rnr_retry = (uint8_t)WISH(local, rnr_retry),
-		.min_rnr_timer = (uint8_t)WISH(local, min_rnr_timer),
-		.hop_limit = (uint8_t)WISH(local, hop_limit),
+		.port_num = path->port_num,
+		.sgid_index = path->gid_index,
+		.timeout = (uint8_t)OPTION(local, timeout),
+		.retry_cnt = (uint8_t)OPTION(local, retry_cnt),
+		.rnr_retry = (uint8_t)OPTION(local, rnr_retry),
+		.min_rnr_timer = (uint8_t)OPTION(local, min_rnr_timer),
+		.hop_limit = (uint8_t)OPTION(local, hop_limit),
 	};
 }
 
@@ -155,12 +179,14 @@ static int check_depths(const struct offer *request, const struct offer *reply, 
 {
 	const int error = check_minimum(request, reply, "caller", fault);
 
-	return error ? error : check_minimum(reply, request, "acceptor", fault);
+	if (error)
+		return error;
+	return check_minimum(reply, request, "acceptor", fault);
 }
 
 /* Fills in whatever depends on both offers. */
-static int join(const struct offer *ours, const struct offer *theirs, struct qp_plan *plan,
-		struct fault *fault)
+static int complete_plan(const struct offer *ours, const struct offer *theirs, struct qp_plan *plan,
+			 struct fault *fault)
 {
 	const size_t subnet_prefix = GID_SIZE / 2;
 
@@ -185,7 +211,7 @@ static int join(const struct offer *ours, const struct offer *theirs, struct qp_
 
 void negotiate_request(const struct local_end *local, struct offer *request, struct qp_plan *plan)
 {
-	const struct qp_options *defaults = local->defaults;
+	const struct qp_options *defaults = &local->terms.defaults;
 	const struct offer base = {
 		.rd_in = (uint8_t)MIN(defaults->rd_in, DEPTH_MAX),
 		.rd_out = (uint8_t)MIN(defaults->rd_out, DEPTH_MAX),
@@ -194,13 +220,13 @@ void negotiate_request(const struct local_end *local, struct offer *request, str
 		.sl = (uint8_t)defaults->sl,
 	};
 
-	describe(local, &base, request, plan);
+	describe_local_end(local, &base, request, plan);
 }
 
 int negotiate_accept(const struct local_end *local, const struct offer *request,
 		     struct offer *reply, struct qp_plan *plan, struct fault *fault)
 {
-	const struct qp_options *defaults = local->defaults;
+	const struct qp_options *defaults = &local->terms.defaults;
 	/* Both directions belong in one partition and class, so follow a caller that names them. */
 	const struct offer base = {
 		.rd_in = request->rd_out,
@@ -211,10 +237,10 @@ int negotiate_accept(const struct local_end *local, const struct offer *request,
 	};
 	int error;
 
-	describe(local, &base, reply, plan);
+	describe_local_end(local, &base, reply, plan);
 	if (request->rd_out_fixed)
-		reply->rd_in = MAX(reply->rd_in, MIN(request->rd_out, local->path.max_rd_in));
-	error = join(reply, request, plan, fault);
+		reply->rd_in = MAX(reply->rd_in, MIN(request->rd_out, local->terms.path.max_rd_in));
+	error = complete_plan(reply, request, plan, fault);
 	if (!error)
 		error = check_depths(request, reply, fault);
 	reply->port.mtu = plan->mtu;
@@ -225,7 +251,9 @@ int negotiate_accept(const struct local_end *local, const struct offer *request,
 int negotiate_reply(const struct offer *request, const struct offer *reply, struct qp_plan *plan,
 		    struct fault *fault)
 {
-	const int error = join(request, reply, plan, fault);
+	const int error = complete_plan(request, reply, plan, fault);
 
-	return error ? error : check_depths(request, reply, fault);
+	if (error)
+		return error;
+	return check_depths(request, reply, fault);
 }

@@ -1,5 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What two ends offer each other, and the QP attributes that follow from it. */
+/*
+ * Negotiation: what two ends offer each other, and the QP attributes that follow from it.
+ *
+ * Each end has terms (what its daemon allows) and options (what its application asks for). From
+ * them comes its offer, which travels in a REQ or REP. From both offers comes its plan, the
+ * attributes of RTR and RTS. All are plain data that the caller owns, and every function is pure,
+ * so any thread may call it, in the daemon or in the library.
+ */
 #ifndef PROTO_QP_NEGOTIATE_H
 #define PROTO_QP_NEGOTIATE_H
 
@@ -8,13 +15,22 @@
 
 #define DEPTH_MAX 255
 #define PSN_MASK 0xffffffU
-#define QPN_MAX 0xffffffU
 
 /* The values are those of enum ibv_qp_type. */
 enum qp_kind {
 	QP_RC = 2,
 	QP_UC = 3,
 };
+
+/* What negotiation needs to know about a kind of QP. */
+struct qp_type {
+	enum qp_kind kind;
+	const char *name;
+	uint8_t max_depth; /* the highest legal rd_in or rd_out; 0 if it has no READs or atomics */
+};
+
+/* Returns NULL for a kind that this release cannot connect, such as a later release may send. */
+const struct qp_type *qp_type_find(unsigned int kind);
 
 enum fabric_kind {
 	FABRIC_UNSTATED = 0, /* the sender's protocol does not say */
@@ -78,10 +94,10 @@ struct qp_options {
 	int32_t hop_limit;
 };
 
-void qp_options_init(struct qp_options *wishes);
+void qp_options_init(struct qp_options *options);
 
-/* Fails, naming the attribute and its range, if a wish is out of range. */
-int qp_options_check(const struct qp_options *wishes, struct fault *fault);
+/* Fails, naming the attribute and its range, if an option is out of range. */
+int qp_options_check(const struct qp_options *options, struct fault *fault);
 
 /* The local port and GID chosen for a connection, with the depths that it can have at most. */
 struct local_path {
@@ -118,27 +134,40 @@ struct qp_plan {
 
 bool plans_equal(const struct qp_plan *one, const struct qp_plan *other);
 
-/* One end's side of a negotiation. */
-struct local_end {
+/*
+ * What the daemon decides about one end, before the application has its say. For an accept they
+ * are fixed when the request is shown, and the library is given a copy, so that both arrive at the
+ * same plan.
+ */
+struct qp_terms {
 	struct local_path path;
-	struct qp_options options;	   /* the application's */
-	const struct qp_options *defaults; /* the configured ones, all set */
-	uint32_t qpn;
+	struct qp_options defaults; /* from the settings; none is OPTION_UNSET */
 	uint32_t psn;
+};
+
+/* All that one end brings to a negotiation. */
+struct local_end {
+	struct qp_terms terms;
+	struct qp_options options; /* the application's */
+	uint32_t qpn;
 	enum qp_kind qp_kind;
 };
 
 /* The largest depth up to @wanted that stays within @peer_rd_in even if a driver rounds it up. */
 uint8_t negotiate_clamp(uint8_t wanted, uint8_t peer_rd_in);
 
-/* The caller's offer, and the part of its plan that does not depend on the answer. */
+/* Gives the caller's offer, and the part of its plan that does not depend on the answer. */
 void negotiate_request(const struct local_end *local, struct offer *request, struct qp_plan *plan);
 
-/* The acceptor's offer and whole plan, except for the P_Key's index. */
+/*
+ * Gives the acceptor's offer and its whole plan, except for the P_Key's index. The daemon's draft,
+ * the library's plan and the accept itself all come from here. The plan is filled in even when
+ * the accept is refused, since a draft is shown either way.
+ */
 int negotiate_accept(const struct local_end *local, const struct offer *request,
 		     struct offer *reply, struct qp_plan *plan, struct fault *fault);
 
-/* Completes the caller's plan. */
+/* Completes the caller's plan, or fails if the reply does not fit the request. */
 int negotiate_reply(const struct offer *request, const struct offer *reply, struct qp_plan *plan,
 		    struct fault *fault);
 

@@ -21,11 +21,11 @@ static void meet(const struct hello *hello)
 }
 
 /* Each message, sealed again under the same header, is good and from the same peer. */
-static void check_round_trip(const struct arrival *arrival)
+static void check_round_trip(const struct received_datagram *arrival)
 {
 	struct wire frames = arrival->frames;
 	struct datagram copy = { 0 };
-	struct arrival again;
+	struct received_datagram again;
 	struct hello hello;
 	struct msg msg;
 	size_t size;
@@ -44,7 +44,7 @@ static void check_round_trip(const struct arrival *arrival)
 
 static void receive(const uint8_t *data, size_t size)
 {
-	struct arrival arrival;
+	struct received_datagram arrival;
 
 	if (datagram_open(&host.engine, data, size, &arrival) != DATAGRAM_GOOD) {
 		assert(!arrival.peer);

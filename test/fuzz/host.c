@@ -64,10 +64,10 @@ struct proposal host_proposal(uint8_t variant)
 	static const struct qp_options defaults = { .rd_in = 16, .rd_out = 16, .mtu = 4096 };
 	static const uint8_t data[QPLINK_DATA_MAX_UD];
 	struct proposal proposal = {
-		.end.path = { .address = { .fabric = FABRIC_ROCE_V2, .mtu = MTU_1024 },
-			      .max_rd_in = 128,
-			      .max_rd_out = 128 },
-		.end.defaults = &defaults,
+		.end.terms.path = { .address = { .fabric = FABRIC_ROCE_V2, .mtu = MTU_1024 },
+				    .max_rd_in = 128,
+				    .max_rd_out = 128 },
+		.end.terms.defaults = defaults,
 		.end.qpn = 1,
 		.end.qp_kind = QP_RC,
 		.data = { data, variant & 1 ? sizeof(data) : 0 },

@@ -45,10 +45,10 @@ static void check_refusal(const uint8_t *data, size_t size)
 	uint8_t buffer[REFUSAL_MAX];
 	struct wire copy = wire_writer(buffer, sizeof(buffer));
 	struct refusal_frame refusal;
-	const enum sighting sighting = refusal_decode(data, size, &refusal);
+	const enum match match = refusal_decode(data, size, &refusal);
 
-	assert(sighting != SIGHTING_UNFINISHED || size < REFUSAL_MAX);
-	if (sighting != SIGHTING_YES)
+	assert(match != MATCH_INCOMPLETE || size < REFUSAL_MAX);
+	if (match != MATCH_YES)
 		return;
 	copy.at = refusal_encode(buffer, &refusal);
 	assert(is_copy_of_frame(&copy, data));
@@ -60,13 +60,13 @@ static void check_offer(const uint8_t *data, size_t size)
 	uint8_t identity[KEY_OFFER_SIZE];
 	struct key_ids keys;
 
-	if (key_offer_find(data, size, &keys) != SIGHTING_YES)
+	if (key_offer_find(data, size, &keys) != MATCH_YES)
 		return;
 	key_offer_encode(identity, &keys);
 	assert(memmem(data, size, identity, sizeof(identity)));
 	/* However the stream is cut, an offer is never taken for stray traffic. */
 	for (size_t part = 0; part < KEY_OFFER_SIZE; part++)
-		assert(key_offer_find(data, part, &keys) == SIGHTING_UNFINISHED);
+		assert(key_offer_find(data, part, &keys) == MATCH_INCOMPLETE);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

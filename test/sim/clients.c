@@ -45,10 +45,10 @@ static struct proposal proposal_of(const struct end *end)
 {
 	static const struct qp_options defaults = { .rd_in = 16, .rd_out = 16, .mtu = 4096 };
 	struct proposal proposal = {
-		.end = { .path = end->process->host->path,
-			 .defaults = &defaults,
+		.end = { .terms.path = end->process->host->path,
+			 .terms.defaults = defaults,
 			 .qpn = end->qpn,
-			 .psn = (uint32_t)random_bits(),
+			 .terms.psn = (uint32_t)random_bits(),
 			 .qp_kind = QP_RC },
 		.process = end->process->process,
 		.data = end_data(end),

@@ -18,7 +18,7 @@ static void arrive(struct event *event)
 {
 	struct host *host = container_of(event->actor, struct host, daemon);
 	const struct host *sender = event->subject;
-	struct arrival arrival;
+	struct received_datagram arrival;
 	const enum datagram_verdict verdict =
 		datagram_open(&host->engine, event->bytes, event->size, &arrival);
 

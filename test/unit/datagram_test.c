@@ -10,7 +10,7 @@
 static const struct msg ping = { .op = MSG_PING };
 static const struct hello their_hello = { 1, 1, .id.port = 2, .epoch = THEIR_EPOCH };
 static struct engine engine;
-static struct arrival arrival;
+static struct received_datagram arrival;
 static size_t sent[MSG_SYNCED + 1];
 
 static usec_t now(struct engine *unused)

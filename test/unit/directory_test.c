@@ -56,10 +56,8 @@ static void start_afresh(void)
 /* The lodger has a ready connection and a request, both on a link of the given kind. */
 static void move_in(enum link_kind kind)
 {
-	static const struct qp_options defaults;
 	const struct claim claim = { { 1 }, { 2 }, { { LODGER } }, shared, kind };
-	const struct connect_request request = { .proposal.end.defaults = &defaults,
-						 .service = "",
+	const struct connect_request request = { .service = "",
 						 .called = &shared,
 						 .timeout = SECOND };
 	struct fault fault;

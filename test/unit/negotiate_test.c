@@ -17,10 +17,10 @@ static struct local_end end_on(enum fabric_kind fabric, uint8_t host)
 {
 	static const struct qp_options defaults = { .rd_in = 16, .rd_out = 16, .mtu = 4096 };
 	struct local_end end = {
-		.path = { .address = { .gid = { 0xfe, 0x80, [15] = host }, .lid = host, .fabric = (uint8_t)fabric, .mtu = MTU_4096 }, .port_num = 1, .gid_index = host, .max_rd_in = DEPTH_MAX, .max_rd_out = DEPTH_MAX, },
-		.defaults = &defaults,
+		.terms.path = { .address = { .gid = { 0xfe, 0x80, [15] = host }, .lid = host, .fabric = (uint8_t)fabric, .mtu = MTU_4096 }, .port_num = 1, .gid_index = host, .max_rd_in = DEPTH_MAX, .max_rd_out = DEPTH_MAX, },
+		.terms.defaults = defaults,
 		.qpn = 100U + host,
-		.psn = 0xff000000U + host,
+		.terms.psn = 0xff000000U + host,
 		.qp_kind = QP_RC,
 	};
 
@@ -115,8 +115,8 @@ static void rule_3_the_acceptors_own_values_count(void **state)
 	assert_int_equal(pair.acceptor_plan.rd_in, 128);
 	assert_int_equal(pair.acceptor_plan.rd_out, 4);
 
-	pair.acceptor.path.max_rd_in = 16;
-	pair.acceptor.path.max_rd_out = 1;
+	pair.acceptor.terms.path.max_rd_in = 16;
+	pair.acceptor.terms.path.max_rd_out = 1;
 	assert_agreed(&pair);
 	assert_int_equal(pair.acceptor_plan.rd_in, 16);
 	assert_int_equal(pair.acceptor_plan.rd_out, 1);
@@ -169,7 +169,7 @@ static void plans_name_each_other(void **state)
 	assert_int_equal(pair.caller_plan.rq_psn, 2);
 	assert_int_equal(pair.acceptor_plan.sq_psn, 2);
 	assert_int_equal(pair.acceptor_plan.traffic_class, 96);
-	assert_memory_equal(pair.caller_plan.dgid, pair.acceptor.path.address.gid, GID_SIZE);
+	assert_memory_equal(pair.caller_plan.dgid, pair.acceptor.terms.path.address.gid, GID_SIZE);
 }
 
 static void the_mtu_is_the_smallest_of_ports_and_wishes(void **state)
@@ -179,8 +179,8 @@ static void the_mtu_is_the_smallest_of_ports_and_wishes(void **state)
 	pair.acceptor.options.mtu = 2048;
 	for (int ours = MTU_256; ours <= MTU_4096; ours++) {
 		for (int theirs = MTU_256; theirs <= MTU_4096; theirs++) {
-			pair.caller.path.address.mtu = (uint8_t)ours;
-			pair.acceptor.path.address.mtu = (uint8_t)theirs;
+			pair.caller.terms.path.address.mtu = (uint8_t)ours;
+			pair.acceptor.terms.path.address.mtu = (uint8_t)theirs;
 			assert_agreed(&pair);
 			assert_int_equal(pair.caller_plan.mtu, MIN(MIN(ours, theirs), MTU_2048));
 			assert_int_equal(pair.acceptor_plan.mtu, pair.caller_plan.mtu);
@@ -196,7 +196,7 @@ static void infiniband_uses_lids_and_a_grh_only_between_subnets(void **state)
 	assert_int_equal(pair.caller_plan.dlid, 2);
 	assert_int_equal(pair.acceptor_plan.dlid, 1);
 	assert_false(pair.caller_plan.is_global || pair.acceptor_plan.is_global);
-	pair.acceptor.path.address.gid[7] = 1;
+	pair.acceptor.terms.path.address.gid[7] = 1;
 	assert_agreed(&pair);
 	assert_true(pair.caller_plan.is_global && pair.acceptor_plan.is_global);
 }
@@ -221,10 +221,10 @@ static void ends_that_do_not_fit_are_refused_by_name(void **state)
 	assert_agreed(&pair);
 	assert_int_equal(pair.caller_plan.rd_in + pair.caller_plan.rd_out, 0);
 
-	memcpy(pair.caller.path.address.gid, ipv4, GID_SIZE);
+	memcpy(pair.caller.terms.path.address.gid, ipv4, GID_SIZE);
 	assert_int_equal(agree(&pair), QPLINK_REASON_NO_PATH);
 	assert_mentions(pair.fault.text, "IP family");
-	pair.caller.path.address.fabric = FABRIC_ROCE_V1;
+	pair.caller.terms.path.address.fabric = FABRIC_ROCE_V1;
 	assert_int_equal(agree(&pair), QPLINK_REASON_NO_PATH);
 	assert_mentions(pair.fault.text, "RoCE v1");
 	assert_mentions(pair.fault.text, "RoCE v2");

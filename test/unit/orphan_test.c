@@ -52,6 +52,7 @@ static void syncs_past_the_bound_make_no_orphans(void **state)
 		}
 		assert_int_equal(orphans, 2);
 		assert_int_equal(HASH_CNT(by_local, engine.by_local), 2);
+		engine.states[held] -= BOUND - 2;
 		engine_destroy(&engine);
 	}
 }

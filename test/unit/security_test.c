@@ -142,12 +142,11 @@ static bool channel_open(struct channel *channel, const struct key *ours, const 
 
 			if (turn == 1)
 				assert_int_equal(key_offer_find(flight.in, i, &offer),
-						 SIGHTING_UNFINISHED);
+						 MATCH_INCOMPLETE);
 			progress = tls_handshake(channel->ends[turn % 2], &byte, channel->sent);
 		}
 		if (turn == 1) {
-			assert_int_equal(key_offer_find(flight.in, flight.size, &offer),
-					 SIGHTING_YES);
+			assert_int_equal(key_offer_find(flight.in, flight.size, &offer), MATCH_YES);
 			assert_true(offer.ids[0] == ours->id && offer.ids[1] == 7);
 		}
 	}
@@ -280,11 +279,11 @@ static void a_refusal_is_recognised_only_when_whole(void **state)
 	assert_int_equal(refusal_encode(frame, &refusal), sizeof(expected));
 	assert_memory_equal(frame, expected, sizeof(expected));
 	for (size_t size = 0; size < sizeof(expected); size++)
-		assert_int_equal(refusal_decode(frame, size, &refusal), SIGHTING_UNFINISHED);
-	assert_int_equal(refusal_decode(frame, sizeof(expected), &refusal), SIGHTING_YES);
+		assert_int_equal(refusal_decode(frame, size, &refusal), MATCH_INCOMPLETE);
+	assert_int_equal(refusal_decode(frame, sizeof(expected), &refusal), MATCH_YES);
 	assert_true(refusal.keys.ids[1] == 2 && refusal.epoch == 9);
 	frame[3]++;
-	assert_int_equal(refusal_decode(frame, sizeof(expected), &refusal), SIGHTING_NO);
+	assert_int_equal(refusal_decode(frame, sizeof(expected), &refusal), MATCH_NO);
 }
 
 static uint32_t admitted(struct rate *rate, uint32_t uid, usec_t now)

@@ -227,14 +227,14 @@ static struct proposal proposal(const char *data)
 {
 	static const struct qp_options defaults = { .mtu = 4096 };
 	struct proposal proposal = {
-		.end.path = { .address = { .lid = OUR_LID,
-					   .fabric = FABRIC_INFINIBAND,
-					   .mtu = MTU_4096 },
-			      .max_rd_in = OUR_MAX_DEPTH,
-			      .max_rd_out = OUR_MAX_DEPTH },
-		.end.defaults = &defaults,
+		.end.terms.path = { .address = { .lid = OUR_LID,
+						 .fabric = FABRIC_INFINIBAND,
+						 .mtu = MTU_4096 },
+				    .max_rd_in = OUR_MAX_DEPTH,
+				    .max_rd_out = OUR_MAX_DEPTH },
+		.end.terms.defaults = defaults,
 		.end.qpn = OUR_QPN,
-		.end.psn = ucm_transport.fixed_psn,
+		.end.terms.psn = ucm_transport.fixed_psn,
 		.end.qp_kind = QP_RC,
 		.data = bytes_of(data),
 	};

@@ -88,8 +88,8 @@ static void visit(struct checkup *checkup, const struct transport *transport,
 	const struct resolution *resolution = &checkup->resolution;
 	const struct client *client = checkup->row.client;
 	struct connect_request request = {
-		.proposal.end = { .path = resolution->path.local,
-				  .defaults = &client->daemon->settings->qp.defaults,
+		.proposal.end = { .terms.path = resolution->path.local,
+				  .terms.defaults = client->daemon->settings->qp.defaults,
 				  .qp_kind = QP_RC },
 		.proposal.process = client->process,
 		.uid = client->uid,

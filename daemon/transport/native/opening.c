@@ -42,8 +42,7 @@ bool opening_is_postponement(const uint8_t *data, size_t size)
 {
 	struct refusal_frame refusal;
 
-	return refusal_decode(data, size, &refusal) == SIGHTING_YES &&
-	       refusal.kind == REFUSAL_NOT_NOW;
+	return refusal_decode(data, size, &refusal) == MATCH_YES && refusal.kind == REFUSAL_NOT_NOW;
 }
 
 /* On failure nothing is sent, which leaves room for a refusal in place of TLS's alert. */
@@ -109,11 +108,11 @@ static enum opening_result on_answer(struct opening *opening, struct wire *in, s
 	struct refusal_frame refusal;
 
 	switch (refusal_decode(in->in, in->size, &refusal)) {
-	case SIGHTING_YES:
+	case MATCH_YES:
 		return on_refusal(opening, &refusal, fault);
-	case SIGHTING_UNFINISHED:
+	case MATCH_INCOMPLETE:
 		return OPENING_UNFINISHED;
-	case SIGHTING_NO:
+	case MATCH_NO:
 		break;
 	}
 	opening->heard = true;
@@ -147,14 +146,14 @@ static enum opening_result on_call(struct opening *opening, struct wire *in, str
 	struct key_ids offer;
 
 	/* A daemon that may not talk to us still dials, to see that this host is alive. */
-	if (refusal_decode(in->in, in->size, &refusal) == SIGHTING_YES)
+	if (refusal_decode(in->in, in->size, &refusal) == MATCH_YES)
 		return on_refusal(opening, &refusal, fault);
 	switch (key_offer_find(in->in, in->size, &offer)) {
-	case SIGHTING_YES:
+	case MATCH_YES:
 		return on_offer(opening, &offer, in, fault);
-	case SIGHTING_UNFINISHED:
+	case MATCH_INCOMPLETE:
 		return OPENING_UNFINISHED;
-	case SIGHTING_NO:
+	case MATCH_NO:
 		break;
 	}
 	if (!native_may_greet(in->in, in->size))

@@ -80,7 +80,8 @@ static bool is_named_port(const struct native *native, const struct address *fro
 	return !memcmp(from->bytes, native->to.port.gid, GID_SIZE);
 }
 
-bool screen_datagram(const struct arrival *arrival, const struct address *from, const uint8_t *data)
+bool screen_datagram(const struct received_datagram *arrival, const struct address *from,
+		     const uint8_t *data)
 {
 	struct daemon *daemon = daemon_of(arrival->peer);
 	struct native *native = native_of(arrival->peer);

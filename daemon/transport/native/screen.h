@@ -16,7 +16,7 @@ enum refusal_kind screen_greeting(struct daemon *daemon, const struct address *f
 				  const struct address *address, const struct hello *hello);
 
 /* For any other datagram, given whole. */
-bool screen_datagram(const struct arrival *arrival, const struct address *from,
+bool screen_datagram(const struct received_datagram *arrival, const struct address *from,
 		     const uint8_t *data);
 
 #endif

@@ -212,7 +212,7 @@ static void on_datagram(void *arg, const struct service_peer *from, const void *
 {
 	struct ud_port *port = arg;
 	struct ud *ud = port->ud;
-	struct arrival arrival;
+	struct received_datagram arrival;
 	const enum datagram_verdict verdict =
 		datagram_open(&ud->daemon->engine, data, size, &arrival);
 	const struct address source = ud_sender(port, from);

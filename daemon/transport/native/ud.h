@@ -39,7 +39,7 @@ void ud_aim(struct service_peer *to, const struct address *peer, const struct po
 struct address ud_sender(const struct ud_port *port, const struct service_peer *from);
 
 void ud_take_hello(struct ud_port *port, const struct service_peer *from,
-		   const struct arrival *arrival);
+		   const struct received_datagram *arrival);
 
 /* False unless the datagram refuses a greeting of ours. */
 bool ud_take_refusal(struct daemon *daemon, const uint8_t *data, size_t size);

@@ -5,7 +5,7 @@
 
 /* @asker is the header and HELLO that this one answers, or NULL. */
 static void send_hello(struct ud_port *port, const struct service_peer *to,
-		       const struct address *called, const struct arrival *asker)
+		       const struct address *called, const struct received_datagram *asker)
 {
 	struct hello hello = port->ud->daemon->engine.self;
 	struct datagram_header header = {
@@ -87,7 +87,7 @@ static void fail_greeting(struct engine *engine, const struct address *address,
 }
 
 static void refuse_hello(struct ud_port *port, const struct service_peer *from,
-			 const struct address *address, const struct arrival *arrival,
+			 const struct address *address, const struct received_datagram *arrival,
 			 enum refusal_kind kind)
 {
 	const struct refusal_frame refusal = { .kind = kind,
@@ -108,7 +108,7 @@ bool ud_take_refusal(struct daemon *daemon, const uint8_t *data, size_t size)
 	struct refusal_frame refusal;
 	struct fault fault;
 
-	if (refusal_decode(data, size, &refusal) != SIGHTING_YES ||
+	if (refusal_decode(data, size, &refusal) != MATCH_YES ||
 	    refusal.epoch != daemon->engine.self.epoch || !address_is_fabric(&refusal.called) ||
 	    security_objection(daemon, &refusal.called))
 		return false;
@@ -118,7 +118,7 @@ bool ud_take_refusal(struct daemon *daemon, const uint8_t *data, size_t size)
 }
 
 void ud_take_hello(struct ud_port *port, const struct service_peer *from,
-		   const struct arrival *arrival)
+		   const struct received_datagram *arrival)
 {
 	struct engine *engine = &port->ud->daemon->engine;
 	const struct hello *hello = &arrival->hello;

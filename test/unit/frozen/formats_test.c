@@ -186,7 +186,7 @@ static struct frame refusal_again(struct frame frame)
 {
 	struct refusal_frame refusal;
 
-	assert_int_equal(refusal_decode(frame.bytes, frame.size, &refusal), SIGHTING_YES);
+	assert_int_equal(refusal_decode(frame.bytes, frame.size, &refusal), MATCH_YES);
 	return refusal_bytes(&refusal);
 }
 
@@ -263,7 +263,7 @@ static void the_key_offer_keeps_its_bytes(void **state)
 	tls_record.bytes[tls_record.size++] = (uint8_t)offer.size;
 	memcpy(tls_record.bytes + tls_record.size, offer.bytes, offer.size);
 	assert_int_equal(key_offer_find(tls_record.bytes, tls_record.size + offer.size, &keys),
-			 SIGHTING_YES);
+			 MATCH_YES);
 	assert_frozen("key_offer", key_offer_bytes(&keys));
 }
 
@@ -274,7 +274,7 @@ static void datagrams_and_their_tags_keep_their_bytes(void **state)
 		const struct frame frame = frozen(example->name);
 		struct engine engine = { .self.epoch = example->header.dst_epoch };
 		struct sessions sessions = { .current = tag_session };
-		struct arrival arrival;
+		struct received_datagram arrival;
 
 		assert_frozen(example->name, datagram_bytes(&example->header));
 		assert_int_equal(datagram_open(&engine, frame.bytes, frame.size, &arrival),

@@ -153,17 +153,18 @@ static struct ipc_msg accept_moved(uint64_t listener, uint64_t number, struct qp
 	const struct qp_options defaults = { .mtu = 4096, .timeout = 17, .retry_cnt = 7 };
 	struct ipc_msg request = stage_request(listener, number);
 	struct ipc_msg move = stage_result(IPC_MOVE, request.handle);
-	struct local_end end = { .path = { request.request.path.port, 1, 3, 64, 64 },
-				 .defaults = &defaults,
-				 .psn = 5,
+	struct local_end end = { .terms.path = { request.request.path.port, 1, 3, 64, 64 },
+				 .terms.defaults = defaults,
+				 .terms.psn = 5,
 				 .qp_kind = QP_RC };
 	struct offer *offer = &request.request.offer, reply;
 	struct fault fault;
 
-	*offer = (struct offer){ end.path.address, 77, .qp_kind = QP_RC, .rd_in = 3, .rd_out = 1 };
+	*offer = (struct offer){ end.terms.path.address, 77, .qp_kind = QP_RC, .rd_in = 3,
+				 .rd_out = 1 };
 	qp_options_init(&end.options);
 	negotiate_accept(&end, offer, &reply, &request.request.plan, &fault);
-	request.request.max_rd_in = end.path.max_rd_in;
+	request.request.max_rd_in = end.terms.path.max_rd_in;
 	daemon_send(request);
 	*conn = expect_event(QPLINK_EVENT_REQUEST).conn;
 
