@@ -10,10 +10,11 @@
 /* The kernel trusts a neighbour's answer for at least 15 s by default. */
 #define TRUST_TIME (10 * SECOND)
 
+/* One destination. */
 struct gate_entry {
 	struct gate_key key;
 	usec_t trusted_until;
-	struct gate_job *held;
+	struct gate_job *held;	 /* waiting for another job's result */
 	struct gate_job *passed; /* with the workers */
 	UT_hash_handle hh;
 };
@@ -23,6 +24,7 @@ static bool is_unreachable(int error)
 	return error == ETIMEDOUT || error == ENETUNREACH || error == EHOSTUNREACH;
 }
 
+/* Frees the entries that have no job and are no longer trusted. */
 static void sweep(struct gate *gate, usec_t now)
 {
 	struct gate_entry *entry, *next;
@@ -38,10 +40,9 @@ static void sweep(struct gate *gate, usec_t now)
 
 static struct gate_entry *entry_for(struct gate *gate, const struct gate_key *key)
 {
-	struct gate_entry *entry;
+	struct gate_entry *entry = table_find(gate->entries, hh, key);
 	usec_t now;
 
-	HASH_FIND(hh, gate->entries, key, sizeof(*key), entry);
 	if (entry)
 		return entry;
 	now = gate->clock();
@@ -51,8 +52,7 @@ static struct gate_entry *entry_for(struct gate *gate, const struct gate_key *ke
 	if (!entry)
 		return NULL;
 	entry->key = *key;
-	HASH_ADD(hh, gate->entries, key, sizeof(*key), entry);
-	if (entry->hh.tbl)
+	if (table_add(gate->entries, hh, key, entry))
 		return entry;
 	free(entry);
 	return NULL;
@@ -73,7 +73,7 @@ static void admit(struct gate *gate, struct gate_entry *entry)
 	}
 }
 
-static void leave(struct gate_job *job)
+static void leave_entry(struct gate_job *job)
 {
 	if (job->state == GATE_JOB_HELD)
 		DL_DELETE(job->entry->held, job);
@@ -83,15 +83,16 @@ static void leave(struct gate_job *job)
 	job->state = GATE_JOB_IDLE;
 }
 
-/* The workers deliver the verdict, so that no done() runs while the lists are being walked. */
+/* The workers deliver the error, so that no done() runs while the lists are being walked. */
 static void fail_held_job(struct gate_job *job, int error)
 {
-	leave(job);
+	leave_entry(job);
 	job->state = GATE_JOB_FAILED;
 	job->error = error;
 	workers_submit(job->gate->workers, &job->job);
 }
 
+/* Fails every job to this destination that has not started. */
 static void share_failure(struct gate *gate, struct gate_entry *entry, int error)
 {
 	struct gate_job *job, *next;
@@ -119,7 +120,7 @@ static void job_done(struct job *work)
 	struct gate_job *job = container_of(work, struct gate_job, job);
 	struct gate_entry *entry = job->entry;
 
-	leave(job);
+	leave_entry(job);
 	if (entry) {
 		if (!job->error)
 			entry->trusted_until = job->gate->clock() + TRUST_TIME;
@@ -141,7 +142,7 @@ void gate_submit(struct gate *gate, struct gate_job *job, const struct gate_key 
 		DL_APPEND(job->entry->held, job);
 		admit(gate, job->entry);
 	} else {
-		/* Out of memory: better to go unguarded than to fail. */
+		/* Without memory for an entry, the job runs at once rather than fail. */
 		job->state = GATE_JOB_PASSED;
 		workers_submit(gate->workers, &job->job);
 	}
@@ -155,7 +156,7 @@ bool gate_cancel(struct gate_job *job)
 		return false;
 	if (job->state != GATE_JOB_HELD && !workers_cancel(job->gate->workers, &job->job))
 		return false;
-	leave(job);
+	leave_entry(job);
 	if (entry)
 		admit(job->gate, entry);
 	return true;

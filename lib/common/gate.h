@@ -4,6 +4,7 @@
  *
  * On RoCE, RTR waits for the neighbour's address. So only one job at a time goes to a
  * destination that has not answered lately; the rest share its failure or are let go together.
+ *
  * A gate has no lock: call it, and workers_complete(), from one thread or under one lock.
  */
 #ifndef LIB_COMMON_GATE_H
@@ -35,7 +36,7 @@ struct gate_job {
 	enum { GATE_JOB_IDLE, GATE_JOB_HELD, GATE_JOB_PASSED, GATE_JOB_FAILED } state;
 };
 
-/* Set @workers and @clock, and zero the rest. */
+/* Set @workers and @clock, and zero the rest. The gate reads no clock but this one. */
 struct gate {
 	struct workers *workers;
 	clock_fn *clock;
@@ -49,7 +50,7 @@ void gate_clear(struct gate *gate);
 /* Cannot fail, and never calls done(). */
 void gate_submit(struct gate *gate, struct gate_job *job, const struct gate_key *key);
 
-/* True if the job had not started: neither run() nor done() will be called. */
+/* Returns true if the job had not started: neither run() nor done() will be called. */
 bool gate_cancel(struct gate_job *job);
 
 #endif

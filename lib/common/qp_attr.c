@@ -6,6 +6,39 @@
 #include <stdio.h>
 #include <string.h>
 
+#define CONNECTED_INIT (IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS)
+#define CONNECTED_RTR                                                                   \
+	(IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | \
+	 IBV_QP_PKEY_INDEX)
+#define CONNECTED_RTS (IBV_QP_STATE | IBV_QP_SQ_PSN)
+
+/* The attributes that each type of QP takes at each transition. The kernel refuses any others. */
+static const struct qp_masks {
+	int init, rtr, rts;
+} masks_by_type[] = {
+	[IBV_QPT_RC] = {
+		.init = CONNECTED_INIT,
+		.rtr = CONNECTED_RTR | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER |
+		       IBV_QP_ACCESS_FLAGS,
+		.rts = CONNECTED_RTS | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
+		       IBV_QP_MAX_QP_RD_ATOMIC,
+	},
+	[IBV_QPT_UC] = { .init = CONNECTED_INIT, .rtr = CONNECTED_RTR, .rts = CONNECTED_RTS },
+};
+
+bool qp_type_is_supported(enum ibv_qp_type type)
+{
+	return (size_t)type < sizeof(masks_by_type) / sizeof(*masks_by_type) &&
+	       masks_by_type[type].init;
+}
+
+static const struct qp_masks *masks_of(const struct qp_plan *plan)
+{
+	const enum ibv_qp_type type = (enum ibv_qp_type)plan->qp_kind;
+
+	return &masks_by_type[qp_type_is_supported(type) ? type : IBV_QPT_RC];
+}
+
 int qp_attr_init(const struct qp_plan *plan, struct ibv_qp_attr *attr)
 {
 	*attr = (struct ibv_qp_attr){
@@ -15,20 +48,20 @@ int qp_attr_init(const struct qp_plan *plan, struct ibv_qp_attr *attr)
 		/* Some drivers can add access later but not take it away. */
 		.qp_access_flags = IBV_ACCESS_REMOTE_WRITE,
 	};
-	return IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
+	return masks_of(plan)->init;
 }
 
 int qp_attr_rtr(const struct qp_plan *plan, struct ibv_qp_attr *attr)
 {
-	int mask = IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-		   IBV_QP_PKEY_INDEX;
-
 	*attr = (struct ibv_qp_attr){
 		.qp_state = IBV_QPS_RTR,
 		.path_mtu = (enum ibv_mtu)plan->mtu,
 		.dest_qp_num = plan->dest_qpn,
 		.rq_psn = plan->rq_psn,
 		.pkey_index = plan->pkey_index,
+		.max_dest_rd_atomic = plan->rd_in,
+		.min_rnr_timer = plan->min_rnr_timer,
+		.qp_access_flags = IBV_ACCESS_REMOTE_WRITE,
 		.ah_attr = { .dlid = plan->dlid, .sl = plan->sl, .port_num = plan->port_num },
 	};
 	if (plan->is_global) {
@@ -38,31 +71,22 @@ int qp_attr_rtr(const struct qp_plan *plan, struct ibv_qp_attr *attr)
 		attr->ah_attr.grh.traffic_class = plan->traffic_class;
 		memcpy(attr->ah_attr.grh.dgid.raw, plan->dgid, GID_SIZE);
 	}
-	if (plan->qp_kind != QP_RC)
-		return mask;
-
-	attr->max_dest_rd_atomic = plan->rd_in;
-	attr->min_rnr_timer = plan->min_rnr_timer;
-	attr->qp_access_flags = IBV_ACCESS_REMOTE_WRITE;
 	if (plan->rd_in)
 		attr->qp_access_flags |= IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC;
-	return mask | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER | IBV_QP_ACCESS_FLAGS;
+	return masks_of(plan)->rtr;
 }
 
 int qp_attr_rts(const struct qp_plan *plan, struct ibv_qp_attr *attr)
 {
-	int mask = IBV_QP_STATE | IBV_QP_SQ_PSN;
-
-	*attr = (struct ibv_qp_attr){ .qp_state = IBV_QPS_RTS, .sq_psn = plan->sq_psn };
-	if (plan->qp_kind != QP_RC)
-		return mask;
-
-	attr->timeout = plan->timeout;
-	attr->retry_cnt = plan->retry_cnt;
-	attr->rnr_retry = plan->rnr_retry;
-	attr->max_rd_atomic = plan->rd_out;
-	return mask | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
-	       IBV_QP_MAX_QP_RD_ATOMIC;
+	*attr = (struct ibv_qp_attr){
+		.qp_state = IBV_QPS_RTS,
+		.sq_psn = plan->sq_psn,
+		.timeout = plan->timeout,
+		.retry_cnt = plan->retry_cnt,
+		.rnr_retry = plan->rnr_retry,
+		.max_rd_atomic = plan->rd_out,
+	};
+	return masks_of(plan)->rts;
 }
 
 int qp_move(const struct qp_plan *plan, qp_modify_fn *modify, void *qp, enum ibv_qp_state *stage)

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A plan as verbs attributes, and the words for a transition that failed. */
+/*
+ * Turns a plan into verbs attributes, applies them, and explains a transition that failed. The
+ * daemon and the library both move QPs with this. It keeps no state, so any thread may call it.
+ */
 #ifndef LIB_COMMON_QP_ATTR_H
 #define LIB_COMMON_QP_ATTR_H
 
@@ -7,7 +10,13 @@
 
 #include <infiniband/verbs.h>
 
-/* Each fills in all of @attr and returns its mask. INIT needs only port_num and pkey_index. */
+/* Tells whether qplink can connect QPs of this type. */
+bool qp_type_is_supported(enum ibv_qp_type type);
+
+/*
+ * Each fills in all of @attr, and returns the mask of the attributes that the plan's QP type
+ * takes. INIT reads only qp_kind, port_num and pkey_index; a qp_kind of 0 stands for RC.
+ */
 int qp_attr_init(const struct qp_plan *plan, struct ibv_qp_attr *attr);
 int qp_attr_rtr(const struct qp_plan *plan, struct ibv_qp_attr *attr);
 int qp_attr_rts(const struct qp_plan *plan, struct ibv_qp_attr *attr);
@@ -21,7 +30,7 @@ typedef int qp_modify_fn(void *qp, struct ibv_qp_attr *attr, int mask);
  */
 int qp_move(const struct qp_plan *plan, qp_modify_fn *modify, void *qp, enum ibv_qp_state *stage);
 
-/* Words a failed transition, as fault_set() does. @error is a positive errno. */
+/* Explains a failed transition, as fault_set() does. @error is a positive errno. */
 int qp_move_fault(struct fault *fault, const struct qp_plan *plan, const char *device,
 		  const uint8_t source_gid[GID_SIZE], enum ibv_qp_state stage, int error);
 

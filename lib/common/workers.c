@@ -3,35 +3,26 @@
  * The worker pool.
  *
  * Nobody can tell beforehand whether a job will sleep. So a worker that leaves queued jobs behind
- * first makes sure that one spare thread is on its way. The spare gets the CPU only if there is
- * one to be had, because another is idle or the job sleeps; it takes a job and calls the next.
- *
- * Results are announced in batches, or by the last worker to finish. Meanwhile an idle thread
- * stands by, so that a job that blocks holds up no other's result for long.
+ * first makes sure that one spare thread is on its way, which takes a job and calls the next.
+ * Quick jobs thus run back to back on few threads, and jobs that sleep spread over many.
  */
 #include "lib/common/workers.h"
 
 #include <errno.h>
 #include <pthread.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
-#include <time.h>
 #include <unistd.h>
-#include <utlist.h>
+
+#include "proto/base/table.h"
 
 #define STACK_SIZE ((size_t)256 * 1024)
-#define LANES 128 /* owners with work at once; any more share lanes */
-#define BATCH 128 /* results that are worth a wake-up of their own */
-#define PATIENCE_NS 10000000
-#define NS_PER_S 1000000000
-#define WATCH_EVERY 16 /* brief jobs */
+#define LANES 128 /* lane keys with work at once; any more share lanes */
 
-/* One owner's jobs. */
+/* The jobs of one lane key. */
 struct lane {
 	uint64_t lane_key;
 	unsigned int running;
@@ -39,31 +30,16 @@ struct lane {
 	struct lane *prev, *next;
 };
 
-/* How long the finished jobs wait for company. It outlasts the threads that stand by in turn. */
-struct patience {
-	struct timespec ends; /* zero until one does */
-	unsigned int results; /* when it began */
-};
-
 struct workers {
-	pthread_mutex_t lock;
+	pthread_mutex_t lock; /* guards all the rest */
 	pthread_cond_t wake;
 	int event_fd;
-	unsigned int max_threads, started, idle, running;
-	unsigned int stalled; /* of those running, as far as the thread that stood by could tell */
-	bool spare_called;
-	bool standing_by;
-	bool stopping;
-
-	bool has_one_cpu;
-	bool brief_jobs_sleep;
-	unsigned int brief_jobs;
+	unsigned int max_threads;
+	unsigned int started, idle, running, exited; /* numbers of threads */
+	bool spare_called; /* a thread has been woken or started, and has yet to look for a job */
+	enum { POOL_OPEN, POOL_JOINING, POOL_DETACHED } state;
 
 	struct job *finished;
-	unsigned int finished_count;
-	bool announced; /* event_fd has been, or is about to be, written for the finished jobs */
-	struct patience patience;
-
 	struct lane *busy_lanes; /* in the order of their turns */
 	struct lane *free_lanes;
 	struct lane lanes[LANES];
@@ -113,6 +89,7 @@ static bool may_run(const struct workers *workers, const struct lane *lane)
 	       (spare > workers->max_threads / 4 || !group_is_served(workers, lane->lane_key));
 }
 
+/* Returns the first lane that may start a job now, or NULL. */
 static struct lane *next_lane(const struct workers *workers)
 {
 	struct lane *lane;
@@ -122,45 +99,6 @@ static struct lane *next_lane(const struct workers *workers)
 			break;
 	}
 	return lane;
-}
-
-static struct job *take_job(struct workers *workers, struct lane *lane)
-{
-	struct job *job = lane->queued;
-
-	DL_DELETE(lane->queued, job);
-	job->lane = NULL;
-	lane->running++;
-	workers->running++;
-	DL_DELETE(workers->busy_lanes, lane);
-	DL_APPEND(workers->busy_lanes, lane);
-	return job;
-}
-
-static void finish_job(struct workers *workers, struct lane *lane, struct job *job)
-{
-	lane->running--;
-	workers->running--;
-	workers->stalled = MIN(workers->stalled, workers->running);
-	lane_retire_if_idle(workers, lane);
-	DL_APPEND(workers->finished, job);
-	workers->finished_count++;
-}
-
-static bool has_news(const struct workers *workers)
-{
-	return workers->finished && !workers->announced;
-}
-
-/* Drops the lock meanwhile, because the thread that it wakes wants it at once. */
-static void announce(struct workers *workers)
-{
-	if (!has_news(workers))
-		return;
-	workers->announced = true;
-	pthread_mutex_unlock(&workers->lock);
-	eventfd_write(workers->event_fd, 1);
-	pthread_mutex_lock(&workers->lock);
 }
 
 static void *worker_main(void *arg);
@@ -187,136 +125,92 @@ static bool start_thread(struct workers *workers)
 	return !error;
 }
 
-/* Returns false if no thread is to be had. */
-static bool call_spare(struct workers *workers)
+/* Makes sure that one more thread will look for a job, if there is a thread to be had. */
+static void call_spare(struct workers *workers)
 {
 	if (workers->spare_called)
-		return true;
+		return;
 	if (workers->idle)
 		pthread_cond_signal(&workers->wake);
-	else if (workers->stopping || !start_thread(workers))
-		return false;
+	else if (workers->state != POOL_OPEN || !start_thread(workers))
+		return;
 	workers->spare_called = true;
-	return true;
 }
 
-static long count_sleeps(void)
+/* Runs the lane's first job and announces its result. The lock is dropped for both. */
+static void run_first_job(struct workers *workers, struct lane *lane)
 {
-	struct rusage usage;
+	struct job *job = lane->queued;
+	bool announced;
 
-	return getrusage(RUSAGE_THREAD, &usage) ? 0 : usage.ru_nvcsw;
-}
-
-/* Drops the lock meanwhile. */
-static void run_job(struct workers *workers, struct job *job)
-{
-	long sleeps = 0;
+	DL_DELETE(lane->queued, job);
+	job->lane = NULL;
+	lane->running++;
+	workers->running++;
+	DL_DELETE(workers->busy_lanes, lane);
+	DL_APPEND(workers->busy_lanes, lane);
+	if (next_lane(workers))
+		call_spare(workers);
 
 	pthread_mutex_unlock(&workers->lock);
-	if (job->watched)
-		sleeps -= count_sleeps();
 	job->run(job);
-	if (job->watched)
-		sleeps += count_sleeps();
 	pthread_mutex_lock(&workers->lock);
-	if (job->watched)
-		workers->brief_jobs_sleep = sleeps;
-}
 
-static bool needs_standby(const struct workers *workers)
-{
-	return has_news(workers) && !workers->standing_by;
-}
+	lane->running--;
+	workers->running--;
+	lane_retire_if_idle(workers, lane);
 
-/* Returns false if there is no job that may run now. */
-static bool run_one(struct workers *workers)
-{
-	struct lane *lane = next_lane(workers);
-	struct job *job;
-
-	if (!lane)
-		return false;
-	job = take_job(workers, lane);
-	if (workers->finished_count >= BATCH)
-		announce(workers);
-	if ((next_lane(workers) || needs_standby(workers)) && !call_spare(workers))
-		announce(workers);
-	run_job(workers, job);
-	finish_job(workers, lane, job);
-	return true;
-}
-
-/*
- * A batch thread does not push its waker off the CPU. That only saves time, so it is not worth
- * the risk under a system call filter, which may punish the call with death.
- */
-static void wake_politely(void)
-{
-	static const struct sched_param no_priority;
-
-	if (prctl(PR_GET_SECCOMP) <= 0 && sched_getscheduler(0) == SCHED_OTHER)
-		sched_setscheduler(0, SCHED_BATCH, &no_priority);
-}
-
-static struct patience current_patience(struct workers *workers)
-{
-	struct timespec *ends = &workers->patience.ends;
-
-	if (!ends->tv_sec && !ends->tv_nsec) {
-		clock_gettime(CLOCK_MONOTONIC, ends);
-		ends->tv_sec += (ends->tv_nsec + PATIENCE_NS) / NS_PER_S;
-		ends->tv_nsec = (ends->tv_nsec + PATIENCE_NS) % NS_PER_S;
-		workers->patience.results = workers->finished_count;
-	}
-	return workers->patience;
-}
-
-static void stand_by(struct workers *workers)
-{
-	const struct patience patience = current_patience(workers);
-	int error;
-
-	workers->idle++;
-	workers->standing_by = true;
-	error = pthread_cond_clockwait(&workers->wake, &workers->lock, CLOCK_MONOTONIC,
-				       &patience.ends);
-	workers->standing_by = false;
-	workers->idle--;
-	if (error != ETIMEDOUT)
+	/* Results that wait already have been announced, and this one is collected with them. */
+	announced = workers->finished != NULL;
+	DL_APPEND(workers->finished, job);
+	if (announced)
 		return;
-	if (has_news(workers) && workers->finished_count == patience.results)
-		workers->stalled = workers->running;
-	announce(workers);
+	pthread_mutex_unlock(&workers->lock);
+	eventfd_write(workers->event_fd, 1);
+	pthread_mutex_lock(&workers->lock);
 }
 
-static void rest(struct workers *workers)
+static void run_jobs(struct workers *workers)
 {
-	workers->idle++;
-	pthread_cond_wait(&workers->wake, &workers->lock);
-	workers->idle--;
+	struct lane *lane;
+
+	while ((lane = next_lane(workers)))
+		run_first_job(workers, lane);
+}
+
+/* No worker is left, so whatever a done() submits runs on this thread. */
+static void complete_and_free(struct workers *workers)
+{
+	workers->started = 0;
+	while (workers->finished)
+		workers_complete(workers);
+	close(workers->event_fd);
+	pthread_cond_destroy(&workers->wake);
+	pthread_mutex_destroy(&workers->lock);
+	free(workers);
 }
 
 static void *worker_main(void *arg)
 {
 	struct workers *workers = arg;
+	bool frees_pool;
 
 	prctl(PR_SET_NAME, "qplink-worker");
-	wake_politely();
 	pthread_mutex_lock(&workers->lock);
 	for (;;) {
 		workers->spare_called = false;
-		while (run_one(workers))
-			;
-		if (workers->stopping)
+		run_jobs(workers);
+		if (workers->state != POOL_OPEN)
 			break;
-		if (has_news(workers) && workers->running == workers->stalled)
-			announce(workers);
-		else if (needs_standby(workers))
-			stand_by(workers);
-		else
-			rest(workers);
+		workers->idle++;
+		pthread_cond_wait(&workers->wake, &workers->lock);
+		workers->idle--;
 	}
+	workers->exited++;
+	frees_pool = workers->state == POOL_DETACHED && workers->exited == workers->started;
 	pthread_mutex_unlock(&workers->lock);
+	if (frees_pool)
+		complete_and_free(workers);
 	return NULL;
 }
 
@@ -325,28 +219,11 @@ void workers_submit(struct workers *workers, struct job *job)
 	pthread_mutex_lock(&workers->lock);
 	job->lane = lane_for(workers, job->lane_key);
 	DL_APPEND(job->lane->queued, job);
-	if (next_lane(workers) && !call_spare(workers) && !workers->started) {
-		while (run_one(workers))
-			;
-		announce(workers);
-	}
+	if (next_lane(workers))
+		call_spare(workers);
+	if (!workers->started)
+		run_jobs(workers);
 	pthread_mutex_unlock(&workers->lock);
-}
-
-void workers_submit_brief(struct workers *workers, struct job *job)
-{
-	bool here;
-
-	pthread_mutex_lock(&workers->lock);
-	job->watched = workers->has_one_cpu && workers->brief_jobs++ % WATCH_EVERY == 0;
-	here = workers->has_one_cpu && !workers->brief_jobs_sleep;
-	if (here)
-		run_job(workers, job);
-	pthread_mutex_unlock(&workers->lock);
-	if (here)
-		job->done(job);
-	else
-		workers_submit(workers, job);
 }
 
 bool workers_cancel(struct workers *workers, struct job *job)
@@ -373,9 +250,6 @@ void workers_complete(struct workers *workers)
 	pthread_mutex_lock(&workers->lock);
 	finished = workers->finished;
 	workers->finished = NULL;
-	workers->finished_count = 0;
-	workers->announced = false;
-	workers->patience = (struct patience){ 0 };
 	pthread_mutex_unlock(&workers->lock);
 	DL_FOREACH_SAFE(finished, job, next) {
 		job->done(job);
@@ -385,13 +259,6 @@ void workers_complete(struct workers *workers)
 int workers_fd(const struct workers *workers)
 {
 	return workers->event_fd;
-}
-
-static bool has_one_cpu(void)
-{
-	cpu_set_t cpus;
-
-	return !sched_getaffinity(0, sizeof(cpus), &cpus) && CPU_COUNT(&cpus) == 1;
 }
 
 struct workers *workers_new(unsigned int max_threads)
@@ -407,10 +274,7 @@ struct workers *workers_new(unsigned int max_threads)
 	}
 	pthread_mutex_init(&workers->lock, NULL);
 	pthread_cond_init(&workers->wake, NULL);
-	workers->has_one_cpu = has_one_cpu();
-	workers->max_threads = max_threads ? max_threads : 1;
-	if (workers->max_threads > WORKERS_MAX)
-		workers->max_threads = WORKERS_MAX;
+	workers->max_threads = MIN(MAX(max_threads, 1), WORKERS_MAX);
 	for (size_t i = 0; i < LANES; i++)
 		DL_APPEND(workers->free_lanes, &workers->lanes[i]);
 	return workers;
@@ -421,19 +285,29 @@ void workers_free(struct workers *workers)
 	if (!workers)
 		return;
 	pthread_mutex_lock(&workers->lock);
-	workers->stopping = true;
+	workers->state = POOL_JOINING;
 	pthread_cond_broadcast(&workers->wake);
 	pthread_mutex_unlock(&workers->lock);
 	for (unsigned int i = 0; i < workers->started; i++)
 		pthread_join(workers->threads[i], NULL);
+	complete_and_free(workers);
+}
 
-	/* With no threads left, whatever a done() submits runs here. */
-	workers->started = 0;
-	workers->spare_called = false;
-	while (workers->finished)
-		workers_complete(workers);
-	close(workers->event_fd);
-	pthread_cond_destroy(&workers->wake);
-	pthread_mutex_destroy(&workers->lock);
-	free(workers);
+void workers_detach(struct workers *workers)
+{
+	bool busy;
+
+	if (!workers)
+		return;
+	pthread_mutex_lock(&workers->lock);
+	busy = workers->busy_lanes != NULL;
+	if (busy) {
+		workers->state = POOL_DETACHED;
+		for (unsigned int i = 0; i < workers->started; i++)
+			pthread_detach(workers->threads[i]);
+		pthread_cond_broadcast(&workers->wake);
+	}
+	pthread_mutex_unlock(&workers->lock);
+	if (!busy)
+		workers_free(workers);
 }

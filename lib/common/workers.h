@@ -1,11 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A pool of threads for calls that block.
+ * A pool of threads for calls that block, such as QP transitions and name lookups.
  *
- * Threads start on demand, with all signals blocked. Quick jobs run back to back on one
- * thread and complete in batches; jobs that sleep spread over many. Owners take turns, and
- * none gets more threads than it leaves free. The last quarter of the threads is kept for groups
- * of owners that have none. Any thread may submit and cancel.
+ * The submitter owns each job. A worker calls its run(), and the thread that watches workers_fd()
+ * then calls its done(). The pool has its own lock, so any thread may submit and cancel. Threads
+ * start on demand, with all signals blocked.
+ *
+ * Jobs with the same lane key wait in one queue, their lane. Lanes take turns, and no lane gets
+ * more threads than it leaves free, so one submitter's blocked jobs cannot stop another's. Lanes
+ * form groups, and the last quarter of the threads is kept for groups that have no job running.
  */
 #ifndef LIB_COMMON_WORKERS_H
 #define LIB_COMMON_WORKERS_H
@@ -17,7 +20,7 @@
 
 #define WORKERS_MAX 64
 
-/* Owners that agree from this bit upwards form a group. */
+/* Lane keys that agree from this bit upwards form a group. */
 #define LANE_GROUP_SHIFT 31
 #define LANE_GROUP(number) ((uint64_t)(number) << LANE_GROUP_SHIFT)
 
@@ -29,9 +32,8 @@ struct job {
 	void (*done)(struct job *job); /* in workers_complete(); may free or resubmit the job */
 	uint64_t lane_key;	       /* any number that names whose work this is */
 
-	/* Private. */
+	/* These belong to the pool from submission until done(). */
 	struct lane *lane; /* set while the job is queued */
-	bool watched;	   /* to see whether it sleeps */
 	struct job *prev, *next;
 };
 
@@ -41,23 +43,22 @@ struct workers *workers_new(unsigned int max_threads);
 /* Runs and completes every job that is left, then frees the pool. Not for a forked child. */
 void workers_free(struct workers *workers);
 
-/* Readable when workers_complete() has something to do. */
+/*
+ * Like workers_free(), but does not wait for jobs that have yet to finish. If there are any, the
+ * last worker to exit calls their done(), which must therefore touch nothing but its own job.
+ */
+void workers_detach(struct workers *workers);
+
+/* Returns a descriptor that is readable when workers_complete() has something to do. */
 int workers_fd(const struct workers *workers);
 
 /* Calls done() for the jobs that have run, on the calling thread. Never blocks. */
 void workers_complete(struct workers *workers);
 
-/* Never calls done(). If not even one thread can be started, the caller runs the job. */
+/* Never calls done(). If the process cannot start even one worker, the caller runs the job. */
 void workers_submit(struct workers *workers, struct job *job);
 
-/*
- * For a job that never waits long. With one CPU, and unless such jobs are seen to sleep, a
- * worker would only delay it: then this calls run() and done() itself, under whatever lock the
- * caller holds.
- */
-void workers_submit_brief(struct workers *workers, struct job *job);
-
-/* True if the job was still queued: neither run() nor done() will be called. */
+/* Returns true if the job was still queued: neither run() nor done() will be called. */
 bool workers_cancel(struct workers *workers, struct job *job);
 
 #endif

@@ -225,7 +225,7 @@ static int create_call(struct qplink_conn *conn, const struct qplink_qp_options 
 		conn->order.job = (struct job){ .run = fill_order,
 						.done = order_filled,
 						.lane_key = WORK_CREATE };
-		workers_submit_brief(conn->handle.context->workers, &conn->order.job);
+		workers_submit(conn->handle.context->workers, &conn->order.job);
 	}
 	return context_leave(conn->handle.context, error);
 }

@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <poll.h>
 #include <pthread.h>
-#include <sched.h>
 #include <semaphore.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -36,6 +35,12 @@ static struct task tasks[2000];
 static sem_t entered, released;
 static int completed;
 static pthread_t owner_thread;
+static usec_t now;
+
+static usec_t read_test_clock(void)
+{
+	return now;
+}
 
 static void task_run(struct task *task)
 {
@@ -134,7 +139,7 @@ static int set_up(void **state)
 	sem_init(&entered, 0, 0);
 	sem_init(&released, 0, 0);
 	workers = workers_new(THREADS);
-	gate = (struct gate){ .workers = workers, .clock = clock_now };
+	gate = (struct gate){ .workers = workers, .clock = read_test_clock };
 	return !workers;
 }
 
@@ -149,7 +154,7 @@ static int tear_down(void **state)
 static void every_job_runs_and_completes_once(void **state)
 {
 	for (int i = 0; i < 2000; i++)
-		submit(i, (uint64_t)i % 300, false); /* more owners than lanes */
+		submit(i, (uint64_t)i % 300, false); /* more keys than lanes */
 	await_completed(2000);
 	for (int i = 0; i < 2000; i++) {
 		assert_int_equal(tasks[i].runs, 1);
@@ -166,25 +171,14 @@ static void a_result_does_not_wait_for_the_next_job(void **state)
 	assert_int_equal(tasks[0].completions, 1);
 }
 
-static void report_entry(struct job *job)
+static void results_are_announced_while_another_job_blocks(void **state)
 {
-	sem_post(&entered);
-}
-
-/* Each new job calls away the thread that stands by. There are too few of them to fill a batch. */
-static void a_trickle_of_jobs_is_not_held_behind_a_blocked_one(void **state)
-{
-	struct pollfd readable = { .fd = workers_fd(workers), .events = POLLIN };
-	int number = 0;
-
-	submit(number, 1, true);
+	submit(0, 1, true);
 	await_blocked(1);
-	do {
-		assert_in_range(++number, 1, 120);
-		tasks[number].job = (struct job){ .run = report_entry, .done = plain_done };
-		workers_submit(workers, &tasks[number].job);
-		await_blocked(1);
-	} while (!poll(&readable, 1, 1));
+	for (int i = 1; i <= 200; i++) {
+		submit(i, 2, false);
+		await_completed(i);
+	}
 }
 
 static void blocked_jobs_spread_but_leave_threads_for_others(void **state)
@@ -202,7 +196,7 @@ static void blocked_jobs_spread_but_leave_threads_for_others(void **state)
 	await_completed(41);
 }
 
-static void many_owners_of_one_group_leave_threads_for_another(void **state)
+static void many_lanes_of_one_group_leave_threads_for_another(void **state)
 {
 	for (int i = 0; i < 20; i++)
 		submit(i, (uint64_t)i, true);
@@ -226,51 +220,21 @@ static void only_a_queued_job_can_be_cancelled(void **state)
 	assert_int_equal(tasks[THREADS / 2].runs, 0);
 }
 
-static void use_one_cpu(void)
+static void report_completion(struct job *job)
 {
-	cpu_set_t all, one;
-
-	CPU_ZERO(&one);
-	CPU_SET(sched_getcpu(), &one);
-	assert_int_equal(sched_getaffinity(0, sizeof(all), &all), 0);
-	assert_int_equal(sched_setaffinity(0, sizeof(one), &one), 0);
-	workers_free(workers);
-	workers = gate.workers = workers_new(THREADS);
-	assert_int_equal(sched_setaffinity(0, sizeof(all), &all), 0);
+	sem_post(&entered);
 }
 
-/* Returns how many of them were complete when their submission returned. */
-static int run_brief_jobs(int count, void (*run)(struct job *job))
+static void a_detached_pool_completes_its_blocked_job_later(void **state)
 {
-	int at_once = 0;
-
-	while (count--) {
-		const int number = completed;
-
-		tasks[number].job = (struct job){ .run = run, .done = plain_done };
-		workers_submit_brief(workers, &tasks[number].job);
-		at_once += tasks[number].completions;
-		await_completed(number + 1);
-	}
-	return at_once;
-}
-
-static void compute(struct job *job)
-{
-}
-
-static void wait_for_firmware(struct job *job)
-{
-	nanosleep(&(struct timespec){ .tv_nsec = 2000000 }, NULL);
-}
-
-static void one_cpu_runs_brief_jobs_itself_unless_they_sleep(void **state)
-{
-	use_one_cpu();
-	assert_int_equal(run_brief_jobs(1, compute), 1);
-	assert_in_range(run_brief_jobs(99, compute), 50, 99);
-	assert_in_range(run_brief_jobs(64, wait_for_firmware), 0, 16);
-	assert_in_range(run_brief_jobs(100, compute), 50, 100);
+	tasks[0] = (struct task){ .job = { plain_run, report_completion }, .blocks = true };
+	workers_submit(workers, &tasks[0].job);
+	await_blocked(1);
+	workers_detach(workers);
+	workers = NULL;
+	assert_int_equal(sem_trywait(&entered), -1);
+	release(1);
+	await_blocked(1);
 }
 
 static void done_submits_another(struct job *job)
@@ -310,6 +274,19 @@ static void an_answer_lets_the_rest_go_together(void **state)
 		submit_gated(i, 1, true, 0);
 	await_completed(1);
 	await_blocked(THREADS / 2);
+}
+
+static void an_answer_is_trusted_for_ten_seconds(void **state)
+{
+	submit_gated(0, 1, false, 0);
+	await_completed(1);
+	now += 10 * SECOND - 1;
+	submit_gated(1, 1, true, 0);
+	submit_gated(2, 1, true, 0);
+	assert_int_equal(tasks[2].gated.state, GATE_JOB_PASSED);
+	now++;
+	submit_gated(3, 1, true, 0);
+	assert_int_equal(tasks[3].gated.state, GATE_JOB_HELD);
 }
 
 static void a_fault_of_one_job_is_not_shared(void **state)
@@ -358,14 +335,15 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TEST(every_job_runs_and_completes_once),
 		TEST(a_result_does_not_wait_for_the_next_job),
-		TEST(a_trickle_of_jobs_is_not_held_behind_a_blocked_one),
+		TEST(results_are_announced_while_another_job_blocks),
 		TEST(blocked_jobs_spread_but_leave_threads_for_others),
-		TEST(many_owners_of_one_group_leave_threads_for_another),
+		TEST(many_lanes_of_one_group_leave_threads_for_another),
 		TEST(only_a_queued_job_can_be_cancelled),
-		TEST(one_cpu_runs_brief_jobs_itself_unless_they_sleep),
+		TEST(a_detached_pool_completes_its_blocked_job_later),
 		TEST(freeing_finishes_what_is_left),
 		TEST(jobs_share_the_failure_of_a_dead_destination),
 		TEST(an_answer_lets_the_rest_go_together),
+		TEST(an_answer_is_trusted_for_ten_seconds),
 		TEST(a_fault_of_one_job_is_not_shared),
 		TEST(a_destination_that_dies_fails_the_jobs_already_let_go),
 		TEST(a_held_job_can_be_cancelled),
