@@ -40,6 +40,8 @@ PROTO_TESTS = \
 	test/unit/contact_test \
 	test/unit/datagram_test \
 	test/unit/directory_test \
+	test/unit/engine_test \
+	test/unit/extension_test \
 	test/unit/handshake_test \
 	test/unit/ipc_test \
 	test/unit/native_test \
@@ -55,6 +57,8 @@ test_unit_address_test_LDADD = $(PROTO_TEST_LIBS)
 test_unit_contact_test_LDADD = $(PROTO_TEST_LIBS)
 test_unit_datagram_test_LDADD = $(PROTO_TEST_LIBS)
 test_unit_directory_test_LDADD = $(PROTO_TEST_LIBS)
+test_unit_engine_test_LDADD = $(PROTO_TEST_LIBS)
+test_unit_extension_test_LDADD = $(PROTO_TEST_LIBS)
 test_unit_handshake_test_LDADD = $(PROTO_TEST_LIBS)
 test_unit_ipc_test_LDADD = $(PROTO_TEST_LIBS)
 test_unit_native_test_LDADD = $(PROTO_TEST_LIBS)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Addresses as text and as socket addresses. */
+/* Converts addresses to and from text and socket addresses. */
 #include "proto/base/address.h"
 
 #include <arpa/inet.h>

@@ -100,6 +100,12 @@ enum qplink_reason reason_for_peer(enum qplink_reason reason)
 		return QPLINK_REASON_PEER_QP_FAILED;
 	case QPLINK_REASON_NO_DEVICE:
 		return QPLINK_REASON_NO_PATH;
+	case QPLINK_REASON_NO_DAEMON:
+		return QPLINK_REASON_NO_PEER_DAEMON;
+	case QPLINK_REASON_UNKNOWN_HOST:
+	case QPLINK_REASON_SERVICE_TAKEN:
+		/* These fail a resolve or a listen, so they never end a connection. */
+		return QPLINK_REASON_PROTOCOL_ERROR;
 	default:
 		return reason;
 	}

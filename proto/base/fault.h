@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A reason code with the words that explain it. */
+/*
+ * A fault is a reason code with the sentence that explains it. The caller provides the struct, and
+ * a function that fails fills it in.
+ */
 #ifndef PROTO_BASE_FAULT_H
 #define PROTO_BASE_FAULT_H
 
@@ -34,7 +37,10 @@ int reason_errno(enum qplink_reason reason);
 /* What happened and what to do about it, for when nothing more exact is known. */
 const char *reason_advice(enum qplink_reason reason);
 
-/* What the other end reports when this end gives up for the given reason. */
+/*
+ * What the other end reports when this end gives up for the given reason. The result is never one
+ * that speaks of the reporting host itself, and applying this twice changes nothing more.
+ */
 enum qplink_reason reason_for_peer(enum qplink_reason reason);
 
 const char *transport_name(enum qplink_transport transport);

@@ -14,6 +14,7 @@ static uint64_t bit_of(uint64_t sequence)
 	return UINT64_C(1) << sequence % 64;
 }
 
+/* Clears the bits that the new numbers take over from those that leave the window. */
 static void advance(struct replay_window *window, uint64_t highest)
 {
 	const uint64_t fresh = MIN(highest - window->highest, REPLAY_WINDOW);

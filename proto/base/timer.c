@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Deadlines in a pairing heap. */
+/* The pairing heap: a tree in which no timer is due before its parent. */
 #include "proto/base/timer.h"
 
 #include <stddef.h>
 
+/* Joins two trees, either of which may be empty, and returns the root. */
 static struct timer *meld(struct timer *a, struct timer *b)
 {
 	struct timer *parent, *child;

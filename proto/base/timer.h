@@ -1,5 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Deadlines in a pairing heap. It is intrusive, so setting a timer cannot fail. */
+/*
+ * Deadlines in a pairing heap. A timer is a member of the object that it is for, so setting one
+ * cannot fail. Start it as TIMER_UNSET, and cancel it before freeing that object. The heap has no
+ * lock and reads no clock: its owner provides both.
+ */
 #ifndef PROTO_BASE_TIMER_H
 #define PROTO_BASE_TIMER_H
 
@@ -20,6 +24,7 @@ struct timer_heap {
 /* Sets, moves or, with NEVER, cancels a timer. */
 void timer_set(struct timer_heap *heap, struct timer *timer, usec_t when);
 
+/* The earliest deadline, or NEVER. */
 static inline usec_t timer_next(const struct timer_heap *heap)
 {
 	return heap->root ? heap->root->when : NEVER;

@@ -11,6 +11,7 @@ typedef uint64_t usec_t;
 #define SECOND UINT64_C(1000000)
 #define NEVER UINT64_MAX
 
+/* The protocol's durations, which come from the daemon's settings. */
 struct timing {
 	usec_t time_wait;    /* an ended attempt absorbs duplicates for this long */
 	usec_t linger;	     /* news of an end is kept this long for whoever is absent */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The cursor that both protocols are read and written through. */
+/* The parts of the cursor that are not inline: bytes and text with a length, and frames. */
 #include "proto/base/wire.h"
 
 void wire_skip(struct wire *wire, size_t size)

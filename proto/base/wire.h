@@ -48,15 +48,15 @@ static inline size_t wire_left(const struct wire *wire)
 	return wire->size - wire->at;
 }
 
-/* Lends a constant structure to a layout function; a writer never changes what it is given. */
+/* Casts const away for a layout function, which is safe since a writer never changes its input. */
 static inline void *wire_for_writing(const void *source)
 {
 	const union {
 		const void *constant;
-		void *lent;
+		void *mutable;
 	} pointer = { source };
 
-	return pointer.lent;
+	return pointer.mutable;
 }
 
 /* Fails the cursor unless a value makes sense. */
@@ -156,7 +156,7 @@ void wire_text(struct wire *wire, char *text, size_t capacity);
 
 /*
  * Both protocols are a sequence of frames: a 16-bit length that counts the whole frame, a
- * one-byte operation, and a body. A reader ignores whatever follows the fields that it knows.
+ * one-byte operation, and a body. What follows its fixed fields is its tail (see extension.h).
  */
 #define FRAME_HEADER_SIZE 3
 

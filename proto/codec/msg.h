@@ -1,5 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The one message that daemons exchange, whatever codec and transport carry it. */
+/*
+ * The one message that daemons exchange, whatever codec and transport carry it. native.h and
+ * udapl.h turn it to and from bytes.
+ *
+ * A struct msg is plain data that owns nothing: its `struct bytes` and its HELLO point into memory
+ * of whoever made it. The codecs keep no state, so any thread may call them.
+ */
 #ifndef PROTO_CODEC_MSG_H
 #define PROTO_CODEC_MSG_H
 
@@ -61,15 +67,16 @@ struct process_id {
 	uint32_t birth;	  /* tells it from a later process with the same pid; 0: unknown */
 };
 
-/* Containers on one kernel differ only in so many bytes, at the start of their boot ids. */
+/* The boot ids of containers on one kernel differ only in this many bytes, at the start. */
 #define BOOT_NAMESPACE_SIZE 4
 
-/* Outlives restarts of a daemon, but not a reboot. */
+/* A daemon's identity. It outlives restarts of the daemon, but not a reboot. */
 struct host_id {
 	uint8_t boot[16];
 	uint16_t port;
 };
 
+/* What a daemon says about itself when it greets a peer, or answers a greeting. */
 struct hello {
 	uint8_t version_min;
 	uint8_t version_max;
@@ -88,6 +95,7 @@ struct hello {
 #define PROBE_SIZE_MIN 128 /* more than any RECEIPT, so no answer outgrows its question */
 #define PROBE_SIZE_MAX 4096
 
+/* The body of a PROBE, ECHO or RECEIPT, with which `qplink doctor` tries the data path. */
 struct probe {
 	uint64_t token;	 /* the asker's; the answer repeats it */
 	uint16_t size;	 /* of the whole datagram; in a RECEIPT, of the PROBE's */
@@ -95,6 +103,7 @@ struct probe {
 	bool wants_echo; /* rather than a RECEIPT */
 };
 
+/* A field counts only for the operations that its comment names. */
 struct msg {
 	enum msg_op op;
 	struct conn_id src;
@@ -121,7 +130,7 @@ enum link_kind {
 	LINK_KINDS,
 };
 
-/* What it takes to carry on with a ready connection after a restart. */
+/* What a restarted daemon needs to take a ready connection back. Its application hands it in. */
 struct claim {
 	struct conn_id local, remote;
 	struct host_id host;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The native codec. */
+/* The layout of each native frame. One function both reads and writes it (see wire.h). */
 #include "proto/codec/native.h"
 
 #include "proto/base/extension.h"
@@ -49,6 +49,7 @@ static void wire_hello(struct wire *wire, struct hello *hello)
 	extension_u32(wire, NATIVE_EXTENSION_FEATURES, &hello->features);
 }
 
+/* The QP type is not checked here: an unknown one fails its own attempt, not the whole channel. */
 static void wire_proposal(struct wire *wire, struct msg *msg)
 {
 	wire_u32(wire, &msg->generation);
@@ -56,7 +57,6 @@ static void wire_proposal(struct wire *wire, struct msg *msg)
 	wire_process_id(wire, &msg->process);
 	wire_bytes(wire, &msg->data, QPLINK_DATA_MAX);
 	wire_require(wire, msg->src.serial && msg->offer.port.mtu >= MTU_256);
-	wire_require(wire, msg->offer.qp_kind == QP_RC || msg->offer.qp_kind == QP_UC);
 }
 
 static void wire_probe(struct wire *wire, struct probe *probe)

@@ -10,7 +10,7 @@
 #define NATIVE_VERSION_MAX 1
 
 /* The bits of enum peer_feature that this release sends in its HELLO. */
-#define NATIVE_FEATURES 0
+#define NATIVE_FEATURES PEER_FEATURE_REJECTS_QP_TYPES
 
 /* The types of extension in a frame's tail. A number is never reused. */
 enum native_extension {
@@ -32,6 +32,7 @@ bool native_decode(struct wire *wire, struct msg *msg, struct hello *hello);
 /* Whether these first bytes of a stream, however few, could be the start of a HELLO. */
 bool native_may_greet(const uint8_t *data, size_t size);
 
+/* The restart record shares these layouts. */
 void wire_conn_id(struct wire *wire, struct conn_id *id);
 void wire_process_id(struct wire *wire, struct process_id *process);
 void wire_host_id(struct wire *wire, struct host_id *id);

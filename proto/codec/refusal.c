@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The codec for key offers and refusals. */
+/* Reads and writes the two things that daemons send in the clear: refusals and key offers. */
 #include "proto/codec/refusal.h"
 
 #include <string.h>

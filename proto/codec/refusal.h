@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * What two daemons say in the clear before they trust each other: the keys that a caller offers,
- * and why it is turned away. Anyone can write these, so they choose words and never grant access.
+ * and why it is turned away. Anyone can write these, so they only shape error messages and
+ * retries, and never grant access.
  */
 #ifndef PROTO_CODEC_REFUSAL_H
 #define PROTO_CODEC_REFUSAL_H
@@ -20,7 +21,7 @@ struct key_ids {
 	uint32_t ids[KEYS_MAX];
 };
 
-/* As the host that refuses sees it. */
+/* Why a caller is turned away, from the point of view of the host that refuses. */
 enum refusal_kind {
 	REFUSAL_KEY_NEEDED = 1,
 	REFUSAL_NO_KEY = 2,
@@ -41,6 +42,7 @@ struct refusal_frame {
 /* Returns the size of the frame. */
 size_t refusal_encode(uint8_t frame[REFUSAL_MAX], const struct refusal_frame *refusal);
 
+/* Whether the first bytes of a stream or datagram are what was looked for. */
 enum match {
 	MATCH_NO,
 	MATCH_INCOMPLETE, /* more bytes will tell */

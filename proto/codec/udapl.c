@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The codec for uDAPL's connection messages. */
+/*
+ * Reads and writes the connection messages of uDAPL's versions 6 to 9, and translates them to and
+ * from struct msg.
+ */
 #include "proto/codec/udapl.h"
 
 #include <arpa/inet.h>
@@ -20,7 +23,7 @@
 /* What uDAPL programs when it has not been told an MTU. */
 #define MTU_FALLBACK MTU_2048
 
-static void wire_block(struct wire *wire, struct udapl_address *address)
+static void wire_udapl_address(struct wire *wire, struct udapl_address *address)
 {
 	wire_raw(wire, &address->family, sizeof(address->family)); /* in the sender's byte order */
 	wire_u16(wire, &address->lid);
@@ -51,8 +54,8 @@ static void wire_header(struct wire *wire, struct udapl_msg *udapl)
 	wire_u8(wire, &udapl->rtns);
 	wire_u8(wire, &udapl->mtu);
 	wire_skip(wire, 3);
-	wire_block(wire, &udapl->saddr);
-	wire_block(wire, &udapl->daddr);
+	wire_udapl_address(wire, &udapl->saddr);
+	wire_udapl_address(wire, &udapl->daddr);
 	wire_skip(wire, ALTERNATE_ADDRESSES_SIZE);
 	if (udapl->version < VERSION_SHORT_HEADER)
 		sport_high = dport_high = udapl->rtns = 0;
@@ -75,6 +78,7 @@ bool udapl_is_first_copy(const struct udapl_msg *udapl)
 	return udapl->version >= VERSION_SHORT_HEADER && !udapl->rtns;
 }
 
+/* The filler of a long header repeats the first bytes of the private data. */
 static void filler_for(struct bytes data, uint8_t filler[FILLER_SIZE])
 {
 	for (size_t i = 0; i < FILLER_SIZE; i++)
@@ -83,9 +87,9 @@ static void filler_for(struct bytes data, uint8_t filler[FILLER_SIZE])
 
 /*
  * A client's second attempt has a long header whatever version it names, and an old server that
- * rejects it echoes that. Nothing follows either message, so its length gives it away.
+ * rejects it echoes that. Nothing follows either message, so its length shows which form it has.
  */
-static bool is_long_in_disguise(const struct udapl_msg *udapl, struct bytes body)
+static bool has_unannounced_long_header(const struct udapl_msg *udapl, struct bytes body)
 {
 	uint8_t filler[FILLER_SIZE];
 
@@ -105,7 +109,7 @@ static enum udapl_verdict read_stream_body(struct udapl_msg *udapl, struct bytes
 	if (udapl->op == UDAPL_REQ && body.size == udapl->p_size + 1U)
 		return UDAPL_INCOMPLETE;
 	udapl->long_header =
-		udapl_needs_long_header(udapl->version) || is_long_in_disguise(udapl, body);
+		udapl_needs_long_header(udapl->version) || has_unannounced_long_header(udapl, body);
 	filler = udapl->long_header ? FILLER_SIZE : 0;
 	if (body.size < filler + udapl->p_size)
 		return UDAPL_INCOMPLETE;
@@ -177,7 +181,7 @@ size_t udapl_write(enum udapl_carrier carrier, const struct udapl_msg *udapl,
 	return wire.at;
 }
 
-/* The most that the sender's QP takes. */
+/* The largest MTU that the sender's QP takes. */
 static uint8_t mtu_of(enum udapl_carrier carrier, const struct udapl_msg *udapl)
 {
 	/* An older scm leaves whatever was on its stack in that byte. */
@@ -213,7 +217,10 @@ static int read_offer(enum udapl_carrier carrier, const struct udapl_msg *udapl,
 	return 0;
 }
 
-/* No reason travels. On TCP a missing listener refuses the socket, which leaves the others. */
+/*
+ * uDAPL sends no reason, so give the likeliest. On TCP that cannot be a missing listener, which
+ * would have refused the socket.
+ */
 static void guess_refusal(enum udapl_carrier carrier, struct msg *msg)
 {
 	const char *text = carrier == UDAPL_SCM ?

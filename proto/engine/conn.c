@@ -17,7 +17,7 @@ static bool uses_link(enum hs_state state)
 }
 
 /* Enters the connection in the counts of its engine, peer and link, or takes it out. */
-static void count(const struct conn *conn, enum hs_state state, int change)
+static void conn_count(const struct conn *conn, enum hs_state state, int change)
 {
 	struct peer_link *link = conn->link;
 
@@ -28,7 +28,7 @@ static void count(const struct conn *conn, enum hs_state state, int change)
 }
 
 /* Brings the link's queue and window in line with a delivery state. */
-static void settle_delivery(struct conn *conn, enum hs_delivery delivery)
+static void conn_update_queue(struct conn *conn, enum hs_delivery delivery)
 {
 	struct peer_link *link = conn->link;
 	const bool queued = conn->queue_prev != NULL;
@@ -37,34 +37,34 @@ static void settle_delivery(struct conn *conn, enum hs_delivery delivery)
 		link->window.in_flight -= conn->window_share;
 		conn->window_share = 0;
 		if (link->queue)
-			peer_touch(link->peer);
+			peer_schedule(link->peer);
 	}
 	if (delivery == DELIVERY_QUEUED && !queued) {
 		DL_APPEND2(link->queue, conn, queue_prev, queue_next);
-		peer_touch(link->peer);
+		peer_schedule(link->peer);
 	} else if (delivery != DELIVERY_QUEUED && queued) {
 		DL_DELETE2(link->queue, conn, queue_prev, queue_next);
 		conn->queue_prev = NULL;
 	}
 }
 
-static void join(struct conn *conn, struct peer_link *link)
+static void conn_join_link(struct conn *conn, struct peer_link *link)
 {
 	conn->link = link;
 	DL_APPEND(link->peer->conns, conn);
-	count(conn, conn->hs.state, 1);
+	conn_count(conn, conn->hs.state, 1);
 }
 
-static void leave(struct conn *conn)
+static void conn_leave_link(struct conn *conn)
 {
 	struct peer *peer = conn->link->peer;
 
-	settle_delivery(conn, DELIVERY_NONE);
-	count(conn, conn->hs.state, -1);
+	conn_update_queue(conn, DELIVERY_NONE);
+	conn_count(conn, conn->hs.state, -1);
 	table_remove(peer->by_caller, by_caller, conn);
 	DL_DELETE(peer->conns, conn);
 	if (!peer->conns || uses_link(conn->hs.state))
-		peer_touch(peer);
+		peer_schedule(peer);
 }
 
 bool conn_id_is_ours(const struct engine *engine, const struct conn_id *id)
@@ -91,7 +91,7 @@ struct conn *conn_new(struct peer_link *link, const struct conn_id *local, uint3
 		free(conn);
 		return NULL;
 	}
-	join(conn, link);
+	conn_join_link(conn, link);
 	return conn;
 }
 
@@ -101,53 +101,53 @@ void conn_free(struct conn *conn)
 
 	if (engine->ops->conn_freed)
 		engine->ops->conn_freed(conn);
-	leave(conn);
+	conn_leave_link(conn);
 	timer_set(&engine->conn_timers, &conn->timer, NEVER);
 	table_remove(engine->by_local, by_local, conn);
-	free(conn->parcel);
+	free(conn->payload);
 	free(conn);
 }
 
 void conn_move(struct conn *conn, struct peer_link *link)
 {
-	leave(conn);
-	join(conn, link);
+	conn_leave_link(conn);
+	conn_join_link(conn, link);
 	conn_signal(conn, HS_LINK_RESET);
-	peer_touch(link->peer);
+	peer_schedule(link->peer);
 }
 
 void conn_switch_link(struct conn *conn, struct peer_link *link)
 {
-	settle_delivery(conn, DELIVERY_NONE);
-	count(conn, conn->hs.state, -1);
+	conn_update_queue(conn, DELIVERY_NONE);
+	conn_count(conn, conn->hs.state, -1);
 	conn->link = link;
-	count(conn, conn->hs.state, 1);
+	conn_count(conn, conn->hs.state, 1);
 	conn_signal(conn, HS_LINK_RESET);
-	peer_touch(link->peer);
+	peer_schedule(link->peer);
 }
 
-/* Replaces the parcel. On failure the connection has none. */
-static bool pack(struct conn *conn, struct bytes text, struct bytes data)
+/* Replaces the payload. On failure the connection has none. */
+static bool conn_set_payload(struct conn *conn, struct bytes text, struct bytes data)
 {
-	struct parcel *parcel = calloc(1, sizeof(*parcel) + text.size + data.size);
+	struct payload *payload = calloc(1, sizeof(*payload) + text.size + data.size);
 
-	if (parcel) {
-		parcel->text_size = (uint16_t)text.size;
-		parcel->data_size = (uint16_t)data.size;
+	if (payload) {
+		payload->text_size = (uint16_t)text.size;
+		payload->data_size = (uint16_t)data.size;
 		if (text.size)
-			memcpy(parcel->bytes, text.data, text.size);
+			memcpy(payload->bytes, text.data, text.size);
 		if (data.size)
-			memcpy(parcel->bytes + text.size, data.data, data.size);
+			memcpy(payload->bytes + text.size, data.data, data.size);
 	}
-	free(conn->parcel);
-	conn->parcel = parcel;
-	return parcel != NULL;
+	free(conn->payload);
+	conn->payload = payload;
+	return payload != NULL;
 }
 
-static void unpack(struct conn *conn)
+static void conn_clear_payload(struct conn *conn)
 {
-	free(conn->parcel);
-	conn->parcel = NULL;
+	free(conn->payload);
+	conn->payload = NULL;
 }
 
 void link_send(struct peer_link *link, const struct msg *msg)
@@ -163,7 +163,7 @@ void link_send(struct peer_link *link, const struct msg *msg)
 static void send_message(struct conn *conn, enum msg_op op, usec_t now)
 {
 	const struct handshake *hs = &conn->hs;
-	const struct parcel *parcel = conn->parcel;
+	const struct payload *payload = conn->payload;
 	struct msg msg = {
 		.op = op,
 		.src = conn->local,
@@ -174,22 +174,23 @@ static void send_message(struct conn *conn, enum msg_op op, usec_t now)
 		.features = conn->features,
 		.process = conn->process,
 		.your_process = conn->peer_process,
-		.reason = hs->told,
+		.reason = hs->peer_reason,
 	};
 
-	/* A sender that keeps no state signs no name, and waits for no answer. */
+	/* A REJ without a source id came from a peer that kept no state, so it needs no DREP. */
 	if (op == MSG_DREP && !conn->remote.serial)
 		return;
-	if (parcel && (op == MSG_REQ || op == MSG_REP || op == MSG_REJ || op == MSG_DREQ)) {
-		msg.text = (struct bytes){ parcel->bytes, parcel->text_size };
-		msg.data = (struct bytes){ parcel->bytes + parcel->text_size, parcel->data_size };
+	if (payload && (op == MSG_REQ || op == MSG_REP || op == MSG_REJ || op == MSG_DREQ)) {
+		msg.text = (struct bytes){ payload->bytes, payload->text_size };
+		msg.data =
+			(struct bytes){ payload->bytes + payload->text_size, payload->data_size };
 	}
-	if (parcel && op == MSG_REQ) {
+	if (payload && op == MSG_REQ) {
 		const usec_t left = MAX(hs->deadline, now) - now;
 
 		msg.timeout_ms = (uint32_t)MIN(howmany(left, MILLISECOND), UINT32_MAX);
-		memcpy(msg.service, parcel->service, sizeof(msg.service));
-		memcpy(msg.called, parcel->called, sizeof(msg.called));
+		memcpy(msg.service, payload->service, sizeof(msg.service));
+		memcpy(msg.called, payload->called, sizeof(msg.called));
 	}
 	link_send(conn->link, &msg);
 }
@@ -203,7 +204,7 @@ static uint8_t jitter(const struct engine *engine, usec_t now)
 	return (uint8_t)((now ^ engine->first_serial) * UINT64_C(0x9e3779b97f4a7c15) >> 56);
 }
 
-static void learn_about_link(struct conn *conn, const struct hs_actions *actions)
+static void update_link_estimates(struct conn *conn, const struct hs_actions *actions)
 {
 	struct peer_link *link = conn->link;
 	struct engine *engine = link->peer->engine;
@@ -217,11 +218,12 @@ static void learn_about_link(struct conn *conn, const struct hs_actions *actions
 	if (conn->hs.sends > SILENT_AFTER_RESENDS && link->heard_at <= conn->hs.sent_at &&
 	    !link->silent) {
 		link->silent = true;
-		peer_touch(link->peer);
+		peer_schedule(link->peer);
 	}
 }
 
-static void keep_books(struct conn *conn, enum hs_state before)
+/* Brings the counts, the link's queue and the timer in line with the handshake after a step. */
+static void conn_update_counts(struct conn *conn, enum hs_state before)
 {
 	struct peer_link *link = conn->link;
 	const struct handshake *hs = &conn->hs;
@@ -229,12 +231,12 @@ static void keep_books(struct conn *conn, enum hs_state before)
 	if (hs->state != before) {
 		const bool was_used = link->users;
 
-		count(conn, before, -1);
-		count(conn, hs->state, 1);
+		conn_count(conn, before, -1);
+		conn_count(conn, hs->state, 1);
 		if (was_used != (link->users > 0))
-			peer_touch(link->peer);
+			peer_schedule(link->peer);
 	}
-	settle_delivery(conn, hs->delivery);
+	conn_update_queue(conn, hs->delivery);
 	timer_set(&link->peer->engine->conn_timers, &conn->timer, hs_next_timer(hs));
 }
 
@@ -255,6 +257,7 @@ static bool close_if_features_missing(struct conn *conn, uint32_t available)
 	return true;
 }
 
+/* For a caller, @rep is the REP that completes its plan. For an acceptor it is NULL. */
 static void start_move(struct conn *conn, const struct msg *rep)
 {
 	struct fault fault;
@@ -303,22 +306,26 @@ void conn_step(struct conn *conn, const struct hs_input *input, const struct msg
 	};
 	const struct hs_actions actions = hs_step(&conn->hs, input, &context);
 
-	keep_books(conn, before);
-	learn_about_link(conn, &actions);
+	conn_update_counts(conn, before);
+	update_link_estimates(conn, &actions);
 	if (engine->ops->state_changed && conn->hs.state != before)
 		engine->ops->state_changed(conn, before, input);
+	/* After a local close the payload is the REJ's or DREQ's, and has yet to be sent. */
 	if (actions.ready || (actions.ended && input->event != HS_CLOSE))
-		unpack(conn);
+		conn_clear_payload(conn);
 	if (actions.send)
 		send_message(conn, actions.send, now);
+	/* A new generation makes the peer check each of its connections with a SYNC. */
 	if (actions.dropped_silently && !link->peer->foreign)
 		link->peer->generation = ++engine->self.generation;
 	if (actions.show_request)
 		engine->ops->request(conn, msg);
 	if (actions.move_qp)
 		start_move(conn, msg);
-	if (actions.ready)
-		(conn->hs.unclaimed ? engine->ops->orphan : engine->ops->ready)(conn);
+	if (actions.ready && conn->hs.unclaimed)
+		engine->ops->orphan(conn);
+	else if (actions.ready)
+		engine->ops->ready(conn);
 	if (actions.ended)
 		report_end(conn, actions.ready ? HS_READY : before, input, msg);
 }
@@ -340,9 +347,9 @@ void link_pump(struct peer_link *link)
 
 	while (link->up && !link->full && link->queue) {
 		struct conn *conn = link->queue;
-		const struct parcel *parcel = conn->parcel;
+		const struct payload *payload = conn->payload;
 		const uint32_t share =
-			WINDOW_SHARE_MIN + (parcel ? parcel->text_size + parcel->data_size : 0U);
+			WINDOW_SHARE_MIN + (payload ? payload->text_size + payload->data_size : 0U);
 
 		/*
 		 * Only now are the peer's features known: a REQ is queued before the first HELLO,
@@ -367,21 +374,21 @@ struct conn *engine_connect(struct peer_link *link, const struct connect_request
 	const struct proposal *proposal = &request->proposal;
 	struct conn *conn = conn_new(link, NULL, request->uid);
 
-	if (!conn || !pack(conn, NO_BYTES, proposal->data)) {
+	if (!conn || !conn_set_payload(conn, NO_BYTES, proposal->data)) {
 		if (conn)
 			conn_free(conn);
 		fault_no_memory(fault);
 		return NULL;
 	}
-	memcpy(conn->parcel->service, request->service,
+	memcpy(conn->payload->service, request->service,
 	       strnlen(request->service, QPLINK_SERVICE_MAX));
 	if (request->called->kind == ADDRESS_IP)
-		memcpy(conn->parcel->called, request->called->bytes, GID_SIZE);
+		memcpy(conn->payload->called, request->called->bytes, GID_SIZE);
 	conn->process = proposal->process;
 	conn->features = request->features;
 	negotiate_request(&proposal->end, &conn->offer, &conn->plan);
 	if (!link->up && !link->queue)
-		contact_hurry(&link->peer->contact);
+		contact_reset_backoff(&link->peer->contact);
 	conn_step(conn, &(struct hs_input){ .event = HS_CONNECT, .timeout = request->timeout },
 		  NULL);
 	return conn;
@@ -396,7 +403,7 @@ void engine_accept(struct conn *conn, const struct proposal *proposal)
 	conn->process = proposal->process;
 	if (negotiate_accept(&proposal->end, &conn->peer_offer, &conn->offer, &conn->plan, &fault))
 		engine_close(conn, fault.reason, fault.text, NO_BYTES);
-	else if (proposal->data.size && !pack(conn, NO_BYTES, proposal->data))
+	else if (proposal->data.size && !conn_set_payload(conn, NO_BYTES, proposal->data))
 		engine_close(conn, QPLINK_REASON_NO_RESOURCES, NULL, NO_BYTES);
 	else
 		conn_signal(conn, HS_ACCEPT);
@@ -415,13 +422,14 @@ void engine_notify(struct conn *conn)
 void engine_close(struct conn *conn, enum qplink_reason reason, const char *cause,
 		  struct bytes data)
 {
-	const struct msg words = { .text = cause_bytes(cause) };
+	const struct msg with_cause = { .text = cause_bytes(cause) };
 
 	if (!hs_is_live(conn->hs.state))
 		return;
-	unpack(conn);
+	conn_clear_payload(conn);
 	/* A reject without its data would pass for a complete one. */
-	if ((words.text.size || data.size) && !pack(conn, words.text, data) && data.size)
+	if ((with_cause.text.size || data.size) && !conn_set_payload(conn, with_cause.text, data) &&
+	    data.size)
 		reason = QPLINK_REASON_NO_RESOURCES;
-	conn_step(conn, &(struct hs_input){ .event = HS_CLOSE, .reason = reason }, &words);
+	conn_step(conn, &(struct hs_input){ .event = HS_CLOSE, .reason = reason }, &with_cause);
 }

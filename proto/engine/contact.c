@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The per-peer state machine. */
+/* The per-peer state machine: liveness, greetings, idle streams, and the retransmission time. */
 #include "proto/engine/contact.h"
 
 #include <sys/param.h>
 
 /*
  * The peer timeout is cut into ticks. After QUIET_TICKS of silence, every tick sends a probe.
- * Counting probes rather than time means that a pause of our own never condemns a peer.
+ * Counting probes rather than time means that a pause of our own never makes a peer count as lost.
  */
 #define TICKS 10
 #define QUIET_TICKS 2
@@ -32,13 +32,14 @@ bool contact_is_quiet(const struct contact *contact)
 	return contact->probes >= FIRST_GREETING_PROBE;
 }
 
-void contact_hurry(struct contact *contact)
+void contact_reset_backoff(struct contact *contact)
 {
 	contact->greet_gap = 0;
 }
 
-static void watch(struct contact *contact, const struct timing *timing, usec_t now,
-		  struct contact_actions *actions)
+/* Sends PINGs to a peer that has gone quiet, and finds it lost when none is answered. */
+static void step_liveness(struct contact *contact, const struct timing *timing, usec_t now,
+			  struct contact_actions *actions)
 {
 	const usec_t tick = timing->peer_timeout / TICKS;
 
@@ -56,21 +57,23 @@ static void watch(struct contact *contact, const struct timing *timing, usec_t n
 	actions->next = MIN(actions->next, contact->probe_at);
 }
 
-static void seek(struct contact *contact, const struct timing *timing, usec_t now,
-		 struct contact_actions *actions)
+/* Greets a peer whose link is wanted, with a gap that doubles up to the redial time. */
+static void step_greeting(struct contact *contact, const struct timing *timing, usec_t now,
+			  struct contact_actions *actions)
 {
 	if (!contact->greeted_at ||
 	    now >= contact->greeted_at + MAX(contact->greet_gap, GREET_GAP_MIN)) {
 		actions->greet = true;
 		contact->greeted_at = now;
 		contact->greet_gap =
-			MIN(contact->greet_gap * 2 ?: timing->retry_initial, timing->redial);
+			contact->greet_gap ? contact->greet_gap * 2 : timing->retry_initial;
+		contact->greet_gap = MIN(contact->greet_gap, timing->redial);
 	}
 	actions->next =
 		MIN(actions->next, contact->greeted_at + MAX(contact->greet_gap, GREET_GAP_MIN));
 }
 
-/* Whether the time has come; if not, makes sure that we are there when it does. */
+/* Whether @when has come. If not, schedules the next step for no later than that. */
 static bool is_due(usec_t when, usec_t now, struct contact_actions *actions)
 {
 	if (now < when)
@@ -84,17 +87,20 @@ struct contact_actions contact_step(struct contact *contact, const struct contac
 	struct contact_actions actions = { .next = NEVER };
 
 	if (demand->in_use)
-		watch(contact, timing, now, &actions);
+		step_liveness(contact, timing, now, &actions);
 	if (demand->in_use || contact->watching)
 		contact->used_at = now;
 	contact->watching = demand->in_use;
 
 	if (demand->link_wanted || (demand->in_use && contact->away))
-		seek(contact, timing, now, &actions);
+		step_greeting(contact, timing, now, &actions);
 	else
 		contact->greet_gap = 0;
 
-	contact->stream_idle_since = demand->stream_idle ? contact->stream_idle_since ?: now : 0;
+	if (!demand->stream_idle)
+		contact->stream_idle_since = 0;
+	else if (!contact->stream_idle_since)
+		contact->stream_idle_since = now;
 	if (demand->stream_idle)
 		actions.hang_up = is_due(contact->stream_idle_since + timing->idle, now, &actions);
 
@@ -119,22 +125,23 @@ uint8_t contact_agree(const struct hello *ours, const struct hello *theirs, stru
 	return 0;
 }
 
-static enum meeting classify(const struct contact *contact, const struct hello *hello)
+static enum hello_news classify_hello(const struct contact *contact, const struct hello *hello)
 {
 	if (!contact->epoch)
-		return MEETING_FIRST;
+		return HELLO_FIRST;
 	if (hello->epoch != contact->epoch)
-		return hello->started < contact->started ? MEETING_STALE : MEETING_RESTARTED;
-	return hello->generation > contact->generation ? MEETING_FORGOT : MEETING_AGAIN;
+		return hello->started < contact->started ? HELLO_STALE : HELLO_RESTARTED;
+	return hello->generation > contact->generation ? HELLO_FORGOT : HELLO_REPEATED;
 }
 
-enum meeting contact_meet(struct contact *contact, const struct hello *hello, uint8_t version)
+enum hello_news contact_take_hello(struct contact *contact, const struct hello *hello,
+				   uint8_t version)
 {
-	const enum meeting meeting = classify(contact, hello);
+	const enum hello_news news = classify_hello(contact, hello);
 
-	if (meeting == MEETING_STALE)
-		return meeting;
-	if (meeting != MEETING_AGAIN)
+	if (news == HELLO_STALE)
+		return news;
+	if (news != HELLO_REPEATED)
 		contact->generation = hello->generation;
 	if (hello->epoch != contact->epoch)
 		contact->stopping = false;
@@ -143,7 +150,7 @@ enum meeting contact_meet(struct contact *contact, const struct hello *hello, ui
 	contact->version = version;
 	contact->features = hello->features;
 	contact->away = contact->stopping;
-	return meeting;
+	return news;
 }
 
 usec_t window_retry(const struct window *window, const struct timing *timing)

@@ -1,7 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The state machine of our contact with one peer: which version and epoch it runs, whether it
- * is alive, when to greet it, and how much may be under way to it.
+ * The state machine of our contact with one peer: which version and epoch it runs, whether it is
+ * alive, when to greet it (send it a HELLO), and how much may be under way to it.
+ *
+ * It is pure: time is passed in and actions come out. The engine keeps one struct contact in each
+ * peer, and one struct window in each link.
  */
 #ifndef PROTO_ENGINE_CONTACT_H
 #define PROTO_ENGINE_CONTACT_H
@@ -10,15 +13,15 @@
 #include "proto/base/timing.h"
 
 struct contact {
-	uint64_t epoch; /* 0: we have not met */
-	uint64_t started;
+	uint64_t epoch;	  /* of its daemon; 0: no HELLO has come yet */
+	uint64_t started; /* see struct hello */
 	uint32_t generation;
 	uint32_t features; /* enum peer_feature: those of this epoch alone */
 	uint8_t version;
-	uint8_t probes; /* since we last heard from it */
-	bool watching;
-	bool away;     /* its host is there, but its daemon is not */
-	bool stopping; /* it said so, and is never taken for lost */
+	uint8_t probes; /* PINGs since we last heard from it */
+	bool watching;	/* it is in use, so its liveness is checked */
+	bool away;	/* its host is there, but its daemon is not */
+	bool stopping;	/* it said so, and is never taken for lost */
 	usec_t heard_at;
 	usec_t probe_at;
 	usec_t greeted_at;
@@ -38,12 +41,13 @@ struct contact_demand {
 struct contact_actions {
 	bool ping;
 	bool greet;
-	bool hang_up;
-	bool lost;
-	bool forget;
-	usec_t next; /* when to step again, if the demand stays the same */
+	bool hang_up; /* close the idle stream */
+	bool lost;    /* end its connections, and free it */
+	bool forget;  /* free it; it has no connections */
+	usec_t next;  /* when to step again, if the demand stays the same */
 };
 
+/* Call it when the demand changes, and at the time that the last call gave. */
 struct contact_actions contact_step(struct contact *contact, const struct contact_demand *demand,
 				    const struct timing *timing, usec_t now);
 
@@ -54,20 +58,23 @@ void contact_heard(struct contact *contact, const struct timing *timing, usec_t 
 bool contact_is_quiet(const struct contact *contact);
 
 /* Somebody has just begun to wait for a link, so do not back off. */
-void contact_hurry(struct contact *contact);
+void contact_reset_backoff(struct contact *contact);
 
 /* The highest version that both know; else 0, with a fault that names both ranges. */
 uint8_t contact_agree(const struct hello *ours, const struct hello *theirs, struct fault *fault);
 
-enum meeting {
-	MEETING_STALE, /* the HELLO is from an earlier epoch: ignore it */
-	MEETING_FIRST,
-	MEETING_AGAIN,
-	MEETING_FORGOT, /* it may have dropped connections that we still have */
-	MEETING_RESTARTED,
+/* What a HELLO tells us about its sender. */
+enum hello_news {
+	HELLO_STALE, /* the HELLO is from an earlier epoch: ignore it */
+	HELLO_FIRST,
+	HELLO_REPEATED,
+	HELLO_FORGOT, /* it may have dropped connections that we still have */
+	HELLO_RESTARTED,
 };
 
-enum meeting contact_meet(struct contact *contact, const struct hello *hello, uint8_t version);
+/* Records the HELLO, unless it is stale. Its features replace those of any earlier one. */
+enum hello_news contact_take_hello(struct contact *contact, const struct hello *hello,
+				   uint8_t version);
 
 /* The send window and retransmission time of a link that may lose messages. */
 struct window {
@@ -83,6 +90,7 @@ static inline bool window_has_room(const struct window *window, uint32_t size, u
 	return !window->in_flight || window->in_flight + size <= limit;
 }
 
+/* How long to wait for an answer before sending a message again. */
 usec_t window_retry(const struct window *window, const struct timing *timing);
 void window_measured(struct window *window, usec_t round_trip);
 

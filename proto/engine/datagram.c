@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The native datagram. */
+/* Packs frames into a native datagram, and checks and unpacks one that has arrived. */
 #include "proto/engine/datagram.h"
 
 #include "proto/codec/native.h"
@@ -54,9 +54,9 @@ size_t datagram_seal(struct datagram *datagram, const struct datagram_header *he
 }
 
 static enum datagram_verdict read_header(const uint8_t *data, size_t size,
-					 struct received_datagram *arrival)
+					 struct received_datagram *received)
 {
-	struct datagram_header *header = &arrival->header;
+	struct datagram_header *header = &received->header;
 	struct wire wire = wire_reader(data, size);
 	uint32_t magic = 0;
 
@@ -70,66 +70,69 @@ static enum datagram_verdict read_header(const uint8_t *data, size_t size,
 		return DATAGRAM_OVERSIZED;
 	if (header->length <= overhead(header))
 		return DATAGRAM_MALFORMED;
-	arrival->frames =
+	received->frames =
 		wire_reader(data + DATAGRAM_HEADER_SIZE, header->length - overhead(header));
 	return DATAGRAM_GOOD;
 }
 
-/* Returns MSG_HELLO for a greeting, MSG_NONE for others, or -1 if malformed. */
-static int check_frames(struct received_datagram *arrival, size_t *padded)
+/*
+ * Whether every frame is well formed, and alone if it has to be. Gives the last frame's operation,
+ * and the size that it pads the datagram to, or 0.
+ */
+static bool check_frames(struct received_datagram *received, enum msg_op *op, size_t *padded)
 {
-	struct wire frames = arrival->frames;
+	struct wire frames = received->frames;
 	struct msg msg;
 
 	while (wire_left(&frames)) {
 		const bool first = !frames.at;
 
-		if (!native_decode(&frames, &msg, &arrival->hello) ||
+		if (!native_decode(&frames, &msg, &received->hello) ||
 		    msg.data.size > QPLINK_DATA_MAX_UD)
-			return -1;
+			return false;
+		*op = msg.op;
 		*padded = padded_size(&msg);
 		if ((msg.op == MSG_HELLO || *padded) && (!first || wire_left(&frames)))
-			return -1;
-		if (msg.op == MSG_HELLO)
-			return MSG_HELLO;
+			return false;
 	}
-	return MSG_NONE;
+	return true;
 }
 
 enum datagram_verdict datagram_open(struct engine *engine, const void *data, size_t size,
-				    struct received_datagram *arrival)
+				    struct received_datagram *received)
 {
-	const struct datagram_header *header = &arrival->header;
-	const enum datagram_verdict verdict = read_header(data, size, arrival);
+	const struct datagram_header *header = &received->header;
+	const enum datagram_verdict verdict = read_header(data, size, received);
 	size_t padded = 0;
-	int kind;
+	enum msg_op op = MSG_NONE;
+	bool well_formed;
 
-	arrival->peer = NULL;
+	received->peer = NULL;
 	if (verdict != DATAGRAM_GOOD)
 		return verdict;
-	kind = check_frames(arrival, &padded);
+	well_formed = check_frames(received, &op, &padded);
 	if (size > (padded ?: header->length))
 		return DATAGRAM_OVERSIZED;
-	if (kind < 0)
+	if (!well_formed)
 		return DATAGRAM_MALFORMED;
 	if (size < padded)
 		return DATAGRAM_TRUNCATED;
-	if (kind == MSG_HELLO) {
-		arrival->hello.is_answer = header->dst_epoch != 0;
+	if (op == MSG_HELLO) {
+		received->hello.is_answer = header->dst_epoch != 0;
 		return !header->dst_epoch || header->dst_epoch == engine->self.epoch ?
 			       DATAGRAM_GOOD :
 			       DATAGRAM_STALE;
 	}
 	if (header->dst_epoch == engine->self.epoch)
-		arrival->peer = engine_peer_by_epoch(engine, header->src_epoch);
-	return arrival->peer ? DATAGRAM_GOOD : DATAGRAM_STALE;
+		received->peer = engine_peer_by_epoch(engine, header->src_epoch);
+	return received->peer ? DATAGRAM_GOOD : DATAGRAM_STALE;
 }
 
-void datagram_deliver(struct received_datagram *arrival)
+void datagram_deliver(struct received_datagram *received)
 {
 	struct msg msg;
 
-	while (wire_left(&arrival->frames) &&
-	       native_decode(&arrival->frames, &msg, &arrival->hello))
-		engine_receive(&arrival->peer->links[LINK_DATAGRAM], &msg);
+	while (wire_left(&received->frames) &&
+	       native_decode(&received->frames, &msg, &received->hello))
+		engine_receive(&received->peer->links[LINK_DATAGRAM], &msg);
 }

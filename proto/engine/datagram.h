@@ -45,11 +45,12 @@ enum datagram_verdict {
 	DATAGRAM_VERDICTS,
 };
 
+/* A datagram that has been checked. Its frames still lie in the receive buffer. */
 struct received_datagram {
 	struct datagram_header header;
 	struct wire frames;
-	struct peer *peer; /* who the header says sent it; NULL for a greeting, which has: */
-	struct hello hello;
+	struct peer *peer;  /* who the header says sent it; NULL if it holds a HELLO */
+	struct hello hello; /* only if it holds a HELLO */
 };
 
 /*
@@ -57,9 +58,9 @@ struct received_datagram {
  * but no more than DATAGRAM_MAX bytes are read.
  */
 enum datagram_verdict datagram_open(struct engine *engine, const void *data, size_t size,
-				    struct received_datagram *arrival);
+				    struct received_datagram *received);
 
 /* Hands a good datagram's messages to the engine. */
-void datagram_deliver(struct received_datagram *arrival);
+void datagram_deliver(struct received_datagram *received);
 
 #endif

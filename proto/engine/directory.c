@@ -1,5 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Who is who: which peer lives at an address, and what a HELLO changes about that. */
+/*
+ * Maps addresses to peers, and applies what a HELLO says about who is where.
+ *
+ * Each address has at most one owner: the peer that calls to it go to. A peer is unidentified from
+ * the first call to an address until a HELLO gives its host id. Other peers may call from an
+ * address that they do not own, as hosts behind one NAT address do, so only an answer to our own
+ * HELLO shows who is there.
+ */
 #include <stdlib.h>
 
 #include "proto/engine/engine_private.h"
@@ -7,6 +14,7 @@
 /* A peer's other addresses are believed for this long, as they may pass to another host. */
 #define ALIAS_LIFETIME (60 * SECOND)
 
+/* An address and the peer that owns it. */
 struct alias {
 	struct address address;
 	struct peer *peer;
@@ -109,7 +117,7 @@ struct peer *engine_peer_by_epoch(struct engine *engine, uint64_t epoch)
 	return table_find(engine->by_epoch, by_epoch, &epoch);
 }
 
-/* Ends the claims that expected another host than @peer has turned out to be. */
+/* Ends those claimed connections of @holder that named a host other than @peer. */
 static void verify_claims(struct peer *holder, const struct peer *peer)
 {
 	struct conn *conn;
@@ -119,17 +127,17 @@ static void verify_claims(struct peer *holder, const struct peer *peer)
 			conn_abandon(conn, QPLINK_REASON_HOST_REBOOTED, NULL);
 }
 
-/* The stranger has turned out to be a peer that we know. */
-static void merge(struct peer *stranger, struct peer *peer)
+/* An unidentified peer has turned out to be one that we know. */
+static void peer_merge(struct peer *unidentified, struct peer *peer)
 {
-	verify_claims(stranger, peer);
-	while (stranger->conns)
-		conn_move(stranger->conns, &peer->links[stranger->conns->link->kind]);
-	peer_free(stranger, PEER_CAUSE_MERGED);
+	verify_claims(unidentified, peer);
+	while (unidentified->conns)
+		conn_move(unidentified->conns, &peer->links[unidentified->conns->link->kind]);
+	peer_free(unidentified, PEER_CAUSE_MERGED);
 }
 
-/* Requests are for whoever lives at the address. All else went down with the old host. */
-static void succeed(struct peer *old, struct peer *peer)
+/* Unanswered requests go to the host that has the address now. The rest ended with the old host. */
+static void peer_replace_rebooted(struct peer *old, struct peer *peer)
 {
 	struct conn *conn, *next;
 
@@ -139,15 +147,17 @@ static void succeed(struct peer *old, struct peer *peer)
 	peer_retire(old, PEER_CAUSE_REBOOTED);
 }
 
-static struct peer *identify(struct engine *engine, struct peer *resident,
-			     const struct address *from, const struct hello *hello,
-			     struct fault *fault)
+/* The known peer with the HELLO's id, else the address's unidentified owner, else a new peer. */
+static struct peer *peer_for_hello(struct engine *engine, struct peer *address_owner,
+				   const struct address *from, const struct hello *hello,
+				   struct fault *fault)
 {
 	struct peer *peer = engine_peer_by_id(engine, &hello->id);
 
 	if (peer)
 		return peer;
-	peer = resident && !resident->contact.epoch ? resident : peer_new(engine, from, fault);
+	peer = address_owner && !address_owner->contact.epoch ? address_owner :
+								peer_new(engine, from, fault);
 	if (!peer)
 		return NULL;
 	peer->id = hello->id;
@@ -159,42 +169,43 @@ static struct peer *identify(struct engine *engine, struct peer *resident,
 	return peer;
 }
 
-static void reconcile(struct peer *peer, enum meeting meeting)
+static void reconcile(struct peer *peer, enum hello_news news)
 {
-	if (meeting == MEETING_RESTARTED) {
+	if (news == HELLO_RESTARTED) {
 		for (enum link_kind kind = 0; kind < LINK_KINDS; kind++)
 			engine_link_down(&peer->links[kind]);
 		peer_signal_all(peer, HS_PEER_RESTARTED);
-	} else if (meeting == MEETING_FORGOT) {
+	} else if (news == HELLO_FORGOT) {
 		peer_signal_all(peer, HS_PEER_FORGOT);
 	}
 }
 
 /* A failure to index it only means that datagrams go unanswered until the next greeting. */
-static void index_epoch(struct peer *peer, enum meeting meeting)
+static void index_epoch(struct peer *peer, enum hello_news news)
 {
 	struct engine *engine = peer->engine;
 
-	if (meeting == MEETING_RESTARTED)
+	if (news == HELLO_RESTARTED)
 		table_remove(engine->by_epoch, by_epoch, peer);
 	if (!peer->by_epoch.tbl)
 		(void)table_add(engine->by_epoch, by_epoch, contact.epoch, peer);
 }
 
 /*
- * Peers that called from an address while it was another's have it without being its resident.
- * One that is looking for its daemon there has been succeeded by whoever answers.
+ * A peer that called from an address while another owned it has that address without owning it.
+ * If we are greeting such a peer there and @peer answers instead, its host has rebooted.
  */
-static void succeed_lodgers(struct peer *peer, const struct address *from)
+static void replace_peers_at_address(struct peer *peer, const struct address *from)
 {
 	struct peer *other, *next;
 
 	DL_FOREACH_SAFE(peer->engine->peers, other, next)
 		if (other != peer && other->contact.epoch && address_equal(&other->address, from) &&
 		    other->contact.greet_gap && !other->links[LINK_STREAM].up)
-			succeed(other, peer);
+			peer_replace_rebooted(other, peer);
 }
 
+/* Whether @old names the port that a HELLO came from, or else the port that the HELLO names. */
 static bool is_at_port(const struct address *old, const struct address *from,
 		       const struct port_address *named)
 {
@@ -215,37 +226,38 @@ static bool share_a_kernel(const struct host_id *a, const struct host_id *b)
  * A host comes back from a reboot with another identity and service QP, so it is known by its
  * port. The name must fit too, as each InfiniBand subnet hands out the same LIDs.
  */
-static void succeed_stranded(struct peer *peer, const struct address *from,
-			     const struct hello *hello)
+static void retire_rebooted_fabric_peers(struct peer *peer, const struct address *from,
+					 const struct hello *hello)
 {
 	struct engine *engine = peer->engine;
 	struct peer *other, *next;
 
-	engine->may_have_stranded = false;
+	engine->may_have_stopped_fabric_peers = false;
 	DL_FOREACH_SAFE(engine->peers, other, next) {
-		if (!peer_is_stranded(other))
+		if (!peer_is_stopped_on_fabric(other))
 			continue;
 		if (is_at_port(&other->address, from, &hello->fabric) &&
 		    !strcmp(other->name, peer->name) && !share_a_kernel(&other->id, &peer->id))
 			peer_retire(other, PEER_CAUSE_REBOOTED);
 		else
-			engine->may_have_stranded = true;
+			engine->may_have_stopped_fabric_peers = true;
 	}
 }
 
-static void settle_address(struct peer *peer, struct peer *resident, const struct address *from,
-			   const struct hello *hello)
+/* Settles who owns @from, now that @peer has sent a HELLO from it. */
+static void update_address(struct peer *peer, struct peer *address_owner,
+			   const struct address *from, const struct hello *hello)
 {
-	if (resident && resident != peer) {
-		if (!resident->contact.epoch)
-			merge(resident, peer);
-		else if (hello->is_answer && address_equal(&resident->address, from))
-			succeed(resident, peer);
+	if (address_owner && address_owner != peer) {
+		if (!address_owner->contact.epoch)
+			peer_merge(address_owner, peer);
+		else if (hello->is_answer && address_equal(&address_owner->address, from))
+			peer_replace_rebooted(address_owner, peer);
 		else if (hello->is_answer)
 			alias_forget(peer->engine, from);
 		else
 			/* Several hosts may call from one address, so ask who answers there. */
-			peer->engine->ops->greet(resident);
+			peer->engine->ops->greet(address_owner);
 	}
 	/* An IP address also tells a stopped daemon from a dead host, so it is the better one. */
 	if (from->kind == ADDRESS_IP || peer->address.kind != ADDRESS_IP)
@@ -257,31 +269,30 @@ struct peer *engine_hello(struct engine *engine, const struct address *from,
 			  const struct hello *hello, struct fault *fault)
 {
 	const uint8_t version = contact_agree(&engine->self, hello, fault);
-	struct peer *resident = engine_address_owner(engine, from);
-	struct peer *peer = version ? identify(engine, resident, from, hello, fault) : NULL;
-	enum meeting meeting;
+	struct peer *address_owner = engine_address_owner(engine, from);
+	struct peer *peer =
+		version ? peer_for_hello(engine, address_owner, from, hello, fault) : NULL;
+	enum hello_news news;
 
 	if (!peer)
 		return NULL;
-	meeting = contact_meet(&peer->contact, hello, version);
-	if (meeting == MEETING_STALE) {
+	news = contact_take_hello(&peer->contact, hello, version);
+	if (news == HELLO_STALE) {
 		fault_set(fault, QPLINK_REASON_NONE, "the greeting is from an earlier start");
 		return NULL;
 	}
 	memcpy(peer->name, hello->name, sizeof(peer->name));
 	text_make_printable(peer->name);
 	peer_heard(peer);
-	peer_update_state(peer,
-			  meeting == MEETING_RESTARTED ? PEER_CAUSE_RESTARTED : PEER_CAUSE_HELLO);
-	index_epoch(peer, meeting);
-	reconcile(peer, meeting);
-	settle_address(peer, resident, from, hello);
-	/* A lodger greets again, so the many first meetings of a job's start are spared the search.
-	 */
-	if (hello->is_answer && meeting != MEETING_FIRST)
-		succeed_lodgers(peer, from);
-	if (engine->may_have_stranded)
-		succeed_stranded(peer, from, hello);
-	peer_touch(peer);
+	peer_update_state(peer, news == HELLO_RESTARTED ? PEER_CAUSE_RESTARTED : PEER_CAUSE_HELLO);
+	index_epoch(peer, news);
+	reconcile(peer, news);
+	update_address(peer, address_owner, from, hello);
+	/* Skip this scan of all peers on a first HELLO. A peer that needs it greets again. */
+	if (hello->is_answer && news != HELLO_FIRST)
+		replace_peers_at_address(peer, from);
+	if (engine->may_have_stopped_fabric_peers)
+		retire_rebooted_fabric_peers(peer, from, hello);
+	peer_schedule(peer);
 	return peer;
 }

@@ -59,7 +59,7 @@ struct peer *peer_new(struct engine *engine, const struct address *address, stru
 		peer->links[kind] = (struct peer_link){ .peer = peer, .kind = kind };
 	DL_APPEND(engine->peers, peer);
 	engine->peer_count++;
-	peer_touch(peer);
+	peer_schedule(peer);
 	return peer;
 }
 
@@ -136,6 +136,7 @@ void engine_peer_alive(struct peer *peer, usec_t ago)
 	peer_update_state(peer, PEER_CAUSE_HOST_ANSWERED);
 }
 
+/* Whatever was sent on the link may have been lost, so it is queued again. */
 static void link_reset(struct peer_link *link, bool up)
 {
 	struct conn *conn;
@@ -148,7 +149,7 @@ static void link_reset(struct peer_link *link, bool up)
 	link->up = up;
 	link->silent = link->full = false;
 	link->window.backed_off = 0;
-	peer_touch(link->peer);
+	peer_schedule(link->peer);
 }
 
 void engine_link_up(struct peer_link *link)
@@ -164,7 +165,7 @@ void engine_link_down(struct peer_link *link)
 void engine_link_drained(struct peer_link *link)
 {
 	link->full = false;
-	peer_touch(link->peer);
+	peer_schedule(link->peer);
 }
 
 void engine_link_failed(struct peer_link *link, const struct fault *fault)
@@ -182,7 +183,7 @@ void engine_link_failed(struct peer_link *link, const struct fault *fault)
 }
 
 /* The peer's library has failed its handshakes, so ours need not wait for its daemon's return. */
-static void daemon_is_away(struct peer_link *link)
+static void on_daemon_away(struct peer_link *link)
 {
 	struct conn *conn;
 
@@ -191,10 +192,10 @@ static void daemon_is_away(struct peer_link *link)
 	DL_FOREACH(link->peer->conns, conn)
 		if (conn->link == link && conn->hs.state < HS_READY)
 			conn_signal(conn, HS_PEER_RESTARTED);
-	peer_touch(link->peer);
+	peer_schedule(link->peer);
 }
 
-static bool link_is_mute(const struct peer_link *link)
+static bool link_is_unresponsive(const struct peer_link *link)
 {
 	const struct contact *contact = &link->peer->contact;
 
@@ -209,12 +210,12 @@ void engine_greeting_failed(struct peer *peer, const struct fault *fault)
 	for (enum link_kind kind = 0; kind < LINK_KINDS; kind++) {
 		struct peer_link *link = &peer->links[kind];
 
-		/* A link that still works knows better than a greeting. */
-		if (!link->users || (link->up && !(answered && link_is_mute(link))))
+		/* A failed greeting does not count against a link that still works. */
+		if (!link->users || (link->up && !(answered && link_is_unresponsive(link))))
 			continue;
 		engine_link_failed(link, fault);
 		if (fault->reason == QPLINK_REASON_NO_PEER_DAEMON)
-			daemon_is_away(link);
+			on_daemon_away(link);
 	}
 	if (answered)
 		engine_peer_alive(peer, 0);
@@ -246,9 +247,9 @@ void engine_recall_requests(struct engine *engine)
 	struct peer *peer;
 
 	DL_FOREACH(engine->peers, peer) {
-		if (!peer->put_off)
+		if (!peer->has_deferred_request)
 			continue;
-		peer->put_off = false;
+		peer->has_deferred_request = false;
 		peer->generation = ++engine->self.generation;
 		send_on_all_links(peer, MSG_PING);
 	}
@@ -268,7 +269,7 @@ void engine_receive(struct peer_link *link, const struct msg *msg)
 		peer->contact.stopping = true;
 	peer->contact.away = peer->contact.stopping;
 	peer_update_state(peer, msg->op == MSG_GOODBYE ? PEER_CAUSE_GOODBYE : PEER_CAUSE_MESSAGE);
-	/* The HELLO that said so may have been lost, or never called for. */
+	/* A new generation may come with any message: its HELLO may be lost or never sent. */
 	if (msg->generation > peer->contact.generation) {
 		peer->contact.generation = msg->generation;
 		peer_signal_all(peer, HS_PEER_FORGOT);
@@ -278,8 +279,8 @@ void engine_receive(struct peer_link *link, const struct msg *msg)
 		send_signal(link, MSG_PONG);
 		break;
 	case MSG_GOODBYE:
-		peer->engine->may_have_stranded |= peer_is_stranded(peer);
-		peer_touch(peer);
+		peer->engine->may_have_stopped_fabric_peers |= peer_is_stopped_on_fabric(peer);
+		peer_schedule(peer);
 		break;
 	case MSG_PROBE:
 	case MSG_ECHO:
@@ -302,7 +303,7 @@ static bool link_works(const struct peer_link *link)
 	return link->up && !link->silent;
 }
 
-static struct contact_demand demand_of(const struct peer *peer)
+static struct contact_demand peer_demand(const struct peer *peer)
 {
 	const struct peer_link *stream = &peer->links[LINK_STREAM];
 	struct contact_demand demand = { .remembered = peer->conns != NULL };
@@ -320,7 +321,7 @@ static struct contact_demand demand_of(const struct peer *peer)
 }
 
 /* A link may never return, as when its device is gone, and the peer must still hear of an end. */
-static void divert_ends(struct peer *peer)
+static void move_ends_to_working_link(struct peer *peer)
 {
 	struct peer_link *stream = &peer->links[LINK_STREAM],
 			 *datagram = &peer->links[LINK_DATAGRAM];
@@ -336,10 +337,11 @@ static void divert_ends(struct peer *peer)
 			conn_switch_link(conn, good);
 }
 
+/* Steps the peer's machine, carries out its actions, and sends what is queued. */
 static void peer_run(struct peer *peer, usec_t now)
 {
 	struct engine *engine = peer->engine;
-	const struct contact_demand demand = demand_of(peer);
+	const struct contact_demand demand = peer_demand(peer);
 	const struct contact_actions actions =
 		contact_step(&peer->contact, &demand, &engine->config.timing, now);
 
@@ -360,17 +362,9 @@ static void peer_run(struct peer *peer, usec_t now)
 		send_on_all_links(peer, MSG_PING);
 	if (actions.greet)
 		engine->ops->greet(peer);
-	divert_ends(peer);
+	move_ends_to_working_link(peer);
 	for (enum link_kind kind = 0; kind < LINK_KINDS; kind++)
 		link_pump(&peer->links[kind]);
-}
-
-static void conn_run(struct conn *conn)
-{
-	if (conn->hs.state == HS_GONE)
-		conn_free(conn);
-	else
-		conn_signal(conn, HS_TIMER);
 }
 
 usec_t engine_run(struct engine *engine)
@@ -381,7 +375,12 @@ usec_t engine_run(struct engine *engine)
 		struct timer *timer = timer_take_due(&engine->conn_timers, now);
 
 		if (timer) {
-			conn_run(container_of(timer, struct conn, timer));
+			struct conn *conn = container_of(timer, struct conn, timer);
+
+			if (conn->hs.state == HS_GONE)
+				conn_free(conn);
+			else
+				conn_signal(conn, HS_TIMER);
 			continue;
 		}
 		timer = timer_take_due(&engine->peer_timers, now);

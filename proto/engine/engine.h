@@ -1,13 +1,24 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The engine keeps a daemon's peers and connections, feeds their state machines, and turns
- * their actions into calls of struct engine_ops. Everything that decides retransmission,
- * duplicates, ordering, liveness and reconciliation is here or below, with no I/O and no clock
- * of its own, so the daemon and the simulation run the same code.
+ * The engine keeps a daemon's peers and connections, feeds their state machines (contact.h and
+ * handshake.h), and turns their actions into calls of struct engine_ops. Everything that decides
+ * retransmission, duplicates, ordering, liveness and reconciliation is here or below, with no I/O
+ * and no clock of its own, so the daemon, the simulation and the fuzzers run the same code.
  *
+ *   Object     What it is                                Owner
+ *   engine     All of one daemon's protocol state        The caller
+ *   peer       Another daemon                            The engine
+ *   peer_link  The stream or the datagram way to a peer  Its peer
+ *   conn       One end of one attempt or connection      Its peer, until its time-wait is over
+ *
+ * The `user` pointers belong to the caller; the engine only carries them. To "greet" a peer is to
+ * send it a HELLO. An "orphan" is a ready connection from before a restart that its application
+ * has not claimed yet.
+ *
+ * There are no locks: one thread, the daemon's loop, makes every call and gets every callback.
  * After any call, call engine_run() before sleeping. Connections are freed only there and in
- * engine_hello(), so a pointer stays good for the rest of a callback. Callbacks about a
- * connection may call the engine_*() functions that take one; the others must not call back.
+ * engine_hello(), so a pointer stays good for the rest of a callback. Callbacks about a connection
+ * may call the engine_*() functions that take one; the others must not call back.
  */
 #ifndef PROTO_ENGINE_ENGINE_H
 #define PROTO_ENGINE_ENGINE_H
@@ -70,13 +81,14 @@ struct peer {
 	bool foreign; /* speaks another protocol, without greetings, liveness or reconciliation */
 	struct contact contact;
 	enum peer_state state;
-	uint32_t generation; /* ours, when we last may have dropped a connection of its */
-	bool put_off;	     /* a request of its waits for engine_recall_requests() */
+	uint32_t generation;	   /* ours, when we last may have dropped one of its connections */
+	bool has_deferred_request; /* one of its requests waits for engine_recall_requests() */
 	struct peer_link links[LINK_KINDS];
 	struct conn *conns;
 	uint32_t states[HS_GONE + 1]; /* how many of them are in each */
 	void *user;
 
+	/* The rest is private to the engine. */
 	struct conn *by_caller; /* those that it asked for, by its id for them */
 	struct alias *aliases;
 	struct timer timer;
@@ -94,15 +106,17 @@ struct conn {
 	struct qp_plan plan;
 	void *user;
 
-	struct parcel *parcel; /* what our REQ, REP or REJ carries besides the offer */
-	uint32_t features;     /* enum peer_feature: those that it depends on */
-	uint32_t window_share;
+	/* The rest is private to the engine. */
+	struct payload *payload; /* what our REQ, REP or REJ carries besides the offer */
+	uint32_t features;	 /* enum peer_feature: those that it depends on */
+	uint32_t window_share;	 /* bytes of the link's window that its pending message takes up */
 	struct timer timer;
 	UT_hash_handle by_local, by_caller;
 	struct conn *prev, *next;
 	struct conn *queue_prev, *queue_next;
 };
 
+/* How a connection ended. Its bytes are good only during ops->ended(). */
 struct ending {
 	enum qplink_reason reason;
 	enum hs_state stage; /* the state that it ended in */
@@ -111,9 +125,10 @@ struct ending {
 	struct bytes data; /* a reject's */
 };
 
+/* What ops->admit() says about a request that it lets in. */
 struct admission {
 	uint32_t uid; /* of the user who will decide */
-	void *user;   /* the connection's first */
+	void *user;   /* the first value of conn->user */
 };
 
 struct engine_ops {
@@ -133,7 +148,7 @@ struct engine_ops {
 
 	/*
 	 * Looks at a new request. To turn it away, leaving no trace, returns a fault's errno. To
-	 * put it off, unanswered until the caller sends it again, returns -EAGAIN.
+	 * defer it, unanswered until the caller sends it again, returns -EAGAIN.
 	 */
 	int (*admit)(struct peer_link *link, const struct msg *req, struct admission *admission,
 		     struct fault *fault);
@@ -141,8 +156,10 @@ struct engine_ops {
 	void (*request)(struct conn *conn, const struct msg *req);
 	/* The peer has a connection from an earlier epoch of ours that nobody has claimed yet. */
 	void (*orphan)(struct conn *conn);
-	/* Applies conn->plan, then calls engine_moved() or engine_close(). A caller gets REP's
-	 * data. */
+	/*
+	 * Moves the QP to RTS by conn->plan, now or later, and then calls engine_moved() or
+	 * engine_close(). For a caller, @data is the REP's private data.
+	 */
 	void (*move_qp)(struct conn *conn, struct bytes data);
 	/* Optional: @cause has just moved the connection to another state. Must not call back. */
 	void (*state_changed)(struct conn *conn, enum hs_state before,
@@ -177,11 +194,12 @@ struct engine {
 	uint32_t peer_count;
 	uint32_t states[HS_GONE + 1]; /* how many connections are in each */
 
+	/* The rest is private to the engine. */
 	uint64_t first_serial, next_serial;
 	struct conn *by_local;
 	struct peer *by_id, *by_epoch;
 	struct alias *aliases;
-	bool may_have_stranded; /* see peer_is_stranded() */
+	bool may_have_stopped_fabric_peers; /* see peer_is_stopped_on_fabric() */
 	struct timer_heap conn_timers, peer_timers;
 };
 
@@ -189,7 +207,10 @@ struct engine {
 void engine_init(struct engine *engine, const struct engine_ops *ops,
 		 const struct engine_config *config, const struct hello *self, uint64_t seed);
 
-/* Frees everything, without a word to peers and without ops->ended(). */
+/*
+ * Frees everything, without telling peers or calling ops->ended(), and asserts that no count is
+ * left.
+ */
 void engine_destroy(struct engine *engine);
 
 /* Runs timers and sends what is queued. Returns when it must run again. */
@@ -198,7 +219,7 @@ usec_t engine_run(struct engine *engine);
 /* Tells the peers that this daemon is stopping. No answer comes, so it may be said again. */
 void engine_goodbye(struct engine *engine);
 
-/* Has the peers send again the requests that ops->admit() has put off. */
+/* Has the peers send again the requests that ops->admit() has deferred. */
 void engine_recall_requests(struct engine *engine);
 
 /* Peers and links. */
@@ -206,7 +227,7 @@ void engine_recall_requests(struct engine *engine);
 /* The peer at an address, or NULL. */
 struct peer *engine_address_owner(struct engine *engine, const struct address *address);
 
-/* The same, but makes one if need be, which is a stranger until it has answered a greeting. */
+/* The same, but makes one if need be, which is unidentified until a HELLO comes from it. */
 struct peer *engine_peer_at(struct engine *engine, const struct address *address,
 			    struct fault *fault);
 
@@ -250,6 +271,7 @@ void engine_peer_alive(struct peer *peer, usec_t ago);
 
 /* Connections. */
 
+/* What the local end brings to a connect or an accept. The engine copies the data. */
 struct proposal {
 	struct local_end end;
 	struct process_id process;
@@ -262,7 +284,8 @@ struct connect_request {
 	const char *service;
 	const struct address *called;
 	usec_t timeout;
-	/* enum peer_feature. Unless the peer has them all, the attempt fails with VERSION_MISMATCH.
+	/*
+	 * enum peer_feature. Unless the peer has them all, the attempt fails with VERSION_MISMATCH.
 	 */
 	uint32_t features;
 };
@@ -280,6 +303,7 @@ void engine_notify(struct conn *conn);
 void engine_close(struct conn *conn, enum qplink_reason reason, const char *cause,
 		  struct bytes data);
 
+/* Fills in what engine_claim() will need after a restart. */
 void engine_describe(const struct conn *conn, struct claim *claim);
 
 /*

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What the engine's files share. */
+/* Functions that the engine's files share, and that nothing outside this folder calls. */
 #ifndef PROTO_ENGINE_ENGINE_PRIVATE_H
 #define PROTO_ENGINE_ENGINE_PRIVATE_H
 
@@ -7,7 +7,8 @@
 
 #define NO_BYTES ((struct bytes){ 0 })
 
-struct parcel {
+/* The variable part of a pending message, kept so that it can be sent again. */
+struct payload {
 	char service[QPLINK_SERVICE_MAX + 1];
 	uint8_t called[GID_SIZE];
 	uint16_t text_size;
@@ -21,13 +22,16 @@ static inline usec_t engine_now(struct engine *engine)
 }
 
 /* The peer's demand has changed, or its links have work: look at it in the next run. */
-static inline void peer_touch(struct peer *peer)
+static inline void peer_schedule(struct peer *peer)
 {
 	timer_set(&peer->engine->peer_timers, &peer->timer, 0);
 }
 
-/* Its daemon has said goodbye, and its address cannot lead us to the next one. */
-static inline bool peer_is_stranded(const struct peer *peer)
+/*
+ * Its daemon has said GOODBYE, and we know it only by a fabric address. That names a service QP,
+ * which ends with the daemon, so we cannot greet the next one.
+ */
+static inline bool peer_is_stopped_on_fabric(const struct peer *peer)
 {
 	return peer->contact.stopping && address_is_fabric(&peer->address);
 }
@@ -51,11 +55,19 @@ void conn_move(struct conn *conn, struct peer_link *link);
 /* The same, to the other link of its own peer. */
 void conn_switch_link(struct conn *conn, struct peer_link *link);
 
-/* Steps the handshake and carries out its actions. @msg is the input's, or lends text and data. */
+/*
+ * Steps the handshake and carries out its actions. @msg is the message that came, if any; for a
+ * local end it only carries the cause.
+ */
 void conn_step(struct conn *conn, const struct hs_input *input, const struct msg *msg);
+
+/* The same for an event that has no details. */
 void conn_signal(struct conn *conn, enum hs_event event);
+
+/* Ends a connection without telling the peer. @cause may be NULL. */
 void conn_abandon(struct conn *conn, enum qplink_reason reason, const char *cause);
 
+/* Sends at once, outside the queue and the window. Does nothing if the link is down. */
 void link_send(struct peer_link *link, const struct msg *msg);
 
 /* Sends from the queue while the window has room. */
@@ -78,7 +90,8 @@ void peer_heard(struct peer *peer);
 /* The one setter of peer->state. */
 void peer_set_state(struct peer *peer, enum peer_state state, enum peer_cause cause);
 
-/* Brings peer->state in line with peer->contact. Call it after anything that changes the contact.
+/*
+ * Brings peer->state in line with peer->contact. Call it after anything that changes the contact.
  */
 void peer_update_state(struct peer *peer, enum peer_cause cause);
 

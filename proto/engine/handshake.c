@@ -1,15 +1,19 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The handshake state machine. */
+/*
+ * The handshake state machine. hs_step() dispatches each input to an on_*() function, which
+ * changes the state and notes the actions to take. handshake.h has the diagram.
+ */
 #include "proto/engine/handshake.h"
 
 #include <sys/param.h>
 
-/* The acceptor's deadline trails the caller's, so that the caller's own word normally ends it. */
+/* The acceptor's deadline trails the caller's, so that the caller's REJ normally ends it. */
 #define ACCEPTOR_GRACE SECOND
 
 /* Time-waits end on this grid, so that many share one wake-up. */
 #define TIME_WAIT_GRID (250 * MILLISECOND)
 
+/* The arguments and the result of one hs_step(). */
 struct step {
 	struct handshake *hs;
 	const struct hs_input *input;
@@ -83,7 +87,7 @@ static void measure(struct step *step)
 }
 
 /* On a lossy link, the sender needs to hear something before its timer runs out. */
-static void promise_answer(struct step *step)
+static void schedule_wait(struct step *step)
 {
 	if (step->context->retry)
 		step->hs->wait_at = step->now + step->timing->answer_delay;
@@ -101,6 +105,7 @@ static void become_ready(struct step *step)
 	step->actions.ready = true;
 }
 
+/* An attempt that the peer never heard of has no duplicates to absorb, so it is gone at once. */
 static void time_wait(struct step *step)
 {
 	struct handshake *hs = step->hs;
@@ -111,7 +116,7 @@ static void time_wait(struct step *step)
 }
 
 /* A caller that has not heard our REJ may ask again until its deadline, which ours follows. */
-static void outwait_caller(struct step *step)
+static void time_wait_past_caller(struct step *step)
 {
 	const usec_t deadline = step->hs->deadline;
 
@@ -119,19 +124,21 @@ static void outwait_caller(struct step *step)
 	step->hs->deadline = MAX(step->hs->deadline, deadline);
 }
 
-static void report_end(struct step *step, enum qplink_reason reason, enum qplink_reason told)
+static void report_end(struct step *step, enum qplink_reason reason, enum qplink_reason peer_reason)
 {
 	step->hs->reason = reason;
-	step->hs->told = told;
+	step->hs->peer_reason = peer_reason;
 	step->actions.ended = true;
 }
 
-static enum msg_op farewell(const struct handshake *hs)
+/* The message that tells the peer of an end. */
+static enum msg_op end_op(const struct handshake *hs)
 {
 	return hs->was_ready ? MSG_DREQ : MSG_REJ;
 }
 
-static void close_here(struct step *step, enum qplink_reason reason)
+/* Ends the attempt and tells the peer, if it may know of it. */
+static void close_locally(struct step *step, enum qplink_reason reason)
 {
 	struct handshake *hs = step->hs;
 	const usec_t linger = step->now + step->timing->linger;
@@ -148,9 +155,10 @@ static void close_here(struct step *step, enum qplink_reason reason)
 		hs->deadline = linger;
 	else
 		hs->deadline = MIN(MAX(hs->deadline, step->now) + step->timing->time_wait, linger);
-	enter(step, HS_CLOSING, farewell(hs));
+	enter(step, HS_CLOSING, end_op(hs));
 }
 
+/* Ends the attempt, or stops telling the peer of its end, without sending anything. */
 static void abandon(struct step *step, enum qplink_reason reason)
 {
 	struct handshake *hs = step->hs;
@@ -161,7 +169,7 @@ static void abandon(struct step *step, enum qplink_reason reason)
 		return;
 	step->actions.dropped_silently = hs->peer_may_be_ready;
 	if (hs->state == HS_CLOSING && !hs->is_caller && !hs->peer_may_be_ready)
-		outwait_caller(step);
+		time_wait_past_caller(step);
 	else
 		time_wait(step);
 }
@@ -175,7 +183,7 @@ static void on_req(struct step *step)
 		enter(step, HS_DECIDING, MSG_NONE);
 		hs->peer_may_know = true;
 		hs->deadline = step->now + step->input->timeout + ACCEPTOR_GRACE;
-		promise_answer(step);
+		schedule_wait(step);
 		step->actions.show_request = true;
 		break;
 	case HS_DECIDING:
@@ -191,8 +199,8 @@ static void on_req(struct step *step)
 		break;
 	case HS_TIME_WAIT:
 		/* The caller is still asking, so more copies may follow. */
-		outwait_caller(step);
-		step->actions.send = farewell(hs);
+		time_wait_past_caller(step);
+		step->actions.send = end_op(hs);
 		break;
 	default:
 		break;
@@ -210,7 +218,7 @@ static void on_rep(struct step *step)
 		enter(step, HS_MOVING, MSG_NONE);
 		hs->peer_may_know = true;
 		hs->peer_may_be_ready = true;
-		promise_answer(step);
+		schedule_wait(step);
 		step->actions.move_qp = true;
 	} else if (hs->state == HS_MOVING) {
 		step->actions.send = MSG_WAIT;
@@ -233,7 +241,7 @@ static void on_wait(struct step *step)
 		resend_after(step, MAX(step->context->retry, step->timing->retry_max / 4));
 }
 
-/* REJ or DREQ. */
+/* Handles a REJ or a DREQ. */
 static void on_end(struct step *step)
 {
 	struct handshake *hs = step->hs;
@@ -244,10 +252,9 @@ static void on_end(struct step *step)
 		/* It overtook the REQ, or the application's claim. Keep it for when that comes. */
 		hs->unclaimed = hs->was_ready = step->input->op == MSG_DREQ;
 		hs->reason = reason;
-		hs->told = QPLINK_REASON_PEER_CLOSED;
+		hs->peer_reason = QPLINK_REASON_PEER_CLOSED;
 	} else if (hs_is_live(hs->state)) {
-		/* A DREQ says that the caller was ready, so it stands for the RTU that it overtook.
-		 */
+		/* Only a ready caller sends DREQ, so it stands for the RTU that it overtook. */
 		if (hs->state == HS_REPLIED && step->input->op == MSG_DREQ)
 			become_ready(step);
 		if (reason == QPLINK_REASON_PEER_CLOSED && !hs->was_ready)
@@ -271,7 +278,7 @@ static void on_sync(struct step *step)
 	if (hs->state == HS_READY)
 		step->actions.send = MSG_SYNCED;
 	else if (!hs_is_live(hs->state))
-		step->actions.send = farewell(hs);
+		step->actions.send = end_op(hs);
 }
 
 static void on_message(struct step *step)
@@ -327,7 +334,7 @@ static void on_deadline(struct step *step)
 	else if (hs->state == HS_CLOSING)
 		abandon(step, hs->reason);
 	else
-		close_here(step, QPLINK_REASON_TIMED_OUT);
+		close_locally(step, QPLINK_REASON_TIMED_OUT);
 }
 
 static void on_timer(struct step *step)
@@ -395,7 +402,7 @@ static void on_peer_restarted(struct step *step)
 	else if (hs->state == HS_REQUESTING || (hs->state == HS_CLOSING && hs->peer_may_be_ready))
 		requeue(step);
 	else if (hs->peer_may_be_ready)
-		close_here(step, QPLINK_REASON_DAEMON_RESTARTED);
+		close_locally(step, QPLINK_REASON_DAEMON_RESTARTED);
 	else
 		abandon(step, QPLINK_REASON_DAEMON_RESTARTED);
 }
@@ -414,6 +421,7 @@ static void dispatch(struct step *step)
 		break;
 	case HS_ACCEPT:
 		if (hs->state == HS_DECIDING) {
+			/* Not enter(), which would cancel a WAIT that is still to be sent. */
 			hs->state = HS_ACCEPTING;
 			step->actions.move_qp = true;
 		}
@@ -427,7 +435,7 @@ static void dispatch(struct step *step)
 			become_ready(step);
 		break;
 	case HS_CLOSE:
-		close_here(step, step->input->reason);
+		close_locally(step, step->input->reason);
 		break;
 	case HS_CLAIM:
 		on_claim(step);

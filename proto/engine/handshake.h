@@ -8,6 +8,8 @@
  * Any live state can end: through CLOSING when the peer has yet to hear of it, else straight
  * to TIME_WAIT. At most one message is pending, and it is sent again until it is answered.
  * Answers (RTU, DREP, WAIT, SYNCED) are never pending: a duplicate of the question repeats them.
+ *
+ * It is pure: time is passed in and actions come out. The engine keeps one in each connection.
  */
 #ifndef PROTO_ENGINE_HANDSHAKE_H
 #define PROTO_ENGINE_HANDSHAKE_H
@@ -40,13 +42,13 @@ struct handshake {
 	enum hs_state state;
 	enum hs_delivery delivery;
 	enum msg_op pending;
-	enum qplink_reason reason; /* why it ended */
-	enum qplink_reason told;   /* the same, as the peer is to report it */
+	enum qplink_reason reason;	/* why it ended */
+	enum qplink_reason peer_reason; /* the same, as the peer is to report it */
 	bool is_caller;
 	bool was_ready;
 	bool peer_may_know; /* of this attempt */
 	bool peer_may_be_ready;
-	bool peer_may_have_forgotten; /* so check, once ready */
+	bool peer_may_have_forgotten; /* so send a SYNC once ready */
 	bool unclaimed; /* an earlier daemon's, and its application has not come back yet */
 	uint8_t sends;	/* of the pending message */
 	usec_t sent_at;

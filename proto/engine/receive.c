@@ -4,8 +4,8 @@
 
 #include "proto/engine/engine_private.h"
 
-/* A SYNC names the user whose quota it spends, so the quotas alone would not bound them. */
-#define ORPHANS_UP_TO 1048576
+/* A SYNC names the user whose quota its orphan spends, so quotas alone would not bound orphans. */
+#define ORPHANS_MAX 1048576
 
 static bool host_id_equal(const struct host_id *a, const struct host_id *b)
 {
@@ -13,8 +13,8 @@ static bool host_id_equal(const struct host_id *a, const struct host_id *b)
 }
 
 /* Answers for a connection that we do not have. */
-static void answer(struct peer_link *link, const struct msg *msg, enum msg_op op,
-		   enum qplink_reason reason, const char *cause)
+static void answer_without_conn(struct peer_link *link, const struct msg *msg, enum msg_op op,
+				enum qplink_reason reason, const char *cause)
 {
 	const struct msg reply = {
 		.op = op,
@@ -34,8 +34,11 @@ static struct peer_link *link_for_claim(struct peer *peer, enum link_kind kind)
 	return &peer->links[address_is_fabric(&peer->address) ? LINK_DATAGRAM : kind];
 }
 
-/* A claim waits on a stranger until we learn that its host is a peer that we know. */
-static bool belongs_to(struct conn *conn, struct peer *peer)
+/*
+ * Whether the connection is with @peer. A claimed one waits on an unidentified peer until we learn
+ * who is at its address; if @peer is the host that the claim named, it is moved there now.
+ */
+static bool conn_match_peer(struct conn *conn, struct peer *peer)
 {
 	const struct peer *holder = conn->link->peer;
 
@@ -49,7 +52,7 @@ static bool belongs_to(struct conn *conn, struct peer *peer)
 }
 
 /* Both ids must fit, so a stale message never touches a newer connection. */
-static struct conn *find(struct peer_link *link, const struct msg *msg)
+static struct conn *conn_find(struct peer_link *link, const struct msg *msg)
 {
 	struct peer *peer = link->peer;
 	struct conn *conn;
@@ -59,7 +62,7 @@ static struct conn *find(struct peer_link *link, const struct msg *msg)
 	conn = table_find(peer->engine->by_local, by_local, &msg->dst);
 	if (!conn || (conn->remote.serial && !conn_id_equal(&conn->remote, &msg->src)))
 		return NULL;
-	return belongs_to(conn, peer) ? conn : NULL;
+	return conn_match_peer(conn, peer) ? conn : NULL;
 }
 
 static void deliver(struct conn *conn, const struct msg *msg)
@@ -67,7 +70,8 @@ static void deliver(struct conn *conn, const struct msg *msg)
 	const struct hs_input input = {
 		.event = HS_MESSAGE,
 		.op = msg->op,
-		.reason = msg->reason,
+		/* The sender should have done this, but a faulty one must not speak for us. */
+		.reason = reason_for_peer(msg->reason),
 		.timeout = msg->timeout_ms * MILLISECOND,
 	};
 
@@ -77,7 +81,7 @@ static void deliver(struct conn *conn, const struct msg *msg)
 }
 
 /* An idle connection for a message that names only the caller's end. */
-static struct conn *new_for_caller(struct peer_link *link, const struct msg *msg, uint32_t uid)
+static struct conn *conn_new_for_caller(struct peer_link *link, const struct msg *msg, uint32_t uid)
 {
 	struct conn *conn = conn_new(link, NULL, uid);
 
@@ -91,7 +95,7 @@ static struct conn *new_for_caller(struct peer_link *link, const struct msg *msg
 }
 
 /* An idle connection for a message that names an end from an earlier epoch of ours. */
-static struct conn *new_from_the_past(struct peer_link *link, const struct msg *msg)
+static struct conn *conn_new_for_old_epoch(struct peer_link *link, const struct msg *msg)
 {
 	struct conn *conn = conn_new(link, &msg->dst, msg->dst.uid);
 
@@ -103,7 +107,7 @@ static struct conn *new_from_the_past(struct peer_link *link, const struct msg *
 	return conn;
 }
 
-static bool is_from_the_past(const struct peer_link *link, const struct conn_id *id)
+static bool is_from_old_epoch(const struct peer_link *link, const struct conn_id *id)
 {
 	struct engine *engine = link->peer->engine;
 
@@ -116,20 +120,22 @@ static void on_new_request(struct peer_link *link, const struct msg *req)
 	const struct engine_ops *ops = link->peer->engine->ops;
 	struct admission admission = { .uid = UID_UNKNOWN };
 	struct fault fault;
-	const int error = ops->admit(link, req, &admission, &fault);
+	int error = qp_type_check_offered(req->offer.qp_kind, &fault);
 	struct conn *conn;
 
+	if (!error)
+		error = ops->admit(link, req, &admission, &fault);
 	if (error == -EAGAIN) {
-		link->peer->put_off = true;
+		link->peer->has_deferred_request = true;
 		return;
 	}
 	if (error) {
-		answer(link, req, MSG_REJ, reason_for_peer(fault.reason), fault.text);
+		answer_without_conn(link, req, MSG_REJ, reason_for_peer(fault.reason), fault.text);
 		return;
 	}
-	conn = new_for_caller(link, req, admission.uid);
+	conn = conn_new_for_caller(link, req, admission.uid);
 	if (!conn) {
-		answer(link, req, MSG_REJ, QPLINK_REASON_NO_RESOURCES, NULL);
+		answer_without_conn(link, req, MSG_REJ, QPLINK_REASON_NO_RESOURCES, NULL);
 		return;
 	}
 	conn->user = admission.user;
@@ -147,44 +153,44 @@ static void on_unknown_end(struct peer_link *link, const struct msg *msg)
 
 	if (msg->src.serial && peer->states[HS_TIME_WAIT] < peer->engine->config.max_remembered) {
 		if (!msg->dst.serial && msg->op == MSG_REJ)
-			conn = new_for_caller(link, msg, UID_UNKNOWN);
-		else if (is_from_the_past(link, &msg->dst))
-			conn = new_from_the_past(link, msg);
+			conn = conn_new_for_caller(link, msg, UID_UNKNOWN);
+		else if (is_from_old_epoch(link, &msg->dst))
+			conn = conn_new_for_old_epoch(link, msg);
 	}
 	if (conn)
 		deliver(conn, msg);
 	else
-		answer(link, msg, MSG_DREP, QPLINK_REASON_NONE, NULL);
+		answer_without_conn(link, msg, MSG_DREP, QPLINK_REASON_NONE, NULL);
 }
 
 static bool has_room_for_orphan(const struct engine *engine)
 {
 	const uint32_t *states = engine->states;
 
-	return states[HS_READY] + states[HS_CLOSING] + states[HS_TIME_WAIT] < ORPHANS_UP_TO;
+	return states[HS_READY] + states[HS_CLOSING] + states[HS_TIME_WAIT] < ORPHANS_MAX;
 }
 
 static void on_unknown_sync(struct peer_link *link, const struct msg *sync)
 {
 	struct conn *conn;
 
-	if (!is_from_the_past(link, &sync->dst)) {
-		answer(link, sync, MSG_DREQ, QPLINK_REASON_PEER_CLOSED,
-		       "it ended while the two daemons were out of touch");
+	if (!is_from_old_epoch(link, &sync->dst)) {
+		answer_without_conn(link, sync, MSG_DREQ, QPLINK_REASON_PEER_CLOSED,
+				    "it ended while the two daemons were out of touch");
 		return;
 	}
-	/* Without room or memory, say nothing: the connection may well be alive. */
-	conn = has_room_for_orphan(link->peer->engine) ? new_from_the_past(link, sync) : NULL;
+	/* Without room or memory, say nothing: a DREQ would end a connection that may be alive. */
+	conn = has_room_for_orphan(link->peer->engine) ? conn_new_for_old_epoch(link, sync) : NULL;
 	if (conn)
 		deliver(conn, sync);
 }
 
 void conn_receive(struct peer_link *link, const struct msg *msg)
 {
-	struct conn *conn = find(link, msg);
+	struct conn *conn = conn_find(link, msg);
 
 	if (conn) {
-		/* An end that came the other way round is answered that way. */
+		/* A REJ or DREQ that came on the peer's other link is answered on that link. */
 		if (conn->link != link && (msg->op == MSG_REJ || msg->op == MSG_DREQ))
 			conn_switch_link(conn, link);
 		deliver(conn, msg);
@@ -195,7 +201,7 @@ void conn_receive(struct peer_link *link, const struct msg *msg)
 	} else {
 		link->peer->engine->stats.stale++;
 		if (msg->op == MSG_REP)
-			answer(link, msg, MSG_REJ, QPLINK_REASON_CANCELLED, NULL);
+			answer_without_conn(link, msg, MSG_REJ, QPLINK_REASON_CANCELLED, NULL);
 		else if (msg->op == MSG_REJ || msg->op == MSG_DREQ)
 			on_unknown_end(link, msg);
 	}
@@ -232,7 +238,9 @@ static struct conn *claim_known(struct conn *conn, const struct claim *claim, st
 	return NULL;
 }
 
-/* A claim is the application's word, so it may lead us to an address but never changes a peer's. */
+/*
+ * A claim comes from an application, so it may add a peer but never changes a known peer's address.
+ */
 static struct peer *peer_for_claim(struct engine *engine, const struct claim *claim,
 				   struct fault *fault)
 {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The client protocol's codec. */
+/* The layout of each frame of the client protocol. One function both reads and writes it. */
 #include "proto/ipc/ipc.h"
 
 #include <string.h>

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The client protocol, between the library and its daemon.
+ * The client protocol, between the library and its daemon. A struct ipc_msg is plain data whose
+ * bytes point into the packet that it came from, and the codec keeps no state.
  *
  * The socket is SOCK_SEQPACKET. A packet holds one or more whole frames, and at most one
  * descriptor, which belongs to the packet's one IPC_VERBS_ADD. The client speaks first,
@@ -154,7 +155,7 @@ struct ipc_request {
 	struct ipc_resolved path; /* route.peer is the caller's host, local what it dialled */
 	struct offer offer;	  /* the caller's */
 	struct qp_plan plan;	  /* what an accept without options would apply */
-	uint32_t uid;		  /* the caller's, by its daemon's word; UINT32_MAX if unknown */
+	uint32_t uid;		  /* the caller's, as its daemon says; UINT32_MAX if unknown */
 	uint32_t pid;
 	bool authenticated;
 	uint8_t max_rd_in; /* the most that an accept can get */

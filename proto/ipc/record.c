@@ -1,15 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The record of a ready connection. */
+/* The layout of the restart record. One function both reads and writes it. */
 #include "proto/ipc/record.h"
 
 #include "proto/base/extension.h"
 #include "proto/codec/native.h"
 #include "proto/qp/layout.h"
-
-/* The types of extension in a record's tail. A number is never reused. */
-enum record_extension {
-	RECORD_EXTENSION_FEATURES = 1,
-};
 
 static void wire_claim(struct wire *wire, struct claim *claim)
 {
@@ -23,7 +18,7 @@ static void wire_claim(struct wire *wire, struct claim *claim)
 				   claim->address.kind != ADDRESS_NONE && claim->link < LINK_KINDS);
 }
 
-/* An endpoint keeps it in 16 bits. */
+/* The daemon keeps the depth that was asked for in 16 bits. */
 static void wire_asked_depth(struct wire *wire, int32_t *depth)
 {
 	wire_i32(wire, depth);

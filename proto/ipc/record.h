@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * What a library keeps for the daemon about a ready connection, and hands to the next one.
- * That may be a later release, so fields are only ever added, at the end.
+ * The restart record: what a library keeps for the daemon about a ready connection, and hands to
+ * the next daemon. That may be of an earlier or later release, so the record grows only by
+ * extensions in its tail, up to IPC_RECORD_MAX bytes in all. The library never reads it.
  */
 #ifndef PROTO_IPC_RECORD_H
 #define PROTO_IPC_RECORD_H
@@ -9,6 +10,11 @@
 #include "proto/base/timing.h"
 #include "proto/codec/msg.h"
 #include "proto/ipc/ipc.h"
+
+/* The types of extension in a record's tail. A number is never reused. */
+enum record_extension {
+	RECORD_EXTENSION_FEATURES = 1,
+};
 
 struct record {
 	struct claim claim; /* without its owner, who is whoever hands it in */
@@ -24,6 +30,7 @@ struct record {
 	usec_t started_at;
 };
 
+/* The result lies in @buffer. */
 struct bytes record_write(const struct record *record, uint8_t buffer[IPC_RECORD_MAX]);
 
 /* A record has been in the client's hands, so it is checked like any other input. */

@@ -11,8 +11,8 @@
 #define OPTION(local, name) OPTION_OR(local, name, (local)->terms.defaults.name)
 
 static const struct qp_type qp_types[] = {
-	{ .kind = QP_RC, .name = "RC", .max_depth = DEPTH_MAX },
-	{ .kind = QP_UC, .name = "UC", .max_depth = 0 },
+	{ .kind = QP_RC, .name = "RC", .name_with_article = "an RC", .max_depth = DEPTH_MAX },
+	{ .kind = QP_UC, .name = "UC", .name_with_article = "a UC", .max_depth = 0 },
 };
 
 /* clang-format off */
@@ -48,6 +48,14 @@ const struct qp_type *qp_type_find(unsigned int kind)
 		if (qp_types[i].kind == kind)
 			return &qp_types[i];
 	return NULL;
+}
+
+int qp_type_check_offered(unsigned int kind, struct fault *fault)
+{
+	if (qp_type_find(kind))
+		return 0;
+	return fault_set(fault, QPLINK_REASON_NO_PATH,
+			 "one end has QP type %u, which the other's qplinkd does not know", kind);
 }
 
 void qp_options_init(struct qp_options *options)
@@ -184,15 +192,30 @@ static int check_depths(const struct offer *request, const struct offer *reply, 
 	return check_minimum(reply, request, "acceptor", fault);
 }
 
+static int check_types(const struct offer *ours, const struct offer *theirs, struct fault *fault)
+{
+	const struct qp_type *first = qp_type_find(MIN(ours->qp_kind, theirs->qp_kind));
+	const struct qp_type *second = qp_type_find(MAX(ours->qp_kind, theirs->qp_kind));
+
+	if (!first || !second)
+		return qp_type_check_offered(
+			qp_type_find(ours->qp_kind) ? theirs->qp_kind : ours->qp_kind, fault);
+	if (first == second)
+		return 0;
+	/* The types are named in the table's order, so that both hosts give the same sentence. */
+	return fault_set(fault, QPLINK_REASON_NO_PATH, "one end has %s QP and the other %s QP",
+			 first->name_with_article, second->name_with_article);
+}
+
 /* Fills in whatever depends on both offers. */
 static int complete_plan(const struct offer *ours, const struct offer *theirs, struct qp_plan *plan,
 			 struct fault *fault)
 {
 	const size_t subnet_prefix = GID_SIZE / 2;
+	const int error = check_types(ours, theirs, fault);
 
-	if (ours->qp_kind != theirs->qp_kind)
-		return fault_set(fault, QPLINK_REASON_NO_PATH,
-				 "one end has an RC QP and the other a UC QP");
+	if (error)
+		return error;
 	memcpy(plan->dgid, theirs->port.gid, GID_SIZE);
 	plan->dlid = theirs->port.lid;
 	plan->dest_qpn = theirs->qpn;

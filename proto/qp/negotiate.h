@@ -25,12 +25,17 @@ enum qp_kind {
 /* What negotiation needs to know about a kind of QP. */
 struct qp_type {
 	enum qp_kind kind;
-	const char *name;
+	const char *name, *name_with_article;
 	uint8_t max_depth; /* the highest legal rd_in or rd_out; 0 if it has no READs or atomics */
 };
 
 /* Returns NULL for a kind that this release cannot connect, such as a later release may send. */
 const struct qp_type *qp_type_find(unsigned int kind);
+
+/*
+ * Fails with NO_PATH, naming the type, unless this release can connect the QP that a peer offers.
+ */
+int qp_type_check_offered(unsigned int kind, struct fault *fault);
 
 enum fabric_kind {
 	FABRIC_UNSTATED = 0, /* the sender's protocol does not say */
@@ -162,7 +167,7 @@ void negotiate_request(const struct local_end *local, struct offer *request, str
 /*
  * Gives the acceptor's offer and its whole plan, except for the P_Key's index. The daemon's draft,
  * the library's plan and the accept itself all come from here. The plan is filled in even when
- * the accept is refused, since a draft is shown either way.
+ * the depths or ports are refused, since a draft is shown either way.
  */
 int negotiate_accept(const struct local_end *local, const struct offer *request,
 		     struct offer *reply, struct qp_plan *plan, struct fault *fault);

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Fuzzes the client protocol with a packet from either side, and the rows and records in it. */
 #include "proto/ipc/ipc.h"
-#include "test/fuzz/fuzz.h"
 #include "proto/ipc/record.h"
+#include "proto/qp/layout.h"
+#include "test/fuzz/fuzz.h"
 
 static void check_row(struct bytes data)
 {
@@ -28,6 +29,8 @@ static void check_record(struct bytes data)
 {
 	uint8_t buffer[IPC_RECORD_MAX];
 	struct record record;
+	struct bytes fixed;
+	uint32_t features;
 
 	if (!record_read(data, &record)) {
 		/* The refusal quotes these. */
@@ -37,7 +40,55 @@ static void check_record(struct bytes data)
 	}
 	assert(record.claim.link < LINK_KINDS &&
 	       is_sentence(address_text(&record.claim.address).text));
-	assert(is_copy_of(record_write(&record, buffer), data));
+	features = record.claim.features;
+	record.claim.features = 0;
+	fixed = record_write(&record, buffer);
+	assert(is_copy_of(fixed, data));
+	assert(features ==
+	       tail_u32((struct bytes){ data.data + fixed.size, data.size - fixed.size },
+			RECORD_EXTENSION_FEATURES));
+}
+
+/* The library negotiates on whatever terms it is given, or infers from a 1.0.0 daemon's draft. */
+static void check_terms(const struct ipc_request *request, struct bytes tail)
+{
+	const struct bytes sent = tail_find(tail, IPC_EXTENSION_TERMS);
+	struct local_end end = { .terms = request->terms, .qp_kind = request->offer.qp_kind };
+	uint8_t buffer[IPC_FRAME_MAX];
+	struct wire copy = wire_writer(buffer, sizeof(buffer));
+	struct qp_plan plan;
+	struct fault fault;
+	struct offer reply;
+
+	assert(request->has_terms == (sent.data != NULL));
+	wire_qp_terms(&copy, &end.terms);
+	assert(!sent.data || is_copy_of((struct bytes){ buffer, copy.at }, sent));
+	qp_options_init(&end.options);
+	if (negotiate_accept(&end, &request->offer, &reply, &plan, &fault))
+		assert(is_sentence(fault.text));
+	else
+		assert(plan.rd_out <= request->offer.rd_in);
+}
+
+/* The fixed fields are written back as they came, and the rest is what the tail holds. */
+static void check_frame(const struct ipc_msg *msg, const uint8_t *frame)
+{
+	uint8_t buffer[IPC_FRAME_MAX];
+	struct wire copy = wire_writer(buffer, sizeof(buffer));
+	struct ipc_msg bare = *msg;
+
+	assert(ipc_encode(&copy, msg));
+	if (msg->op == IPC_HELLO)
+		bare.hello.features = 0;
+	else if (msg->op == IPC_REQUEST)
+		bare.request.has_terms = false;
+	copy = wire_writer(buffer, sizeof(buffer));
+	assert(ipc_encode(&copy, &bare) && is_copy_of_frame(&copy, frame));
+	if (msg->op == IPC_HELLO)
+		assert(msg->hello.features ==
+		       tail_u32(tail_of_frame(&copy, frame), IPC_EXTENSION_FEATURES));
+	else if (msg->op == IPC_REQUEST)
+		check_terms(&msg->request, tail_of_frame(&copy, frame));
 }
 
 static void check_contents(const struct ipc_msg *msg)
@@ -63,13 +114,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	check_record((struct bytes){ data, size });
 	while (wire_left(&packet) && !packet.failed) {
 		const uint8_t *frame = data + packet.at;
-		uint8_t buffer[IPC_FRAME_MAX];
-		struct wire copy = wire_writer(buffer, sizeof(buffer));
 		struct ipc_msg msg;
 
 		if (!ipc_decode(&packet, &msg))
 			continue;
-		assert(ipc_encode(&copy, &msg) && is_copy_of_frame(&copy, frame));
+		check_frame(&msg, frame);
 		check_contents(&msg);
 	}
 	return 0;

@@ -21,9 +21,9 @@ static void meet(const struct hello *hello)
 }
 
 /* Each message, sealed again under the same header, is good and from the same peer. */
-static void check_round_trip(const struct received_datagram *arrival)
+static void check_round_trip(const struct received_datagram *received)
 {
-	struct wire frames = arrival->frames;
+	struct wire frames = received->frames;
 	struct datagram copy = { 0 };
 	struct received_datagram again;
 	struct hello hello;
@@ -34,31 +34,31 @@ static void check_round_trip(const struct received_datagram *arrival)
 		assert(native_decode(&frames, &msg, &hello));
 		assert(msg.op != MSG_HELLO && msg.data.size <= QPLINK_DATA_MAX_UD);
 		assert(datagram_add(&copy, &msg));
-		size = datagram_seal(&copy, &arrival->header);
+		size = datagram_seal(&copy, &received->header);
 		size = MAX(size, msg.op == MSG_RECEIPT ? 0 : msg.probe.size);
 		assert(datagram_open(&host.engine, copy.bytes, size, &again) == DATAGRAM_GOOD);
-		assert(again.peer == arrival->peer &&
-		       again.header.sequence == arrival->header.sequence);
+		assert(again.peer == received->peer &&
+		       again.header.sequence == received->header.sequence);
 	}
 }
 
 static void receive(const uint8_t *data, size_t size)
 {
-	struct received_datagram arrival;
+	struct received_datagram received;
 
-	if (datagram_open(&host.engine, data, size, &arrival) != DATAGRAM_GOOD) {
-		assert(!arrival.peer);
+	if (datagram_open(&host.engine, data, size, &received) != DATAGRAM_GOOD) {
+		assert(!received.peer);
 		return;
 	}
-	assert(arrival.header.length <= MIN(size, DATAGRAM_MAX) && size <= PROBE_SIZE_MAX);
-	if (!arrival.peer) {
-		meet(&arrival.hello);
+	assert(received.header.length <= MIN(size, DATAGRAM_MAX) && size <= PROBE_SIZE_MAX);
+	if (!received.peer) {
+		meet(&received.hello);
 		return;
 	}
-	assert(arrival.header.dst_epoch == host.engine.self.epoch &&
-	       arrival.header.src_epoch == arrival.peer->contact.epoch);
-	check_round_trip(&arrival);
-	datagram_deliver(&arrival);
+	assert(received.header.dst_epoch == host.engine.self.epoch &&
+	       received.header.src_epoch == received.peer->contact.epoch);
+	check_round_trip(&received);
+	datagram_deliver(&received);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -9,6 +9,10 @@
 
 #define CLAIMS_MAX 8
 
+/* What a peer of a later release might send. */
+#define LATER_FEATURE (UINT32_C(1) << 20)
+#define LATER_QP_KIND 9
+
 /* With this bit, the next action comes in the same pass of the daemon's loop. */
 #define SAME_PASS 0x80
 
@@ -82,11 +86,13 @@ static struct peer_link *pick_link(void)
 
 static void connect_on(struct peer_link *link)
 {
+	const uint8_t variant = pick(256);
 	struct connect_request request = { .service = "service", .called = &link->peer->address };
 	struct fault fault;
 	struct conn *conn;
 
-	request.proposal = host_proposal(pick(256));
+	request.proposal = host_proposal(variant);
+	request.features = variant >= 0xc0 && !link->peer->foreign ? LATER_FEATURE : 0;
 	request.timeout = pick_duration();
 	conn = engine_connect(link, &request, &fault);
 	if (conn)
@@ -103,7 +109,7 @@ static void act_connect(void)
 		connect_on(&peer->links[address_is_fabric(&address) ? LINK_DATAGRAM : pick(2)]);
 }
 
-static void act_connect_abroad(void)
+static void act_connect_foreign(void)
 {
 	const struct address address = pick_address();
 	struct fault fault;
@@ -192,6 +198,7 @@ static void act_hello(void)
 
 	hello.id = pick_host();
 	hello.epoch = 1 + hello.id.boot[0] + (choice >> 5);
+	hello.features = hello.epoch % 2 ? LATER_FEATURE : 0;
 	peer = engine_hello(&host.engine, &from, &hello, &fault);
 	if (!peer)
 		return;
@@ -208,6 +215,7 @@ static void deliver(struct peer_link *link, struct msg *msg)
 	static const enum msg_op ops[] = { MSG_REQ,  MSG_REP,  MSG_RTU,	   MSG_REJ,
 					   MSG_DREQ, MSG_DREP, MSG_WAIT,   MSG_SYNC,
 					   MSG_PING, MSG_PONG, MSG_SYNCED, MSG_GOODBYE };
+	static const uint8_t kinds[] = { QP_RC, QP_UC, LATER_QP_KIND };
 	const struct peer *peer = link->peer;
 	const uint8_t choice = pick(256);
 	uint8_t frame[NATIVE_FRAME_MAX];
@@ -217,11 +225,13 @@ static void deliver(struct peer_link *link, struct msg *msg)
 	msg->op = ops[pick(COUNT(ops))];
 	msg->generation = choice & 3;
 	msg->reason = choice / 4 + 1;
+	msg->features = choice & 4 ? LATER_FEATURE : 0;
 	msg->timeout_ms = choice == UINT8_MAX ? UINT32_MAX : choice * 20U;
-	msg->offer = (struct offer){ .port.mtu = MTU_256 + choice % MTU_4096,
-				     .qp_kind = choice % 64 == 1 ? QP_UC : QP_RC,
-				     .rd_in = choice / 8,
-				     .rd_out = choice };
+	msg->offer =
+		(struct offer){ .port.mtu = MTU_256 + choice % MTU_4096,
+				.qp_kind = choice % 64 < COUNT(kinds) ? kinds[choice % 64] : QP_RC,
+				.rd_in = choice / 8,
+				.rd_out = choice };
 	if (peer->foreign ? msg->op < MSG_REQ || msg->op > MSG_DREP : !peer->contact.epoch)
 		return;
 	if ((link->kind == LINK_STREAM && !link->up) || !native_encode(&wire, msg))
@@ -300,9 +310,12 @@ static void act_run_out_of_memory(void)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static void (*const actions[])(void) = {
-		act_connect, act_connect_abroad, act_on_conn,	      act_claim,
-		act_restart, act_hello,		 act_any_message,     act_message_about_conn,
-		act_on_link, act_wait,		 act_change_reflexes, act_run_out_of_memory,
+		act_connect,	     act_connect_foreign,
+		act_on_conn,	     act_claim,
+		act_restart,	     act_hello,
+		act_any_message,     act_message_about_conn,
+		act_on_link,	     act_wait,
+		act_change_reflexes, act_run_out_of_memory,
 		act_stall,
 	};
 

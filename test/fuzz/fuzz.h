@@ -41,6 +41,44 @@ static inline bool is_copy_of_frame(const struct wire *written, const uint8_t *f
 		       (struct bytes){ frame + length, wire_frame_size(frame, length) - length });
 }
 
+/*
+ * The first extension of @type in a tail, or no data if it has none. This reads the bytes without
+ * the product's cursor, so that it can judge it.
+ */
+static inline struct bytes tail_find(struct bytes tail, uint16_t type)
+{
+	for (size_t at = 0, size; tail.size - at >= 4; at += 4 + size) {
+		const uint8_t *header = tail.data + at;
+
+		size = (size_t)header[2] << 8 | header[3];
+		if (size > tail.size - at - 4)
+			break;
+		if ((header[0] << 8 | header[1]) == type)
+			return (struct bytes){ header + 4, size };
+	}
+	return (struct bytes){ 0 };
+}
+
+/* The number in such an extension, of a message that was accepted. */
+static inline uint32_t tail_u32(struct bytes tail, uint16_t type)
+{
+	const struct bytes value = tail_find(tail, type);
+	uint32_t big;
+
+	if (!value.data)
+		return 0;
+	assert(value.size >= sizeof(big));
+	memcpy(&big, value.data, sizeof(big));
+	return be32toh(big);
+}
+
+/* What a frame has after the fixed fields, which are all that @written holds. */
+static inline struct bytes tail_of_frame(const struct wire *written, const uint8_t *frame)
+{
+	return (struct bytes){ frame + written->at,
+			       wire_frame_size(frame, sizeof(uint16_t)) - written->at };
+}
+
 /* Whether the text says something, and is safe in a log. */
 static inline bool is_sentence(const char *text)
 {

@@ -103,6 +103,7 @@ static void on_send(struct peer_link *link, const struct msg *msg)
 
 	datagram.size = 0;
 	assert(link->up && datagram_add(&datagram, msg));
+	assert(msg->op != MSG_REQ || !(msg->features & ~link->peer->contact.features));
 }
 
 static void on_greet(struct peer *peer)
@@ -140,6 +141,7 @@ static void on_request(struct conn *conn, const struct msg *req)
 {
 	const struct proposal proposal = host_proposal(0);
 
+	assert(qp_type_find(req->offer.qp_kind));
 	host_adopt(conn);
 	if (host.reflexes & ACCEPT_AT_ONCE)
 		engine_accept(conn, &proposal);
@@ -182,6 +184,7 @@ static void on_ready(struct conn *conn)
 static void on_ended(struct conn *conn, const struct ending *ending)
 {
 	assert(ending->reason != QPLINK_REASON_NONE && hs_is_live(ending->stage));
+	assert(!ending->by_peer || ending->reason == reason_for_peer(ending->reason));
 	assert(end_of(conn)->ready == (ending->stage == HS_READY));
 	release(conn);
 	if (host.reflexes & CLOSE_WHEN_ENDED)

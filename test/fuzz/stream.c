@@ -4,13 +4,37 @@
 #include "proto/codec/native.h"
 #include "test/fuzz/fuzz.h"
 
+/* The fixed fields are written back as they came, and the features are those in the tail. */
+static void check_fields(const struct msg *msg, const uint8_t *frame)
+{
+	uint8_t buffer[NATIVE_FRAME_MAX];
+	struct wire copy = wire_writer(buffer, sizeof(buffer));
+	struct hello bare_hello = msg->hello ? *msg->hello : (struct hello){ 0 };
+	const uint32_t features = msg->features | bare_hello.features;
+	struct msg bare = *msg;
+
+	bare.hello = &bare_hello;
+	bare.features = bare_hello.features = 0;
+	assert(native_encode(&copy, &bare) && is_copy_of_frame(&copy, frame));
+	if (msg->op == MSG_HELLO || msg->op == MSG_REQ || msg->op == MSG_REP)
+		assert(features ==
+		       tail_u32(tail_of_frame(&copy, frame), NATIVE_EXTENSION_FEATURES));
+	else
+		assert(!features);
+}
+
 static void check_round_trip(const struct msg *msg, const uint8_t *frame)
 {
 	uint8_t buffer[NATIVE_FRAME_MAX];
-	struct wire copy = wire_writer(buffer, sizeof(buffer)), tight;
+	struct wire copy = wire_writer(buffer, sizeof(buffer)), reader, tight;
+	struct hello hello;
+	struct msg again;
 
+	check_fields(msg, frame);
 	assert(native_encode(&copy, msg));
-	assert(is_copy_of_frame(&copy, frame));
+	reader = wire_reader(buffer, copy.at);
+	assert(native_decode(&reader, &again, &hello) && again.features == msg->features);
+	assert(!msg->hello || hello.features == msg->hello->features);
 	tight = wire_writer(buffer, copy.at - 1);
 	assert(!native_encode(&tight, msg) && !tight.at && !tight.failed);
 }

@@ -9,8 +9,9 @@ static struct contact met(void)
 {
 	struct contact contact = { 0 };
 
-	assert_int_equal(contact_meet(&contact, &(struct hello){ .epoch = 1, .started = 50 }, 1),
-			 MEETING_FIRST);
+	assert_int_equal(
+		contact_take_hello(&contact, &(struct hello){ .epoch = 1, .started = 50 }, 1),
+		HELLO_FIRST);
 	contact_heard(&contact, &timing, SECOND);
 	return contact;
 }
@@ -50,7 +51,7 @@ static void a_daemon_that_said_goodbye_is_waited_for(void **state)
 
 	contact.stopping = true;
 	assert_true(time_of_loss(&contact, SECOND) == NEVER);
-	contact_meet(&contact, &(struct hello){ .epoch = 2, .started = 60 }, 1);
+	contact_take_hello(&contact, &(struct hello){ .epoch = 2, .started = 60 }, 1);
 	assert_false(contact.stopping);
 }
 
@@ -117,20 +118,20 @@ static void greetings_are_ordered_by_start_and_generation(void **state)
 {
 	static const struct {
 		struct hello hello;
-		enum meeting meeting;
+		enum hello_news meeting;
 	} meetings[] = {
-		{ { .epoch = 1, .started = 50 }, MEETING_AGAIN },
-		{ { .epoch = 1, .started = 50, .generation = 2 }, MEETING_FORGOT },
-		{ { .epoch = 1, .started = 50, .generation = 1 }, MEETING_AGAIN },
-		{ { .epoch = 1, .started = 50, .generation = 2 }, MEETING_AGAIN },
-		{ { .epoch = 7, .started = 60 }, MEETING_RESTARTED },
-		{ { .epoch = 1, .started = 50, .generation = 3 }, MEETING_STALE },
-		{ { .epoch = 7, .started = 60, .generation = 1 }, MEETING_FORGOT },
+		{ { .epoch = 1, .started = 50 }, HELLO_REPEATED },
+		{ { .epoch = 1, .started = 50, .generation = 2 }, HELLO_FORGOT },
+		{ { .epoch = 1, .started = 50, .generation = 1 }, HELLO_REPEATED },
+		{ { .epoch = 1, .started = 50, .generation = 2 }, HELLO_REPEATED },
+		{ { .epoch = 7, .started = 60 }, HELLO_RESTARTED },
+		{ { .epoch = 1, .started = 50, .generation = 3 }, HELLO_STALE },
+		{ { .epoch = 7, .started = 60, .generation = 1 }, HELLO_FORGOT },
 	};
 	struct contact contact = met();
 
 	for (size_t i = 0; i < COUNT(meetings); i++)
-		assert_int_equal(contact_meet(&contact, &meetings[i].hello, 1),
+		assert_int_equal(contact_take_hello(&contact, &meetings[i].hello, 1),
 				 meetings[i].meeting);
 }
 

@@ -1,15 +1,17 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Who lives at an address: lodgers, which call from another peer's, and hosts that reboot. */
+/*
+ * Who is at an address: its owner, peers that share it by calling from it, and hosts that reboot.
+ */
 #include "proto/engine/engine.h"
 #include "test/unit/proto_test.h"
 
-enum { RESIDENT = 1, LODGER = 2 };
+enum { OWNER = 1, SHARER = 2 };
 
 static const struct address shared = { .kind = ADDRESS_IP, .bytes = { 1 } };
 static const struct address elsewhere = { .kind = ADDRESS_IP, .bytes = { 2 } };
 
 static struct engine engine;
-static struct peer *resident, *lodger;
+static struct peer *owner, *sharer;
 static struct conn *ready, *requesting;
 static enum qplink_reason ready_ended_with;
 
@@ -53,72 +55,72 @@ static void start_afresh(void)
 	ready_ended_with = QPLINK_REASON_NONE;
 }
 
-/* The lodger has a ready connection and a request, both on a link of the given kind. */
-static void move_in(enum link_kind kind)
+/* The sharer has a ready connection and a request, both on a link of the given kind. */
+static void share_address(enum link_kind kind)
 {
-	const struct claim claim = { { 1 }, { 2 }, { { LODGER } }, shared, kind };
+	const struct claim claim = { { 1 }, { 2 }, { { SHARER } }, shared, kind };
 	const struct connect_request request = { .service = "",
 						 .called = &shared,
 						 .timeout = SECOND };
 	struct fault fault;
 
 	start_afresh();
-	resident = hear(RESIDENT, &shared, true);
-	lodger = hear(LODGER, &shared, false);
-	assert_ptr_equal(engine_peer_at(&engine, &shared, &fault), resident);
+	owner = hear(OWNER, &shared, true);
+	sharer = hear(SHARER, &shared, false);
+	assert_ptr_equal(engine_peer_at(&engine, &shared, &fault), owner);
 	ready = engine_claim(&engine, &claim, &fault);
-	requesting = engine_connect(&lodger->links[kind], &request, &fault);
+	requesting = engine_connect(&sharer->links[kind], &request, &fault);
 }
 
-static void assert_lodger_stays(void)
+static void assert_sharer_stays(void)
 {
 	assert_int_equal(engine.peer_count, 2);
 	assert_int_equal(ready_ended_with, QPLINK_REASON_NONE);
-	assert_ptr_equal(requesting->link->peer, lodger);
+	assert_ptr_equal(requesting->link->peer, sharer);
 }
 
-static void a_lodger_that_is_sought_is_succeeded_by_whoever_answers(void **state)
+static void a_sharer_that_is_being_greeted_is_replaced_by_whoever_answers(void **state)
 {
 	for (enum link_kind kind = 0; kind < LINK_KINDS; kind++) {
-		move_in(kind);
+		share_address(kind);
 		engine_run(&engine);
-		hear(RESIDENT, &shared, true);
+		hear(OWNER, &shared, true);
 
-		assert_null(engine_peer_by_epoch(&engine, LODGER));
+		assert_null(engine_peer_by_epoch(&engine, SHARER));
 		assert_int_equal(ready_ended_with, QPLINK_REASON_HOST_REBOOTED);
-		assert_ptr_equal(requesting->link, &resident->links[kind]);
+		assert_ptr_equal(requesting->link, &owner->links[kind]);
 		assert_int_equal(requesting->hs.state, HS_REQUESTING);
 	}
 }
 
-static void a_lodger_that_is_not_sought_stays(void **state)
+static void a_sharer_that_is_not_being_greeted_stays(void **state)
 {
-	move_in(LINK_DATAGRAM);
-	engine_link_up(&lodger->links[LINK_DATAGRAM]);
+	share_address(LINK_DATAGRAM);
+	engine_link_up(&sharer->links[LINK_DATAGRAM]);
 	engine_run(&engine);
-	hear(RESIDENT, &shared, true);
-	assert_lodger_stays();
+	hear(OWNER, &shared, true);
+	assert_sharer_stays();
 }
 
-static void a_lodger_whose_stream_is_open_stays(void **state)
+static void a_sharer_whose_stream_is_open_stays(void **state)
 {
-	move_in(LINK_DATAGRAM);
-	engine_link_up(&lodger->links[LINK_STREAM]);
+	share_address(LINK_DATAGRAM);
+	engine_link_up(&sharer->links[LINK_STREAM]);
 	engine_run(&engine);
-	hear(RESIDENT, &shared, true);
-	assert_lodger_stays();
+	hear(OWNER, &shared, true);
+	assert_sharer_stays();
 }
 
 static void only_another_host_s_answer_from_that_address_counts(void **state)
 {
-	move_in(LINK_STREAM);
+	share_address(LINK_STREAM);
 	engine_run(&engine);
-	hear(RESIDENT, &shared, false);
-	assert_lodger_stays();
-	hear(RESIDENT, &elsewhere, true);
-	assert_lodger_stays();
-	hear(LODGER, &shared, true);
-	assert_lodger_stays();
+	hear(OWNER, &shared, false);
+	assert_sharer_stays();
+	hear(OWNER, &elsewhere, true);
+	assert_sharer_stays();
+	hear(SHARER, &shared, true);
+	assert_sharer_stays();
 }
 
 static struct address at_lid(uint16_t lid, uint32_t qpn)
@@ -137,7 +139,7 @@ static struct peer *hear_from(struct address from, struct hello hello)
 }
 
 /* The host "x", known only as LID 5, has a ready connection and says goodbye. */
-static void strand(void)
+static void stop_fabric_peer(void)
 {
 	const struct claim claim = { { 1 }, { 2 }, .address = at_lid(5, 17), LINK_DATAGRAM };
 	struct fault fault;
@@ -153,11 +155,11 @@ static void a_stopped_host_on_the_fabric_is_known_again_after_a_reboot(void **st
 {
 	struct hello rebooted = { .id.boot[15] = 1, .name = "x" };
 
-	strand();
+	stop_fabric_peer();
 	hear_from(at_lid(5, 18), rebooted);
 	assert_int_equal(ready_ended_with, QPLINK_REASON_HOST_REBOOTED);
 
-	strand();
+	stop_fabric_peer();
 	rebooted.fabric.lid = 5;
 	hear_from(elsewhere, rebooted);
 	assert_int_equal(ready_ended_with, QPLINK_REASON_HOST_REBOOTED);
@@ -165,7 +167,7 @@ static void a_stopped_host_on_the_fabric_is_known_again_after_a_reboot(void **st
 
 static void its_containers_and_its_namesakes_are_no_sign_of_a_reboot(void **state)
 {
-	strand();
+	stop_fabric_peer();
 	hear_from(at_lid(5, 18), (struct hello){ .id.boot[0] = 1, .name = "x" });
 	hear_from(at_lid(5, 19), (struct hello){ .id.boot[15] = 1, .name = "on-another-rail" });
 	hear_from(at_lid(6, 17), (struct hello){ .id.boot[15] = 2, .name = "x" });
@@ -177,9 +179,9 @@ static void its_containers_and_its_namesakes_are_no_sign_of_a_reboot(void **stat
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(a_lodger_that_is_sought_is_succeeded_by_whoever_answers),
-		cmocka_unit_test(a_lodger_that_is_not_sought_stays),
-		cmocka_unit_test(a_lodger_whose_stream_is_open_stays),
+		cmocka_unit_test(a_sharer_that_is_being_greeted_is_replaced_by_whoever_answers),
+		cmocka_unit_test(a_sharer_that_is_not_being_greeted_stays),
+		cmocka_unit_test(a_sharer_whose_stream_is_open_stays),
 		cmocka_unit_test(only_another_host_s_answer_from_that_address_counts),
 		cmocka_unit_test(a_stopped_host_on_the_fabric_is_known_again_after_a_reboot),
 		cmocka_unit_test(its_containers_and_its_namesakes_are_no_sign_of_a_reboot),

@@ -165,7 +165,7 @@ static void an_unheard_reject_is_kept_while_the_caller_may_ask(void **state)
 	give(HS_CLOSE, MSG_NONE, QPLINK_REASON_REJECTED);
 	give(HS_ABANDON, MSG_NONE, QPLINK_REASON_UNREACHABLE);
 	assert_int_equal(receive(MSG_REQ).send, MSG_REJ);
-	assert_int_equal(hs.told, QPLINK_REASON_REJECTED);
+	assert_int_equal(hs.peer_reason, QPLINK_REASON_REJECTED);
 	assert_true(hs_next_timer(&hs) > SECOND + TIMEOUT);
 }
 

@@ -15,13 +15,13 @@
 	{                                           \
 		ROUTE, .drive = QPLINK_DRIVE_CLIENT \
 	}
-#define WISHES                                                \
+#define OPTIONS                                               \
 	{                                                     \
 		4, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1 \
 	}
-#define START                                                                     \
-	{                                                                         \
-		ROUTE, "kv", 1000, WISHES, QP_RC, QPLINK_DRIVE_DAEMON, 0x11, 3, 2 \
+#define START                                                                      \
+	{                                                                          \
+		ROUTE, "kv", 1000, OPTIONS, QP_RC, QPLINK_DRIVE_DAEMON, 0x11, 3, 2 \
 	}
 #define PLAN                                                                                      \
 	{                                                                                         \

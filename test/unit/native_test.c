@@ -175,7 +175,6 @@ static void impossible_values_are_refused(void **state)
 		{ 38, 6 },  /* an MTU past 4096 */
 		{ 39, 1 },  /* a QP number past 24 bits */
 		{ 43, 1 },  /* the same for the PSN */
-		{ 49, 4 },  /* a UD QP */
 		{ 54, 16 }, /* the SL */
 		{ 97, 0 },  /* a NUL in the service */
 	};

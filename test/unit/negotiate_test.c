@@ -172,7 +172,7 @@ static void plans_name_each_other(void **state)
 	assert_memory_equal(pair.caller_plan.dgid, pair.acceptor.terms.path.address.gid, GID_SIZE);
 }
 
-static void the_mtu_is_the_smallest_of_ports_and_wishes(void **state)
+static void the_mtu_is_the_smallest_of_ports_and_options(void **state)
 {
 	struct pair pair = pair_on(FABRIC_ROCE_V2);
 
@@ -230,19 +230,19 @@ static void ends_that_do_not_fit_are_refused_by_name(void **state)
 	assert_mentions(pair.fault.text, "RoCE v2");
 }
 
-static void a_wish_out_of_range_is_named(void **state)
+static void an_option_out_of_range_is_named(void **state)
 {
-	struct qp_options wishes;
+	struct qp_options options;
 	struct fault fault;
 
-	qp_options_init(&wishes);
-	wishes.retry_cnt = 7;
-	assert_int_equal(qp_options_check(&wishes, &fault), 0);
-	wishes.retry_cnt = 8;
-	assert_int_equal(qp_options_check(&wishes, &fault), -EINVAL);
+	qp_options_init(&options);
+	options.retry_cnt = 7;
+	assert_int_equal(qp_options_check(&options, &fault), 0);
+	options.retry_cnt = 8;
+	assert_int_equal(qp_options_check(&options, &fault), -EINVAL);
 	assert_string_equal(fault.text, "retry_cnt is 8, but must be from 0 to 7");
-	wishes.mtu = 1500;
-	assert_int_equal(qp_options_check(&wishes, &fault), -EINVAL);
+	options.mtu = 1500;
+	assert_int_equal(qp_options_check(&options, &fault), -EINVAL);
 	assert_mentions(fault.text, "mtu is 1500");
 }
 
@@ -256,11 +256,11 @@ int main(void)
 		cmocka_unit_test(rule_6_zero_is_a_real_depth),
 		cmocka_unit_test(a_caller_that_cannot_be_clamped_is_served_in_full),
 		cmocka_unit_test(plans_name_each_other),
-		cmocka_unit_test(the_mtu_is_the_smallest_of_ports_and_wishes),
+		cmocka_unit_test(the_mtu_is_the_smallest_of_ports_and_options),
 		cmocka_unit_test(infiniband_uses_lids_and_a_grh_only_between_subnets),
 		cmocka_unit_test(roce_v1_always_has_a_grh),
 		cmocka_unit_test(ends_that_do_not_fit_are_refused_by_name),
-		cmocka_unit_test(a_wish_out_of_range_is_named),
+		cmocka_unit_test(an_option_out_of_range_is_named),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

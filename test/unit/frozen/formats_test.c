@@ -241,6 +241,79 @@ static void restart_records_keep_their_bytes(void **state)
 	}
 }
 
+/* 1.0.0 ignores what follows its fields, so it reads such a message as the frozen one. */
+static void assert_frozen_with_tail(const char *name, bool is_frame, const char *tail,
+				    struct frame written)
+{
+	const struct frame extra = from_hex(tail);
+	struct frame expected = frozen(name);
+
+	memcpy(expected.bytes + expected.size, extra.bytes, extra.size);
+	expected.size += extra.size;
+	if (is_frame)
+		resize_frame(&expected, expected.size);
+	assert_int_equal(written.size, expected.size);
+	assert_memory_equal(written.bytes, expected.bytes, expected.size);
+}
+
+#define FEATURES 0x81828384
+#define FEATURES_TAIL "0001 0004 81828384"
+
+static void native_features_follow_the_frozen_bytes(void **state)
+{
+	for (size_t i = 0; i < COUNT(native_examples); i++) {
+		const char *name = native_examples[i].name;
+		struct msg msg = native_examples[i].msg;
+		const bool has_features = msg.hello || msg.op == MSG_REQ || msg.op == MSG_REP;
+		const char *tail = has_features ? FEATURES_TAIL : "";
+		struct hello hello = msg.hello ? *msg.hello : (struct hello){ 0 };
+
+		msg.hello = &hello;
+		msg.features = hello.features = FEATURES;
+		assert_frozen_with_tail(name, true, tail, native_bytes(&msg));
+		assert_frozen_with_tail(name, true, tail,
+					native_again(frame_with_tail(native_bytes(&msg))));
+	}
+}
+
+static void client_features_and_terms_follow_the_frozen_bytes(void **state)
+{
+	const struct ipc_start start = { START_FIELDS };
+
+	for (size_t i = 0; i < COUNT(client_examples); i++) {
+		const char *name = client_examples[i].name, *tail = "";
+		struct ipc_msg msg = client_examples[i].msg;
+
+		if (msg.op == IPC_HELLO) {
+			msg.hello.features = FEATURES;
+			tail = FEATURES_TAIL;
+		} else if (msg.op == IPC_REQUEST) {
+			msg.request.has_terms = true;
+			msg.request.terms =
+				(struct qp_terms){ { PORT, 1, 2, 3, 4 }, start.options, 0x050607 };
+			tail = "0002 004c c0c1c2c3c4c5c6c7c8c9cacbcccdcecf 5152 02 04 01 02 03 04 "
+			       "00000101 00000102 00000103 00000104 00000105 00000106 00000107 "
+			       "00000108 00000109 ffffffff 0000010b 0000010c 00050607";
+		}
+		assert_frozen_with_tail(name, true, tail, client_bytes(&msg));
+		assert_frozen_with_tail(name, true, tail,
+					client_again(frame_with_tail(client_bytes(&msg))));
+	}
+}
+
+static void a_records_features_follow_the_frozen_bytes(void **state)
+{
+	for (size_t i = 0; i < COUNT(record_examples); i++) {
+		const char *name = record_examples[i].name;
+		struct record record = record_examples[i].record;
+
+		record.claim.features = FEATURES;
+		assert_frozen_with_tail(name, false, FEATURES_TAIL, record_bytes(&record));
+		assert_frozen_with_tail(name, false, FEATURES_TAIL,
+					record_again(with_tail(record_bytes(&record))));
+	}
+}
+
 static void refusals_keep_their_bytes(void **state)
 {
 	for (size_t i = 0; i < COUNT(refusal_examples); i++) {
@@ -373,6 +446,7 @@ static void the_longest_messages_fit_what_the_release_reads(void **state)
 		const struct native_example *example = &native_examples[i];
 		struct msg msg = example->msg;
 
+		msg.features = FEATURES;
 		memset(msg.service, 's', QPLINK_SERVICE_MAX);
 		msg.text = (struct bytes){ filler, OLD_TEXT_MAX };
 		msg.data = (struct bytes){ filler, OLD_DATAGRAM_DATA_MAX };
@@ -384,10 +458,13 @@ static void the_longest_messages_fit_what_the_release_reads(void **state)
 		const struct client_example *example = &client_examples[i];
 		struct ipc_msg msg = example->msg;
 
+		if (msg.op == IPC_REQUEST)
+			msg.request.has_terms = true;
 		msg.data = (struct bytes){ filler, OLD_DATA_MAX };
 		assert_in_range(client_again(client_bytes(&msg)).size, 1, OLD_CLIENT_FRAME_MAX);
 	}
 
+	hello.features = record.claim.features = FEATURES;
 	memset(hello.name, 'h', sizeof(hello.name) - 1);
 	assert_in_range(native_bytes(&(struct msg){ .op = MSG_HELLO, .hello = &hello }).size, 1,
 			OLD_HELLO_MAX);
@@ -450,6 +527,9 @@ int main(int argc, char **argv)
 		cmocka_unit_test(client_frames_keep_their_bytes),
 		cmocka_unit_test(row_fields_keep_their_bytes),
 		cmocka_unit_test(restart_records_keep_their_bytes),
+		cmocka_unit_test(native_features_follow_the_frozen_bytes),
+		cmocka_unit_test(client_features_and_terms_follow_the_frozen_bytes),
+		cmocka_unit_test(a_records_features_follow_the_frozen_bytes),
 		cmocka_unit_test(refusals_keep_their_bytes),
 		cmocka_unit_test(the_key_offer_keeps_its_bytes),
 		cmocka_unit_test(datagrams_and_their_tags_keep_their_bytes),
