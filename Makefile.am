@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause
 # One non-recursive build: each folder's Makefile.inc appends (+=) to the variables below.
 #
-# configure sets NAME_CFLAGS and NAME_LIBS for IBVERBS, EVENT, OPENSSL, SYSTEMD,
+# configure sets NAME_CFLAGS and NAME_LIBS for IBVERBS, EVENT, OPENSSL, SYSTEMD, NETLINK,
 # JSON, INIPARSER, RDMACM and CMOCKA. The CFLAGS of all of them are in AM_CPPFLAGS, so a target
 # names only its LIBS. Every file sees _GNU_SOURCE, PACKAGE_VERSION, SYSCONFDIR and PKGLIBDIR.
 # librdmacm and cmocka are optional: see the conditionals HAVE_RDMACM and HAVE_CMOCKA.
@@ -11,7 +11,7 @@ ACLOCAL_AMFLAGS = -I build-aux/m4
 AM_CPPFLAGS = -D_GNU_SOURCE -include $(top_builddir)/build-aux/config.h \
 	-DSYSCONFDIR='"$(sysconfdir)"' -DPKGLIBDIR='"$(pkglibdir)"' \
 	-I$(top_srcdir) -I$(top_srcdir)/lib/include -I$(top_srcdir)/proto/include \
-	$(IBVERBS_CFLAGS) $(EVENT_CFLAGS) $(OPENSSL_CFLAGS) \
+	$(IBVERBS_CFLAGS) $(EVENT_CFLAGS) $(OPENSSL_CFLAGS) $(NETLINK_CFLAGS) \
 	$(SYSTEMD_CFLAGS) $(JSON_CFLAGS) $(INIPARSER_CFLAGS) $(RDMACM_CFLAGS) $(CMOCKA_CFLAGS)
 AM_CFLAGS = $(QPLINK_CFLAGS)
 AM_LDFLAGS = $(QPLINK_LDFLAGS)
@@ -63,6 +63,10 @@ include daemon/base/Makefile.inc
 include daemon/config/Makefile.inc
 include daemon/rdma/Makefile.inc
 include daemon/security/Makefile.inc
+include daemon/transport/Makefile.inc
+include daemon/client/Makefile.inc
+include daemon/conn/Makefile.inc
+include daemon/report/Makefile.inc
 include daemon/Makefile.inc
 include lib/cli/Makefile.inc
 include lib/rdmacm/Makefile.inc

@@ -21,6 +21,7 @@ PKG_CHECK_MODULES([IBVERBS], [libibverbs])
 PKG_CHECK_MODULES([EVENT], [libevent_core >= 2.1])
 PKG_CHECK_MODULES([OPENSSL], [openssl >= 3])
 PKG_CHECK_MODULES([SYSTEMD], [libsystemd])
+PKG_CHECK_MODULES([NETLINK], [libnl-3.0])
 PKG_CHECK_MODULES([JSON], [json-c])
 AC_CHECK_HEADER([uthash.h], [], [AC_MSG_ERROR([uthash.h is missing: install uthash])])
 

@@ -1,35 +1,51 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Starts and stops the daemon's parts, and joins them to the engine and the event loop. */
+/* Starts and stops the daemon's parts, and passes the upward calls of each to the others. */
 #include "daemon/daemon.h"
 
 #include <stdlib.h>
-#include <time.h>
 
-#include "daemon/client/client.h"
-#include "daemon/conn/endpoint.h"
 #include "daemon/base/identity.h"
-#include "daemon/rdma/mover/mover.h"
-#include "daemon/conn/recovery.h"
-#include "daemon/report/doctor/doctor.h"
-#include "daemon/report/report.h"
-#include "daemon/security/security.h"
+#include "daemon/client/loan.h"
+#include "daemon/conn/command.h"
 #include "daemon/conn/service.h"
-#include "daemon/transport/native/native.h"
+#include "daemon/report/doctor/doctor.h"
+#include "daemon/report/query.h"
+#include "daemon/report/watch.h"
+#include "daemon/transport/udapl/scm.h"
 
 /* A goodbye gets no answer, and a datagram may be lost. */
 #define GOODBYE_COPIES 3
 
+/* Each part uses only those above it here. */
+struct daemon {
+	struct settings settings; /* every part points to it, so a reload overwrites it in place */
+	struct loop loop;
+	struct devices *devices;
+	struct mover *mover;
+	struct security security;
+	struct quotas quotas;
+	struct transports transports;
+	struct native native;
+	struct scm scm;
+	struct ucm ucm;
+	struct clients clients;
+	struct conn_manager manager;
+	struct report report;
+
+	struct engine_ops engine_ops;
+};
+
 static usec_t run_engine(struct loop *loop)
 {
-	return engine_run(&container_of(loop, struct daemon, loop)->engine);
+	return engine_run(&container_of(loop, struct daemon, loop)->manager.engine);
 }
 
 static void flush_output(struct loop *loop)
 {
 	struct daemon *daemon = container_of(loop, struct daemon, loop);
 
-	transports_flush(daemon);
-	clients_flush(daemon->clients);
+	transports_flush(&daemon->transports);
+	clients_flush(&daemon->clients);
 }
 
 static const struct loop_ops loop_ops = { .run = run_engine, .flush = flush_output };
@@ -45,107 +61,174 @@ static void on_device_change(void *arg, struct device *device, enum device_chang
 	struct daemon *daemon = arg;
 	struct client *client;
 
-	daemon_wake(daemon);
-	report_device(daemon, device, change);
+	loop_wake(&daemon->loop);
+	report_device(&daemon->report, device, change);
 	memcpy(notice.device.name, device->name, sizeof(notice.device.name));
-	DL_FOREACH(daemon->clients->all, client) {
-		if (change == DEVICE_REMOVED)
-			client_lose_device(client, device);
+	DL_FOREACH(daemon->clients.all, client) {
+		if (change == DEVICE_REMOVED) {
+			endpoints_close(client, device, QPLINK_REASON_DEVICE_REMOVED);
+			loans_drop(client, device);
+		}
 		if (client->greeted)
 			client_send(client, &notice);
 	}
-	transports_device_changed(daemon, device, change);
+	transports_device_changed(&daemon->transports, device, change);
 }
 
-static usec_t engine_clock(struct engine *engine)
+static void on_peer_refused(struct security *security, const char *service,
+			    const struct address *peer, const struct fault *fault)
 {
-	return daemon_now(container_of(engine, struct daemon, engine));
+	struct daemon *daemon = container_of(security, struct daemon, security);
+	const struct refusal refusal = { "admit", NULL, service, peer };
+
+	daemon->report.observer.refused(&daemon->report.observer, &refusal, fault);
 }
 
-static void on_move_qp(struct conn *conn, struct bytes data)
+static struct daemon *daemon_of_client(const struct client *client)
 {
-	/* A doctor's visit has no QP, and no qplinkd accepts it. */
-	if (conn->user)
-		endpoint_move_qp(conn, data);
-	else
-		engine_close(conn, QPLINK_REASON_PROTOCOL_ERROR, NULL, (struct bytes){ 0 });
+	return container_of(client->clients, struct daemon, clients);
 }
 
-static void on_ended(struct conn *conn, const struct ending *ending)
+static int on_client_message(struct client *client, const struct ipc_msg *msg, struct fault *fault)
 {
-	if (!conn->user)
-		doctor_visit_ended(conn, ending);
-	else if (conn->hs.unclaimed)
-		orphan_ended(conn);
-	else
-		endpoint_ended(conn, ending);
+	struct daemon *daemon = daemon_of_client(client);
+
+	if (msg->op == IPC_QUERY)
+		query_answer(&daemon->report, client, msg);
+	else if (msg->op == IPC_CLOSE)
+		query_close(&daemon->report, client, &msg->handle);
+	return manager_command(&daemon->manager, client, msg, fault);
 }
 
-static void on_state_changed(struct conn *conn, enum hs_state before, const struct hs_input *cause)
+static void on_client_drained(struct client *client)
 {
-	if (hs_is_live(before) && hs_is_live(conn->hs.state))
-		report_advanced(conn, before);
+	listeners_resume(client);
+	watch_resume(&daemon_of_client(client)->report, client);
 }
 
-static const struct engine_ops engine_ops = {
-	.now = engine_clock,
-	.send = transport_send,
-	.greet = native_greet,
-	.hang_up = tcp_hang_up,
-	.peer_freed = transport_peer_freed,
-	.conn_freed = transport_conn_freed,
-	.probe = doctor_probed,
-	.admit = service_admit,
-	.request = service_request,
-	.orphan = orphan_found,
-	.move_qp = on_move_qp,
-	.state_changed = on_state_changed,
-	.ready = endpoint_ready,
-	.ended = on_ended,
+static void on_client_left(struct client *client, enum qplink_reason reason)
+{
+	query_close(&daemon_of_client(client)->report, client, NULL);
+	manager_client_left(client, reason);
+}
+
+static const struct client_ops client_ops = {
+	.dispatch = on_client_message,
+	.drained = on_client_drained,
+	.left = on_client_left,
 };
 
-static struct engine_config engine_config_from(const struct settings *settings)
+static struct daemon *daemon_of_peer(const struct peer *peer)
 {
-	return (struct engine_config){
-		.timing = {
-			.time_wait = settings->handshake.time_wait,
-			.linger = settings->handshake.linger,
-			.answer_delay = settings->ud.answer_delay,
-			.retry_min = settings->ud.retry_min,
-			.retry_initial = settings->ud.retry_initial,
-			.retry_max = settings->ud.retry_max,
-			.peer_timeout = settings->peers.timeout,
-			.redial = settings->peers.redial,
-			.idle = settings->network.idle_timeout,
-			.forget = settings->peers.forget,
-		},
-		.window = settings->ud.window,
-		.max_peers = settings->limits.peers,
-		.max_remembered = settings->limits.peer_requests,
-	};
+	return container_of(manager_of(peer), struct daemon, manager);
 }
 
-static bool start_engine(struct daemon *daemon)
+static void on_greet(struct peer *peer)
 {
-	const struct engine_config config = engine_config_from(daemon->settings);
+	native_greet(&daemon_of_peer(peer)->native, peer);
+}
+
+static void on_probe(struct peer_link *link, const struct msg *msg)
+{
+	doctor_probed(&daemon_of_peer(link->peer)->report, link, msg);
+}
+
+/* Gives each part the others that it uses. Nothing is started, so this cannot fail. */
+static void join_parts(struct daemon *daemon)
+{
+	const struct settings *settings = &daemon->settings;
+
+	daemon->security = (struct security){ .settings = settings, .refused = on_peer_refused };
+	daemon->quotas = (struct quotas){ .settings = settings };
+	daemon->transports = (struct transports){
+		.loop = &daemon->loop,
+		.settings = settings,
+		.engine = &daemon->manager.engine,
+		.devices = daemon->devices,
+		.security = &daemon->security,
+		.quotas = &daemon->quotas,
+		.streams = { .loop = &daemon->loop, .settings = settings },
+	};
+	daemon->clients = (struct clients){
+		.loop = &daemon->loop,
+		.settings = settings,
+		.quotas = &daemon->quotas,
+		.devices = daemon->devices,
+		.mover = daemon->mover,
+		.ops = &client_ops,
+	};
+	daemon->manager = (struct conn_manager){
+		.loop = &daemon->loop,
+		.settings = settings,
+		.quotas = &daemon->quotas,
+		.clients = &daemon->clients,
+		.transports = &daemon->transports,
+		.observer = &daemon->report.observer,
+	};
+	report_init(&daemon->report, &daemon->manager, &daemon->native, &daemon->ucm);
+	daemon->engine_ops = (struct engine_ops){
+		.send = transport_send,
+		.greet = on_greet,
+		.hang_up = native_hang_up,
+		.peer_freed = transport_peer_freed,
+		.conn_freed = transport_conn_freed,
+		.probe = on_probe,
+	};
+	manager_fill_engine_ops(&daemon->engine_ops);
+}
+
+static bool load_keys(struct daemon *daemon, const struct settings *settings)
+{
+	struct fault fault;
+
+	if (!security_load_keys(&daemon->security, settings->security.key_file, &fault))
+		return true;
+	log_error("%s", fault.text);
+	return false;
+}
+
+/* Returns false after logging why. */
+static bool start_parts(struct daemon *daemon, struct event_base *base)
+{
+	const struct settings *settings = &daemon->settings;
 	struct hello self;
 
-	if (!identity_of_daemon(&self, daemon->settings->network.port))
+	if (loop_init(&daemon->loop, base, clock_now, settings->daemon.workers, &loop_ops)) {
+		daemon->mover = mover_new(daemon->loop.workers);
+		daemon->devices = devices_new(&daemon->loop, on_device_change, daemon);
+	}
+	if (!daemon->mover || !daemon->devices) {
+		log_error("cannot start: %m");
 		return false;
-	engine_init(&daemon->engine, &engine_ops, &config, &self, random_u64());
+	}
+	join_parts(daemon);
+	if (!load_keys(daemon, settings) || !identity_of_daemon(&self, settings->network.port))
+		return false;
+	manager_start(&daemon->manager, &daemon->engine_ops, &self);
+	if (!clients_start(&daemon->clients) || !native_start(&daemon->native, &daemon->transports))
+		return false;
+	scm_start(&daemon->scm, &daemon->transports);
+	ucm_start(&daemon->ucm, &daemon->transports);
 	return true;
 }
 
-static bool start_machinery(struct daemon *daemon)
+/* Also frees a daemon whose start has failed at any step. */
+static void daemon_free(struct daemon *daemon)
 {
-	if (!loop_init(&daemon->loop, daemon->base, clock_now, daemon->settings->daemon.workers,
-		       &loop_ops))
-		return false;
-	daemon->mover = mover_new(daemon->loop.workers);
-	daemon->devices = devices_new(&daemon->loop, on_device_change, daemon);
-	daemon->recovery = recovery_new(daemon);
-	daemon->report = report_new();
-	return daemon->mover && daemon->devices && daemon->recovery && daemon->report;
+	loop_stop(&daemon->loop);
+	clients_stop(&daemon->clients);
+	manager_destroy(&daemon->manager);
+	transports_stop(&daemon->transports);
+	security_destroy(&daemon->security);
+	devices_free(daemon->devices);
+	/* The workers' last jobs still use the mover, the clients and the quotas. */
+	loop_destroy(&daemon->loop);
+	if (daemon->mover)
+		mover_free(daemon->mover);
+	clients_destroy(&daemon->clients);
+	quotas_destroy(&daemon->quotas);
+	report_destroy(&daemon->report);
+	free(daemon);
 }
 
 struct daemon *daemon_start(struct event_base *base, const struct settings *settings)
@@ -156,71 +239,40 @@ struct daemon *daemon_start(struct event_base *base, const struct settings *sett
 		log_error("cannot start: %m");
 		return NULL;
 	}
-	daemon->base = base;
-	daemon->settings = settings;
-	if (!start_machinery(daemon)) {
-		log_error("cannot start: %m");
-	} else if (security_configure(daemon, settings) && start_engine(daemon) &&
-		   clients_start(daemon) && transports_start(daemon)) {
-		daemon->started_at = daemon_now(daemon);
+	daemon->settings = *settings;
+	if (start_parts(daemon, base))
 		return daemon;
-	}
-	daemon_stop(daemon);
+	daemon_free(daemon);
 	return NULL;
 }
 
-int daemon_reload(struct daemon *daemon, const struct settings *settings)
+bool daemon_reload(struct daemon *daemon, struct settings *settings)
 {
-	if (!security_configure(daemon, settings))
-		return -1;
-	daemon->settings = settings;
-	daemon->engine.config = engine_config_from(settings);
-	native_review(daemon);
-	return 0;
-}
-
-uint32_t count_handshakes(const uint32_t states[HS_GONE + 1])
-{
-	uint32_t count = 0;
-
-	for (enum hs_state state = HS_REQUESTING; state < HS_READY; state++)
-		count += states[state];
-	return count;
+	settings_keep_fixed(settings, &daemon->settings);
+	if (!load_keys(daemon, settings))
+		return false;
+	daemon->settings = *settings;
+	manager_reload(&daemon->manager);
+	native_recheck_peers(&daemon->native);
+	return true;
 }
 
 void daemon_status(const struct daemon *daemon, char *text, size_t size)
 {
-	snprintf(text, size, "%u connections, %u handshakes, %u clients, %u peers",
-		 daemon->engine.states[HS_READY], count_handshakes(daemon->engine.states),
-		 daemon->clients->count, daemon->engine.peer_count);
-}
+	const struct engine *engine = &daemon->manager.engine;
 
-static void say_goodbye(struct daemon *daemon)
-{
-	engine_run(&daemon->engine);
-	for (int i = 0; i < GOODBYE_COPIES; i++) {
-		engine_goodbye(&daemon->engine);
-		transports_flush(daemon);
-	}
-	clients_flush(daemon->clients);
+	snprintf(text, size, "%u connections, %u handshakes, %u clients, %u peers",
+		 engine->states[HS_READY], count_handshakes(engine->states), daemon->clients.count,
+		 engine->peer_count);
 }
 
 void daemon_stop(struct daemon *daemon)
 {
-	if (daemon->started_at)
-		say_goodbye(daemon);
-	loop_stop(&daemon->loop);
-	clients_abandon(daemon->clients);
-	recovery_free(daemon->recovery);
-	engine_destroy(&daemon->engine);
-	transports_stop(daemon);
-	security_stop(daemon);
-	if (daemon->devices)
-		devices_free(daemon->devices);
-	loop_destroy(&daemon->loop);
-	if (daemon->mover)
-		mover_free(daemon->mover);
-	clients_free(daemon->clients);
-	report_free(daemon->report);
-	free(daemon);
+	engine_run(&daemon->manager.engine);
+	for (int i = 0; i < GOODBYE_COPIES; i++) {
+		engine_goodbye(&daemon->manager.engine);
+		transports_flush(&daemon->transports);
+	}
+	clients_flush(&daemon->clients);
+	daemon_free(daemon);
 }

@@ -3,6 +3,7 @@
 #include "daemon/config/settings.h"
 #include "daemon/daemon.h"
 #include "daemon/base/log.h"
+#include "daemon/base/loop.h"
 #include "daemon/base/notify.h"
 #include "daemon/security/keyring.h"
 
@@ -30,7 +31,6 @@ enum { ON_SIGTERM, ON_SIGINT, ON_SIGHUP, ON_TICK, EVENT_COUNT };
 
 struct process {
 	struct settings_sources sources;
-	struct settings *settings;
 	struct event_base *base;
 	struct event *events[EVENT_COUNT];
 	struct daemon *daemon;
@@ -118,20 +118,17 @@ static bool reload(struct process *process)
 {
 	struct settings_error error;
 	struct settings *fresh = settings_load(&process->sources, &error);
+	bool reloaded;
 
 	if (!fresh) {
 		log_error("%s", error.text);
 		return false;
 	}
-	settings_keep_fixed(fresh, process->settings);
-	if (daemon_reload(process->daemon, fresh)) {
-		free(fresh);
-		return false;
-	}
-	free(process->settings);
-	process->settings = fresh;
-	log_set_level(fresh->daemon.log_level);
-	return true;
+	reloaded = daemon_reload(process->daemon, fresh);
+	if (reloaded)
+		log_set_level(fresh->daemon.log_level);
+	free(fresh);
+	return reloaded;
 }
 
 static void on_hangup(evutil_socket_t number, short what, void *context)
@@ -234,9 +231,8 @@ static void raise_descriptor_limit(void)
 		log_warn("cannot raise the limit on open files: %m");
 }
 
-static bool run_daemon(struct process *process)
+static bool run_daemon(struct process *process, const struct settings *settings)
 {
-	const struct settings *settings = process->settings;
 	bool ok;
 
 	process->daemon = daemon_start(process->base, settings);
@@ -259,24 +255,25 @@ static bool run_daemon(struct process *process)
 static int serve(struct process *process)
 {
 	struct settings_error error;
+	struct settings *settings;
 	bool ok = false;
 
 	log_open();
 	signal(SIGPIPE, SIG_IGN);
-	process->settings = settings_load(&process->sources, &error);
-	if (!process->settings) {
+	settings = settings_load(&process->sources, &error);
+	if (!settings) {
 		log_error("%s", error.text);
 		return EXIT_FAILURE;
 	}
-	log_set_level(process->settings->daemon.log_level);
+	log_set_level(settings->daemon.log_level);
 	raise_descriptor_limit();
 	if (open_loop(process))
-		ok = run_daemon(process);
+		ok = run_daemon(process, settings);
 	else
 		log_error("cannot create the event loop: %m");
 	log_report_suppressed();
 	close_loop(process);
-	free(process->settings);
+	free(settings);
 	return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause
 noinst_LTLIBRARIES += daemon/libbase.la
 daemon_libbase_la_SOURCES = \
+	daemon/base/acceptor.c daemon/base/acceptor.h \
 	daemon/base/identity.c daemon/base/identity.h \
 	daemon/base/log.c daemon/base/log.h \
 	daemon/base/loop.c daemon/base/loop.h \

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* A listening socket that rests, rather than spins, when descriptors run out. */
+/* Accepts connections on a listening socket, and pauses while descriptors are short. */
 #include "daemon/base/acceptor.h"
 
 #include <errno.h>
@@ -7,30 +7,31 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "daemon/daemon.h"
+#include "daemon/base/log.h"
 
+/* A flood of callers must leave time for the rest of the loop. */
 #define ACCEPTS_PER_PASS 32
-#define REST (200 * MILLISECOND)
+#define PAUSE (200 * MILLISECOND)
 
 struct acceptor {
+	struct loop *loop;
 	int fd;
-	struct event *readable, *rested;
+	struct event *readable;
+	struct loop_timer pause_timer;
 	accept_fn *accepted;
 	void *arg;
 };
 
-static void on_rested(evutil_socket_t fd, short what, void *arg)
+static void on_pause_over(struct loop_timer *timer)
 {
-	struct acceptor *acceptor = arg;
-	const struct timeval rest = to_timeval(REST);
+	struct acceptor *acceptor = container_of(timer, struct acceptor, pause_timer);
 
 	if (event_add(acceptor->readable, NULL))
-		evtimer_add(acceptor->rested, &rest);
+		loop_timer_start(acceptor->loop, timer, PAUSE);
 }
 
 static void on_readable(evutil_socket_t listener, short what, void *arg)
 {
-	const struct timeval rest = to_timeval(REST);
 	struct acceptor *acceptor = arg;
 
 	for (int i = 0; i < ACCEPTS_PER_PASS; i++) {
@@ -48,14 +49,15 @@ static void on_readable(evutil_socket_t listener, short what, void *arg)
 		if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS) {
 			log_warn(
 				"cannot accept a connection: %m; callers wait until there is room");
-			if (!evtimer_add(acceptor->rested, &rest))
-				event_del(acceptor->readable);
+			/* The socket stays readable, so watching it would make the loop spin. */
+			event_del(acceptor->readable);
+			loop_timer_start(acceptor->loop, &acceptor->pause_timer, PAUSE);
 		}
 		break;
 	}
 }
 
-struct acceptor *acceptor_new(struct event_base *base, int fd, accept_fn *accepted, void *arg)
+struct acceptor *acceptor_new(struct loop *loop, int fd, accept_fn *accepted, void *arg)
 {
 	struct acceptor *acceptor = calloc(1, sizeof(*acceptor));
 	int error;
@@ -66,13 +68,14 @@ struct acceptor *acceptor_new(struct event_base *base, int fd, accept_fn *accept
 		return NULL;
 	}
 	*acceptor = (struct acceptor){
+		.loop = loop,
 		.fd = fd,
-		.readable = event_new(base, fd, EV_READ | EV_PERSIST, on_readable, acceptor),
-		.rested = evtimer_new(base, on_rested, acceptor),
+		.readable = event_new(loop->base, fd, EV_READ | EV_PERSIST, on_readable, acceptor),
 		.accepted = accepted,
 		.arg = arg,
 	};
-	if (acceptor->readable && acceptor->rested && !listen(fd, SOMAXCONN) &&
+	loop_timer_init(&acceptor->pause_timer, on_pause_over);
+	if (acceptor->readable && !listen(fd, SOMAXCONN) &&
 	    !event_add(acceptor->readable, NULL))
 		return acceptor;
 	error = errno;
@@ -104,7 +107,7 @@ static int bind_tcp(const struct address *address)
 	return -1;
 }
 
-struct acceptor *acceptor_new_tcp(struct event_base *base, const struct address *address,
+struct acceptor *acceptor_new_tcp(struct loop *loop, const struct address *address,
 				  uint16_t port, accept_fn *accepted, void *arg)
 {
 	const struct address any_ipv4 = { .bytes = { [10] = 0xff, 0xff }, .port = port };
@@ -113,9 +116,10 @@ struct acceptor *acceptor_new_tcp(struct event_base *base, const struct address 
 
 	local.port = port;
 	fd = bind_tcp(&local);
+	/* The IPv6 wildcard covers both families, unless the kernel has no IPv6. */
 	if (fd < 0 && errno == EAFNOSUPPORT && address->kind == ADDRESS_NONE)
 		fd = bind_tcp(&any_ipv4);
-	return fd < 0 ? NULL : acceptor_new(base, fd, accepted, arg);
+	return fd < 0 ? NULL : acceptor_new(loop, fd, accepted, arg);
 }
 
 void acceptor_free(struct acceptor *acceptor)
@@ -123,7 +127,7 @@ void acceptor_free(struct acceptor *acceptor)
 	if (!acceptor)
 		return;
 	event_discard(acceptor->readable);
-	event_discard(acceptor->rested);
+	loop_timer_cancel(acceptor->loop, &acceptor->pause_timer);
 	close(acceptor->fd);
 	free(acceptor);
 }

@@ -1,10 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A listening socket that rests, rather than spins, when descriptors run out. */
+/* A listening socket on the loop. While the daemon is out of descriptors, its callers wait. */
 #ifndef DAEMON_BASE_ACCEPTOR_H
 #define DAEMON_BASE_ACCEPTOR_H
 
-#include <event2/event.h>
-
+#include "daemon/base/loop.h"
 #include "proto/base/address.h"
 
 struct acceptor;
@@ -13,13 +12,13 @@ struct acceptor;
 typedef void accept_fn(void *arg, int fd, const struct address *from);
 
 /* Listens on the bound socket @fd, and takes it over even on failure: NULL, with errno set. */
-struct acceptor *acceptor_new(struct event_base *base, int fd, accept_fn *accepted, void *arg);
+struct acceptor *acceptor_new(struct loop *loop, int fd, accept_fn *accepted, void *arg);
 
 /* The same for a TCP port. With ADDRESS_NONE it listens on every IPv4 and IPv6 address. */
-struct acceptor *acceptor_new_tcp(struct event_base *base, const struct address *address,
+struct acceptor *acceptor_new_tcp(struct loop *loop, const struct address *address,
 				  uint16_t port, accept_fn *accepted, void *arg);
 
-/* Takes NULL. Not to be called from the acceptor's own callback. */
+/* Accepts NULL. It must not be called from the acceptor's own callback. */
 void acceptor_free(struct acceptor *acceptor);
 
 #endif

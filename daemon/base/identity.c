@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What tells this daemon, and a client's process, from any other. */
+/* Reads the boot id for the daemon's identity, and checks on processes through pidfds. */
 #include "daemon/base/identity.h"
 
 #include <errno.h>
@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "daemon/base/log.h"
+#include "proto/base/timing.h"
 #include "proto/ipc/ipc.h"
 
 #define BOOT_ID_FILE "/proc/sys/kernel/random/boot_id"
@@ -72,7 +73,7 @@ bool identity_of_daemon(struct hello *self, uint16_t port)
 	}
 	mix_in_namespace(self->id.boot);
 	clock_gettime(CLOCK_BOOTTIME, &now);
-	self->started = (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+	self->started = (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec / 1000;
 	if (gethostname(self->name, sizeof(self->name) - 1))
 		self->name[0] = '\0';
 	return true;

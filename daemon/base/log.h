@@ -23,7 +23,7 @@ enum log_level {
 	LEVEL_DEBUG,
 };
 
-/* One call site's allowance. */
+/* The rate limit of one call site. The macros below keep one for each. */
 struct log_site {
 	struct log_site *next; /* among those that have suppressed lines */
 	const char *format;
@@ -62,7 +62,7 @@ void log_set_level(enum log_level level);
 void log_write(struct log_site *site, enum log_level level, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 
-/* Says how many lines were suppressed since this was last said. */
+/* Writes, for each call site, how many lines it has suppressed since the last such report. */
 void log_report_suppressed(void);
 bool log_has_suppressed(void);
 

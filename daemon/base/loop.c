@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Ends each pass of the event loop, and serves all of the daemon's timers from one of libevent's.
- */
+/* Ends each pass of the event loop, and serves all of the daemon's timers from one event. */
 #include "daemon/base/loop.h"
 
 #include <assert.h>

@@ -21,6 +21,13 @@
 #include "proto/base/container.h"
 #include "proto/base/timer.h"
 
+/* The daemon's own lanes among the workers. Each is a group, numbered above those of the users. */
+#define DAEMON_LANE(number) LANE_GROUP((UINT64_C(1) << 32) + (number))
+#define LANE_PORT_READS DAEMON_LANE(0)
+#define LANE_AH_CREATION DAEMON_LANE(1)
+#define LANE_AH_RETRIES DAEMON_LANE(2) /* for destinations that did not answer the last time */
+#define LANE_DESTRUCTION DAEMON_LANE(3)
+
 struct loop;
 
 /* The work that ends each pass. Either function may be NULL. */

@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* Whether a service manager listens for these notifications. */
 bool notify_is_heard(void);
 
 /* Start-up or a reload is over. */
@@ -13,7 +14,7 @@ void notify_ready(void);
 void notify_reloading(void);
 void notify_stopping(void);
 
-/* Feeds the watchdog and sets the line that `systemctl status` shows. */
+/* Resets the watchdog and sets the line that `systemctl status` shows. */
 void notify_alive(const char *status);
 
 /* The longest pause between calls of notify_alive(), in microseconds; UINT64_MAX for any. */

@@ -1,17 +1,16 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* A client's socket: packets in, packets out, and back-pressure in between. */
+/* Reads and writes the clients' sockets, and stops reading a client that does not read. */
 #include "daemon/client/client.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "daemon/base/identity.h"
-#include "daemon/rdma/mover/mover.h"
-#include "daemon/report/watch.h"
-#include "daemon/conn/service.h"
+#include "daemon/client/loan.h"
 #include "daemon/client/unix_socket.h"
-#include "daemon/security/quota.h"
 
 /* One system call takes this many packets, and then it is the next client's turn. */
 #define PACKETS_PER_READ 32
@@ -41,7 +40,7 @@ static int backlog_push(struct client *client, size_t size, struct fault *fault)
 
 	if (!packet)
 		return fault_no_memory(fault);
-	error = user_charge_many(client->daemon, client->uid, QUOTA_OUTPUT, size, fault);
+	error = quota_charge_many(client->clients->quotas, client->uid, QUOTA_OUTPUT, size, fault);
 	if (error) {
 		free(packet);
 		return error;
@@ -57,7 +56,7 @@ static void backlog_pop(struct client *client)
 {
 	struct packet *packet = client->backlog;
 
-	user_refund_many(client->daemon, client->uid, QUOTA_OUTPUT, packet->size);
+	quota_refund_many(client->clients->quotas, client->uid, QUOTA_OUTPUT, packet->size);
 	client->backlog_size -= packet->size;
 	DL_DELETE(client->backlog, packet);
 	free(packet);
@@ -69,10 +68,10 @@ static void drop_backlog(struct client *client)
 		backlog_pop(client);
 }
 
-/* Reading goes on to the end of its input, which may hold its last words. */
-static void go_deaf(struct client *client)
+/* Reading goes on to the end of the input, which may still hold a CLOSE or a BYE. */
+static void client_stop_output(struct client *client)
 {
-	client->deaf = true;
+	client->output_closed = true;
 	client->output.at = 0;
 	drop_backlog(client);
 	event_del(client->writable);
@@ -82,13 +81,13 @@ static void go_deaf(struct client *client)
 	}
 }
 
-/* False if the socket is full. */
+/* Returns false if the socket is full or broken. */
 static bool try_send(struct client *client, const void *data, size_t size)
 {
 	if (send(client->fd, data, size, MSG_NOSIGNAL | MSG_DONTWAIT) >= 0)
 		return true;
 	if (errno != EAGAIN && errno != ENOBUFS && errno != ENOMEM)
-		go_deaf(client);
+		client_stop_output(client);
 	return false;
 }
 
@@ -99,8 +98,8 @@ static void keep_for_later(struct client *client, size_t size)
 	if (backlog_push(client, size, &fault)) {
 		log_warn("dropping process %u, which is not reading: %s", client->process.pid,
 			 fault.text);
-		go_deaf(client);
-	} else if (client_is_swamped(client)) {
+		client_stop_output(client);
+	} else if (client_is_over_output_limit(client)) {
 		/* With no new commands, its output is bounded by what it already holds. */
 		event_del(client->readable);
 	}
@@ -111,7 +110,7 @@ static void flush(struct client *client)
 	const size_t size = client->output.at;
 
 	client->output.at = 0;
-	if (size && (client->backlog || !try_send(client, client->buffer, size)) && !client->deaf)
+	if (size && (client->backlog || !try_send(client, client->buffer, size)) && !client->output_closed)
 		keep_for_later(client, size);
 }
 
@@ -127,15 +126,14 @@ static void on_writable(evutil_socket_t fd, short what, void *arg)
 	event_del(client->writable);
 	if (!client->gone) {
 		event_add(client->readable, NULL);
-		listeners_resume(client);
-		watch_resume(client);
+		client->clients->ops->drained(client);
 	}
 }
 
 static void leave_flush_list(struct client *client)
 {
 	if (client->unflushed_prev)
-		DL_DELETE2(client->daemon->clients->unflushed, client, unflushed_prev,
+		DL_DELETE2(client->clients->unflushed, client, unflushed_prev,
 			   unflushed_next);
 	client->unflushed_prev = NULL;
 }
@@ -152,16 +150,16 @@ void clients_flush(struct clients *clients)
 
 void client_send(struct client *client, const struct ipc_msg *msg)
 {
-	if (client->deaf || client->gone)
+	if (client->output_closed || client->gone)
 		return;
 	if (!ipc_encode(&client->output, msg)) {
 		flush(client);
 		ipc_encode(&client->output, msg);
 	}
 	if (!client->unflushed_prev)
-		DL_APPEND2(client->daemon->clients->unflushed, client, unflushed_prev,
+		DL_APPEND2(client->clients->unflushed, client, unflushed_prev,
 			   unflushed_next);
-	daemon_wake(client->daemon);
+	loop_wake(client->clients->loop);
 }
 
 void client_send_fault(struct client *client, uint64_t handle, const struct fault *fault)
@@ -176,28 +174,28 @@ void client_send_fault(struct client *client, uint64_t handle, const struct faul
 }
 
 /* A last close can take any time, so it goes to the workers, with one share for a whole user. */
-static void discard(struct daemon *daemon, uint32_t uid, int fd)
+static void discard(struct clients *clients, uint32_t uid, int fd)
 {
-	mover_discard_fd(daemon->mover, fd, process_lane(uid, 0));
+	mover_discard_fd(clients->mover, fd, process_lane(uid, 0));
 }
 
-/* Its unread packets may hold descriptors. */
-static void hang_up(struct daemon *daemon, uint32_t uid, int fd)
+/* The socket is closed on a worker, since its unread packets may hold descriptors. */
+static void hang_up(struct clients *clients, uint32_t uid, int fd)
 {
 	shutdown(fd, SHUT_RDWR);
-	discard(daemon, uid, fd);
+	discard(clients, uid, fd);
 }
 
 static void client_free(struct client *client)
 {
-	struct clients *clients = client->daemon->clients;
+	struct clients *clients = client->clients;
 
 	leave_flush_list(client);
 	drop_backlog(client);
 	event_discard(client->readable);
 	event_discard(client->writable);
-	hang_up(client->daemon, client->uid, client->fd);
-	user_refund(client->daemon, client->uid, QUOTA_CLIENTS);
+	hang_up(clients, client->uid, client->fd);
+	quota_refund(client->clients->quotas, client->uid, QUOTA_CLIENTS);
 	DL_DELETE(clients->all, client);
 	clients->count--;
 	free(client);
@@ -209,15 +207,16 @@ static void client_leave(struct client *client, enum qplink_reason reason)
 		return;
 	client->gone = true;
 	event_del(client->readable);
-	table_remove(client->daemon->clients->by_key, by_key, client);
-	client_release_all(client, reason);
-	if (!client->moves)
+	table_remove(client->clients->by_key, by_key, client);
+	client->clients->ops->left(client, reason);
+	loans_drop(client, NULL);
+	if (!client->moves_in_flight)
 		client_free(client);
 }
 
 void client_move_ended(struct client *client)
 {
-	if (!--client->moves && client->gone)
+	if (!--client->moves_in_flight && client->gone)
 		client_free(client);
 }
 
@@ -235,7 +234,7 @@ static int take_descriptor(struct client *client, struct msghdr *header, int *fd
 			continue;
 		for (size_t at = 0; at + sizeof(int) <= size; at += sizeof(int), total++) {
 			if (*fd >= 0)
-				discard(client->daemon, client->uid, *fd);
+				discard(client->clients, client->uid, *fd);
 			memcpy(fd, CMSG_DATA(part) + at, sizeof(int));
 		}
 	}
@@ -246,7 +245,60 @@ static int take_descriptor(struct client *client, struct msghdr *header, int *fd
 	return 0;
 }
 
-static int obey_packet(struct client *client, const struct mmsghdr *header, int *fd,
+/* Checks the versions in the client's HELLO, and answers it. */
+static int take_hello(struct client *client, const struct ipc_msg *msg, struct fault *fault)
+{
+	const usec_t timeout = client->clients->settings->handshake.timeout;
+	const struct ipc_hello *hello = &msg->hello;
+	const struct ipc_msg answer = {
+		.op = IPC_HELLO,
+		.hello = { .version_min = IPC_VERSION_MIN,
+			   .version_max = IPC_VERSION_MAX,
+			   .features = IPC_FEATURES,
+			   .timeout_ms = (uint32_t)MIN(timeout / MILLISECOND, UINT32_MAX) },
+	};
+
+	if (client->greeted || msg->op != IPC_HELLO)
+		return fault_set(fault, QPLINK_REASON_PROTOCOL_ERROR,
+				 "a client must say hello first, and only once");
+	if (hello->version_min > IPC_VERSION_MAX || hello->version_max < IPC_VERSION_MIN)
+		return fault_set(fault, QPLINK_REASON_VERSION_MISMATCH,
+				 "the library speaks client protocol versions %u to %u and qplinkd "
+				 "%u to %u; upgrade the older one",
+				 hello->version_min, hello->version_max, IPC_VERSION_MIN,
+				 IPC_VERSION_MAX);
+	if (msg->data.size)
+		memcpy(client->program, msg->data.data, MIN(msg->data.size, PROGRAM_NAME_SIZE - 1));
+	process_set_context(&client->process, hello->context);
+	client->key =
+		(struct context_key){ .context = client->process.context, .uid = client->uid };
+	if (!table_add(client->clients->by_key, by_key, key, client))
+		return fault_no_memory(fault);
+	client->greeted = true;
+	client_send(client, &answer);
+	return 0;
+}
+
+/* Takes over *@fd, leaving -1, if the message has a use for it. An error drops the client. */
+static int dispatch(struct client *client, const struct ipc_msg *msg, int *fd, struct fault *fault)
+{
+	if (!client->greeted || msg->op == IPC_HELLO)
+		return take_hello(client, msg, fault);
+	switch (msg->op) {
+	case IPC_VERBS_ADD:
+		return loan_add(client, msg, fd, fault);
+	case IPC_VERBS_DROP:
+		loan_drop(client, msg->handle);
+		return 0;
+	case IPC_BYE:
+		client->said_bye = true;
+		return 0;
+	default:
+		return client->clients->ops->dispatch(client, msg, fault);
+	}
+}
+
+static int dispatch_packet(struct client *client, const struct mmsghdr *header, int *fd,
 		       struct fault *fault)
 {
 	struct wire packet = wire_reader(header->msg_hdr.msg_iov->iov_base, header->msg_len);
@@ -260,7 +312,7 @@ static int obey_packet(struct client *client, const struct mmsghdr *header, int 
 		if (!ipc_decode(&packet, &msg))
 			return fault_set(fault, QPLINK_REASON_PROTOCOL_ERROR,
 					 "a message to qplinkd is malformed");
-		error = client_obey(client, &msg, fd, fault);
+		error = dispatch(client, &msg, fd, fault);
 	}
 	if (!error && *fd >= 0)
 		return fault_set(fault, QPLINK_REASON_PROTOCOL_ERROR,
@@ -277,9 +329,9 @@ static bool take_packet(struct client *client, struct mmsghdr *header, bool open
 
 	open = open && header->msg_len;
 	if (open && !error)
-		error = obey_packet(client, header, &fd, &fault);
+		error = dispatch_packet(client, header, &fd, &fault);
 	if (fd >= 0)
-		discard(client->daemon, client->uid, fd);
+		discard(client->clients, client->uid, fd);
 	if (open && error) {
 		log_warn("dropping process %u of uid %u: %s", client->process.pid, client->uid,
 			 fault.text);
@@ -307,21 +359,21 @@ static int receive_packets(int fd, struct inbox *inbox)
 static void on_readable(evutil_socket_t fd, short what, void *arg)
 {
 	struct client *client = arg;
-	struct inbox *inbox = client->daemon->clients->inbox;
+	struct inbox *inbox = client->clients->inbox;
 	const int count = receive_packets(fd, inbox);
 	/* A reset only says that it left our output unread. Its own packets still follow. */
 	bool open = count > 0 || errno == EAGAIN || errno == EINTR || errno == ENOMEM ||
 		    errno == ECONNRESET;
 
-	daemon_wake(client->daemon);
+	loop_wake(client->clients->loop);
 	for (int i = 0; i < count; i++)
 		open = take_packet(client, &inbox->headers[i], open);
 	if (!open)
 		client_leave(client,
-			     client->leaving ? QPLINK_REASON_CLOSED : QPLINK_REASON_PEER_DIED);
+			     client->said_bye ? QPLINK_REASON_CLOSED : QPLINK_REASON_PEER_DIED);
 }
 
-static void refuse(struct daemon *daemon, uint32_t uid, int fd, const struct fault *fault)
+static void refuse(struct clients *clients, uint32_t uid, int fd, const struct fault *fault)
 {
 	const struct ipc_msg msg = {
 		.op = IPC_ENDED,
@@ -333,25 +385,25 @@ static void refuse(struct daemon *daemon, uint32_t uid, int fd, const struct fau
 	log_warn("refusing a client: %s", fault->text);
 	ipc_encode(&packet, &msg);
 	(void)send(fd, buffer, packet.at, MSG_NOSIGNAL | MSG_DONTWAIT);
-	hang_up(daemon, uid, fd);
+	hang_up(clients, uid, fd);
 }
 
-static struct client *client_new(struct daemon *daemon, int fd, const struct ucred *credentials)
+static struct client *client_new(struct clients *clients, int fd, const struct ucred *credentials)
 {
-	/* Not calloc(), which may touch the whole buffer. */
+	/* calloc() might touch the whole buffer, and so make it resident. */
 	struct client *client = malloc(sizeof(*client));
 
 	if (!client)
 		return NULL;
 	memset(client, 0, offsetof(struct client, buffer));
-	client->daemon = daemon;
+	client->clients = clients;
 	client->fd = fd;
 	client->uid = credentials->uid;
 	client->process.pid = (uint32_t)credentials->pid;
 	client->process.birth = process_birth(client->process.pid);
 	client->output = wire_writer(client->buffer, sizeof(client->buffer));
-	client->readable = event_new(daemon->base, fd, EV_READ | EV_PERSIST, on_readable, client);
-	client->writable = event_new(daemon->base, fd, EV_WRITE | EV_PERSIST, on_writable, client);
+	client->readable = event_new(clients->loop->base, fd, EV_READ | EV_PERSIST, on_readable, client);
+	client->writable = event_new(clients->loop->base, fd, EV_WRITE | EV_PERSIST, on_writable, client);
 	if (client->readable && client->writable && !event_add(client->readable, NULL))
 		return client;
 	event_discard(client->readable);
@@ -372,53 +424,45 @@ static void on_accept(void *arg, int fd, const struct address *from)
 		close(fd);
 		return;
 	}
-	if (user_charge(clients->daemon, credentials.uid, QUOTA_CLIENTS, &fault)) {
-		refuse(clients->daemon, credentials.uid, fd, &fault);
+	if (quota_charge(clients->quotas, credentials.uid, QUOTA_CLIENTS, &fault)) {
+		refuse(clients, credentials.uid, fd, &fault);
 		return;
 	}
-	client = client_new(clients->daemon, fd, &credentials);
+	client = client_new(clients, fd, &credentials);
 	if (!client) {
-		user_refund(clients->daemon, credentials.uid, QUOTA_CLIENTS);
+		quota_refund(clients->quotas, credentials.uid, QUOTA_CLIENTS);
 		fault_no_memory(&fault);
-		refuse(clients->daemon, credentials.uid, fd, &fault);
+		refuse(clients, credentials.uid, fd, &fault);
 		return;
 	}
 	DL_APPEND(clients->all, client);
 	clients->count++;
 }
 
-bool clients_start(struct daemon *daemon)
+bool clients_start(struct clients *clients)
 {
-	struct clients *clients = calloc(1, sizeof(*clients));
-
-	daemon->clients = clients;
-	if (clients)
-		clients->inbox = malloc(sizeof(*clients->inbox));
-	if (!clients || !clients->inbox) {
+	clients->inbox = malloc(sizeof(*clients->inbox));
+	if (!clients->inbox) {
 		log_error("cannot start: %m");
 		return false;
 	}
-	clients->daemon = daemon;
-	clients->socket =
-		unix_socket_open(daemon->base, daemon->settings->daemon.socket, on_accept, clients);
+	clients->socket = unix_socket_open(clients->loop, clients->settings->daemon.socket,
+					   on_accept, clients);
 	return clients->socket != NULL;
 }
 
-void clients_abandon(struct clients *clients)
+void clients_stop(struct clients *clients)
 {
 	struct client *client, *next;
 
-	if (!clients)
-		return;
 	unix_socket_close(clients->socket);
+	clients->socket = NULL;
 	DL_FOREACH_SAFE(clients->all, client, next)
 		client_leave(client, QPLINK_REASON_NONE);
 }
 
-void clients_free(struct clients *clients)
+void clients_destroy(struct clients *clients)
 {
-	if (!clients)
-		return;
+	assert(!clients->count && !clients->loan_count);
 	free(clients->inbox);
-	free(clients);
 }

@@ -1,13 +1,23 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The applications on the UNIX socket. client.c moves their packets; command.c obeys them. */
+/*
+ * The applications on the UNIX socket. This folder moves their packets and keeps the verbs
+ * descriptors that they lend (loan.h). What a message means is left to struct client_ops.
+ *
+ * Ownership: the daemon owns one struct clients, which owns each struct client. A client is freed
+ * once it has left and no worker is inside one of its QPs. All of this runs on the loop's thread.
+ */
 #ifndef DAEMON_CLIENT_CLIENT_H
 #define DAEMON_CLIENT_CLIENT_H
 
-#include "daemon/daemon.h"
-#include "lib/common/workers.h"
+#include "daemon/base/loop.h"
+#include "daemon/security/quota.h"
+#include "proto/base/table.h"
+#include "proto/codec/msg.h"
 #include "proto/ipc/ipc.h"
 
 #define PROGRAM_NAME_SIZE 32
+
+struct client;
 
 /* Names a library context, across restarts of the daemon. */
 struct context_key {
@@ -22,26 +32,35 @@ struct membership {
 	bool known, holds;
 };
 
+struct client_ops {
+	/* Acts on a message that client.c does not handle itself. An error drops the client. */
+	int (*dispatch)(struct client *client, const struct ipc_msg *msg, struct fault *fault);
+	/* The client was congested, and has now read all of its output. */
+	void (*drained)(struct client *client);
+	/* Must close all that the client holds. With reason NONE, the peers are told nothing. */
+	void (*left)(struct client *client, enum qplink_reason reason);
+};
+
 struct client {
-	struct daemon *daemon;
+	struct clients *clients;
 	uint32_t uid;
 	struct process_id process;
 	char program[PROGRAM_NAME_SIZE]; /* by its own word; /proc may be hidden from us */
 	struct membership admin;
 	struct context_key key;
 	bool greeted;
-	bool registered; /* it has claimed all that it has */
-	bool leaving;	 /* it has said goodbye */
-	bool gone;
-	bool deaf; /* nothing can be sent to it any more */
+	bool registered;    /* it has claimed every connection that it had before our start */
+	bool said_bye;
+	bool gone;	    /* ops->left() has been called */
+	bool output_closed; /* nothing can be sent to it any more */
 
-	/* By the client's handles, so it can reach nothing but its own. */
+	/* These are looked up by the client's own handles, so it can reach nobody else's. */
 	struct endpoint *endpoints;
 	struct listener *listeners;
-	struct lent_file *files;
+	struct loan *loans;
 
-	/* The socket stays open while a worker is inside one of its QPs. */
-	uint32_t moves;
+	/* The end of the socket tells the library that its QPs are free, so it waits for these. */
+	uint32_t moves_in_flight;
 	int fd;
 	struct event *readable, *writable;
 	struct packet *backlog; /* what the socket had no room for */
@@ -53,43 +72,54 @@ struct client {
 	uint8_t buffer[IPC_PACKET_MAX];
 };
 
+/* Set the first group of fields and zero the rest. */
 struct clients {
-	struct daemon *daemon;
+	struct loop *loop;
+	const struct settings *settings;
+	struct quotas *quotas;
+	struct devices *devices;
+	struct mover *mover;
+	const struct client_ops *ops;
+
 	struct client *all, *by_key, *unflushed;
 	uint32_t count;
-	uint32_t lent_files;
+	uint32_t loan_count;
 	struct unix_socket *socket;
 	struct inbox *inbox;
 };
 
-/* Returns false after logging why. */
-bool clients_start(struct daemon *daemon);
+/* Listens on daemon.socket. Returns false after logging why. */
+bool clients_start(struct clients *clients);
+
+/* Writes the output that has been gathered. Call it at the end of each pass. */
 void clients_flush(struct clients *clients);
 
-/* To stop: abandon, which tells nobody anything; wait for the workers; free. Both take NULL. */
-void clients_abandon(struct clients *clients);
-void clients_free(struct clients *clients);
+/* Closes the socket and makes every client leave, with reason NONE. */
+void clients_stop(struct clients *clients);
 
-/* Queues a message for the end of the pass. */
+/* Call it once the workers have ended, since their last jobs free the last clients. */
+void clients_destroy(struct clients *clients);
+
+/* These queue a message for the end of the pass. */
 void client_send(struct client *client, const struct ipc_msg *msg);
 void client_send_fault(struct client *client, uint64_t handle, const struct fault *fault);
 
-/* It is not reading, so send it nothing that can wait. */
+/* The client is not reading, so it should be sent nothing that can wait. */
 static inline bool client_is_congested(const struct client *client)
 {
 	return client->backlog != NULL;
 }
 
-/* It has left so much unread that it is not read either. */
-static inline bool client_is_swamped(const struct client *client)
+/* The client has left so much unread that its commands are not read either. */
+static inline bool client_is_over_output_limit(const struct client *client)
 {
-	return client->backlog_size > client->daemon->settings->limits.output;
+	return client->backlog_size > client->clients->settings->limits.output;
 }
 
-/* A worker has left one of its QPs. This may free the client. */
+/* Undoes one count of moves_in_flight. This may free the client. */
 void client_move_ended(struct client *client);
 
-/* The owner under which the workers do a process's jobs. */
+/* The lane in which the workers do a process's jobs. A user's lanes form one group. */
 static inline uint64_t process_lane(uint32_t uid, uint32_t pid)
 {
 	return LANE_GROUP(uid) | (pid & INT32_MAX);
@@ -99,19 +129,5 @@ static inline uint64_t client_lane(const struct client *client)
 {
 	return process_lane(client->uid, client->process.pid);
 }
-
-/* command.c */
-
-/* Takes the descriptor, leaving -1, if the message has a use for it. Fails to drop the client. */
-int client_obey(struct client *client, const struct ipc_msg *msg, int *fd, struct fault *fault);
-
-/* Closes all that the client holds. With reason NONE, the peers are told nothing. */
-void client_release_all(struct client *client, enum qplink_reason reason);
-
-void client_lose_device(struct client *client, const struct device *device);
-
-/* The descriptor that the client has lent under this handle, for use on @device. */
-struct verbs_file *client_file(struct client *client, uint64_t handle, const struct device *device,
-			       struct fault *fault);
 
 #endif

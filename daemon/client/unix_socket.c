@@ -51,7 +51,7 @@ static int bind_for_everyone(int fd, const struct sockaddr_un *address)
 	return error;
 }
 
-static int listen_on(struct unix_socket *self, struct event_base *base, accept_fn *accepted,
+static int listen_on(struct unix_socket *self, struct loop *loop, accept_fn *accepted,
 		     void *arg)
 {
 	const int fd = socket(AF_UNIX, SOCKET_TYPE, 0);
@@ -62,11 +62,11 @@ static int listen_on(struct unix_socket *self, struct event_base *base, accept_f
 			close(fd);
 		return error;
 	}
-	self->acceptor = acceptor_new(base, fd, accepted, arg);
+	self->acceptor = acceptor_new(loop, fd, accepted, arg);
 	return self->acceptor ? 0 : errno;
 }
 
-struct unix_socket *unix_socket_open(struct event_base *base, const char *path, accept_fn *accepted,
+struct unix_socket *unix_socket_open(struct loop *loop, const char *path, accept_fn *accepted,
 				     void *arg)
 {
 	struct unix_socket *self = calloc(1, sizeof(*self));
@@ -75,7 +75,7 @@ struct unix_socket *unix_socket_open(struct event_base *base, const char *path, 
 	if (self) {
 		self->address.sun_family = AF_UNIX;
 		snprintf(self->address.sun_path, sizeof(self->address.sun_path), "%s", path);
-		error = listen_on(self, base, accepted, arg);
+		error = listen_on(self, loop, accepted, arg);
 	}
 	if (!error)
 		return self;

@@ -8,10 +8,10 @@
 struct unix_socket;
 
 /* Replaces a dead daemon's socket, but never a living one's. Returns NULL after logging why. */
-struct unix_socket *unix_socket_open(struct event_base *base, const char *path, accept_fn *accepted,
+struct unix_socket *unix_socket_open(struct loop *loop, const char *path, accept_fn *accepted,
 				     void *arg);
 
-/* Removes it too. Takes NULL. */
+/* Also removes the socket from the file system. Accepts NULL. */
 void unix_socket_close(struct unix_socket *socket);
 
 #endif

@@ -1,14 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Getting an endpoint's QP to RTS, by the daemon's hand or the client's, and letting go of it. */
+/* Gets an endpoint's QP to RTS, by a worker or by the client, and says when it is released. */
 #include <stdlib.h>
 
 #include "daemon/conn/endpoint.h"
 #include "daemon/base/identity.h"
 #include "daemon/conn/service.h"
-#include "daemon/security/quota.h"
 
-/* Apart from the attempt, since in a storm most attempts only wait, and their size stays resident.
- */
+/* This is not part of the attempt, since in a storm most attempts only wait, and should be small. */
 struct attempt_move {
 	struct move move;
 	struct attempt *attempt;
@@ -17,22 +15,22 @@ struct attempt_move {
 int attempt_begin(struct endpoint *endpoint, const struct path *path, struct fault *fault)
 {
 	struct client *client = endpoint->client;
-	const int error = user_charge(client->daemon, client->uid, QUOTA_PENDING, fault);
+	const int error = quota_charge(client->clients->quotas, client->uid, QUOTA_PENDING, fault);
 	struct attempt *attempt;
 
 	if (error)
 		return error;
 	attempt = calloc(1, sizeof(*attempt));
 	if (!attempt) {
-		user_refund(client->daemon, client->uid, QUOTA_PENDING);
+		quota_refund(client->clients->quotas, client->uid, QUOTA_PENDING);
 		return fault_no_memory(fault);
 	}
 	attempt->endpoint = endpoint;
 	attempt->client = client;
 	attempt->handle = endpoint->handle;
-	attempt->path = path->local;
+	attempt->terms.path = path->local;
 	attempt->local = path->source;
-	attempt->psn = endpoint->transport->fixed_psn ?: (uint32_t)random_u64();
+	attempt->terms.psn = endpoint->transport->fixed_psn ?: (uint32_t)random_u64();
 	attempt->stage_at = endpoint->started_at;
 	endpoint->attempt = attempt;
 	return 0;
@@ -58,7 +56,7 @@ static void attempt_free(struct attempt *attempt, bool ready)
 		client_send(client,
 			    &(struct ipc_msg){ .op = IPC_RELEASED, .handle = attempt->handle });
 	verbs_file_put(attempt->file);
-	user_refund(client->daemon, client->uid, QUOTA_PENDING);
+	quota_refund(client->clients->quotas, client->uid, QUOTA_PENDING);
 	free(attempt->data);
 	free(attempt);
 }
@@ -72,7 +70,7 @@ void attempt_end(struct attempt *attempt, bool ready)
 		if (!move_cancel(&attempt->moving->move))
 			return;
 		free(attempt->moving);
-		attempt->client->moves--;
+		attempt->client->moves_in_flight--;
 	}
 	attempt_free(attempt, ready);
 }
@@ -87,10 +85,10 @@ static void on_moved(struct move *move, const struct fault *fault)
 	if (!attempt->endpoint)
 		attempt_free(attempt, false);
 	else if (fault)
-		engine_close(attempt->endpoint->conn, fault->reason, fault->text,
+		engine_close(attempt->endpoint->holder.conn, fault->reason, fault->text,
 			     (struct bytes){ 0 });
 	else
-		engine_moved(attempt->endpoint->conn);
+		engine_moved(attempt->endpoint->holder.conn);
 	client_move_ended(client);
 }
 
@@ -99,12 +97,14 @@ static int find_indexes(struct port *port, struct conn *conn, struct fault *faul
 {
 	const int error = port_find_gid(port, &conn->offer.port, &conn->plan.sgid_index, fault);
 
-	return error ?: port_find_pkey(port, conn->offer.pkey, &conn->plan.pkey_index, fault);
+	if (error)
+		return error;
+	return port_find_pkey(port, conn->offer.pkey, &conn->plan.pkey_index, fault);
 }
 
 static void ask_client_to_move(const struct endpoint *endpoint, struct bytes data)
 {
-	const struct conn *conn = endpoint->conn;
+	const struct conn *conn = endpoint->holder.conn;
 	const struct ipc_msg msg = {
 		.op = IPC_MOVE,
 		.handle = endpoint->handle,
@@ -121,16 +121,16 @@ static bool start_move(struct attempt *attempt, const struct conn *conn)
 	if (!attempt->moving)
 		return false;
 	*attempt->moving = (struct attempt_move){ .move.done = on_moved, .attempt = attempt };
-	attempt->client->moves++;
+	attempt->client->moves_in_flight++;
 	move_start(&attempt->moving->move, attempt->file, attempt->qp_handle, &conn->plan,
 		   conn->offer.port.gid);
 	return true;
 }
 
-void endpoint_move_qp(struct conn *conn, struct bytes data)
+void attempt_move_qp(struct attempt *attempt, struct bytes data)
 {
-	struct endpoint *endpoint = conn->user;
-	struct attempt *attempt = endpoint->attempt;
+	struct endpoint *endpoint = attempt->endpoint;
+	struct conn *conn = endpoint->holder.conn;
 	struct fault fault;
 
 	endpoint_hold_rd_in(endpoint, conn->plan.rd_in);

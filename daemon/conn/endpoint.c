@@ -1,38 +1,38 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* A client's connection: its commands go to the engine, and the engine's news come back. */
+/* Passes a client's commands about a connection to the engine, and the results back. */
 #include "daemon/conn/endpoint.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "daemon/client/loan.h"
 #include "daemon/conn/explain.h"
 #include "proto/ipc/record.h"
-#include "daemon/report/report.h"
 #include "daemon/conn/service.h"
-#include "daemon/security/quota.h"
 
-struct endpoint *endpoint_new(struct client *client, uint64_t handle,
-			      const struct transport *transport, struct port *port,
+struct endpoint *endpoint_new(struct conn_manager *manager, struct client *client, uint64_t handle,
+			      struct transport *transport, struct port *port,
 			      struct fault *fault)
 {
 	struct endpoint *endpoint;
 
-	if (user_charge(client->daemon, client->uid, QUOTA_CONNECTIONS, fault))
+	if (quota_charge(client->clients->quotas, client->uid, QUOTA_CONNECTIONS, fault))
 		return NULL;
 	endpoint = calloc(1, sizeof(*endpoint));
 	if (endpoint)
 		endpoint->handle = handle;
 	if (!endpoint || !table_add(client->endpoints, by_handle, handle, endpoint)) {
 		free(endpoint);
-		user_refund(client->daemon, client->uid, QUOTA_CONNECTIONS);
+		quota_refund(client->clients->quotas, client->uid, QUOTA_CONNECTIONS);
 		fault_no_memory(fault);
 		return NULL;
 	}
+	endpoint->manager = manager;
 	endpoint->client = client;
 	endpoint->transport = transport;
 	endpoint->port = port ? port_get(port) : NULL;
 	endpoint->rd_in_asked = endpoint->rd_out_asked = OPTION_UNSET;
-	endpoint->started_at = daemon_now(client->daemon);
+	endpoint->started_at = loop_now(manager->loop);
 	return endpoint;
 }
 
@@ -46,29 +46,29 @@ void endpoint_free(struct endpoint *endpoint)
 {
 	struct client *client = endpoint->client;
 
-	if (endpoint->conn)
-		endpoint->conn->user = NULL;
+	holder_detach(&endpoint->holder);
 	if (endpoint->attempt)
 		attempt_end(endpoint->attempt, false);
 	table_remove(client->endpoints, by_handle, endpoint);
 	endpoint_hold_rd_in(endpoint, 0);
 	port_put(endpoint->port);
-	user_refund(client->daemon, client->uid, QUOTA_CONNECTIONS);
+	quota_refund(client->clients->quotas, client->uid, QUOTA_CONNECTIONS);
 	free(endpoint);
 }
 
-static void attach(struct endpoint *endpoint, struct conn *conn)
+static void begin_handshake(struct endpoint *endpoint, struct conn *conn)
 {
-	endpoint->conn = conn;
-	conn->user = endpoint;
-	report_began(endpoint);
+	struct conn_observer *observer = endpoint->manager->observer;
+
+	endpoint_attach(endpoint, conn);
+	observer->began(observer, endpoint);
 }
 
-static struct endpoint *begin(struct client *client, uint64_t handle, const char *service,
+static struct endpoint *endpoint_new_with_attempt(struct conn_manager *manager, struct client *client, uint64_t handle, const char *service,
 			      const struct resolution *resolution, struct fault *fault)
 {
 	struct endpoint *endpoint =
-		endpoint_new(client, handle, resolution->transport, resolution->path.port, fault);
+		endpoint_new(manager, client, handle, resolution->transport, resolution->path.port, fault);
 
 	if (!endpoint)
 		return NULL;
@@ -80,44 +80,46 @@ static struct endpoint *begin(struct client *client, uint64_t handle, const char
 	return NULL;
 }
 
-static uint8_t rd_in_available(const struct endpoint *endpoint, const struct qp_settings *qp)
+static void read_qp_settings(const struct endpoint *endpoint, struct qp_settings *qp)
+{
+	settings_qp(endpoint->manager->settings, endpoint->port->device->name, &endpoint->peer, qp);
+}
+
+/* Lowers the attempt's limit on rd_in to what is left of the device's total. */
+static void limit_to_pool(const struct endpoint *endpoint)
 {
 	const struct device *device = endpoint->port->device;
-	const uint32_t total = device_total_rd_in(device, qp->total_rd_in);
-	const uint8_t left = depth_pool_limit(&device->rd_in_pool, total, endpoint->rd_in_held);
+	struct qp_terms *terms = &endpoint->attempt->terms;
+	struct qp_settings qp;
+	uint32_t total;
+	uint8_t left;
 
-	/* A manual accept may have moved its QP by what the request showed. */
-	if (endpoint->client_knows && endpoint->drive == QPLINK_DRIVE_MANUAL)
-		return endpoint->attempt->rd_in_shown;
-	if (left < MIN(MIN(device->max_rd_in, qp->max_rd_in), (uint32_t)qp->defaults.rd_in))
+	read_qp_settings(endpoint, &qp);
+	total = device_total_rd_in(device, qp.total_rd_in);
+	left = depth_pool_limit(&device->rd_in_pool, total, endpoint->rd_in_held);
+	if (left < MIN(terms->path.max_rd_in, terms->defaults.rd_in))
 		log_warn("%s has an rd_in of only %u left for a connection, out of %u for all; "
 			 "lower qp.max_rd_in to share it",
 			 device->name, left, total);
-	return left;
+	terms->path.max_rd_in = MIN(terms->path.max_rd_in, left);
 }
 
-/* Describes the local end, within all limits. */
-static void describe_end(const struct endpoint *endpoint, struct qp_settings *qp,
-			 struct local_end *end)
+/* Completes the attempt's terms with the configured defaults and limits. */
+static void fix_terms(const struct endpoint *endpoint)
 {
-	const struct attempt *attempt = endpoint->attempt;
-	uint8_t available;
+	struct qp_terms *terms = &endpoint->attempt->terms;
+	struct qp_settings qp;
 
-	settings_qp(endpoint->client->daemon->settings, endpoint->port->device->name,
-		    &endpoint->peer, qp);
-	available = rd_in_available(endpoint, qp);
-	*end = (struct local_end){
-		.terms = { .path = attempt->path, .defaults = qp->defaults, .psn = attempt->psn },
-	};
-	end->terms.path.max_rd_in =
-		(uint8_t)MIN(MIN(end->terms.path.max_rd_in, available), qp->max_rd_in);
-	end->terms.path.max_rd_out = (uint8_t)MIN(end->terms.path.max_rd_out, qp->max_rd_out);
-	qp_options_init(&end->options);
+	read_qp_settings(endpoint, &qp);
+	terms->defaults = qp.defaults;
+	terms->path.max_rd_in = (uint8_t)MIN(terms->path.max_rd_in, qp.max_rd_in);
+	terms->path.max_rd_out = (uint8_t)MIN(terms->path.max_rd_out, qp.max_rd_out);
+	limit_to_pool(endpoint);
 }
 
 static int check_data(const struct endpoint *endpoint, struct bytes data, struct fault *fault)
 {
-	const struct transport *transport = endpoint->transport;
+	struct transport *transport = endpoint->transport;
 
 	if (data.size <= transport->max_data)
 		return 0;
@@ -130,6 +132,7 @@ static int check_start(const struct endpoint *endpoint, const struct ipc_msg *ms
 		       struct fault *fault)
 {
 	const struct ipc_start *start = &msg->start;
+	int error;
 
 	if (start->qp_kind != QP_RC && start->qp_kind != QP_UC)
 		return fault_set(fault, QPLINK_REASON_INVALID, "the QP must be RC or UC");
@@ -137,11 +140,14 @@ static int check_start(const struct endpoint *endpoint, const struct ipc_msg *ms
 		return fault_set(fault, QPLINK_REASON_INVALID, "%u is not a QP number", start->qpn);
 	if (start->drive < QPLINK_DRIVE_DAEMON || start->drive > QPLINK_DRIVE_MANUAL)
 		return fault_set(fault, QPLINK_REASON_INVALID, "nobody is to move the QP");
-	return check_data(endpoint, msg->data, fault) ?: qp_options_check(&start->options, fault);
+	error = check_data(endpoint, msg->data, fault);
+	if (error)
+		return error;
+	return qp_options_check(&start->options, fault);
 }
 
 /* Takes in what CONNECT and ACCEPT have in common. */
-static int propose(struct endpoint *endpoint, const struct ipc_msg *msg, struct qp_settings *qp,
+static int propose(struct endpoint *endpoint, const struct ipc_msg *msg,
 		   struct proposal *proposal, struct fault *fault)
 {
 	const struct ipc_start *start = &msg->start;
@@ -151,7 +157,7 @@ static int propose(struct endpoint *endpoint, const struct ipc_msg *msg, struct 
 		return error;
 	if (start->drive == QPLINK_DRIVE_DAEMON) {
 		struct verbs_file *file =
-			client_file(endpoint->client, start->verbs, endpoint->port->device, fault);
+			loan_find_file(endpoint->client, start->verbs, endpoint->port->device, fault);
 
 		if (!file)
 			return -reason_errno(fault->reason);
@@ -161,7 +167,7 @@ static int propose(struct endpoint *endpoint, const struct ipc_msg *msg, struct 
 	endpoint->drive = start->drive;
 	endpoint->rd_in_asked = (int16_t)MIN(start->options.rd_in, INT16_MAX);
 	endpoint->rd_out_asked = (int16_t)MIN(start->options.rd_out, INT16_MAX);
-	describe_end(endpoint, qp, &proposal->end);
+	proposal->end.terms = endpoint->attempt->terms;
 	proposal->end.options = start->options;
 	proposal->end.qpn = start->qpn;
 	proposal->end.qp_kind = start->qp_kind;
@@ -170,7 +176,7 @@ static int propose(struct endpoint *endpoint, const struct ipc_msg *msg, struct 
 	return 0;
 }
 
-/* For a CONNECT or ACCEPT that failed before an attempt took charge of the QP. */
+/* Sends the RELEASED for a CONNECT or ACCEPT that failed before an attempt took over the QP. */
 static void release_at_once(struct client *client, const struct ipc_msg *msg)
 {
 	if (msg->start.drive == QPLINK_DRIVE_DAEMON)
@@ -180,32 +186,32 @@ static void release_at_once(struct client *client, const struct ipc_msg *msg)
 static int send_request(struct endpoint *endpoint, const struct ipc_msg *msg,
 			const struct resolution *resolution, struct fault *fault)
 {
-	struct daemon *daemon = endpoint->client->daemon;
+	const struct settings *settings = endpoint->manager->settings;
 	const uint32_t timeout_ms = msg->start.timeout_ms;
 	struct connect_request request = {
 		.uid = endpoint->client->uid,
 		.service = endpoint->service,
 		.called = &endpoint->peer,
 		.timeout =
-			timeout_ms ? timeout_ms * MILLISECOND : daemon->settings->handshake.timeout,
+			timeout_ms ? timeout_ms * MILLISECOND : settings->handshake.timeout,
 	};
 	struct conn *conn = NULL;
-	struct qp_settings qp;
 	struct peer_link *link = NULL;
 
-	if (!propose(endpoint, msg, &qp, &request.proposal, fault))
-		link = endpoint->transport->reach(daemon, &request, &resolution->path, fault);
+	fix_terms(endpoint);
+	if (!propose(endpoint, msg, &request.proposal, fault))
+		link = endpoint->transport->ops->reach(endpoint->transport, &request, &resolution->path, fault);
 	if (link)
 		conn = engine_connect(link, &request, fault);
 	if (!conn)
 		return -reason_errno(fault->reason);
-	endpoint->is_caller = endpoint->client_knows = true;
+	endpoint->is_caller = endpoint->shown_to_client = true;
 	endpoint_hold_rd_in(endpoint, conn->offer.rd_in);
-	attach(endpoint, conn);
+	begin_handshake(endpoint, conn);
 	return 0;
 }
 
-void endpoint_connect(struct client *client, const struct ipc_msg *msg)
+void endpoint_connect(struct conn_manager *manager, struct client *client, const struct ipc_msg *msg)
 {
 	const struct ipc_start *start = &msg->start;
 	struct endpoint *endpoint = NULL;
@@ -214,12 +220,12 @@ void endpoint_connect(struct client *client, const struct ipc_msg *msg)
 
 	if (!start->service[0])
 		fault_set(&cause, QPLINK_REASON_INVALID, "no service was named");
-	else if (!resolve_route(client->daemon, &start->route, &resolution, &cause))
-		endpoint = begin(client, msg->handle, start->service, &resolution, &cause);
+	else if (!resolve_route(manager->transports, &start->route, &resolution, &cause))
+		endpoint = endpoint_new_with_attempt(manager, client, msg->handle, start->service, &resolution, &cause);
 	if (endpoint && !send_request(endpoint, msg, &resolution, &cause))
 		return;
 	explain_refusal(start, &cause, &fault);
-	report_refusal(client->daemon,
+	manager->observer->refused(manager->observer,
 		       &(struct refusal){ "connect", client, start->service, &start->route.peer },
 		       &fault);
 	client_send_fault(client, msg->handle, &fault);
@@ -233,7 +239,7 @@ struct endpoint *endpoint_for_request(struct client *client, struct conn *conn,
 				      const struct msg *req, const struct resolution *resolution,
 				      struct fault *fault)
 {
-	struct endpoint *endpoint = begin(client, conn->local.serial | IPC_HANDLE_DAEMON,
+	struct endpoint *endpoint = endpoint_new_with_attempt(manager_of(conn->link->peer), client, conn->local.serial | IPC_HANDLE_DAEMON,
 					  req->service, resolution, fault);
 
 	if (!endpoint)
@@ -243,39 +249,36 @@ struct endpoint *endpoint_for_request(struct client *client, struct conn *conn,
 		fault_no_memory(fault);
 		return NULL;
 	}
-	endpoint->attempt->authenticated = link_is_authenticated(conn->link);
-	attach(endpoint, conn);
+	endpoint->attempt->authenticated = peer_is_authenticated(conn->link->peer);
+	begin_handshake(endpoint, conn);
 	return endpoint;
 }
 
-/* What an accept without wishes would come to. Whether it may is decided at the accept. */
+/* Shows what an accept without options would come to. A failure shows only at the accept. */
 static void draft_plan(const struct endpoint *endpoint, struct ipc_request *shown)
 {
-	const struct offer *request = &endpoint->conn->peer_offer;
-	struct qp_plan *plan = &shown->plan;
-	struct qp_settings qp;
-	struct local_end end;
+	const struct offer *request = &endpoint->holder.conn->peer_offer;
+	struct local_end end = { .terms = endpoint->attempt->terms, .qp_kind = request->qp_kind };
 	struct fault ignored;
 	struct offer reply;
 
-	describe_end(endpoint, &qp, &end);
-	end.qp_kind = request->qp_kind;
+	qp_options_init(&end.options);
 	shown->max_rd_in = end.terms.path.max_rd_in;
 	shown->terms = end.terms;
 	shown->has_terms = true;
-	negotiate_accept(&end, request, &reply, plan, &ignored);
-	port_find_pkey(endpoint->port, reply.pkey, &plan->pkey_index, &ignored);
+	negotiate_accept(&end, request, &reply, &shown->plan, &ignored);
+	port_find_pkey(endpoint->port, reply.pkey, &shown->plan.pkey_index, &ignored);
 }
 
 void endpoint_show_request(struct endpoint *endpoint, uint64_t listener)
 {
 	struct attempt *attempt = endpoint->attempt;
-	const struct conn *conn = endpoint->conn;
+	const struct conn *conn = endpoint->holder.conn;
 	const struct resolution resolution = {
 		.transport = endpoint->transport,
 		.peer = endpoint->peer,
 		.path = { .port = endpoint->port,
-			  .local = attempt->path,
+			  .local = attempt->terms.path,
 			  .source = attempt->local },
 	};
 	struct ipc_msg msg = {
@@ -289,41 +292,49 @@ void endpoint_show_request(struct endpoint *endpoint, uint64_t listener)
 			     .authenticated = attempt->authenticated },
 	};
 
-	resolve_describe(endpoint->client->daemon, &resolution, &msg.request.path);
+	resolve_describe(endpoint->manager->transports, &resolution, &msg.request.path);
+	fix_terms(endpoint);
 	draft_plan(endpoint, &msg.request);
-	attempt->rd_in_shown = msg.request.max_rd_in;
 	endpoint_hold_rd_in(endpoint, msg.request.plan.rd_in);
 	client_send(endpoint->client, &msg);
-	endpoint->client_knows = true;
+	endpoint->shown_to_client = true;
 	free(attempt->data);
 	attempt->data = NULL;
 	attempt->data_size = 0;
 }
 
-static struct endpoint *find(struct client *client, uint64_t handle)
+/* A request that still waits in its listener's queue is not the client's to act on. */
+static struct endpoint *find_shown(struct client *client, uint64_t handle)
 {
 	struct endpoint *endpoint = table_find(client->endpoints, by_handle, &handle);
 
-	return endpoint && endpoint->client_knows ? endpoint : NULL;
+	return endpoint && endpoint->shown_to_client ? endpoint : NULL;
 }
 
 void endpoint_accept(struct client *client, const struct ipc_msg *msg)
 {
-	struct endpoint *endpoint = find(client, msg->handle);
+	struct endpoint *endpoint = find_shown(client, msg->handle);
 	struct proposal proposal;
-	struct qp_settings qp;
 	struct fault fault;
 
 	if (!endpoint) {
 		release_at_once(client, msg);
-	} else if (endpoint->conn->hs.state != HS_DECIDING) {
 		return;
-	} else if (propose(endpoint, msg, &qp, &proposal, &fault)) {
-		engine_close(endpoint->conn, fault.reason, fault.text, (struct bytes){ 0 });
+	}
+	if (endpoint->holder.conn->hs.state != HS_DECIDING)
+		return;
+	/*
+	 * Other connections may have drawn on the device's rd_in since the request was shown. A manual
+	 * accept keeps what it was shown regardless, since it may have moved its QP by that already.
+	 */
+	if (msg->start.drive != QPLINK_DRIVE_MANUAL)
+		limit_to_pool(endpoint);
+	if (propose(endpoint, msg, &proposal, &fault)) {
+		engine_close(endpoint->holder.conn, fault.reason, fault.text, (struct bytes){ 0 });
 		release_at_once(client, msg);
 	} else {
 		listener_forget(endpoint->attempt);
-		engine_accept(endpoint->conn, &proposal);
+		engine_accept(endpoint->holder.conn, &proposal);
 	}
 }
 
@@ -331,12 +342,12 @@ static void reject(struct endpoint *endpoint, struct bytes data)
 {
 	struct fault fault;
 
-	endpoint->client_knows = false;
+	endpoint->shown_to_client = false;
 	if (check_data(endpoint, data, &fault))
-		engine_close(endpoint->conn, QPLINK_REASON_REJECTED, fault.text,
+		engine_close(endpoint->holder.conn, QPLINK_REASON_REJECTED, fault.text,
 			     (struct bytes){ 0 });
 	else
-		engine_close(endpoint->conn, QPLINK_REASON_REJECTED, NULL, data);
+		engine_close(endpoint->holder.conn, QPLINK_REASON_REJECTED, NULL, data);
 }
 
 static void close_for_client(struct endpoint *endpoint, const struct ipc_end *end)
@@ -344,31 +355,31 @@ static void close_for_client(struct endpoint *endpoint, const struct ipc_end *en
 	enum qplink_reason reason = end->reason;
 	char cause[QPLINK_MESSAGE_MAX + 1] = "";
 
-	/* A client speaks for itself, and cannot put other reasons in the daemon's mouth. */
+	/* A client may give only the reasons that concern its own side. */
 	if (reason != QPLINK_REASON_QP_FAILED && reason != QPLINK_REASON_NO_RESOURCES &&
 	    reason != QPLINK_REASON_DEVICE_REMOVED && reason != QPLINK_REASON_TIMED_OUT)
-		reason = endpoint->conn->hs.state == HS_DECIDING ? QPLINK_REASON_REJECTED :
+		reason = endpoint->holder.conn->hs.state == HS_DECIDING ? QPLINK_REASON_REJECTED :
 								   QPLINK_REASON_CLOSED;
 	if (end->text.size)
 		memcpy(cause, end->text.data, end->text.size);
-	endpoint->client_knows = false;
-	engine_close(endpoint->conn, reason, cause, (struct bytes){ 0 });
+	endpoint->shown_to_client = false;
+	engine_close(endpoint->holder.conn, reason, cause, (struct bytes){ 0 });
 }
 
-void endpoint_obey(struct client *client, const struct ipc_msg *msg)
+void endpoint_command(struct client *client, const struct ipc_msg *msg)
 {
-	struct endpoint *endpoint = find(client, msg->handle);
+	struct endpoint *endpoint = find_shown(client, msg->handle);
 
 	if (!endpoint)
 		return;
 	if (msg->op == IPC_CLOSE)
 		close_for_client(endpoint, &msg->end);
-	else if (msg->op == IPC_REJECT && endpoint->conn->hs.state == HS_DECIDING)
+	else if (msg->op == IPC_REJECT && endpoint->holder.conn->hs.state == HS_DECIDING)
 		reject(endpoint, msg->data);
 	else if (msg->op == IPC_MOVED && endpoint->drive != QPLINK_DRIVE_DAEMON)
-		engine_moved(endpoint->conn);
+		engine_moved(endpoint->holder.conn);
 	else if (msg->op == IPC_NOTIFY)
-		engine_notify(endpoint->conn);
+		engine_notify(endpoint->holder.conn);
 }
 
 void endpoints_close(struct client *client, const struct device *device, enum qplink_reason reason)
@@ -381,13 +392,13 @@ void endpoints_close(struct client *client, const struct device *device, enum qp
 		if (reason == QPLINK_REASON_NONE)
 			endpoint_free(endpoint);
 		else
-			engine_close(endpoint->conn, reason, NULL, (struct bytes){ 0 });
+			engine_close(endpoint->holder.conn, reason, NULL, (struct bytes){ 0 });
 	}
 }
 
 static struct bytes write_record(const struct endpoint *endpoint, uint8_t buffer[IPC_RECORD_MAX])
 {
-	const struct conn *conn = endpoint->conn;
+	const struct conn *conn = endpoint->holder.conn;
 	struct record record = {
 		.transport = endpoint->transport->id,
 		.drive = endpoint->drive,
@@ -407,9 +418,26 @@ static struct bytes write_record(const struct endpoint *endpoint, uint8_t buffer
 	return record_write(&record, buffer);
 }
 
-void endpoint_ready(struct conn *conn)
+static void on_move_qp(struct conn_holder *holder, struct bytes data)
 {
-	struct endpoint *endpoint = conn->user;
+	attempt_move_qp(container_of(holder, struct endpoint, holder)->attempt, data);
+}
+
+static void on_advanced(struct conn_holder *holder, enum hs_state before)
+{
+	const struct endpoint *endpoint = container_of(holder, struct endpoint, holder);
+	struct conn_observer *observer = endpoint->manager->observer;
+	const usec_t now = loop_now(endpoint->manager->loop);
+
+	observer->stage_done(observer, before, now - endpoint->attempt->stage_at);
+	endpoint->attempt->stage_at = now;
+}
+
+static void on_ready(struct conn_holder *holder)
+{
+	struct endpoint *endpoint = container_of(holder, struct endpoint, holder);
+	struct conn_observer *observer = endpoint->manager->observer;
+	const struct conn *conn = holder->conn;
 	struct attempt *attempt = endpoint->attempt;
 	uint8_t record[IPC_RECORD_MAX];
 	const struct ipc_msg msg = {
@@ -422,14 +450,15 @@ void endpoint_ready(struct conn *conn)
 
 	client_send(endpoint->client, &msg);
 	attempt_end(attempt, true);
-	report_ready(endpoint);
+	observer->ready(observer, endpoint);
 	log_debug("QP %u is ready, to QP %u at %s", conn->offer.qpn, conn->peer_offer.qpn,
 		  address_text(&endpoint->peer).text);
 }
 
-void endpoint_ended(struct conn *conn, const struct ending *ending)
+static void on_ended(struct conn_holder *holder, const struct ending *ending)
 {
-	struct endpoint *endpoint = conn->user;
+	struct endpoint *endpoint = container_of(holder, struct endpoint, holder);
+	struct conn_observer *observer = endpoint->manager->observer;
 	struct fault fault;
 	struct ipc_msg msg = {
 		.op = IPC_ENDED,
@@ -439,10 +468,22 @@ void endpoint_ended(struct conn *conn, const struct ending *ending)
 	};
 
 	explain_ending(endpoint, ending, &fault);
-	report_ended(endpoint, ending, &fault);
-	if (endpoint->client_knows) {
+	observer->ended(observer, endpoint, ending, &fault);
+	if (endpoint->shown_to_client) {
 		msg.end.text = (struct bytes){ (const uint8_t *)fault.text, strlen(fault.text) };
 		client_send(endpoint->client, &msg);
 	}
 	endpoint_free(endpoint);
+}
+
+void endpoint_attach(struct endpoint *endpoint, struct conn *conn)
+{
+	static const struct conn_holder_ops ops = {
+		.move_qp = on_move_qp,
+		.advanced = on_advanced,
+		.ready = on_ready,
+		.ended = on_ended,
+	};
+
+	holder_attach(&endpoint->holder, &ops, conn);
 }

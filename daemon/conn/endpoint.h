@@ -1,9 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* An endpoint joins one of the engine's connections to the client that holds it. */
+/*
+ * An endpoint joins one of the engine's connections to the client that holds it. It lasts from the
+ * CONNECT, the peer's request or the CLAIM until the connection ends.
+ */
 #ifndef DAEMON_CONN_ENDPOINT_H
 #define DAEMON_CONN_ENDPOINT_H
 
-#include "daemon/client/client.h"
+#include "daemon/conn/manager.h"
 #include "daemon/conn/fair_queue.h"
 #include "daemon/rdma/mover/mover.h"
 #include "daemon/conn/resolve.h"
@@ -13,11 +16,9 @@ struct attempt {
 	struct endpoint *endpoint;
 	struct client *client;
 	uint64_t handle;
-	struct local_path path;
+	struct qp_terms terms; /* for an acceptor, fixed when the request is shown */
 	struct address local; /* the IP address that routing picked, or that the caller dialled */
-	uint32_t psn;
 	bool authenticated;  /* when the request came, whatever has changed since */
-	uint8_t rd_in_shown; /* the most that a request said an accept could have */
 	usec_t stage_at;     /* when the present stage began */
 	uint8_t *data;	     /* the peer's private data, until the client gets it */
 	size_t data_size;
@@ -31,55 +32,64 @@ struct attempt {
 };
 
 struct endpoint {
+	struct conn_holder holder;
+	struct conn_manager *manager;
 	struct client *client;
 	uint64_t handle;
-	struct conn *conn;
 	struct attempt *attempt; /* NULL once ready */
-	const struct transport *transport;
+	struct transport *transport;
 	struct port *port;
 	struct address peer;
 	char service[QPLINK_SERVICE_MAX + 1];
 	enum qplink_drive drive;
 	bool is_caller;
-	bool client_knows;		   /* and so must be told if it ends */
+	bool shown_to_client;		   /* so the client must be told if it ends */
 	uint8_t rd_in_held;		   /* of its device's pool */
 	int16_t rd_in_asked, rd_out_asked; /* OPTION_UNSET if left to us */
 	usec_t started_at;
 	UT_hash_handle by_handle;
 };
 
-/* An endpoint with no connection and no attempt yet. */
-struct endpoint *endpoint_new(struct client *client, uint64_t handle,
-			      const struct transport *transport, struct port *port,
+/* Returns an endpoint with no connection and no attempt yet, or NULL with a fault. */
+struct endpoint *endpoint_new(struct conn_manager *manager, struct client *client, uint64_t handle,
+			      struct transport *transport, struct port *port,
 			      struct fault *fault);
 void endpoint_free(struct endpoint *endpoint);
+
+/* Makes the endpoint the holder of @conn. */
+void endpoint_attach(struct endpoint *endpoint, struct conn *conn);
 
 /* Counts the endpoint's rd_in against its device, in place of any that it had before. */
 void endpoint_hold_rd_in(struct endpoint *endpoint, uint8_t depth);
 
-/* An endpoint for a request that its client has not seen yet. */
+/* Returns an endpoint for a request that its client has not seen yet, or NULL with a fault. */
 struct endpoint *endpoint_for_request(struct client *client, struct conn *conn,
 				      const struct msg *req, const struct resolution *resolution,
 				      struct fault *fault);
+
+/* Sends the client the REQUEST, and fixes the terms on which it may accept. */
 void endpoint_show_request(struct endpoint *endpoint, uint64_t listener);
 
-/* The client's commands. */
-void endpoint_connect(struct client *client, const struct ipc_msg *msg);
+/* These act on the client's CONNECT and ACCEPT. */
+void endpoint_connect(struct conn_manager *manager, struct client *client, const struct ipc_msg *msg);
 void endpoint_accept(struct client *client, const struct ipc_msg *msg);
-void endpoint_obey(struct client *client, const struct ipc_msg *msg);
+
+/* Acts on a CLOSE, REJECT, MOVED or NOTIFY. One for an unknown handle is ignored. */
+void endpoint_command(struct client *client, const struct ipc_msg *msg);
 
 /* Ends a client's connections, on one device or on all. With reason NONE nobody is told. */
 void endpoints_close(struct client *client, const struct device *device, enum qplink_reason reason);
 
-/* The engine's calls. */
-void endpoint_move_qp(struct conn *conn, struct bytes data);
-void endpoint_ready(struct conn *conn);
-void endpoint_ended(struct conn *conn, const struct ending *ending);
-
 /* attempt.c */
 
+/* Gives the endpoint an attempt on @path, within limits.user_pending. */
 int attempt_begin(struct endpoint *endpoint, const struct path *path, struct fault *fault);
+
+/* Copies the peer's private data. Returns false if memory is short. */
 bool attempt_keep_data(struct attempt *attempt, struct bytes data);
+
+/* Has a worker or the client move the QP to RTS. For a caller, @data is the accept's. */
+void attempt_move_qp(struct attempt *attempt, struct bytes data);
 
 /* Parts the attempt from its endpoint. Unless @ready, RELEASED follows when it is due. */
 void attempt_end(struct attempt *attempt, bool ready);

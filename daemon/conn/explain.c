@@ -19,11 +19,11 @@ bool ending_is_routine(const struct ending *ending)
 
 static const char *stage_words(const struct endpoint *endpoint, enum hs_state stage)
 {
-	const struct peer_link *link = endpoint->conn->link;
+	const struct peer_link *link = endpoint->holder.conn->link;
 
 	switch (stage) {
 	case HS_REQUESTING:
-		if (!link->up || !endpoint->conn->hs.peer_may_know)
+		if (!link->up || !endpoint->holder.conn->hs.peer_may_know)
 			return "reaching the host";
 		return link->silent ? "waiting for an answer over the fabric" :
 				      "waiting for the listener's answer";
@@ -40,7 +40,7 @@ static const char *stage_words(const struct endpoint *endpoint, enum hs_state st
 /* Nothing refuses a datagram, so silence is all that a wrong fabric address brings. */
 static bool met_silence_on_fabric(const struct endpoint *endpoint, const struct ending *ending)
 {
-	const struct peer_link *link = endpoint->conn->link;
+	const struct peer_link *link = endpoint->holder.conn->link;
 
 	return ending->stage == HS_REQUESTING && address_is_fabric(&endpoint->peer) &&
 	       (!link->up || link->silent) &&
@@ -52,7 +52,7 @@ static bool met_silence_on_fabric(const struct endpoint *endpoint, const struct 
 /* What most likely kept the deadline from being met. */
 static const char *lateness(const struct endpoint *endpoint, enum hs_state stage)
 {
-	const struct peer_link *link = endpoint->conn->link;
+	const struct peer_link *link = endpoint->holder.conn->link;
 
 	if (stage == HS_REQUESTING && !link->up)
 		return "the deadline passed with no answer; check that the host is up, that its "

@@ -1,29 +1,20 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Claims, orphans, and the wait for listeners. */
+/* Takes the clients' claims, watches the orphans, and waits for listeners to return. */
 #include "daemon/conn/recovery.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
 #include "daemon/base/identity.h"
 #include "daemon/conn/endpoint.h"
 #include "proto/ipc/record.h"
-#include "daemon/transport/native/native.h"
-#include "daemon/security/quota.h"
 
 /* Absent owners are looked for this often, which takes no descriptor for each. */
-#define ROLL_CALL (250 * MILLISECOND)
+#define OWNER_CHECK_INTERVAL (250 * MILLISECOND)
 
-struct recovery {
-	struct daemon *daemon;
-	struct absentee *absentees;
-	uint32_t orphans;
-	struct event *roll_call;
-	struct event *grace_over; /* pending once a request has been put off */
-};
-
-/* An owner that has not come back yet. */
-struct absentee {
+/* A library context that has orphans, and has not come back yet. */
+struct absent_owner {
 	struct context_key key;
 	struct process_id process;
 	struct orphan *orphans;
@@ -31,174 +22,167 @@ struct absentee {
 };
 
 struct orphan {
-	struct conn *conn;
-	struct absentee *absentee;
+	struct conn_holder holder;
+	struct absent_owner *owner;
 	struct orphan *prev, *next;
 };
 
-static void absentee_drop_if_empty(struct recovery *recovery, struct absentee *absentee)
+/* Frees its owner too, if it was the last. */
+static void orphan_free(struct conn_manager *manager, struct orphan *orphan)
 {
-	if (absentee->orphans)
-		return;
-	table_remove(recovery->absentees, by_key, absentee);
-	free(absentee);
-}
+	struct absent_owner *owner = orphan->owner;
 
-static void orphan_free(struct recovery *recovery, struct orphan *orphan)
-{
-	struct absentee *absentee = orphan->absentee;
-
-	user_refund(recovery->daemon, absentee->key.uid, QUOTA_CONNECTIONS);
-	orphan->conn->user = NULL;
-	DL_DELETE(absentee->orphans, orphan);
+	quota_refund(manager->quotas, owner->key.uid, QUOTA_CONNECTIONS);
+	holder_detach(&orphan->holder);
+	DL_DELETE(owner->orphans, orphan);
 	free(orphan);
-	recovery->orphans--;
-	absentee_drop_if_empty(recovery, absentee);
+	manager->recovery.orphan_count--;
+	if (owner->orphans)
+		return;
+	table_remove(manager->recovery.absent_owners, by_key, owner);
+	free(owner);
 }
 
-void orphan_ended(struct conn *conn)
+static void on_orphan_ended(struct conn_holder *holder, const struct ending *ending)
 {
-	orphan_free(daemon_of(conn->link->peer)->recovery, conn->user);
+	orphan_free(manager_of(holder->conn->link->peer),
+		    container_of(holder, struct orphan, holder));
 }
 
-/* Frees the absentee with its last orphan. */
-static void end_orphans(struct absentee *absentee, enum qplink_reason reason)
+static const struct conn_holder_ops orphan_ops = { .ended = on_orphan_ended };
+
+/* The owner is freed with its last orphan. */
+static void end_orphans(struct absent_owner *owner, enum qplink_reason reason)
 {
 	struct orphan *orphan, *next;
 
-	DL_FOREACH_SAFE(absentee->orphans, orphan, next)
-		engine_close(orphan->conn, reason, NULL, (struct bytes){ 0 });
+	DL_FOREACH_SAFE(owner->orphans, orphan, next)
+		engine_close(orphan->holder.conn, reason, NULL, (struct bytes){ 0 });
 }
 
-static void schedule_roll_call(struct recovery *recovery)
+static void schedule_owner_check(struct conn_manager *manager)
 {
-	const struct timeval wait = to_timeval(ROLL_CALL);
+	struct recovery *recovery = &manager->recovery;
 
-	if (recovery->absentees && !evtimer_pending(recovery->roll_call, NULL))
-		evtimer_add(recovery->roll_call, &wait);
+	if (recovery->absent_owners && !loop_timer_is_running(&recovery->owner_check))
+		loop_timer_start(manager->loop, &recovery->owner_check, OWNER_CHECK_INTERVAL);
 }
 
-static void on_roll_call(evutil_socket_t fd, short what, void *arg)
+static void check_absent_owners(struct loop_timer *timer)
 {
-	struct recovery *recovery = arg;
-	struct absentee *absentee, *next;
+	struct conn_manager *manager =
+		container_of(timer, struct conn_manager, recovery.owner_check);
+	struct absent_owner *owner, *next;
 
-	HASH_ITER(by_key, recovery->absentees, absentee, next)
-		if (process_has_ended(&absentee->process))
-			end_orphans(absentee, QPLINK_REASON_PEER_DIED);
-	schedule_roll_call(recovery);
+	HASH_ITER(by_key, manager->recovery.absent_owners, owner, next)
+		if (process_has_ended(&owner->process))
+			end_orphans(owner, QPLINK_REASON_PEER_DIED);
+	schedule_owner_check(manager);
 }
 
-static struct absentee *absentee_for(struct recovery *recovery, const struct context_key *key,
-				     const struct process_id *process)
+/* Finds or makes one. Returns NULL if memory is short. */
+static struct absent_owner *absent_owner_get(struct recovery *recovery,
+					     const struct context_key *key,
+					     const struct process_id *process)
 {
-	struct absentee *absentee = table_find(recovery->absentees, by_key, key);
+	struct absent_owner *owner = table_find(recovery->absent_owners, by_key, key);
 
-	if (absentee)
-		return absentee;
-	absentee = malloc(sizeof(*absentee));
-	if (!absentee)
+	if (owner)
+		return owner;
+	owner = malloc(sizeof(*owner));
+	if (!owner)
 		return NULL;
-	*absentee = (struct absentee){ .key = *key, .process = *process };
-	if (table_add(recovery->absentees, by_key, key, absentee))
-		return absentee;
-	free(absentee);
+	*owner = (struct absent_owner){ .key = *key, .process = *process };
+	if (table_add(recovery->absent_owners, by_key, key, owner))
+		return owner;
+	free(owner);
 	return NULL;
 }
 
-/* Without memory the connection stays as it is, and can still be claimed. */
-static void watch(struct recovery *recovery, struct conn *conn, const struct context_key *key)
+/* Without memory the connection has no holder, but can still be claimed. */
+static void orphan_new(struct conn_manager *manager, struct conn *conn,
+		       const struct context_key *key)
 {
-	struct orphan *orphan = malloc(sizeof(*orphan));
-	struct absentee *absentee = orphan ? absentee_for(recovery, key, &conn->process) : NULL;
+	struct orphan *orphan = calloc(1, sizeof(*orphan));
 
-	if (!absentee) {
-		user_refund(recovery->daemon, key->uid, QUOTA_CONNECTIONS);
+	if (orphan)
+		orphan->owner = absent_owner_get(&manager->recovery, key, &conn->process);
+	if (!orphan || !orphan->owner) {
+		quota_refund(manager->quotas, key->uid, QUOTA_CONNECTIONS);
 		free(orphan);
 		return;
 	}
-	*orphan = (struct orphan){ .conn = conn, .absentee = absentee };
-	DL_APPEND(absentee->orphans, orphan);
-	conn->user = orphan;
-	recovery->orphans++;
-	schedule_roll_call(recovery);
+	DL_APPEND(orphan->owner->orphans, orphan);
+	holder_attach(&orphan->holder, &orphan_ops, conn);
+	manager->recovery.orphan_count++;
+	schedule_owner_check(manager);
 }
 
-void orphan_found(struct conn *conn)
+void recovery_orphan_found(struct conn *conn)
 {
 	const struct context_key key = { .context = conn->process.context, .uid = conn->local.uid };
-	struct daemon *daemon = daemon_of(conn->link->peer);
-	const struct client *client = table_find(daemon->clients->by_key, by_key, &key);
+	struct conn_manager *manager = manager_of(conn->link->peer);
+	const struct client *client = table_find(manager->clients->by_key, by_key, &key);
 	struct fault fault;
 
 	if (client && client->registered)
 		engine_close(conn, QPLINK_REASON_CLOSED, NULL, (struct bytes){ 0 });
-	else if (user_charge(daemon, key.uid, QUOTA_CONNECTIONS, &fault))
+	else if (quota_charge(manager->quotas, key.uid, QUOTA_CONNECTIONS, &fault))
 		engine_close(conn, fault.reason, fault.text, (struct bytes){ 0 });
 	else
-		watch(daemon->recovery, conn, &key);
+		orphan_new(manager, conn, &key);
 }
 
-void recovery_registered(struct client *client)
+void recovery_registered(struct conn_manager *manager, struct client *client)
 {
-	struct recovery *recovery = client->daemon->recovery;
-	struct absentee *absentee = table_find(recovery->absentees, by_key, &client->key);
+	struct absent_owner *owner =
+		table_find(manager->recovery.absent_owners, by_key, &client->key);
 
 	client->registered = true;
-	if (absentee)
-		end_orphans(absentee, QPLINK_REASON_CLOSED);
+	if (owner)
+		end_orphans(owner, QPLINK_REASON_CLOSED);
 }
 
 static void restore(struct endpoint *endpoint, struct conn *conn, const struct record *record)
 {
-	struct daemon *daemon = endpoint->client->daemon;
-
-	if (conn->user)
-		orphan_free(daemon->recovery, conn->user);
-	conn->user = endpoint;
+	endpoint_attach(endpoint, conn);
 	conn->offer = record->offer;
 	conn->peer_offer = record->peer_offer;
 	conn->plan = record->plan;
-	endpoint->conn = conn;
 	endpoint->peer = record->peer;
 	memcpy(endpoint->service, record->service, sizeof(endpoint->service));
 	endpoint->drive = record->drive;
 	endpoint->is_caller = record->is_caller;
-	endpoint->client_knows = true;
+	endpoint->shown_to_client = true;
 	endpoint->rd_in_asked = (int16_t)record->rd_in_asked;
 	endpoint->rd_out_asked = (int16_t)record->rd_out_asked;
 	endpoint_hold_rd_in(endpoint, record->plan.rd_in);
-	endpoint->started_at = MIN(record->started_at, daemon_now(daemon));
+	endpoint->started_at = MIN(record->started_at, loop_now(endpoint->manager->loop));
 }
 
-/* The address in a claim is the application's word, just as in a connect. */
-static struct conn *claim_for(struct client *client, struct claim *claim, struct fault *fault)
-{
-	struct daemon *daemon = client->daemon;
-
-	if (!engine_peer_by_id(&daemon->engine, &claim->host) &&
-	    !native_peer_at(daemon, &claim->address, client->uid, fault))
-		return NULL;
-	claim->process = client->process;
-	return engine_claim(&daemon->engine, claim, fault);
-}
-
-static int resume(struct client *client, uint64_t handle, const struct transport *transport,
+static int resume(struct conn_manager *manager, struct client *client, uint64_t handle, struct transport *transport,
 		  struct record *record, struct fault *fault)
 {
-	struct daemon *daemon = client->daemon;
-	const struct device *device = devices_find(daemon->devices, record->device);
+	const struct device *device = devices_find(manager->transports->devices, record->device);
 	struct port *port = device ? device_port(device, record->plan.port_num) : NULL;
 	struct endpoint *endpoint;
+	struct conn_holder *holder;
 	struct conn *conn;
+	const int error = transport->ops->prepare_claim(transport, &record->claim, fault);
 
-	conn = claim_for(client, &record->claim, fault);
+	if (error)
+		return error;
+	record->claim.process = client->process;
+	conn = engine_claim(&manager->engine, &record->claim, fault);
 	if (!conn)
 		return -reason_errno(fault->reason);
 	/* The orphan goes first, or a user at the quota would have no room for what is theirs. */
-	if (conn->user)
-		orphan_free(daemon->recovery, conn->user);
-	endpoint = endpoint_new(client, handle, transport, port, fault);
+	holder = conn->user;
+	if (holder) {
+		assert(holder->ops == &orphan_ops);
+		orphan_free(manager, container_of(holder, struct orphan, holder));
+	}
+	endpoint = endpoint_new(manager, client, handle, transport, port, fault);
 	if (!endpoint) {
 		engine_close(conn, fault->reason, fault->text, (struct bytes){ 0 });
 		return -reason_errno(fault->reason);
@@ -209,11 +193,11 @@ static int resume(struct client *client, uint64_t handle, const struct transport
 	return 0;
 }
 
-static int claim(struct client *client, const struct ipc_msg *msg, struct record *record,
+static int claim(struct conn_manager *manager, struct client *client, const struct ipc_msg *msg, struct record *record,
 		 struct fault *fault)
 {
-	const struct transport *transport =
-		record_read(msg->data, record) ? transport_find(record->transport) : NULL;
+	struct transport *transport =
+		record_read(msg->data, record) ? transports_find(manager->transports, record->transport) : NULL;
 
 	if (!transport)
 		return fault_set(fault, QPLINK_REASON_PROTOCOL_ERROR,
@@ -222,7 +206,7 @@ static int claim(struct client *client, const struct ipc_msg *msg, struct record
 		return fault_set(fault, QPLINK_REASON_DENIED, "it belongs to another user");
 	switch (transport->after_restart) {
 	case RESTART_RESUMES:
-		return resume(client, msg->handle, transport, record, fault);
+		return resume(manager, client, msg->handle, transport, record, fault);
 	case RESTART_ENDS:
 		return fault_set(fault, QPLINK_REASON_DAEMON_RESTARTED,
 				 "%s connections do not outlive qplinkd; connect again",
@@ -233,12 +217,12 @@ static int claim(struct client *client, const struct ipc_msg *msg, struct record
 	return 0;
 }
 
-void recovery_claim(struct client *client, const struct ipc_msg *msg)
+void recovery_claim(struct conn_manager *manager, struct client *client, const struct ipc_msg *msg)
 {
 	struct fault cause, fault;
 	struct record record;
 
-	if (!claim(client, msg, &record, &cause))
+	if (!claim(manager, client, msg, &record, &cause))
 		return;
 	fault_set(&fault, cause.reason,
 		  "the connection for \"%s\" with %s through %s ended while qplinkd was away: %s",
@@ -247,64 +231,43 @@ void recovery_claim(struct client *client, const struct ipc_msg *msg)
 	client_send_fault(client, msg->handle, &fault);
 }
 
-static void recall_requests(struct daemon *daemon)
+static void on_grace_over(struct loop_timer *timer)
 {
-	daemon_wake(daemon);
-	engine_recall_requests(&daemon->engine);
+	engine_recall_requests(
+		&container_of(timer, struct conn_manager, recovery.grace_over)->engine);
 }
 
-static void on_grace_over(evutil_socket_t fd, short what, void *arg)
+bool recovery_defer_request(struct conn_manager *manager)
 {
-	recall_requests(arg);
-}
+	const usec_t uptime = loop_now(manager->loop) - manager->started_at;
+	const usec_t grace = manager->settings->daemon.grace;
 
-bool recovery_put_off(struct recovery *recovery)
-{
-	struct daemon *daemon = recovery->daemon;
-	const usec_t uptime = daemon_now(daemon) - daemon->started_at;
-	struct timeval wait;
-
-	if (uptime >= daemon->settings->daemon.grace)
+	if (uptime >= grace)
 		return false;
-	wait = to_timeval(daemon->settings->daemon.grace - uptime);
-	return !evtimer_add(recovery->grace_over, &wait);
+	loop_timer_start(manager->loop, &manager->recovery.grace_over, grace - uptime);
+	return true;
 }
 
-void recovery_listener_opened(struct recovery *recovery)
+void recovery_listener_opened(struct conn_manager *manager)
 {
-	if (evtimer_pending(recovery->grace_over, NULL))
-		recall_requests(recovery->daemon);
+	if (loop_timer_is_running(&manager->recovery.grace_over))
+		engine_recall_requests(&manager->engine);
 }
 
-uint32_t recovery_orphans(const struct recovery *recovery)
+void recovery_init(struct conn_manager *manager)
 {
-	return recovery->orphans;
+	loop_timer_init(&manager->recovery.owner_check, check_absent_owners);
+	loop_timer_init(&manager->recovery.grace_over, on_grace_over);
 }
 
-struct recovery *recovery_new(struct daemon *daemon)
+void recovery_destroy(struct conn_manager *manager)
 {
-	struct recovery *recovery = calloc(1, sizeof(*recovery));
+	struct recovery *recovery = &manager->recovery;
 
-	if (!recovery)
-		return NULL;
-	recovery->daemon = daemon;
-	recovery->roll_call = evtimer_new(daemon->base, on_roll_call, recovery);
-	recovery->grace_over = evtimer_new(daemon->base, on_grace_over, daemon);
-	if (recovery->roll_call && recovery->grace_over)
-		return recovery;
-	recovery_free(recovery);
-	return NULL;
-}
-
-void recovery_free(struct recovery *recovery)
-{
-	if (!recovery)
-		return;
-	while (recovery->absentees) {
+	while (recovery->absent_owners) {
 		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): removing the head replaces it */
-		orphan_free(recovery, recovery->absentees->orphans);
+		orphan_free(manager, recovery->absent_owners->orphans);
 	}
-	event_discard(recovery->roll_call);
-	event_discard(recovery->grace_over);
-	free(recovery);
+	loop_timer_cancel(manager->loop, &recovery->owner_check);
+	loop_timer_cancel(manager->loop, &recovery->grace_over);
 }

@@ -1,31 +1,29 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Picking up after a restart. The daemon stores nothing: libraries claim their connections, and
+ * Recovers the connections after a restart. The daemon stores nothing: libraries claim their connections, and
  * peers name theirs. One that a peer names and nobody has claimed is an orphan. It ends only
  * when its owner has come back without it, or is known to be gone: it may be in a debugger.
- * Nor can it know which listeners will return, so at first it refuses no caller for want of one.
+ * Nor can the daemon know which listeners will return, so at first it refuses no caller for want of one.
  */
 #ifndef DAEMON_CONN_RECOVERY_H
 #define DAEMON_CONN_RECOVERY_H
 
-#include "daemon/client/client.h"
+#include "daemon/conn/manager.h"
 
-/* NULL if memory ran out. recovery_free() takes NULL, and tells nobody anything. */
-struct recovery *recovery_new(struct daemon *daemon);
-void recovery_free(struct recovery *recovery);
+void recovery_init(struct conn_manager *manager);
 
-uint32_t recovery_orphans(const struct recovery *recovery);
+/* Forgets the orphans, without ending them. */
+void recovery_destroy(struct conn_manager *manager);
 
-/* Whether to put off a request for a service that has no listener. If so, it will be recalled. */
-bool recovery_put_off(struct recovery *recovery);
-void recovery_listener_opened(struct recovery *recovery);
+/* Returns whether to defer a request that has no listener. If so, it will be asked for again. */
+bool recovery_defer_request(struct conn_manager *manager);
+void recovery_listener_opened(struct conn_manager *manager);
 
-/* The client's commands. */
-void recovery_claim(struct client *client, const struct ipc_msg *msg);
-void recovery_registered(struct client *client);
+/* These act on the client's CLAIM and REGISTERED. */
+void recovery_claim(struct conn_manager *manager, struct client *client, const struct ipc_msg *msg);
+void recovery_registered(struct conn_manager *manager, struct client *client);
 
-/* The engine's calls. */
-void orphan_found(struct conn *conn);
-void orphan_ended(struct conn *conn);
+/* Serves orphan() of struct engine_ops. */
+void recovery_orphan_found(struct conn *conn);
 
 #endif

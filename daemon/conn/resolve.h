@@ -1,29 +1,30 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* From what a caller names to a transport, a port and a GID. */
+/* Chooses the transport, the port and the GID for the peer that a caller names. */
 #ifndef DAEMON_CONN_RESOLVE_H
 #define DAEMON_CONN_RESOLVE_H
 
 #include "daemon/transport/transport.h"
 
 struct resolution {
-	const struct transport *transport;
+	struct transport *transport;
 	struct address peer; /* with its port filled in */
 	struct path path;
 };
 
-int resolve_route(struct daemon *daemon, const struct ipc_route *route,
+/* Does not block, and keeps no state. */
+int resolve_route(const struct transports *transports, const struct ipc_route *route,
 		  struct resolution *resolution, struct fault *fault);
 
 /* Tries a host's addresses in order. If none can be used, the fault is that of the first. */
-int resolve_first_usable(struct daemon *daemon, const struct ipc_resolve *question,
+int resolve_first_usable(const struct transports *transports, const struct ipc_resolve *question,
 			 struct resolution *resolution, struct fault *fault);
 
 /* The same, as the answer to a client's RESOLVE. */
-int resolve_best(struct daemon *daemon, const struct ipc_resolve *question,
+int resolve_best(const struct transports *transports, const struct ipc_resolve *question,
 		 struct ipc_resolved *answer, struct fault *fault);
 
 /* Describes a resolution for a client. */
-void resolve_describe(const struct daemon *daemon, const struct resolution *resolution,
+void resolve_describe(const struct transports *transports, const struct resolution *resolution,
 		      struct ipc_resolved *resolved);
 
 #endif

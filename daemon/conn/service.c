@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Named services, their listeners, and the admission of requests. */
+/* Keeps the named services and their listeners, and admits or refuses each request. */
 #include "daemon/conn/service.h"
 
 #include <errno.h>
@@ -7,9 +7,6 @@
 
 #include "daemon/base/identity.h"
 #include "daemon/conn/recovery.h"
-#include "daemon/report/report.h"
-#include "daemon/security/security.h"
-#include "daemon/security/quota.h"
 
 /* A listener that names no service gets a number from here, as a socket would. */
 #define FREE_PORT_FIRST 32768U
@@ -21,22 +18,22 @@ struct service {
 	UT_hash_handle by_name;
 };
 
-static struct service *service_find(struct daemon *daemon, const char *name)
+static struct service *service_find(struct conn_manager *manager, const char *name)
 {
 	struct service *service;
 
-	HASH_FIND(by_name, daemon->services, name, strlen(name), service);
+	HASH_FIND(by_name, manager->services, name, strlen(name), service);
 	return service;
 }
 
-static struct service *service_new(struct daemon *daemon, const char *name)
+static struct service *service_new(struct conn_manager *manager, const char *name)
 {
 	struct service *service = calloc(1, sizeof(*service));
 
 	if (!service)
 		return NULL;
 	memcpy(service->name, name, sizeof(service->name));
-	HASH_ADD(by_name, daemon->services, name, strlen(name), service);
+	HASH_ADD(by_name, manager->services, name, strlen(name), service);
 	if (service->by_name.tbl)
 		return service;
 	free(service);
@@ -62,18 +59,19 @@ static bool overlaps(const struct address *one, const struct address *other)
 	return takes(one, other->bytes) || takes(other, one->bytes);
 }
 
-/* The listener that takes requests to @address. */
-static struct listener *listener_at(struct service *service, const uint8_t *address)
+/* Returns the listener that takes a request, or NULL. */
+static struct listener *listener_for(struct conn_manager *manager, const struct msg *req)
 {
+	const struct service *service = service_find(manager, req->service);
 	struct listener *listener = service ? service->listeners : NULL;
 
-	while (listener && !takes(&listener->options.address, address))
+	while (listener && !takes(&listener->options.address, req->called))
 		listener = listener->next;
 	return listener;
 }
 
-/* A listener that stands in the way of one at @address. */
-static struct listener *rival_at(struct service *service, const struct address *address)
+/* Returns a listener whose address overlaps @address, or NULL. */
+static struct listener *listener_overlapping(struct service *service, const struct address *address)
 {
 	struct listener *listener = service ? service->listeners : NULL;
 
@@ -82,33 +80,33 @@ static struct listener *rival_at(struct service *service, const struct address *
 	return listener;
 }
 
-static int pick_port(struct client *client, char name[QPLINK_SERVICE_MAX + 1], struct fault *fault)
+static int pick_port(struct conn_manager *manager, const struct client *client, char name[QPLINK_SERVICE_MAX + 1], struct fault *fault)
 {
 	const uint64_t start = random_u64() % FREE_PORT_COUNT;
 
 	for (uint64_t i = 0; i < FREE_PORT_COUNT; i++) {
 		snprintf(name, QPLINK_SERVICE_MAX + 1, "%u",
 			 FREE_PORT_FIRST + (unsigned int)((start + i) % FREE_PORT_COUNT));
-		if (!service_find(client->daemon, name) &&
-		    settings_allow_service(client->daemon->settings, name, client->uid))
+		if (!service_find(manager, name) &&
+		    settings_allow_service(manager->settings, name, client->uid))
 			return 0;
 	}
 	return fault_set(fault, QPLINK_REASON_SERVICE_TAKEN, "no port number is free");
 }
 
-static int check_name(struct client *client, const struct ipc_listen *options, struct fault *fault)
+static int check_name(struct conn_manager *manager, const struct client *client, const struct ipc_listen *options, struct fault *fault)
 {
-	const struct listener *rival =
-		rival_at(service_find(client->daemon, options->service), &options->address);
+	const struct listener *other =
+		listener_overlapping(service_find(manager, options->service), &options->address);
 
-	if (!settings_allow_service(client->daemon->settings, options->service, client->uid))
+	if (!settings_allow_service(manager->settings, options->service, client->uid))
 		return fault_set(fault, QPLINK_REASON_DENIED,
 				 "security.reserve keeps that name for another user");
-	if (rival && rival->client->uid == client->uid)
+	if (other && other->client->uid == client->uid)
 		return fault_set(fault, QPLINK_REASON_SERVICE_TAKEN,
 				 "process %u has it; stop that, or pick another name",
-				 rival->client->process.pid);
-	if (rival)
+				 other->client->process.pid);
+	if (other)
 		return fault_set(fault, QPLINK_REASON_SERVICE_TAKEN,
 				 "another user has it; pick another name");
 	return 0;
@@ -116,51 +114,53 @@ static int check_name(struct client *client, const struct ipc_listen *options, s
 
 static void listener_free(struct listener *listener)
 {
-	struct daemon *daemon = listener->client->daemon;
+	struct conn_manager *manager = listener->manager;
 	struct service *service = listener->service;
 
 	if (service) {
 		DL_DELETE(service->listeners, listener);
 		if (!service->listeners) {
-			table_remove(daemon->services, by_name, service);
+			table_remove(manager->services, by_name, service);
 			free(service);
 		}
 	}
 	table_remove(listener->client->listeners, by_handle, listener);
-	user_refund(daemon, listener->client->uid, QUOTA_LISTENERS);
+	quota_refund(manager->quotas, listener->client->uid, QUOTA_LISTENERS);
 	free(listener);
 }
 
-static int listener_new(struct client *client, uint64_t handle, const struct ipc_listen *options,
+static int listener_new(struct conn_manager *manager, struct client *client, uint64_t handle, const struct ipc_listen *options,
 			struct fault *fault)
 {
-	struct daemon *daemon = client->daemon;
 	struct listener *listener = calloc(1, sizeof(*listener));
-	int error = listener ? user_charge(daemon, client->uid, QUOTA_LISTENERS, fault) :
+	int error = listener ? quota_charge(manager->quotas, client->uid, QUOTA_LISTENERS, fault) :
 			       fault_no_memory(fault);
 
 	if (error) {
 		free(listener);
 		return error;
 	}
+	listener->manager = manager;
 	listener->client = client;
 	listener->handle = handle;
 	listener->options = *options;
-	listener->started_at = daemon_now(daemon);
+	listener->started_at = loop_now(manager->loop);
 	listener->service =
-		service_find(daemon, options->service) ?: service_new(daemon, options->service);
+		service_find(manager, options->service) ?: service_new(manager, options->service);
 	if (listener->service)
 		DL_APPEND(listener->service->listeners, listener);
 	if (!listener->service || !table_add(client->listeners, by_handle, handle, listener))
 		error = fault_no_memory(fault);
 	else
-		error = transports_listen(daemon, &listener->options, fault);
+		error = transports_listen(manager->transports, &listener->options, fault);
 	if (error)
 		listener_free(listener);
+	else
+		manager->observer->listener_opened(manager->observer, listener);
 	return error;
 }
 
-void listener_open(struct client *client, const struct ipc_msg *msg)
+void listener_open(struct conn_manager *manager, struct client *client, const struct ipc_msg *msg)
 {
 	struct ipc_msg answer = { .op = IPC_LISTENING,
 				  .handle = msg->handle,
@@ -169,20 +169,19 @@ void listener_open(struct client *client, const struct ipc_msg *msg)
 	struct fault cause, fault;
 
 	if (!options->backlog)
-		options->backlog = client->daemon->settings->limits.backlog;
-	if ((options->service[0] ? check_name(client, options, &cause) :
-				   pick_port(client, options->service, &cause)) ||
-	    listener_new(client, msg->handle, options, &cause)) {
+		options->backlog = manager->settings->limits.backlog;
+	if ((options->service[0] ? check_name(manager, client, options, &cause) :
+				   pick_port(manager, client, options->service, &cause)) ||
+	    listener_new(manager, client, msg->handle, options, &cause)) {
 		fault_set(&fault, cause.reason, "listening for \"%s\" on %s failed: %s",
-			  options->service, client->daemon->engine.self.name, cause.text);
+			  options->service, manager->engine.self.name, cause.text);
 		text_make_printable(fault.text);
 		client_send_fault(client, msg->handle, &fault);
-		report_refusal(client->daemon,
+		manager->observer->refused(manager->observer,
 			       &(struct refusal){ "listen", client, options->service }, &fault);
 	} else {
 		client_send(client, &answer);
-		report_listener(client, options->service, "listening");
-		recovery_listener_opened(client->daemon->recovery);
+		recovery_listener_opened(manager);
 	}
 }
 
@@ -192,7 +191,7 @@ static struct attempt *attempt_at(struct fair_item *place)
 }
 
 /* Requests that the client has been shown stay its own to decide. */
-static void disown_shown(struct listener *listener)
+static void detach_shown_requests(struct listener *listener)
 {
 	struct endpoint *endpoint, *next;
 
@@ -214,13 +213,13 @@ void listener_close(struct listener *listener)
 		return;
 	while ((place = fair_queue_take(&listener->queue))) {
 		attempt_at(place)->listener = NULL;
-		engine_close(attempt_at(place)->endpoint->conn, QPLINK_REASON_NO_SERVICE,
+		engine_close(attempt_at(place)->endpoint->holder.conn, QPLINK_REASON_NO_SERVICE,
 			     "the listener closed before the request's turn came",
 			     (struct bytes){ 0 });
 	}
-	disown_shown(listener);
-	report_listener(listener->client, listener->options.service, "listener_closed");
-	transports_unlisten(listener->client->daemon, &listener->options);
+	detach_shown_requests(listener);
+	listener->manager->observer->listener_closed(listener->manager->observer, listener);
+	transports_unlisten(listener->manager->transports, &listener->options);
 	listener_free(listener);
 }
 
@@ -290,7 +289,7 @@ static int busy(const struct listener *listener, struct fault *fault)
 /* A full queue makes room for a newcomer at the expense of the caller that has most of it. */
 static int make_room(struct listener *listener, const struct fair_key *caller, struct fault *fault)
 {
-	const uint32_t limit = listener->client->daemon->settings->limits.listener_queue;
+	const uint32_t limit = listener->manager->settings->limits.listener_queue;
 	struct fair_item *victim;
 	int error;
 
@@ -300,7 +299,7 @@ static int make_room(struct listener *listener, const struct fair_key *caller, s
 	victim = fair_queue_victim(&listener->queue, caller);
 	if (!victim)
 		return error;
-	engine_close(attempt_at(victim)->endpoint->conn, fault->reason, fault->text,
+	engine_close(attempt_at(victim)->endpoint->holder.conn, fault->reason, fault->text,
 		     (struct bytes){ 0 });
 	return 0;
 }
@@ -309,10 +308,10 @@ static int make_room(struct listener *listener, const struct fair_key *caller, s
 static int check_peer_limits(const struct listener *listener, const struct peer *peer,
 			     const struct msg *req, struct fault *fault)
 {
-	struct daemon *daemon = listener->client->daemon;
-	const uint32_t undecided = daemon->settings->limits.peer_requests;
-	const uint32_t rate = daemon->settings->limits.request_rate;
-	struct remote *remote = peer->user;
+	struct conn_manager *manager = listener->manager;
+	const uint32_t undecided = manager->settings->limits.peer_requests;
+	const uint32_t rate = manager->settings->limits.request_rate;
+	struct transport_peer *remote = transport_peer_of(peer);
 
 	if (peer->states[HS_DECIDING] >= undecided &&
 	    listener->shown + listener->queue.length > undecided / FAIR_SHARES)
@@ -320,58 +319,62 @@ static int check_peer_limits(const struct listener *listener, const struct peer 
 				 "%u requests from the caller's host are undecided "
 				 "(limits.peer_requests); try again later",
 				 undecided);
-	if (rate_admit(&remote->requests, rate, req->src.uid, daemon_now(daemon)))
+	if (rate_admit(&remote->requests, rate, req->src.uid, loop_now(manager->loop)))
 		return 0;
-	daemon->security->counters[INCIDENT_REQUEST_RATE]++;
+	manager->transports->security->counters[INCIDENT_REQUEST_RATE]++;
 	return fault_set(fault, QPLINK_REASON_BUSY,
 			 "the caller's host has sent %u requests within a second "
 			 "(limits.request_rate); try again later",
 			 rate);
 }
 
-/* @listener may be NULL. */
+/* Tells the observer of a request that is refused. @listener may be NULL. */
 static void report_request(const struct listener *listener, const struct peer_link *link,
 			   const struct msg *req, const struct fault *cause)
 {
 	const struct refusal refusal = { "admit", listener ? listener->client : NULL, req->service,
 					 &link->peer->address };
+	struct conn_observer *observer = manager_of(link->peer)->observer;
 	struct fault fault;
 
 	fault_set(&fault, cause->reason, "refusing a request for \"%s\" from %s: %s", req->service,
 		  address_text(refusal.peer).text,
 		  cause->text[0] ? cause->text : "nothing here listens for it");
-	report_refusal(daemon_of(link->peer), &refusal, &fault);
+	observer->refused(observer, &refusal, &fault);
 }
 
 static int check_request(struct listener *listener, struct peer_link *link, const struct msg *req,
 			 struct fault *fault)
 {
 	const struct fair_key caller = caller_of(link, req);
+	int error;
 
 	if (!listener || (link->peer->foreign && !listener->options.udapl))
 		return fault_set(fault, QPLINK_REASON_NO_SERVICE, "%s", "");
 	if (listener->options.own_uid_only && req->src.uid != listener->client->uid)
 		return fault_set(fault, QPLINK_REASON_DENIED,
 				 "the listener takes requests from its own user only");
-	return check_peer_limits(listener, link->peer, req, fault) ?:
-		       make_room(listener, &caller, fault);
+	error = check_peer_limits(listener, link->peer, req, fault);
+	if (error)
+		return error;
+	return make_room(listener, &caller, fault);
 }
 
-int service_admit(struct peer_link *link, const struct msg *req, struct admission *admission,
+int service_admit(struct peer_link *link, const struct msg *req, uint32_t *uid,
 		  struct fault *fault)
 {
-	struct daemon *daemon = daemon_of(link->peer);
-	struct listener *listener = listener_at(service_find(daemon, req->service), req->called);
-	const bool is_doctors = !req->service[0]; /* it names nothing, and expects to be refused */
+	struct conn_manager *manager = manager_of(link->peer);
+	struct listener *listener = listener_for(manager, req);
+	const bool is_doctors = !req->service[0]; /* it names no service, and expects a refusal */
 	int error;
 
-	if (!listener && !is_doctors && !link->peer->foreign && recovery_put_off(daemon->recovery))
+	if (!listener && !is_doctors && !link->peer->foreign && recovery_defer_request(manager))
 		return -EAGAIN;
 	error = check_request(listener, link, req, fault);
 	if (error && !is_doctors)
 		report_request(listener, link, req, fault);
 	if (!error && listener)
-		*admission = (struct admission){ listener->client->uid, listener };
+		*uid = listener->client->uid;
 	return error;
 }
 
@@ -380,8 +383,8 @@ static int resolve_request(const struct listener *listener, const struct peer_li
 			   struct fault *fault)
 {
 	static const uint8_t unnamed[GID_SIZE];
-	struct daemon *daemon = listener->client->daemon;
-	const struct path_view view = daemon_view(daemon);
+	struct conn_manager *manager = listener->manager;
+	const struct path_view view = transports_path_view(manager->transports);
 	const bool named = memcmp(req->called, unnamed, GID_SIZE) != 0;
 	struct address called = { .kind = ADDRESS_IP };
 	int error;
@@ -391,20 +394,19 @@ static int resolve_request(const struct listener *listener, const struct peer_li
 	resolution->peer = link->peer->address;
 	error = path_for_acceptor(&view, &req->offer.port, named ? &called : NULL,
 				  listener->options.device, &resolution->path, fault);
-	if (!error && resolution->transport->fit_path)
-		error = resolution->transport->fit_path(daemon, &resolution->path, fault);
+	if (!error && resolution->transport->ops->fit_path)
+		error = resolution->transport->ops->fit_path(resolution->transport, &resolution->path, fault);
 	return error;
 }
 
 void service_request(struct conn *conn, const struct msg *req)
 {
 	const struct fair_key caller = caller_of(conn->link, req);
-	struct listener *listener = conn->user;
+	struct listener *listener = listener_for(manager_of(conn->link->peer), req);
 	struct endpoint *endpoint = NULL;
 	struct resolution resolution;
 	struct fault fault;
 
-	conn->user = NULL;
 	if (!resolve_request(listener, conn->link, req, &resolution, &fault))
 		endpoint = endpoint_for_request(listener->client, conn, req, &resolution, &fault);
 	if (!endpoint) {

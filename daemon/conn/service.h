@@ -9,19 +9,20 @@
 #include "daemon/conn/endpoint.h"
 
 struct listener {
+	struct conn_manager *manager;
 	struct client *client;
 	uint64_t handle;
 	struct ipc_listen options;
 	struct service *service;
-	uint32_t shown;
+	uint32_t shown; /* undecided requests that the client has been sent */
 	struct fair_queue queue;
 	usec_t started_at;
 	UT_hash_handle by_handle;
 	struct listener *prev, *next; /* of the same service, on other addresses */
 };
 
-/* The client's commands. listener_close() takes NULL. */
-void listener_open(struct client *client, const struct ipc_msg *msg);
+/* These act on the client's LISTEN and CLOSE, and on its leaving. listener_close() accepts NULL. */
+void listener_open(struct conn_manager *manager, struct client *client, const struct ipc_msg *msg);
 void listener_close(struct listener *listener);
 void listeners_close(struct client *client);
 
@@ -31,8 +32,8 @@ void listeners_resume(struct client *client);
 /* The request has been decided or has ended. Does nothing for an attempt that has no listener. */
 void listener_forget(struct attempt *attempt);
 
-/* The engine's calls. */
-int service_admit(struct peer_link *link, const struct msg *req, struct admission *admission,
+/* These serve admit() and request() of struct engine_ops. */
+int service_admit(struct peer_link *link, const struct msg *req, uint32_t *uid,
 		  struct fault *fault);
 void service_request(struct conn *conn, const struct msg *req);
 

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause
 # All of the daemon that touches verbs.
 noinst_LTLIBRARIES += daemon/librdma.la
-daemon_librdma_la_LIBADD = $(IBVERBS_LIBS)
+daemon_librdma_la_LIBADD = $(IBVERBS_LIBS) $(NETLINK_LIBS)
 daemon_librdma_la_SOURCES = \
 	daemon/rdma/depth_pool.c daemon/rdma/depth_pool.h \
 	daemon/rdma/device.c daemon/rdma/device.h \
@@ -12,10 +12,10 @@ daemon_librdma_la_SOURCES = \
 	daemon/rdma/mover/uverbs.c daemon/rdma/mover/uverbs.h \
 	daemon/rdma/path/path.c daemon/rdma/path/path.h \
 	daemon/rdma/path/path_search.h \
-	daemon/rdma/path/path_words.c \
+	daemon/rdma/path/path_explain.c \
 	daemon/rdma/path/route.c daemon/rdma/path/route.h \
 	daemon/rdma/service_qp/datagram.c daemon/rdma/service_qp/datagram.h \
-	daemon/rdma/service_qp/service_parts.h \
+	daemon/rdma/service_qp/service_private.h \
 	daemon/rdma/service_qp/service_qp.c daemon/rdma/service_qp/service_qp.h \
 	daemon/rdma/service_qp/service_send.c
 DAEMON_RDMA_LIBS = daemon/librdma.la $(DAEMON_CONFIG_LIBS)

@@ -5,6 +5,7 @@
 #include "daemon/base/log.h"
 #include "daemon/base/loop.h"
 #include "daemon/rdma/hotplug.h"
+#include "proto/base/table.h"
 #include "daemon/rdma/port.h"
 #include "daemon/rdma/path/route.h"
 #include "daemon/rdma/mover/uverbs.h"
@@ -19,16 +20,15 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <utlist.h>
 
 #define VERBS_CLASS_FOLDER "/sys/class/infiniband_verbs"
 
 struct devices {
-	struct event_base *base;
+	struct loop *loop;
 	struct device *list;
 	struct routes *routes;
 	struct hotplug *hotplug;
-	struct event *report;
+	struct loop_timer report; /* it runs while a device has a change to report */
 	device_change_fn *changed;
 	void *arg;
 };
@@ -76,7 +76,9 @@ const char *device_driver_name(const struct device *device)
 
 uint32_t device_total_rd_in(const struct device *device, uint32_t setting)
 {
-	return setting ?: driver_kind(device)->unmetered ? 0 : device->total_rd_in;
+	if (setting)
+		return setting;
+	return driver_kind(device)->unmetered ? 0 : device->total_rd_in;
 }
 
 enum qplink_drive device_drive(const struct device *device, enum qplink_drive setting)
@@ -152,7 +154,7 @@ struct routes *devices_routes(const struct devices *devices)
 	return devices->routes;
 }
 
-static void tell(struct device *device, enum device_change change)
+static void report_change(struct device *device, enum device_change change)
 {
 	const struct devices *devices = device->table;
 
@@ -164,18 +166,23 @@ static void tell(struct device *device, enum device_change change)
 void device_report_change(struct device *device)
 {
 	device->changed = true;
-	event_active(device->table->report, 0, 0);
+	loop_timer_start(device->table->loop, &device->table->report, 0);
 }
 
-static void report_changes(evutil_socket_t fd, short what, void *arg)
+struct loop *device_loop(const struct device *device)
 {
-	const struct devices *devices = arg;
+	return device->table->loop;
+}
+
+static void report_changes(struct loop_timer *timer)
+{
+	const struct devices *devices = container_of(timer, struct devices, report);
 
 	for (struct device *device = devices->list; device; device = device->next) {
 		if (!device->changed)
 			continue;
 		log_debug("%s has changed", device->name);
-		tell(device, DEVICE_CHANGED);
+		report_change(device, DEVICE_CHANGED);
 	}
 }
 
@@ -196,11 +203,40 @@ static void device_remove(struct device *device)
 	LL_DELETE(device->table->list, device);
 	device->removed = true;
 	device_close(device);
-	tell(device, DEVICE_REMOVED);
+	report_change(device, DEVICE_REMOVED);
 	device_put(device);
 }
 
 static void scan(struct devices *devices);
+
+static void follow_port_event(const struct device *device, const struct ibv_async_event *event)
+{
+	struct port *port = device_port(device, (unsigned int)event->element.port_num);
+	unsigned int parts;
+
+	switch (event->event_type) {
+	case IBV_EVENT_GID_CHANGE:
+		/* A port without GIDs has no known interface, so it may have missed a new MTU. */
+		parts = port && !port->gid_count ? PORT_STATE | PORT_IPOIB : 0;
+		if (port)
+			port->gids_are_stale = true;
+		break;
+	case IBV_EVENT_PORT_ERR:
+	case IBV_EVENT_LID_CHANGE:
+	case IBV_EVENT_SM_CHANGE:
+		parts = PORT_STATE;
+		break;
+	case IBV_EVENT_PORT_ACTIVE:
+	case IBV_EVENT_PKEY_CHANGE:
+	case IBV_EVENT_CLIENT_REREGISTER:
+		parts = PORT_EVERYTHING;
+		break;
+	default:
+		return;
+	}
+	if (port && parts)
+		port_read_later(port, parts);
+}
 
 static void async_readable(evutil_socket_t fd, short what, void *arg)
 {
@@ -212,6 +248,7 @@ static void async_readable(evutil_socket_t fd, short what, void *arg)
 	while (!ibv_get_async_event(device->context, &event)) {
 		log_debug("%s: %s", device->name, ibv_event_type_str(event.event_type));
 		fatal |= event.event_type == IBV_EVENT_DEVICE_FATAL;
+		follow_port_event(device, &event);
 		ibv_ack_async_event(&event);
 	}
 	if (fatal || errno == EIO) {
@@ -220,8 +257,10 @@ static void async_readable(evutil_socket_t fd, short what, void *arg)
 		scan(devices);
 		return;
 	}
-	for (unsigned int i = 0; i < device->port_count; i++)
-		port_refresh(&device->ports[i]);
+	for (unsigned int i = 0; i < device->port_count; i++) {
+		if (device->ports[i].gids_are_stale)
+			port_read_gids(&device->ports[i]);
+	}
 }
 
 uint8_t device_depth_limit(int reported)
@@ -250,7 +289,7 @@ static int device_open(struct device *device, struct ibv_device *found)
 	device->driver_id = uverbs_find_driver(context->cmd_fd);
 
 	evutil_make_socket_nonblocking(context->async_fd);
-	device->async_event = event_new(device->table->base, context->async_fd,
+	device->async_event = event_new(device->table->loop->base, context->async_fd,
 					EV_READ | EV_PERSIST, async_readable, device);
 	device->ports = calloc(attr.phys_port_cnt, sizeof(*device->ports));
 	if (!device->ports || !device->async_event || event_add(device->async_event, NULL))
@@ -259,7 +298,7 @@ static int device_open(struct device *device, struct ibv_device *found)
 	for (unsigned int i = 0; i < device->port_count; i++) {
 		device->ports[i].device = device;
 		device->ports[i].number = (uint8_t)(i + 1);
-		port_refresh(&device->ports[i]);
+		port_read_now(&device->ports[i]);
 	}
 	return 0;
 }
@@ -297,7 +336,7 @@ static void device_try_open(struct device *device, struct ibv_device *found)
 	}
 	log_info("found %s (driver %s)%s", device->name, device_driver_name(device),
 		 device->is_iwarp ? ", but iWARP cannot be connected out of band" : "");
-	tell(device, DEVICE_ADDED);
+	report_change(device, DEVICE_ADDED);
 }
 
 static int by_name(const struct device *a, const struct device *b)
@@ -387,21 +426,50 @@ static void scan(struct devices *devices)
 	ibv_free_device_list(found);
 }
 
-static void host_changed(void *arg, unsigned int news)
+static void on_devices_changed(void *arg)
 {
-	struct devices *devices = arg;
+	scan(arg);
+}
 
-	if (news & HOTPLUG_ROUTES)
-		routes_forget(devices->routes);
-	if (news & HOTPLUG_DEVICES)
-		scan(devices);
-	if (!(news & HOTPLUG_LINKS))
-		return;
+/* No verbs event tells of a new MTU on Ethernet. */
+static void on_link_changed(void *arg, uint32_t ifindex)
+{
+	const struct devices *devices = arg;
+
 	for (struct device *device = devices->list; device; device = device->next) {
-		for (unsigned int i = 0; i < device->port_count; i++)
-			port_follow_links(&device->ports[i]);
+		for (unsigned int i = 0; i < device->port_count; i++) {
+			struct port *port = &device->ports[i];
+
+			if (port->is_ethernet &&
+			    (ifindex == HOTPLUG_ANY_LINK || port_uses_interface(port, ifindex)))
+				port_read_later(port, PORT_STATE);
+		}
 	}
 }
+
+/* On Ethernet an address is a GID, and so has a verbs event. On InfiniBand it has none. */
+static void on_addresses_changed(void *arg)
+{
+	const struct devices *devices = arg;
+
+	for (struct device *device = devices->list; device; device = device->next) {
+		for (unsigned int i = 0; i < device->port_count; i++)
+			if (!device->ports[i].is_ethernet)
+				port_read_later(&device->ports[i], PORT_IPOIB);
+	}
+}
+
+static void on_routes_changed(void *arg)
+{
+	routes_forget(devices_routes(arg));
+}
+
+static const struct hotplug_ops hotplug_ops = {
+	.devices_changed = on_devices_changed,
+	.link_changed = on_link_changed,
+	.addresses_changed = on_addresses_changed,
+	.routes_changed = on_routes_changed,
+};
 
 struct devices *devices_new(struct loop *loop, device_change_fn *changed, void *arg)
 {
@@ -409,10 +477,11 @@ struct devices *devices_new(struct loop *loop, device_change_fn *changed, void *
 
 	if (!devices)
 		return NULL;
-	devices->base = loop->base;
-	devices->report = event_new(loop->base, -1, 0, report_changes, devices);
-	devices->routes = devices->report ? routes_new() : NULL;
-	devices->hotplug = devices->routes ? hotplug_new(loop->base, host_changed, devices) : NULL;
+	devices->loop = loop;
+	loop_timer_init(&devices->report, report_changes);
+	devices->routes = routes_new();
+	if (devices->routes)
+		devices->hotplug = hotplug_new(loop->base, &hotplug_ops, devices);
 	if (!devices->hotplug) {
 		devices_free(devices);
 		return NULL;
@@ -435,7 +504,6 @@ void devices_free(struct devices *devices)
 	}
 	hotplug_free(devices->hotplug);
 	routes_free(devices->routes);
-	if (devices->report)
-		event_free(devices->report);
+	loop_timer_cancel(devices->loop, &devices->report);
 	free(devices);
 }

@@ -2,13 +2,22 @@
 /*
  * The host's RDMA devices and their ports, kept up to date as they come, change and go.
  *
- * Everything in daemon/rdma is for the loop's thread. To stop: close the service QPs, put the
- * verbs files, devices_free(), workers_free(), mover_free(), and only then free the event base.
+ *   Object      What it is                                      Owner
+ *   devices     The list of devices, with the route cache       The daemon
+ *   device      One adapter, with its ports                     The list, and each reference
+ *   path        A choice of port and GID (path/)                Plain data
+ *   verbs_file  A descriptor that a client has lent (mover/)    Each reference
+ *   service_qp  A UD QP for the daemon's datagrams              Its transport
+ *
+ * Every function in daemon/rdma is for the loop's thread, and leaves calls that can block to the
+ * workers; only opening a device does not. To stop: close the service QPs, put the verbs files, and
+ * call devices_free(), loop_destroy() and mover_free(), in this order.
  */
 #ifndef DAEMON_RDMA_DEVICE_H
 #define DAEMON_RDMA_DEVICE_H
 
 #include "daemon/rdma/depth_pool.h"
+#include "proto/base/timing.h"
 #include "proto/qp/negotiate.h"
 
 #include <infiniband/verbs.h>
@@ -45,9 +54,13 @@ struct port {
 	struct ipoib_table ipoib;
 	uint32_t gid_generation; /* changes whenever @gids does */
 
-	/* Private: the entry that the kernel last confirmed, and in which pass of the loop. */
-	uint8_t confirmed_index;
-	struct timeval confirmed_at;
+	/* The rest is private to daemon/rdma. */
+	uint32_t gid_slots;
+	unsigned int stale_parts; /* enum port_part: what the next read must cover */
+	bool is_being_read;
+	bool gids_are_stale;
+	uint8_t confirmed_index; /* the GID that the kernel last confirmed */
+	usec_t confirmed_at;	 /* the time of the pass in which it did so */
 };
 
 /* For others to read only. A pointer to it or to a port is good until the loop runs again. */
@@ -80,8 +93,7 @@ struct device {
 enum device_change {
 	DEVICE_ADDED,
 	DEVICE_CHANGED, /* a port's state, MTU, LID, GIDs, P_Keys or IPoIB addresses */
-	DEVICE_REMOVED, /* close its service QPs and put its verbs files: the kernel waits for them
-			 */
+	DEVICE_REMOVED, /* the kernel now waits for its service QPs and verbs files to be closed */
 };
 
 /* Called from the loop, never from inside another call, and only for devices that are open. */

@@ -7,120 +7,123 @@
  */
 #include "daemon/rdma/hotplug.h"
 
-#include "daemon/base/log.h"
-
-#include <errno.h>
-#include <event2/event.h>
 #include <linux/rtnetlink.h>
+#include <netlink/msg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/inotify.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
-#define READS_MAX 256 /* in one turn of the loop */
-#define KERNEL_UEVENTS 1U
-#define GROUP(name) (1U << (RTNLGRP_##name - 1))
+#include "daemon/base/log.h"
+#include "daemon/base/loop.h"
+
+#define READS_MAX 256 /* in one pass of the loop */
+#define KERNEL_UEVENTS 1
+#define GROUP(name) (1 << (RTNLGRP_##name - 1))
 #define NETWORK_GROUPS                                                               \
 	(GROUP(LINK) | GROUP(IPV4_IFADDR) | GROUP(IPV6_IFADDR) | GROUP(IPV4_ROUTE) | \
 	 GROUP(IPV6_ROUTE) | GROUP(IPV4_RULE) | GROUP(IPV6_RULE))
 
-/* Notices are only hints, so each is read for its kind alone. Size 0 means that some were lost. */
-typedef unsigned int notice_fn(int fd, const void *notice, size_t size);
-
-struct source {
-	struct hotplug *hotplug;
-	struct event *event;
-	notice_fn *read;
-};
-
 struct hotplug {
-	hotplug_fn *tell;
+	const struct hotplug_ops *ops;
 	void *arg;
-	struct source network, nodes, uevents;
+	struct nl_sock *network, *uevents;
+	int inotify;
+	struct event *network_readable, *uevents_readable, *inotify_readable;
 };
 
-static unsigned int network_notice(int fd, const void *notice, size_t size)
+static void take_network_notices(const struct hotplug *hotplug, struct nlmsghdr *notice, int size)
 {
-	const struct nlmsghdr *header = notice;
+	for (; nlmsg_ok(notice, size); notice = nlmsg_next(notice, &size)) {
+		const struct ifinfomsg *link = nlmsg_data(notice);
 
-	if (size >= sizeof(*header) && header->nlmsg_type >= RTM_NEWROUTE)
-		return HOTPLUG_ROUTES;
-	return HOTPLUG_ROUTES | HOTPLUG_LINKS;
+		if (notice->nlmsg_type == RTM_NEWADDR || notice->nlmsg_type == RTM_DELADDR)
+			hotplug->ops->addresses_changed(hotplug->arg);
+		else if ((notice->nlmsg_type == RTM_NEWLINK || notice->nlmsg_type == RTM_DELLINK) &&
+			 nlmsg_valid_hdr(notice, sizeof(*link)))
+			hotplug->ops->link_changed(hotplug->arg, (uint32_t)link->ifi_index);
+	}
 }
 
-static unsigned int uevent_notice(int fd, const void *notice, size_t size)
+/* Returns the size of the next datagram, 0 if there is none, or -1 if some have been lost. */
+static int receive(struct nl_sock *socket, unsigned char **bytes)
+{
+	struct sockaddr_nl sender;
+	const int size = nl_recv(socket, &sender, bytes, NULL);
+
+	if (size > 0)
+		return size;
+	*bytes = NULL;
+	return size == 0 || size == -NLE_AGAIN ? 0 : -1;
+}
+
+static void on_network_readable(evutil_socket_t fd, short what, void *arg)
+{
+	const struct hotplug *hotplug = arg;
+	unsigned char *bytes;
+	int size;
+
+	for (int i = 0; i < READS_MAX && (size = receive(hotplug->network, &bytes)); i++) {
+		if (size > 0) {
+			take_network_notices(hotplug, (void *)bytes, size);
+		} else {
+			hotplug->ops->link_changed(hotplug->arg, HOTPLUG_ANY_LINK);
+			hotplug->ops->addresses_changed(hotplug->arg);
+		}
+		free(bytes);
+	}
+	hotplug->ops->routes_changed(hotplug->arg);
+}
+
+static void on_uevents_readable(evutil_socket_t fd, short what, void *arg)
 {
 	static const char subsystem[] = "infiniband";
+	const struct hotplug *hotplug = arg;
+	bool concerns_rdma = false;
+	unsigned char *bytes;
+	int size;
 
-	return !size || memmem(notice, size, subsystem, strlen(subsystem)) ? HOTPLUG_DEVICES : 0;
+	for (int i = 0; i < READS_MAX && (size = receive(hotplug->uevents, &bytes)); i++) {
+		if (size < 0 || memmem(bytes, (size_t)size, subsystem, strlen(subsystem)))
+			concerns_rdma = true;
+		free(bytes);
+	}
+	if (concerns_rdma)
+		hotplug->ops->devices_changed(hotplug->arg);
 }
 
-/* The folder comes with the first device and goes with the last. */
+/* The folder comes with the first device and goes with the last, so this is done again and again. */
 static void watch_node_folder(int fd)
 {
 	inotify_add_watch(fd, VERBS_NODE_FOLDER, IN_CREATE | IN_DELETE | IN_MOVE | IN_ATTRIB);
 }
 
-static unsigned int node_notice(int fd, const void *notice, size_t size)
+static void on_inotify_readable(evutil_socket_t fd, short what, void *arg)
 {
-	watch_node_folder(fd);
-	return HOTPLUG_DEVICES;
+	const struct hotplug *hotplug = arg;
+	char notices[4096];
+
+	for (int i = 0; i < READS_MAX && read(fd, notices, sizeof(notices)) > 0; i++)
+		watch_node_folder(fd);
+	hotplug->ops->devices_changed(hotplug->arg);
 }
 
-static void source_readable(evutil_socket_t fd, short what, void *arg)
+/* Returns the descriptor, or -1. The caller frees *@socket in either case. */
+static int subscribe(struct nl_sock **socket, int protocol, int groups)
 {
-	const struct source *source = arg;
-	_Alignas(max_align_t) char notice[4096];
-	unsigned int news = 0;
-
-	for (int i = 0; i < READS_MAX; i++) {
-		ssize_t size = read(fd, notice, sizeof(notice));
-
-		if (size < 0 && errno != ENOBUFS)
-			break;
-		news |= source->read(fd, notice, size < 0 ? 0 : (size_t)size);
-	}
-	if (news)
-		source->hotplug->tell(source->hotplug->arg, news);
-}
-
-/* Takes @fd, which may be the -1 of a failed call. */
-static bool source_start(struct source *source, struct event_base *base, int fd)
-{
-	if (fd < 0)
-		return false;
-	source->event = event_new(base, fd, EV_READ | EV_PERSIST, source_readable, source);
-	if (!source->event)
-		close(fd);
-	return source->event && !event_add(source->event, NULL);
-}
-
-static void source_stop(struct source *source)
-{
-	int fd;
-
-	if (!source->event)
-		return;
-	fd = event_get_fd(source->event);
-	event_free(source->event);
-	close(fd);
-}
-
-static int open_netlink(int protocol, uint32_t groups)
-{
-	const struct sockaddr_nl address = { .nl_family = AF_NETLINK, .nl_groups = groups };
-	int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, protocol);
-
-	if (fd < 0 || !bind(fd, (const struct sockaddr *)&address, sizeof(address)))
-		return fd;
-	close(fd);
-	return -1;
+	*socket = nl_socket_alloc();
+	if (!*socket)
+		return -1;
+	nl_join_groups(*socket, groups);
+	nl_socket_disable_msg_peek(*socket);
+	if (nl_connect(*socket, protocol) || nl_socket_set_nonblocking(*socket))
+		return -1;
+	return nl_socket_get_fd(*socket);
 }
 
 static int open_inotify(void)
 {
-	int fd = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
+	const int fd = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
 
 	if (fd >= 0) {
 		inotify_add_watch(fd, "/dev", IN_CREATE | IN_MOVED_TO);
@@ -129,27 +132,38 @@ static int open_inotify(void)
 	return fd;
 }
 
-struct hotplug *hotplug_new(struct event_base *base, hotplug_fn *tell, void *arg)
+/* Returns NULL on failure, which includes an @fd of -1. */
+static struct event *follow(struct event_base *base, int fd, event_callback_fn readable, void *arg)
+{
+	struct event *event = fd < 0 ? NULL : event_new(base, fd, EV_READ | EV_PERSIST, readable, arg);
+
+	if (event && !event_add(event, NULL))
+		return event;
+	event_discard(event);
+	return NULL;
+}
+
+struct hotplug *hotplug_new(struct event_base *base, const struct hotplug_ops *ops, void *arg)
 {
 	struct hotplug *hotplug = malloc(sizeof(*hotplug));
+	int fd;
 
 	if (!hotplug)
 		return NULL;
-	*hotplug = (struct hotplug){
-		.tell = tell,
-		.arg = arg,
-		.network = { .hotplug = hotplug, .read = network_notice },
-		.nodes = { .hotplug = hotplug, .read = node_notice },
-		.uevents = { .hotplug = hotplug, .read = uevent_notice },
-	};
-	if (!source_start(&hotplug->network, base, open_netlink(NETLINK_ROUTE, NETWORK_GROUPS))) {
+	*hotplug = (struct hotplug){ .ops = ops, .arg = arg, .inotify = -1 };
+	fd = subscribe(&hotplug->network, NETLINK_ROUTE, NETWORK_GROUPS);
+	hotplug->network_readable = follow(base, fd, on_network_readable, hotplug);
+	if (!hotplug->network_readable) {
 		hotplug_free(hotplug);
 		return NULL;
 	}
-	if (!source_start(&hotplug->nodes, base, open_inotify()))
+	hotplug->inotify = open_inotify();
+	hotplug->inotify_readable = follow(base, hotplug->inotify, on_inotify_readable, hotplug);
+	if (!hotplug->inotify_readable)
 		log_warn("cannot watch " VERBS_NODE_FOLDER " (%m): a new device may go unnoticed");
-	if (!source_start(&hotplug->uevents, base,
-			  open_netlink(NETLINK_KOBJECT_UEVENT, KERNEL_UEVENTS)))
+	fd = subscribe(&hotplug->uevents, NETLINK_KOBJECT_UEVENT, KERNEL_UEVENTS);
+	hotplug->uevents_readable = follow(base, fd, on_uevents_readable, hotplug);
+	if (!hotplug->uevents_readable)
 		log_warn("cannot listen to uevents (%m): a renamed device may go unnoticed");
 	return hotplug;
 }
@@ -158,8 +172,12 @@ void hotplug_free(struct hotplug *hotplug)
 {
 	if (!hotplug)
 		return;
-	source_stop(&hotplug->network);
-	source_stop(&hotplug->nodes);
-	source_stop(&hotplug->uevents);
+	event_discard(hotplug->network_readable);
+	event_discard(hotplug->uevents_readable);
+	event_discard(hotplug->inotify_readable);
+	nl_socket_free(hotplug->network);
+	nl_socket_free(hotplug->uevents);
+	if (hotplug->inotify >= 0)
+		close(hotplug->inotify);
 	free(hotplug);
 }

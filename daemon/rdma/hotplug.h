@@ -1,24 +1,31 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Tells when it is worth looking at the devices or the network again. */
+/* Follows the kernel's notices about RDMA devices, interfaces, addresses and routes. */
 #ifndef DAEMON_RDMA_HOTPLUG_H
 #define DAEMON_RDMA_HOTPLUG_H
 
+#include <stdint.h>
+
 #define VERBS_NODE_FOLDER "/dev/infiniband"
+
+/* Stands for every interface, after the kernel has dropped notices. */
+#define HOTPLUG_ANY_LINK 0
 
 struct event_base;
 struct hotplug;
 
-enum hotplug_news {
-	HOTPLUG_DEVICES = 1 << 0, /* one has come or gone, or has a new name or permissions */
-	HOTPLUG_LINKS = 1 << 1,	  /* an interface's state, MTU or addresses */
-	HOTPLUG_ROUTES = 1 << 2,
+/* These are called from the loop. A notice is only a hint that something should be read again. */
+struct hotplug_ops {
+	/* A device has come or gone, or has a new name or new permissions. */
+	void (*devices_changed)(void *arg);
+	/* An interface has come or gone, or has a new state or MTU. */
+	void (*link_changed)(void *arg, uint32_t ifindex);
+	void (*addresses_changed)(void *arg);
+	/* This follows each batch of the last two as well. */
+	void (*routes_changed)(void *arg);
 };
 
-/* @news is a set of enum hotplug_news. */
-typedef void hotplug_fn(void *arg, unsigned int news);
-
 /* Returns NULL, with errno set, on failure. */
-struct hotplug *hotplug_new(struct event_base *base, hotplug_fn *tell, void *arg);
+struct hotplug *hotplug_new(struct event_base *base, const struct hotplug_ops *ops, void *arg);
 void hotplug_free(struct hotplug *hotplug);
 
 #endif

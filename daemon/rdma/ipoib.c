@@ -71,16 +71,3 @@ int ipoib_find(const struct port *port, const struct ifaddrs *all, struct ipoib_
 	}
 	return error;
 }
-
-int ipoib_read(const struct port *port, struct ipoib_table *found)
-{
-	struct ifaddrs *all;
-	int error;
-
-	*found = (struct ipoib_table){ 0 };
-	if (getifaddrs(&all))
-		return errno;
-	error = ipoib_find(port, all, found);
-	freeifaddrs(all);
-	return error;
-}

@@ -10,7 +10,4 @@
 /* Picks the port's from what getifaddrs() gave. Returns 0 or ENOMEM; free @found->ips. */
 int ipoib_find(const struct port *port, const struct ifaddrs *all, struct ipoib_table *found);
 
-/* The same from the host as it is now. Returns 0 or a positive errno. */
-int ipoib_read(const struct port *port, struct ipoib_table *found);
-
 #endif

@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* A port's state and its tables of GIDs and P_Keys. */
+/* Reads a port's state and its tables of GIDs and P_Keys, and looks things up in them. */
 #include "daemon/rdma/port.h"
 
 #include "daemon/base/log.h"
+#include "daemon/base/loop.h"
 #include "daemon/rdma/ipoib.h"
 
 #include <endian.h>
 #include <errno.h>
-#include <event2/event.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -27,84 +27,141 @@ static bool is_usable_entry(const struct port *port, const struct ibv_gid_entry 
 	       (port->is_ethernet || entry->gid.global.interface_id);
 }
 
-/* These two fill in a copy of the port, and return 0 or a positive errno. */
-static int read_gids(struct port *port, const struct ibv_port_attr *attr)
-{
-	/* The call covers every port of the device. */
-	const size_t room = (size_t)attr->gid_tbl_len * port->device->port_count + 1;
-	struct ibv_gid_entry *entries = calloc(room, sizeof(*entries));
-	ssize_t count = -ENOMEM;
-
-	if (entries)
-		count = ibv_query_gid_table(port->device->context, entries, room, 0);
-	if (count >= 0)
-		port->gids = calloc((size_t)count + 1, sizeof(*port->gids));
-	for (ssize_t i = 0; port->gids && i < count; i++) {
-		struct gid_entry *gid = &port->gids[port->gid_count];
-
-		if (!is_usable_entry(port, &entries[i]))
-			continue;
-		memcpy(gid->gid, entries[i].gid.raw, GID_SIZE);
-		gid->ifindex = entries[i].ndev_ifindex;
-		gid->index = (uint8_t)entries[i].gid_index;
-		gid->fabric = (uint8_t)fabric_of(port, &entries[i]);
-		port->gid_count++;
-	}
-	free(entries);
-	if (count < 0)
-		return (int)-count;
-	return port->gids ? 0 : ENOMEM;
-}
-
-static int read_pkeys(struct port *port, const struct ibv_port_attr *attr)
-{
-	port->pkeys = calloc((size_t)attr->pkey_tbl_len + 1, sizeof(*port->pkeys));
-	if (!port->pkeys)
-		return ENOMEM;
-	port->pkey_count = attr->pkey_tbl_len;
-	for (int i = 0; i < attr->pkey_tbl_len; i++) {
-		__be16 pkey;
-
-		if (!ibv_query_pkey(port->device->context, port->number, i, &pkey))
-			port->pkeys[i] = be16toh(pkey);
-	}
-	return 0;
-}
-
-static int read_port(struct port *port)
-{
-	struct ibv_port_attr attr;
-	int error = ibv_query_port(port->device->context, port->number, &attr);
-
-	/*
-	 * Netlink announces a new MTU before Soft-RoCE has it. Its query copies the old one, and
-	 * only then waits for the link's change to end, so it is the second answer that counts.
-	 */
-	error = error ?: ibv_query_port(port->device->context, port->number, &attr);
-	if (error)
-		return error;
-	port->state = attr.state;
-	port->is_ethernet = attr.link_layer == IBV_LINK_LAYER_ETHERNET;
-	port->mtu = (uint8_t)attr.active_mtu;
-	port->lid = attr.lid;
-	error = read_gids(port, &attr);
-	return error ? error : read_pkeys(port, &attr);
-}
-
 /* Both tables come from calloc(), so their padding is equal too. */
 static bool same_table(const void *a, size_t a_count, const void *b, size_t b_count, size_t size)
 {
 	return a_count == b_count && (!a_count || !memcmp(a, b, a_count * size));
 }
 
-static void refresh_ipoib(struct port *port)
+static void warn_unreadable(const struct port *port, const char *what, int error)
+{
+	log_warn("cannot read the %s of %s port %u: %s", what, port->device->name, port->number,
+		 strerror(error));
+}
+
+/* Takes over @gids. */
+static void set_gids(struct port *port, struct gid_entry *gids, size_t count)
+{
+	if (!same_table(port->gids, port->gid_count, gids, count, sizeof(*gids))) {
+		port->gid_generation++;
+		device_report_change(port->device);
+	}
+	free(port->gids);
+	port->gids = gids;
+	port->gid_count = count;
+}
+
+void port_read_gids(struct port *port)
+{
+	/* The call covers every port of the device. */
+	const size_t room = (size_t)port->gid_slots * port->device->port_count + 1;
+	struct ibv_gid_entry *entries = calloc(room, sizeof(*entries));
+	const ssize_t count =
+		entries ? ibv_query_gid_table(port->device->context, entries, room, 0) : -ENOMEM;
+	struct gid_entry *gids = count >= 0 ? calloc((size_t)count + 1, sizeof(*gids)) : NULL;
+	size_t usable = 0;
+
+	port->gids_are_stale = false;
+	for (ssize_t i = 0; gids && i < count; i++) {
+		if (!is_usable_entry(port, &entries[i]))
+			continue;
+		memcpy(gids[usable].gid, entries[i].gid.raw, GID_SIZE);
+		gids[usable].ifindex = entries[i].ndev_ifindex;
+		gids[usable].index = (uint8_t)entries[i].gid_index;
+		gids[usable++].fabric = (uint8_t)fabric_of(port, &entries[i]);
+	}
+	free(entries);
+	if (gids)
+		set_gids(port, gids, usable);
+	else
+		warn_unreadable(port, "GIDs", count < 0 ? (int)-count : ENOMEM);
+}
+
+/* One read of a port. Its worker touches nothing else, so it has a copy of all that it needs. */
+struct port_reading {
+	struct job job;
+	struct port *port;
+	struct ibv_context *context;
+	uint8_t number;
+	bool is_ethernet;
+	unsigned int parts; /* enum port_part; P_Keys are read only together with the state */
+
+	int error; /* a positive errno */
+	struct ibv_port_attr attr;
+	uint16_t *pkeys;
+	struct ifaddrs *interfaces;
+};
+
+static int read_state(struct port_reading *reading)
+{
+	int error = ibv_query_port(reading->context, reading->number, &reading->attr);
+
+	/*
+	 * Netlink announces a new MTU before Soft-RoCE has it. Its query copies the old one, and
+	 * only then waits for the link's change to end, so it is the second answer that counts.
+	 */
+	if (!error && reading->is_ethernet)
+		error = ibv_query_port(reading->context, reading->number, &reading->attr);
+	reading->is_ethernet = reading->attr.link_layer == IBV_LINK_LAYER_ETHERNET;
+	return error;
+}
+
+static int read_pkeys(struct port_reading *reading)
+{
+	reading->pkeys = calloc((size_t)reading->attr.pkey_tbl_len + 1, sizeof(*reading->pkeys));
+	if (!reading->pkeys)
+		return ENOMEM;
+	for (int i = 0; i < reading->attr.pkey_tbl_len; i++) {
+		__be16 pkey;
+
+		if (!ibv_query_pkey(reading->context, reading->number, i, &pkey))
+			reading->pkeys[i] = be16toh(pkey);
+	}
+	return 0;
+}
+
+static void reading_run(struct job *job)
+{
+	struct port_reading *reading = container_of(job, struct port_reading, job);
+
+	if (reading->parts & PORT_STATE)
+		reading->error = read_state(reading);
+	if (!reading->error && reading->parts & PORT_PKEYS)
+		reading->error = read_pkeys(reading);
+	if (!reading->error && reading->parts & PORT_IPOIB && !reading->is_ethernet &&
+	    getifaddrs(&reading->interfaces))
+		reading->error = errno;
+}
+
+static void set_state(struct port *port, const struct ibv_port_attr *attr)
+{
+	if (attr->state != port->state || attr->active_mtu != port->mtu || attr->lid != port->lid)
+		device_report_change(port->device);
+	port->state = attr->state;
+	port->is_ethernet = attr->link_layer == IBV_LINK_LAYER_ETHERNET;
+	port->mtu = (uint8_t)attr->active_mtu;
+	port->lid = attr->lid;
+	port->gid_slots = (uint32_t)attr->gid_tbl_len;
+	port_read_gids(port);
+}
+
+/* Takes over @pkeys. */
+static void set_pkeys(struct port *port, uint16_t *pkeys, size_t count)
+{
+	if (!same_table(port->pkeys, port->pkey_count, pkeys, count, sizeof(*pkeys)))
+		device_report_change(port->device);
+	free(port->pkeys);
+	port->pkeys = pkeys;
+	port->pkey_count = count;
+}
+
+static void set_ipoib(struct port *port, const struct ifaddrs *interfaces)
 {
 	struct ipoib_table fresh;
-	const int error = ipoib_read(port, &fresh);
+	const int error = ipoib_find(port, interfaces, &fresh);
 
 	if (error) {
-		log_warn("cannot read the IPoIB addresses of %s port %u: %s", port->device->name,
-			 port->number, strerror(error));
+		warn_unreadable(port, "IPoIB addresses", error);
 		free(fresh.ips);
 		return;
 	}
@@ -115,41 +172,85 @@ static void refresh_ipoib(struct port *port)
 	port->ipoib = fresh;
 }
 
-void port_refresh(struct port *port)
+/* Gives the port what was read, and frees the rest. */
+static void reading_finish(struct port_reading *reading)
 {
-	struct port fresh = { .device = port->device, .number = port->number };
-	int error = read_port(&fresh);
-	bool same_gids;
+	struct port *port = reading->port;
 
-	if (error) {
-		log_warn("cannot read %s port %u: %s", port->device->name, port->number,
-			 strerror(error));
-		port_clear(&fresh);
-		return;
+	if (!port->device->removed && reading->error) {
+		warn_unreadable(port, "attributes", reading->error);
+	} else if (!port->device->removed) {
+		if (reading->parts & PORT_STATE)
+			set_state(port, &reading->attr);
+		if (reading->pkeys)
+			set_pkeys(port, reading->pkeys, reading->attr.pkey_tbl_len);
+		reading->pkeys = NULL;
+		if (reading->interfaces)
+			set_ipoib(port, reading->interfaces);
 	}
-	same_gids = same_table(port->gids, port->gid_count, fresh.gids, fresh.gid_count,
-			       sizeof(*port->gids));
-	fresh.gid_generation = port->gid_generation + !same_gids;
-	if (!same_gids || fresh.state != port->state || fresh.mtu != port->mtu ||
-	    fresh.lid != port->lid ||
-	    !same_table(port->pkeys, port->pkey_count, fresh.pkeys, fresh.pkey_count,
-			sizeof(*port->pkeys)))
-		device_report_change(port->device);
-	fresh.ipoib = port->ipoib;
-	port->ipoib.ips = NULL;
-	port_clear(port);
-	*port = fresh;
-	if (!port->is_ethernet)
-		refresh_ipoib(port);
+	free(reading->pkeys);
+	if (reading->interfaces)
+		freeifaddrs(reading->interfaces);
 }
 
-/* No verbs event tells of a new MTU on Ethernet, or of a new address on InfiniBand. */
-void port_follow_links(struct port *port)
+static struct port_reading reading_of(struct port *port, unsigned int parts)
 {
-	if (port->is_ethernet)
-		port_refresh(port);
-	else
-		refresh_ipoib(port);
+	return (struct port_reading){
+		.port = port,
+		.context = port->device->context,
+		.number = port->number,
+		.is_ethernet = port->is_ethernet,
+		.parts = parts & PORT_PKEYS ? parts | PORT_STATE : parts,
+	};
+}
+
+void port_read_now(struct port *port)
+{
+	struct port_reading reading = reading_of(port, PORT_EVERYTHING);
+
+	reading_run(&reading.job);
+	reading_finish(&reading);
+}
+
+static void reading_done(struct job *job)
+{
+	struct port_reading *reading = container_of(job, struct port_reading, job);
+	struct port *port = reading->port;
+
+	reading_finish(reading);
+	free(reading);
+	port->is_being_read = false;
+	if (port->stale_parts && !port->device->removed)
+		port_read_later(port, 0);
+	device_release_context(port->device);
+}
+
+void port_read_later(struct port *port, unsigned int parts)
+{
+	struct port_reading *reading;
+
+	port->stale_parts |= parts;
+	if (port->is_being_read)
+		return;
+	reading = malloc(sizeof(*reading));
+	if (!reading) {
+		warn_unreadable(port, "attributes", ENOMEM);
+		return;
+	}
+	*reading = reading_of(port, port->stale_parts);
+	reading->job = (struct job){ reading_run, reading_done, LANE_PORT_READS };
+	port->stale_parts = 0;
+	port->is_being_read = true;
+	device_hold_context(port->device);
+	workers_submit(device_loop(port->device)->workers, &reading->job);
+}
+
+bool port_uses_interface(const struct port *port, uint32_t ifindex)
+{
+	for (size_t i = 0; i < port->gid_count; i++)
+		if (port->gids[i].ifindex == ifindex)
+			return true;
+	return false;
 }
 
 void port_clear(struct port *port)
@@ -222,12 +323,10 @@ static const struct gid_entry *cached_gid(const struct port *port,
 /* The event that tells of a change may still be waiting its turn in this pass of the loop. */
 static bool kernel_confirms(struct port *port, const struct gid_entry *entry)
 {
+	const usec_t pass = loop_now(device_loop(port->device));
 	struct ibv_gid_entry actual;
-	struct timeval pass;
 
-	event_base_gettimeofday_cached(event_get_base(port->device->async_event), &pass);
-	if (port->confirmed_index == entry->index &&
-	    evutil_timercmp(&pass, &port->confirmed_at, ==))
+	if (port->confirmed_index == entry->index && port->confirmed_at == pass)
 		return true;
 	if (ibv_query_gid_ex(port->device->context, port->number, entry->index, &actual, 0) ||
 	    memcmp(actual.gid.raw, entry->gid, GID_SIZE) != 0 ||
@@ -247,7 +346,7 @@ int port_find_gid(struct port *port, const struct port_address *address, uint8_t
 		const struct gid_entry *entry;
 
 		if (attempt)
-			port_refresh(port);
+			port_read_gids(port);
 		entry = cached_gid(port, address, *index);
 		if (entry && kernel_confirms(port, entry)) {
 			*index = entry->index;

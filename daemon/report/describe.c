@@ -19,7 +19,7 @@ static void add_asked(struct row *row, const char *key, int16_t asked)
 
 void describe_connection(struct row *row, const struct endpoint *endpoint)
 {
-	const struct conn *conn = endpoint->conn;
+	const struct conn *conn = endpoint->holder.conn;
 	const bool agreed = conn->plan.mtu && conn->peer_offer.qpn;
 
 	row_text(row, "peer", address_text(&endpoint->peer).text);

@@ -1,12 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Recent failures. */
+/* Keeps the recent failures, and logs each without flooding the log. */
 #include "daemon/report/failures.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
 #include "daemon/report/describe.h"
-#include "daemon/report/state.h"
 #include "daemon/report/visibility.h"
 
 /* With a share each, neither one user nor callers from outside can push out all the others'. */
@@ -96,9 +95,8 @@ static void log_failure(struct failure *failure, enum log_level level)
 	log_at(level, "%s%s%s", who, facts->fault.text, times);
 }
 
-void failures_add(struct daemon *daemon, const struct failure_facts *facts, enum log_level level)
+void failures_add(struct report *report, const struct failure_facts *facts, enum log_level level)
 {
-	struct report *report = daemon->report;
 	struct failure *failure = table_find(report->failures, by_facts, facts);
 
 	if (failure) {
@@ -109,11 +107,11 @@ void failures_add(struct daemon *daemon, const struct failure_facts *facts, enum
 		if (!failure)
 			return;
 		memcpy(&failure->facts, facts, sizeof(*facts));
-		failure->first_at = daemon_now(daemon);
+		failure->first_at = report_now(report);
 		failure->log_at_count = 1;
 	}
 	failure->count++;
-	failure->last_at = daemon_now(daemon);
+	failure->last_at = report_now(report);
 	log_failure(failure, level);
 	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): removing the head replaces it */
 	if (!table_add(report->failures, by_facts, facts, failure))
@@ -129,16 +127,16 @@ void failures_free(struct report *report)
 		free(failure);
 }
 
-int tell_failures(struct row *row, const struct ipc_query *query, struct fault *fault)
+int answer_failures(struct row *row, const struct ipc_query *query, struct fault *fault)
 {
-	struct daemon *daemon = row->client->daemon;
+	struct report *report = row->report;
 	const struct failure *failure, *next;
 
-	HASH_ITER(by_facts, daemon->report->failures, failure, next) {
+	HASH_ITER(by_facts, report->failures, failure, next) {
 		if (!client_may_see(row->client, failure->facts.uid))
 			continue;
-		row_number(row, "age_ms", age_ms(daemon, failure->last_at));
-		row_number(row, "first_ms", age_ms(daemon, failure->first_at));
+		row_number(row, "age_ms", age_ms(report, failure->last_at));
+		row_number(row, "first_ms", age_ms(report, failure->first_at));
 		row_number(row, "count", failure->count);
 		failure_describe(row, &failure->facts);
 		row_send(row);

@@ -21,9 +21,9 @@ void failure_facts_init(struct failure_facts *facts, const struct refusal *refus
 			const struct fault *fault);
 void failure_describe(struct row *row, const struct failure_facts *facts);
 
-void failures_add(struct daemon *daemon, const struct failure_facts *facts, enum log_level level);
+void failures_add(struct report *report, const struct failure_facts *facts, enum log_level level);
 void failures_free(struct report *report);
 
-tell_fn tell_failures;
+topic_fn answer_failures;
 
 #endif

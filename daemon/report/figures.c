@@ -2,42 +2,41 @@
 /* The numbers that both `status` and `metrics` show. doc/troubleshooting.md lists them. */
 #include "daemon/report/figures.h"
 
-#include "daemon/conn/recovery.h"
 #include "daemon/conn/service.h"
-#include "daemon/transport/native/native.h"
+#include "daemon/report/report.h"
 
-static uint32_t count_listeners(const struct daemon *daemon)
+static uint32_t count_listeners(const struct report *report)
 {
 	const struct client *client;
 	uint32_t count = 0;
 
-	DL_FOREACH(daemon->clients->all, client)
+	DL_FOREACH(report->manager->clients->all, client)
 		count += HASH_CNT(by_handle, client->listeners);
 	return count;
 }
 
-void figures_each(struct row *row, void (*tell)(struct row *row, const struct figure *figure))
+void figures_each(struct row *row, void (*use)(struct row *row, const struct figure *figure))
 {
-	const struct daemon *daemon = row->client->daemon;
-	const struct engine *engine = &daemon->engine;
-	const uint64_t *incidents = daemon->security->counters;
+	const struct report *report = row->report;
+	const struct engine *engine = &report->manager->engine;
+	const uint64_t *incidents = report->manager->transports->security->counters;
 	const struct figure figures[] = {
-		{ "clients", GAUGE, daemon->clients->count - 1,
+		{ "clients", GAUGE, report->manager->clients->count - 1,
 		  "Library contexts, besides the one that asks." },
-		{ "listeners", GAUGE, count_listeners(daemon), "Listeners." },
+		{ "listeners", GAUGE, count_listeners(report), "Listeners." },
 		{ "connections", GAUGE, engine->states[HS_READY], "Connections that are ready." },
 		{ "handshakes", GAUGE, count_handshakes(engine->states), "Handshakes under way." },
 		{ "closing", GAUGE, engine->states[HS_CLOSING],
 		  "Connections whose end the peer has not confirmed." },
 		{ "time_wait", GAUGE, engine->states[HS_TIME_WAIT],
 		  "Ended connections that are remembered to catch duplicates." },
-		{ "orphans", GAUGE, recovery_orphans(daemon->recovery),
+		{ "orphans", GAUGE, report->manager->recovery.orphan_count,
 		  "Connections from before a restart whose process has not claimed them." },
-		{ "verbs_files", GAUGE, daemon->clients->lent_files,
+		{ "verbs_files", GAUGE, report->manager->clients->loan_count,
 		  "Verbs descriptors that applications have lent." },
 		{ "peers", GAUGE, engine->peer_count, "Hosts that the daemon knows." },
-		{ "channels", GAUGE, tcp_counters(daemon)->channels, "Open TCP channels." },
-		{ "greetings", GAUGE, tcp_counters(daemon)->greetings,
+		{ "channels", GAUGE, report->native->tcp.channel_count, "Open TCP channels." },
+		{ "greetings", GAUGE, report->native->tcp.ungreeted_count,
 		  "TCP channels that others have opened and not greeted on yet." },
 		{ "messages_sent", COUNTER, engine->stats.sent, "Messages sent to peers." },
 		{ "messages_received", COUNTER, engine->stats.received, "Messages from peers." },
@@ -45,19 +44,19 @@ void figures_each(struct row *row, void (*tell)(struct row *row, const struct fi
 		  "Messages sent again for want of an answer." },
 		{ "messages_stale", COUNTER, engine->stats.stale,
 		  "Messages for no known connection." },
-		{ "channels_dropped", COUNTER, tcp_counters(daemon)->dropped,
+		{ "channels_dropped", COUNTER, report->native->tcp.dropped,
 		  "TCP channels closed for rubbish, silence or want of room." },
-		{ "datagrams_received", COUNTER, ud_count(daemon, DATAGRAM_GOOD),
+		{ "datagrams_received", COUNTER, ud_count(&report->native->ud, DATAGRAM_GOOD),
 		  "Good datagrams." },
-		{ "datagrams_foreign", COUNTER, ud_count(daemon, DATAGRAM_FOREIGN),
+		{ "datagrams_foreign", COUNTER, ud_count(&report->native->ud, DATAGRAM_FOREIGN),
 		  "Datagrams of another protocol." },
-		{ "datagrams_truncated", COUNTER, ud_count(daemon, DATAGRAM_TRUNCATED),
+		{ "datagrams_truncated", COUNTER, ud_count(&report->native->ud, DATAGRAM_TRUNCATED),
 		  "Datagrams shorter than they claim." },
-		{ "datagrams_oversized", COUNTER, ud_count(daemon, DATAGRAM_OVERSIZED),
+		{ "datagrams_oversized", COUNTER, ud_count(&report->native->ud, DATAGRAM_OVERSIZED),
 		  "Datagrams longer than they claim or may be." },
-		{ "datagrams_malformed", COUNTER, ud_count(daemon, DATAGRAM_MALFORMED),
+		{ "datagrams_malformed", COUNTER, ud_count(&report->native->ud, DATAGRAM_MALFORMED),
 		  "Datagrams that could not be decoded." },
-		{ "datagrams_stale", COUNTER, ud_count(daemon, DATAGRAM_STALE),
+		{ "datagrams_stale", COUNTER, ud_count(&report->native->ud, DATAGRAM_STALE),
 		  "Datagrams from or for an unknown start of a daemon." },
 		{ "refused_wrong_key", COUNTER, incidents[INCIDENT_WRONG_KEY],
 		  "Greetings refused, here or there, because the cluster keys differ." },
@@ -85,5 +84,5 @@ void figures_each(struct row *row, void (*tell)(struct row *row, const struct fi
 	};
 
 	for (size_t i = 0; i < sizeof(figures) / sizeof(*figures); i++)
-		tell(row, &figures[i]);
+		use(row, &figures[i]);
 }

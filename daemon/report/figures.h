@@ -12,6 +12,7 @@ struct figure {
 	const char *help;
 };
 
-void figures_each(struct row *row, void (*tell)(struct row *row, const struct figure *figure));
+/* Calls @use for each figure, with its value now. */
+void figures_each(struct row *row, void (*use)(struct row *row, const struct figure *figure));
 
 #endif

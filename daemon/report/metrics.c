@@ -5,7 +5,7 @@
 #include <sys/param.h>
 
 #include "daemon/report/figures.h"
-#include "daemon/report/state.h"
+#include "daemon/report/report.h"
 
 static const usec_t bounds[HISTOGRAM_BOUNDS] = {
 	50,    100,    250,    500,    1000,	2500,	 5000,	  10000,    25000,
@@ -70,13 +70,13 @@ static void end_sample(const struct family *family, const char *key, uint64_t va
 	row_send(family->row);
 }
 
-static void tell_sample(const struct family *family, const char *labelled, uint64_t value)
+static void send_sample(const struct family *family, const char *labelled, uint64_t value)
 {
 	begin_sample(family, family->suffix, labelled);
 	end_sample(family, "value", value);
 }
 
-static void tell_histogram(const struct family *family, const char *labelled,
+static void send_histogram(const struct family *family, const char *labelled,
 			   const struct histogram *histogram)
 {
 	uint64_t count = 0;
@@ -97,45 +97,45 @@ static void tell_histogram(const struct family *family, const char *labelled,
 	end_sample(family, "value", count);
 }
 
-static void tell_figure(struct row *row, const struct figure *figure)
+static void send_figure(struct row *row, const struct figure *figure)
 {
 	const struct family family = open_family(row, figure->kind == GAUGE ? "gauge" : "counter",
 						 figure->key, NULL, figure->help);
 
-	tell_sample(&family, NULL, figure->value);
+	send_sample(&family, NULL, figure->value);
 }
 
-static void tell_daemon(struct row *row, struct daemon *daemon)
+static void send_daemon(struct row *row, struct report *report)
 {
 	struct family family = open_family(row, "gauge", "build_info", "version",
 					   "Always 1; the label is the daemon's release.");
 
-	tell_sample(&family, PACKAGE_VERSION, 1);
+	send_sample(&family, PACKAGE_VERSION, 1);
 	family =
 		open_family(row, "gauge", "uptime_seconds", NULL, "Time since the daemon started.");
 	begin_sample(&family, "", NULL);
-	end_sample(&family, "value_us", daemon_now(daemon) - daemon->started_at);
-	figures_each(row, tell_figure);
+	end_sample(&family, "value_us", report_now(report) - report->manager->started_at);
+	figures_each(row, send_figure);
 }
 
-static void tell_handshakes(struct row *row, const struct metrics *metrics)
+static void send_handshakes(struct row *row, const struct metrics *metrics)
 {
 	struct family family = open_family(row, "counter", "handshakes_begun", "role",
 					   "Requests sent, and requests taken for a listener.");
 
 	for (size_t role = 0; role < 2; role++)
-		tell_sample(&family, roles[role], metrics->begun[role]);
+		send_sample(&family, roles[role], metrics->begun[role]);
 	family = open_family(row, "histogram", "handshake_seconds", "role",
 			     "Time from the request until the connection is ready.");
 	for (size_t role = 0; role < 2; role++)
-		tell_histogram(&family, roles[role], &metrics->whole[role]);
+		send_histogram(&family, roles[role], &metrics->whole[role]);
 	family = open_family(row, "histogram", "handshake_stage_seconds", "stage",
 			     "Time in each stage of a handshake, for those that got past it.");
 	for (enum hs_state stage = HS_REQUESTING; stage < HS_READY; stage++)
-		tell_histogram(&family, hs_state_name(stage), &metrics->stages[stage]);
+		send_histogram(&family, hs_state_name(stage), &metrics->stages[stage]);
 }
 
-static void tell_failure_counts(struct row *row, const struct metrics *metrics)
+static void send_failure_counts(struct row *row, const struct metrics *metrics)
 {
 	const struct family family =
 		open_family(row, "counter", "failures", "reason",
@@ -143,15 +143,15 @@ static void tell_failure_counts(struct row *row, const struct metrics *metrics)
 
 	/* The reasons before this one are orderly ends. */
 	for (unsigned int reason = QPLINK_REASON_PEER_DIED; reason <= REASON_COUNT; reason++)
-		tell_sample(&family, reason_name(reason), metrics->failures[reason]);
+		send_sample(&family, reason_name(reason), metrics->failures[reason]);
 }
 
-int tell_metrics(struct row *row, const struct ipc_query *query, struct fault *fault)
+int answer_metrics(struct row *row, const struct ipc_query *query, struct fault *fault)
 {
-	struct daemon *daemon = row->client->daemon;
+	struct report *report = row->report;
 
-	tell_daemon(row, daemon);
-	tell_handshakes(row, &daemon->report->metrics);
-	tell_failure_counts(row, &daemon->report->metrics);
+	send_daemon(row, report);
+	send_handshakes(row, &report->metrics);
+	send_failure_counts(row, &report->metrics);
 	return 0;
 }

@@ -4,6 +4,7 @@
 #define DAEMON_REPORT_METRICS_H
 
 #include "daemon/report/row.h"
+#include "proto/engine/handshake.h"
 
 #define HISTOGRAM_BOUNDS 17
 
@@ -27,6 +28,6 @@ void metrics_count_failure(struct metrics *metrics, enum qplink_reason reason);
  * Every row has a "metric". One with a "type" and a "help" opens a family. The others are its
  * samples, with a "value", or a "value_us" that stands for seconds; their other keys are labels.
  */
-tell_fn tell_metrics;
+topic_fn answer_metrics;
 
 #endif

@@ -1,13 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What the daemon tells about itself. */
+/* Answers the clients' queries about the daemon, topic by topic. */
 #ifndef DAEMON_REPORT_QUERY_H
 #define DAEMON_REPORT_QUERY_H
 
-#include "daemon/client/client.h"
+#include "daemon/report/report.h"
 
-void query_answer(struct client *client, const struct ipc_msg *msg);
+/* Acts on a client's QUERY. The topics "watch" and "doctor" go on after this returns. */
+void query_answer(struct report *report, struct client *client, const struct ipc_msg *msg);
 
 /* Ends the client's query with this handle, if it is still being answered; with NULL, all. */
-void query_close(struct client *client, const uint64_t *handle);
+void query_close(struct report *report, struct client *client, const uint64_t *handle);
 
 #endif

@@ -2,56 +2,62 @@
 /* Hands what happens to the metrics, the list of failures and the watchers. */
 #include "daemon/report/report.h"
 
-#include <stdlib.h>
+#include <assert.h>
 
 #include "daemon/conn/explain.h"
+#include "daemon/conn/service.h"
 #include "daemon/report/describe.h"
-#include "daemon/report/state.h"
+#include "daemon/report/failures.h"
 #include "daemon/report/watch.h"
 
-struct report *report_new(void)
+static struct report *report_of(struct conn_observer *observer)
 {
-	return calloc(1, sizeof(struct report));
+	return container_of(observer, struct report, observer);
 }
 
-void report_free(struct report *report)
-{
-	if (report)
-		failures_free(report);
-	free(report);
-}
-
-static void keep_failure(struct daemon *daemon, const struct refusal *refusal,
+/* Counts, keeps and logs a failure. Unless @event is NULL, the watchers are told too. */
+static void keep_failure(struct report *report, const struct refusal *refusal,
 			 const struct fault *fault, enum log_level level, const char *event)
 {
 	struct failure_facts facts;
 	struct row row;
 
 	failure_facts_init(&facts, refusal, fault);
-	metrics_count_failure(&daemon->report->metrics, fault->reason);
-	failures_add(daemon, &facts, level);
-	if (event && watch_begin(daemon, &row, event)) {
+	metrics_count_failure(&report->metrics, fault->reason);
+	failures_add(report, &facts, level);
+	if (event && watch_begin(report, &row, event)) {
 		failure_describe(&row, &facts);
-		watch_send(daemon, &row, facts.uid);
+		watch_send(report, &row, facts.uid);
 	}
 }
 
-void report_refusal(struct daemon *daemon, const struct refusal *refusal, const struct fault *fault)
+static void on_refused(struct conn_observer *observer, const struct refusal *refusal, const struct fault *fault)
 {
-	keep_failure(daemon, refusal, fault, LEVEL_INFO, "failed");
+	keep_failure(report_of(observer), refusal, fault, LEVEL_INFO, "failed");
 }
 
-void report_listener(const struct client *client, const char *service, const char *event)
+static void announce_listener(struct report *report, const struct listener *listener,
+			      const char *event)
 {
 	struct row row;
 
-	if (!watch_begin(client->daemon, &row, event))
+	if (!watch_begin(report, &row, event))
 		return;
-	describe_holder(&row, client, service);
-	watch_send(client->daemon, &row, client->uid);
+	describe_holder(&row, listener->client, listener->options.service);
+	watch_send(report, &row, listener->client->uid);
 }
 
-void report_device(struct daemon *daemon, const struct device *device, enum device_change change)
+static void on_listener_opened(struct conn_observer *observer, const struct listener *listener)
+{
+	announce_listener(report_of(observer), listener, "listening");
+}
+
+static void on_listener_closed(struct conn_observer *observer, const struct listener *listener)
+{
+	announce_listener(report_of(observer), listener, "listener_closed");
+}
+
+void report_device(struct report *report, const struct device *device, enum device_change change)
 {
 	static const char *const events[] = {
 		[DEVICE_ADDED] = "device_added",
@@ -60,62 +66,54 @@ void report_device(struct daemon *daemon, const struct device *device, enum devi
 	};
 	struct row row;
 
-	if (!watch_begin(daemon, &row, events[change]))
+	if (!watch_begin(report, &row, events[change]))
 		return;
 	row_text(&row, "device", device->name);
-	watch_send_to_all(daemon, &row);
+	watch_send_to_all(report, &row);
 }
 
 /* Begins a watcher's row about an endpoint. False if nobody watches. */
-static bool begin_row(struct row *row, const struct endpoint *endpoint, const char *event)
+static bool begin_row(struct report *report, struct row *row, const struct endpoint *endpoint, const char *event)
 {
-	if (!watch_begin(endpoint->client->daemon, row, event))
+	if (!watch_begin(report, row, event))
 		return false;
 	describe_holder(row, endpoint->client, endpoint->service);
 	describe_connection(row, endpoint);
 	return true;
 }
 
-void report_began(const struct endpoint *endpoint)
+static void on_began(struct conn_observer *observer, const struct endpoint *endpoint)
 {
-	struct daemon *daemon = endpoint->client->daemon;
+	struct report *report = report_of(observer);
 	struct row row;
 
-	daemon->report->metrics.begun[endpoint->is_caller]++;
-	if (begin_row(&row, endpoint, endpoint->is_caller ? "connecting" : "request"))
-		watch_send(daemon, &row, endpoint->client->uid);
+	report->metrics.begun[endpoint->is_caller]++;
+	if (begin_row(report, &row, endpoint, endpoint->is_caller ? "connecting" : "request"))
+		watch_send(report, &row, endpoint->client->uid);
 }
 
-void report_advanced(struct conn *conn, enum hs_state before)
+static void on_stage_done(struct conn_observer *observer, enum hs_state stage, usec_t duration)
 {
-	const struct endpoint *endpoint = conn->user;
-	struct daemon *daemon = daemon_of(conn->link->peer);
-	usec_t now;
-
-	if (!endpoint)
-		return;
-	now = daemon_now(daemon);
-	histogram_add(&daemon->report->metrics.stages[before], now - endpoint->attempt->stage_at);
-	endpoint->attempt->stage_at = now;
+	histogram_add(&report_of(observer)->metrics.stages[stage], duration);
 }
 
-void report_ready(const struct endpoint *endpoint)
+static void on_ready(struct conn_observer *observer, const struct endpoint *endpoint)
 {
-	struct daemon *daemon = endpoint->client->daemon;
-	const usec_t took = daemon_now(daemon) - endpoint->started_at;
+	struct report *report = report_of(observer);
+	const usec_t took = report_now(report) - endpoint->started_at;
 	struct row row;
 
-	histogram_add(&daemon->report->metrics.whole[endpoint->is_caller], took);
-	if (!begin_row(&row, endpoint, "connected"))
+	histogram_add(&report->metrics.whole[endpoint->is_caller], took);
+	if (!begin_row(report, &row, endpoint, "connected"))
 		return;
 	row_number(&row, "handshake_us", took);
-	watch_send(daemon, &row, endpoint->client->uid);
+	watch_send(report, &row, endpoint->client->uid);
 }
 
-void report_ended(const struct endpoint *endpoint, const struct ending *ending,
+static void on_ended(struct conn_observer *observer, const struct endpoint *endpoint, const struct ending *ending,
 		  const struct fault *fault)
 {
-	struct daemon *daemon = endpoint->client->daemon;
+	struct report *report = report_of(observer);
 	const struct refusal refusal = { hs_state_name(ending->stage), endpoint->client,
 					 endpoint->service, &endpoint->peer };
 	const bool in_order = ending->reason == QPLINK_REASON_CLOSED ||
@@ -125,12 +123,37 @@ void report_ended(const struct endpoint *endpoint, const struct ending *ending,
 	if (in_order)
 		log_debug("process %u: %s", endpoint->client->process.pid, fault->text);
 	else
-		keep_failure(daemon, &refusal, fault,
+		keep_failure(report, &refusal, fault,
 			     ending_is_routine(ending) ? LEVEL_DEBUG : LEVEL_INFO, NULL);
-	if (!begin_row(&row, endpoint, ending->stage == HS_READY ? "disconnected" : "failed"))
+	if (!begin_row(report, &row, endpoint, ending->stage == HS_READY ? "disconnected" : "failed"))
 		return;
 	row_text(&row, "stage", refusal.stage);
 	row_text(&row, "reason", reason_name(fault->reason));
 	row_text(&row, "message", fault->text);
-	watch_send(daemon, &row, endpoint->client->uid);
+	watch_send(report, &row, endpoint->client->uid);
+}
+
+void report_init(struct report *report, struct conn_manager *manager, struct native *native,
+		 const struct ucm *ucm)
+{
+	*report = (struct report){
+		.observer = {
+			.refused = on_refused,
+			.listener_opened = on_listener_opened,
+			.listener_closed = on_listener_closed,
+			.began = on_began,
+			.stage_done = on_stage_done,
+			.ready = on_ready,
+			.ended = on_ended,
+		},
+		.manager = manager,
+		.native = native,
+		.ucm = ucm,
+	};
+}
+
+void report_destroy(struct report *report)
+{
+	assert(!report->watchers && !report->checkups);
+	failures_free(report);
 }

@@ -1,38 +1,44 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * What the rest of the daemon tells the reports. These calls are on the connect path: while
- * nothing fails and nobody watches, each costs a few loads and stores.
+ * The reports: what the daemon counts and remembers, and its answers to queries (query.h).
+ *
+ * The daemon owns one struct report, which observes the connection manager. It owns the recent
+ * failures, the watchers and the doctor's checkups; the last two end with their client. The
+ * observer's calls are on the connect path: while nothing fails and nobody watches, each costs a few
+ * loads and stores. Everything runs on the loop's thread.
  */
 #ifndef DAEMON_REPORT_REPORT_H
 #define DAEMON_REPORT_REPORT_H
 
 #include "daemon/conn/endpoint.h"
+#include "daemon/report/metrics.h"
+#include "daemon/transport/native/native.h"
+#include "daemon/transport/udapl/ucm.h"
 
-/* NULL if memory ran out. report_free() takes NULL. */
-struct report *report_new(void);
-void report_free(struct report *report);
+struct report {
+	struct conn_observer observer;
+	struct conn_manager *manager;
+	struct native *native;
+	const struct ucm *ucm;
 
-/* Something that went wrong before there was a connection. Only the stage is required. */
-struct refusal {
-	const char *stage;
-	const struct client *client; /* whom it concerns; NULL: administrators alone */
-	const char *service;
-	const struct address *peer;
+	struct metrics metrics;
+	struct failure *failures; /* from the oldest to the latest */
+	struct watcher *watchers;
+	struct checkup *checkups;
 };
 
-/* Counts, keeps, logs and announces a failure. */
-void report_refusal(struct daemon *daemon, const struct refusal *refusal,
-		    const struct fault *fault);
+void report_init(struct report *report, struct conn_manager *manager, struct native *native,
+		 const struct ucm *ucm);
 
-void report_listener(const struct client *client, const char *service, const char *event);
-void report_device(struct daemon *daemon, const struct device *device, enum device_change change);
+/* Call it once the clients have left. */
+void report_destroy(struct report *report);
 
-void report_began(const struct endpoint *endpoint);
-void report_ready(const struct endpoint *endpoint);
-void report_ended(const struct endpoint *endpoint, const struct ending *ending,
-		  const struct fault *fault);
+/* Tells the watchers that a device has come, changed or gone. */
+void report_device(struct report *report, const struct device *device, enum device_change change);
 
-/* The engine's call. */
-void report_advanced(struct conn *conn, enum hs_state before);
+static inline usec_t report_now(const struct report *report)
+{
+	return loop_now(report->manager->loop);
+}
 
 #endif

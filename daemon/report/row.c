@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The rows that answer a query. */
+/* Builds and sends the rows that answer a query. */
 #include "daemon/report/row.h"
 
-void row_init(struct row *row, struct client *client, uint64_t handle)
+void row_init(struct row *row, struct report *report, struct client *client, uint64_t handle)
 {
+	row->report = report;
 	row->client = client;
 	row->handle = handle;
 	row->wire = wire_writer(row->bytes, sizeof(row->bytes));
@@ -48,7 +49,7 @@ void row_send_to(const struct row *row, struct client *client, uint64_t handle)
 void row_send(struct row *row)
 {
 	row_send_to(row, row->client, row->handle);
-	row_init(row, row->client, row->handle);
+	row_init(row, row->report, row->client, row->handle);
 }
 
 void row_send_end(const struct row *row)

@@ -5,7 +5,9 @@
 
 #include "daemon/client/client.h"
 
+/* One row is built at a time, and sent to the client that asked. */
 struct row {
+	struct report *report;
 	struct client *client;
 	uint64_t handle;
 	struct wire wire;
@@ -13,13 +15,14 @@ struct row {
 };
 
 /* What a topic returns when its answer goes on after the call. */
-#define TELL_LATER 1
+#define TOPIC_CONTINUES 1
 
-/* Sends a topic's rows. Returns 0 after the last, TELL_LATER, or a fault's errno. */
-typedef int tell_fn(struct row *row, const struct ipc_query *query, struct fault *fault);
+/* Sends a topic's rows. Returns 0 after the last, TOPIC_CONTINUES, or a fault's errno. */
+typedef int topic_fn(struct row *row, const struct ipc_query *query, struct fault *fault);
 
-void row_init(struct row *row, struct client *client, uint64_t handle);
+void row_init(struct row *row, struct report *report, struct client *client, uint64_t handle);
 
+/* These append a field. Text is made printable. */
 void row_text(struct row *row, const char *key, const char *text);
 void row_number(struct row *row, const char *key, uint64_t number);
 void row_flag(struct row *row, const char *key, bool flag);

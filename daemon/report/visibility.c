@@ -26,7 +26,7 @@ static bool is_member(int fd, gid_t group)
 /* This is asked for every row and every event, so the answer is kept. */
 static bool is_admin(struct client *client)
 {
-	const struct account *admins = &client->daemon->settings->security.admin_group;
+	const struct account *admins = &client->clients->settings->security.admin_group;
 	struct membership *admin = &client->admin;
 
 	if (!admins->name[0])

@@ -10,7 +10,7 @@
 /* Every event is copied to every watcher, so one user's must not slow the others' handshakes. */
 #define WATCHERS_PER_USER 16
 
-/* Enough for a burst that the reader is about to take. */
+/* A watcher with more output unread than this misses events. It allows for a burst. */
 #define BACKLOG_MAX ((size_t)256 << 10)
 
 struct watcher {
@@ -20,9 +20,9 @@ struct watcher {
 	struct watcher *next;
 };
 
-int tell_watch(struct row *row, const struct ipc_query *query, struct fault *fault)
+int answer_watch(struct row *row, const struct ipc_query *query, struct fault *fault)
 {
-	struct report *report = row->client->daemon->report;
+	struct report *report = row->report;
 	struct watcher *watcher;
 	unsigned int owned = 0;
 
@@ -39,12 +39,12 @@ int tell_watch(struct row *row, const struct ipc_query *query, struct fault *fau
 	LL_PREPEND(report->watchers, watcher);
 	row_text(row, "event", "watching");
 	row_send(row);
-	return TELL_LATER;
+	return TOPIC_CONTINUES;
 }
 
-void watch_close(struct client *client, const uint64_t *handle)
+void watch_close(struct report *report, struct client *client, const uint64_t *handle)
 {
-	struct watcher **link = &client->daemon->report->watchers;
+	struct watcher **link = &report->watchers;
 
 	while (*link) {
 		struct watcher *watcher = *link;
@@ -58,15 +58,15 @@ void watch_close(struct client *client, const uint64_t *handle)
 	}
 }
 
-void watch_resume(struct client *client)
+void watch_resume(struct report *report, struct client *client)
 {
 	struct watcher *watcher;
 	struct row row;
 
-	LL_FOREACH(client->daemon->report->watchers, watcher) {
+	LL_FOREACH(report->watchers, watcher) {
 		if (watcher->client != client || !watcher->missed)
 			continue;
-		row_init(&row, client, watcher->handle);
+		row_init(&row, report, client, watcher->handle);
 		row_text(&row, "event", "missed");
 		row_number(&row, "count", watcher->missed);
 		row_send(&row);
@@ -77,7 +77,7 @@ void watch_resume(struct client *client)
 static void offer(struct watcher *watcher, const struct row *row)
 {
 	struct client *client = watcher->client;
-	const size_t most = MIN(BACKLOG_MAX, client->daemon->settings->limits.output / 2);
+	const size_t most = MIN(BACKLOG_MAX, client->clients->settings->limits.output / 2);
 
 	if (watcher->missed || client->backlog_size > most)
 		watcher->missed++;
@@ -85,19 +85,19 @@ static void offer(struct watcher *watcher, const struct row *row)
 		row_send_to(row, client, watcher->handle);
 }
 
-void watch_send(struct daemon *daemon, const struct row *row, uint32_t uid)
+void watch_send(struct report *report, const struct row *row, uint32_t uid)
 {
 	struct watcher *watcher;
 
-	LL_FOREACH(daemon->report->watchers, watcher)
+	LL_FOREACH(report->watchers, watcher)
 		if (client_may_see(watcher->client, uid))
 			offer(watcher, row);
 }
 
-void watch_send_to_all(struct daemon *daemon, const struct row *row)
+void watch_send_to_all(struct report *report, const struct row *row)
 {
 	struct watcher *watcher;
 
-	LL_FOREACH(daemon->report->watchers, watcher)
+	LL_FOREACH(report->watchers, watcher)
 		offer(watcher, row);
 }

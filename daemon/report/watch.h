@@ -4,28 +4,28 @@
 #define DAEMON_REPORT_WATCH_H
 
 #include "daemon/report/row.h"
-#include "daemon/report/state.h"
+#include "daemon/report/report.h"
 
-tell_fn tell_watch;
+topic_fn answer_watch;
 
 /* Ends the client's watch with this handle; with NULL, all of them. */
-void watch_close(struct client *client, const uint64_t *handle);
+void watch_close(struct report *report, struct client *client, const uint64_t *handle);
 
 /* The client has caught up with its output. */
-void watch_resume(struct client *client);
+void watch_resume(struct report *report, struct client *client);
 
-/* Begins a row, unless nobody watches. */
-static inline bool watch_begin(const struct daemon *daemon, struct row *row, const char *event)
+/* Begins a row about an event. Returns false, at once, if nobody watches. */
+static inline bool watch_begin(struct report *report, struct row *row, const char *event)
 {
-	if (!daemon->report->watchers)
+	if (!report->watchers)
 		return false;
-	row_init(row, NULL, 0);
+	row_init(row, report, NULL, 0);
 	row_text(row, "event", event);
 	return true;
 }
 
 /* Sends it to the watchers who may see what is this user's. */
-void watch_send(struct daemon *daemon, const struct row *row, uint32_t uid);
-void watch_send_to_all(struct daemon *daemon, const struct row *row);
+void watch_send(struct report *report, const struct row *row, uint32_t uid);
+void watch_send_to_all(struct report *report, const struct row *row);
 
 #endif

@@ -39,7 +39,7 @@ static bool read_key(struct key *key, char *const words[], size_t count)
 	return key->id != 0;
 }
 
-/* Returns WORDS_MAX + 1 if there are too many. */
+/* Splits a line, less its comment, into words. Returns WORDS_MAX + 1 if there are too many. */
 static size_t split(char *line, char *words[WORDS_MAX + 1])
 {
 	size_t count = 0;
@@ -163,7 +163,9 @@ int keyring_load(struct keyring *keyring, const char *path, struct fault *fault)
 	if (fd < 0) {
 		error = invalid(&cause, "uid %u cannot open it: %s", geteuid(), strerror(errno));
 	} else {
-		error = check_privacy(fd, path, &cause) ?: read_keys(keyring, fd, &cause);
+		error = check_privacy(fd, path, &cause);
+		if (!error)
+			error = read_keys(keyring, fd, &cause);
 		close(fd);
 	}
 	return error ? invalid(fault, "cannot use the key file %s: %s", path, cause.text) : 0;

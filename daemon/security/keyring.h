@@ -14,7 +14,7 @@ struct key {
 	uint8_t secret[KEY_SECRET_SIZE];
 };
 
-/* Filled from the front. */
+/* There are two keys while one replaces the other. Unused entries come last, and are zero. */
 struct keyring {
 	struct key keys[KEYS_MAX];
 };
@@ -23,10 +23,10 @@ struct keyring {
 int keyring_load(struct keyring *keyring, const char *path, struct fault *fault);
 int keyring_parse(struct keyring *keyring, const char *text, size_t size, struct fault *fault);
 
-/* NULL if there is none, and for 0. */
+/* Returns NULL if no key has that id, as none has the id 0. */
 const struct key *keyring_find(const struct keyring *keyring, uint32_t id);
 
-/* Whether this very key is there; for no key, whether the ring is empty. */
+/* Whether the ring has a key with this id and secret. "No key" is accepted by an empty ring. */
 bool keyring_accepts(const struct keyring *keyring, const struct key *key);
 
 struct key_ids keyring_ids(const struct keyring *keyring);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Counts one peer's requests, second by second, so that no user there can spend another's share. */
+/* Limits the requests per second from one peer, while leaving each of its users a share. */
 #ifndef DAEMON_SECURITY_RATE_H
 #define DAEMON_SECURITY_RATE_H
 
@@ -8,12 +8,12 @@
 
 #include "proto/base/timing.h"
 
-/* Past a limit that a peer's users have in common, one with under this fraction passes. */
+/* When a peer has reached a limit, a user who has used less than 1/16 of it is still admitted. */
 #define FAIR_SHARES 16
 
 /* Starts zeroed. */
 struct rate {
-	usec_t until;
+	usec_t until; /* the end of the second that is being counted */
 	uint32_t total;
 	/* By uid. A peer may make those up, so the number of shares is fixed. */
 	uint32_t shares[FAIR_SHARES];

@@ -1,20 +1,20 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The daemon's keys, and the words and counters for each refusal. */
+/* Loads the cluster keys, applies the admission settings, and explains and counts refusals. */
 #include "daemon/security/security.h"
 
-#include <stdlib.h>
+#include <string.h>
 
-#include "daemon/report/report.h"
-
+/* OpenSSL takes time and memory, so a security without a key never starts it. */
 static int start_openssl(struct security *security, struct fault *fault)
 {
-	security->tls = security->tls ?: tls_context_new(fault);
-	if (security->tls)
-		security->tagger = security->tagger ?: tagger_new(fault);
+	if (!security->tls)
+		security->tls = tls_context_new(fault);
+	if (security->tls && !security->tagger)
+		security->tagger = tagger_new(fault);
 	return security->tagger ? 0 : -reason_errno(fault->reason);
 }
 
-static int load(struct security *security, const char *path, struct fault *fault)
+int security_load_keys(struct security *security, const char *path, struct fault *fault)
 {
 	struct keyring fresh;
 	int error = keyring_load(&fresh, path, fault);
@@ -30,37 +30,19 @@ static int load(struct security *security, const char *path, struct fault *fault
 	return error;
 }
 
-bool security_configure(struct daemon *daemon, const struct settings *settings)
+void security_destroy(struct security *security)
 {
-	struct fault fault;
-
-	daemon->security = daemon->security ?: calloc(1, sizeof(*daemon->security));
-	if (!daemon->security)
-		fault_no_memory(&fault);
-	else if (!load(daemon->security, settings->security.key_file, &fault))
-		return true;
-	log_error("%s", fault.text);
-	return false;
-}
-
-void security_stop(struct daemon *daemon)
-{
-	struct security *security = daemon->security;
-
-	if (!security)
-		return;
 	tagger_free(security->tagger);
 	tls_context_free(security->tls);
 	explicit_bzero(security, sizeof(*security));
-	free(security);
 }
 
-enum refusal_kind security_objection(const struct daemon *daemon, const struct address *peer)
+enum refusal_kind security_check_peer(const struct security *security, const struct address *peer)
 {
-	if (!settings_allow_peer(daemon->settings, peer))
+	if (!settings_allow_peer(security->settings, peer))
 		return REFUSAL_ADDRESS;
-	if (address_is_fabric(peer) && security_has_key(daemon) &&
-	    !daemon->settings->security.allow_fabric_addresses)
+	if (address_is_fabric(peer) && security_has_key(security) &&
+	    !security->settings->security.allow_fabric_addresses)
 		return REFUSAL_FABRIC;
 	return 0;
 }
@@ -131,45 +113,45 @@ static enum incident explain(enum refusal_kind kind, const struct party *refuser
 	return INCIDENT_ADDRESS;
 }
 
-static struct party this_host(const struct daemon *daemon)
+static struct party this_host(const struct security *security)
 {
-	return (struct party){ "this host", keyring_ids(&daemon->security->keyring), true };
+	return (struct party){ "this host", keyring_ids(&security->keyring), true };
 }
 
-/* A caller's port is of no interest. */
+/* Leaves out the TCP port, which differs on each call and would make equal refusals distinct. */
 static struct address_text host_text(const struct address *peer)
 {
 	return address_is_fabric(peer) ? address_text(peer) : ip_text(peer->bytes);
 }
 
-static void report(struct daemon *daemon, const char *verb, const char *name,
+static void report(struct security *security, const char *verb, const char *name,
 		   const struct fault *cause)
 {
 	struct fault fault;
 
 	fault_set(&fault, cause->reason, "%s %s: %s", verb, name, cause->text);
-	report_refusal(daemon, &(struct refusal){ .stage = "admit" }, &fault);
+	security->refused(security, NULL, NULL, &fault);
 }
 
-int security_refuse(struct daemon *daemon, const struct address *peer, enum refusal_kind kind,
+int security_refuse(struct security *security, const struct address *peer, enum refusal_kind kind,
 		    const struct key_ids *offer, struct fault *fault)
 {
 	const struct address_text name = host_text(peer);
-	const struct party us = this_host(daemon);
+	const struct party us = this_host(security);
 	const struct party them = { name.text, offer ? *offer : (struct key_ids){ { 0 } } };
 
-	daemon->security->counters[explain(kind, &us, &them, fault)]++;
-	report(daemon, "refusing", name.text, fault);
+	security->counters[explain(kind, &us, &them, fault)]++;
+	report(security, "refusing", name.text, fault);
 	return -reason_errno(fault->reason);
 }
 
-void security_refused(struct daemon *daemon, const struct address *peer,
+void security_refused_by(struct security *security, const struct address *peer,
 		      const struct refusal_frame *refusal, struct fault *fault)
 {
 	const struct address_text name = host_text(peer);
-	const struct party us = this_host(daemon);
+	const struct party us = this_host(security);
 	const struct party them = { name.text, refusal->keys };
 
-	daemon->security->counters[explain(refusal->kind, &them, &us, fault)]++;
-	report(daemon, "refused by", name.text, fault);
+	security->counters[explain(refusal->kind, &them, &us, fault)]++;
+	report(security, "refused by", name.text, fault);
 }

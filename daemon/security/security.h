@@ -1,12 +1,19 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The daemon's keys, whom it talks to, and the record of whom it has turned away. */
+/*
+ * Decides which peers the daemon talks to, and counts those that it refuses.
+ *
+ * struct security holds the cluster keys (keyring.h) and OpenSSL's contexts for TCP channels
+ * (tls.h) and for datagram tags (tags.h). struct quotas (quota.h) limits the local users. The
+ * daemon owns one of each. The transports own the per-peer objects: a struct tls for each channel,
+ * and a struct sessions and a struct rate for each peer. Everything runs on the loop's thread.
+ */
 #ifndef DAEMON_SECURITY_SECURITY_H
 #define DAEMON_SECURITY_SECURITY_H
 
-#include "daemon/daemon.h"
+#include "daemon/config/settings.h"
 #include "daemon/security/tags.h"
 
-/* A greeting that is refused counts on both hosts. */
+/* The events that `qplink status` counts. A refused greeting counts on both hosts. */
 enum incident {
 	INCIDENT_WRONG_KEY,
 	INCIDENT_NO_KEY_HERE,
@@ -22,33 +29,42 @@ enum incident {
 	INCIDENTS,
 };
 
+/* Set the first two fields and zero the rest. */
 struct security {
+	const struct settings *settings;
+	/* Reports that a peer was refused, or has refused us. @service and @peer may be NULL. */
+	void (*refused)(struct security *security, const char *service, const struct address *peer,
+			const struct fault *fault);
+
 	struct keyring keyring;
 	uint64_t counters[INCIDENTS];
 
-	/* NULL until a key is first set. */
+	/* These are NULL until a key is first loaded. */
 	struct tls_context *tls;
 	struct tagger *tagger;
 };
 
-/* Reads the keys, at the start and on a reload. On false, which it logs, they stay as they were. */
-bool security_configure(struct daemon *daemon, const struct settings *settings);
-void security_stop(struct daemon *daemon);
+/* Replaces the keys with those in a file; with none, if @path is empty. On failure they stay. */
+int security_load_keys(struct security *security, const char *path, struct fault *fault);
+void security_destroy(struct security *security);
 
-static inline bool security_has_key(const struct daemon *daemon)
+static inline bool security_has_key(const struct security *security)
 {
-	return daemon->security->keyring.keys[0].id != 0;
+	return security->keyring.keys[0].id != 0;
 }
 
-/* Why the settings forbid talking to a peer at this address, or 0. */
-enum refusal_kind security_objection(const struct daemon *daemon, const struct address *peer);
+/* Returns why the settings forbid talking to a peer at this address, or 0 if they allow it. */
+enum refusal_kind security_check_peer(const struct security *security, const struct address *peer);
 
-/* Counts and logs that we refuse @peer, and says why in @fault. @offer is for REFUSAL_WRONG_KEY. */
-int security_refuse(struct daemon *daemon, const struct address *peer, enum refusal_kind kind,
+/*
+ * Counts and reports that we refuse @peer, explains it in @fault, and returns the fault's errno.
+ * @offer holds the ids of the peer's keys for REFUSAL_WRONG_KEY, and may be NULL otherwise.
+ */
+int security_refuse(struct security *security, const struct address *peer, enum refusal_kind kind,
 		    const struct key_ids *offer, struct fault *fault);
 
 /* The same for a refusal that @peer has sent us. */
-void security_refused(struct daemon *daemon, const struct address *peer,
-		      const struct refusal_frame *refusal, struct fault *fault);
+void security_refused_by(struct security *security, const struct address *peer,
+			 const struct refusal_frame *refusal, struct fault *fault);
 
 #endif

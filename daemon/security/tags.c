@@ -28,7 +28,7 @@ bool session_export(struct session *session, struct tls *tls, const struct key *
 	return tls_export(tls, EXPORT_LABEL, &session->secret, sizeof(session->secret));
 }
 
-static struct session *find(struct sessions *sessions, const uint8_t name[SESSION_NAME_SIZE])
+static struct session *find_session(struct sessions *sessions, const uint8_t name[SESSION_NAME_SIZE])
 {
 	struct session *const both[] = { &sessions->current, &sessions->other };
 
@@ -38,7 +38,7 @@ static struct session *find(struct sessions *sessions, const uint8_t name[SESSIO
 	return NULL;
 }
 
-static void swap(struct sessions *sessions)
+static void swap_sessions(struct sessions *sessions)
 {
 	struct session former = sessions->current;
 
@@ -57,8 +57,8 @@ void sessions_adopt(struct sessions *sessions, const struct session *session)
 
 void sessions_prefer(struct sessions *sessions, const struct session *session)
 {
-	if (find(sessions, session->secret.name) == &sessions->other)
-		swap(sessions);
+	if (find_session(sessions, session->secret.name) == &sessions->other)
+		swap_sessions(sessions);
 }
 
 void sessions_withdraw(struct sessions *sessions, const struct keyring *keyring)
@@ -67,7 +67,7 @@ void sessions_withdraw(struct sessions *sessions, const struct keyring *keyring)
 		sessions->other = (struct session){ 0 };
 	if (!keyring_accepts(keyring, &sessions->current.origin)) {
 		sessions->current = (struct session){ 0 };
-		swap(sessions);
+		swap_sessions(sessions);
 	}
 }
 
@@ -98,7 +98,7 @@ bool tag_write(struct tagger *tagger, const struct sessions *sessions, uint8_t *
 enum tag_verdict tag_check(struct tagger *tagger, struct sessions *sessions,
 			   const uint8_t *datagram, size_t size, uint64_t sequence)
 {
-	struct session *session = find(sessions, datagram + size - DATAGRAM_TAG_SIZE);
+	struct session *session = find_session(sessions, datagram + size - DATAGRAM_TAG_SIZE);
 	uint8_t proof[DIGEST_SIZE];
 
 	if (!session)
@@ -110,7 +110,7 @@ enum tag_verdict tag_check(struct tagger *tagger, struct sessions *sessions,
 	if (!replay_admit(&session->window, sequence))
 		return TAG_REPLAYED;
 	if (session == &sessions->other)
-		swap(sessions);
+		swap_sessions(sessions);
 	return TAG_GOOD;
 }
 

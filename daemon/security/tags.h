@@ -16,7 +16,7 @@
 #define SESSION_NAME_SIZE 4
 #define SESSION_KEY_SIZE 16
 
-/* As it is exported from a channel. */
+/* The bytes that both ends export from their TLS channel. */
 struct session_secret {
 	uint8_t name[SESSION_NAME_SIZE];
 	uint8_t keys[2][SESSION_KEY_SIZE]; /* the first is for what the dialler sends */
@@ -29,7 +29,7 @@ struct session {
 	struct replay_window window;
 };
 
-/* Starts zeroed. */
+/* The sessions with one peer. It starts zeroed. Datagrams are sent with @current. */
 struct sessions {
 	struct session current, other;
 };
@@ -44,7 +44,7 @@ enum session_role {
 bool session_export(struct session *session, struct tls *tls, const struct key *origin,
 		    enum session_role role);
 
-/* Do this only once for a channel, since the session comes with an empty replay window. */
+/* Makes it current. Do this only once for a channel, as its replay window starts empty. */
 void sessions_adopt(struct sessions *sessions, const struct session *session);
 
 /* Sends with this session from now on, if it is one of the two. */
@@ -58,7 +58,7 @@ static inline bool sessions_exist(const struct sessions *sessions)
 	return sessions->current.origin.id != 0;
 }
 
-/* Computes tags. tagger_free() takes NULL. */
+/* A tagger holds OpenSSL's state for computing tags. tagger_free() accepts NULL. */
 struct tagger *tagger_new(struct fault *fault);
 void tagger_free(struct tagger *tagger);
 

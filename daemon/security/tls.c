@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* TLS 1.3 with a pre-shared key, between buffers. */
+/* TLS 1.3 with a pre-shared key, on OpenSSL. A BIO of our own reads and writes memory buffers. */
 #include "daemon/security/tls.h"
 
 #include <openssl/err.h>
@@ -31,7 +31,7 @@ struct tls {
 	struct key key;
 	uint8_t identity[KEY_OFFER_SIZE];
 
-	/* For the length of a call. */
+	/* The BIO's buffers, which are valid only during a call. */
 	struct wire *in;
 	struct evbuffer *out;
 };
@@ -215,40 +215,41 @@ static bool set_up(struct tls_context *context)
 	       BIO_meth_set_ctrl(context->buffers, buffers_control);
 }
 
-#define REHEARSAL_SIZE 2048
+#define SELF_TEST_SIZE 2048
 
 /* Moves what one side has sent into @bytes, for the other to read. */
-static struct wire carry(struct evbuffer *sent, uint8_t bytes[2 * REHEARSAL_SIZE])
+static struct wire take_sent(struct evbuffer *sent, uint8_t bytes[2 * SELF_TEST_SIZE])
 {
-	const int size = evbuffer_remove(sent, bytes, 2 * (size_t)REHEARSAL_SIZE);
+	const int size = evbuffer_remove(sent, bytes, 2 * (size_t)SELF_TEST_SIZE);
 
 	return wire_reader(bytes, (size_t)MAX(size, 0));
 }
 
-static bool converse(struct tls *const ends[2], struct evbuffer *plain, struct evbuffer *sent)
+static bool exchange_message(struct tls *const ends[2], struct evbuffer *plain, struct evbuffer *sent)
 {
-	uint8_t bytes[2 * REHEARSAL_SIZE], message[REHEARSAL_SIZE] = { 0 };
+	uint8_t bytes[2 * SELF_TEST_SIZE], message[SELF_TEST_SIZE] = { 0 };
 	struct wire in, received = wire_writer(message, sizeof(message));
 	enum tls_progress progress = TLS_UNFINISHED;
 
 	for (size_t turn = 0; turn < 4 && progress != TLS_FAILED; turn++) {
-		in = carry(sent, bytes);
+		in = take_sent(sent, bytes);
 		progress = tls_handshake(ends[turn % 2], &in, sent);
 	}
-	if (progress != TLS_ESTABLISHED || !tls_export(ends[0], "rehearsal", bytes, 1) ||
+	if (progress != TLS_ESTABLISHED || !tls_export(ends[0], "self-test", bytes, 1) ||
 	    evbuffer_add(plain, message, sizeof(message)) || !tls_encrypt(ends[0], plain, sent))
 		return false;
-	in = carry(sent, bytes);
+	in = take_sent(sent, bytes);
 	return tls_decrypt(ends[1], &in, &received, sent) && !wire_left(&received);
 }
 
-static bool rehearse(struct tls_context *context)
+/* This also makes OpenSSL load its algorithms now, so that the first peer need not wait. */
+static bool self_test(struct tls_context *context)
 {
 	const struct key key = { .id = 1 };
 	struct tls *const ends[2] = { tls_new(context, &key, &(struct key_ids){ { key.id } }),
 				      tls_new(context, &key, NULL) };
 	struct evbuffer *plain = evbuffer_new(), *sent = evbuffer_new();
-	const bool works = ends[0] && ends[1] && plain && sent && converse(ends, plain, sent);
+	const bool works = ends[0] && ends[1] && plain && sent && exchange_message(ends, plain, sent);
 
 	tls_free(ends[0]);
 	tls_free(ends[1]);
@@ -263,7 +264,7 @@ struct tls_context *tls_context_new(struct fault *fault)
 {
 	struct tls_context *context = calloc(1, sizeof(*context));
 
-	if (context && OPENSSL_init_ssl(INIT_OPTIONS, NULL) && set_up(context) && rehearse(context))
+	if (context && OPENSSL_init_ssl(INIT_OPTIONS, NULL) && set_up(context) && self_test(context))
 		return context;
 	fault_set(fault, QPLINK_REASON_NO_RESOURCES,
 		  "OpenSSL cannot do TLS 1.3 with " SUITE " and " GROUPS

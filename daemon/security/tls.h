@@ -13,7 +13,7 @@
 struct tls_context;
 struct tls;
 
-/* Shakes hands with itself, so that a missing algorithm shows now and no peer waits for set-up. */
+/* Runs a handshake as a self-test, so that a missing algorithm shows before any peer calls. */
 struct tls_context *tls_context_new(struct fault *fault);
 void tls_context_free(struct tls_context *context);
 

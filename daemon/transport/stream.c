@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* A TCP connection whose writes are gathered until the end of the pass. */
+/* Non-blocking TCP connections with buffered output, optional TLS, and a limit on the buffer. */
 #include "daemon/transport/stream.h"
 
 #include <errno.h>
@@ -10,31 +10,34 @@
 #include <unistd.h>
 
 #include "daemon/security/tls.h"
+#include "proto/base/table.h"
 
 #define READ_SIZE 65536
 
 struct stream {
-	struct daemon *daemon;
+	struct streams *streams;
 	const struct stream_ops *ops;
 	void *arg;
 	int fd;
 	int error; /* found inside a call, and to be reported from the loop */
 	bool connecting;
-	bool full; /* and so owes drained() */
-	bool in_input, closed;
+	bool full; /* drained() is due once the output is empty */
+	bool in_input; /* input() is running, so stream_close() must not free the stream */
+	bool closed;
 	struct event *readable, *writable;
 	struct evbuffer *output;
 	struct tls *tls;
 	struct evbuffer *plain; /* with TLS: this pass's writes, which will share a record */
-	uint8_t *leftover;
+	uint8_t *leftover; /* what input() has not used yet */
 	size_t leftover_size;
 	struct stream *prev, *next; /* among the unflushed */
 };
 
-/* Shared by all streams: what is handed up, and with TLS what was read. */
-static uint8_t inbox[STREAM_LEFTOVER_MAX + READ_SIZE], records[sizeof(inbox)];
+/* All streams share these, so an idle one needs no buffer. TLS decrypts the second into the first. */
+static uint8_t input_buffer[STREAM_LEFTOVER_MAX + READ_SIZE], record_buffer[sizeof(input_buffer)];
 
-static void fail(struct stream *stream, int error)
+/* Callbacks must not come from inside a call, so on_readable() reports the error. */
+static void fail_later(struct stream *stream, int error)
 {
 	if (stream->error)
 		return;
@@ -46,26 +49,26 @@ static void flush(struct stream *stream)
 {
 	if (stream->plain && !stream->error &&
 	    !tls_encrypt(stream->tls, stream->plain, stream->output))
-		fail(stream, ENOMEM);
+		fail_later(stream, ENOMEM);
 	if (stream->connecting || stream->error || !evbuffer_get_length(stream->output))
 		return;
 	if (evbuffer_write(stream->output, stream->fd) < 0 && errno != EAGAIN && errno != EINTR)
-		fail(stream, errno);
+		fail_later(stream, errno);
 	else if (evbuffer_get_length(stream->output) && event_add(stream->writable, NULL))
-		fail(stream, ENOMEM);
+		fail_later(stream, ENOMEM);
 }
 
 static void leave_flush_list(struct stream *stream)
 {
 	if (stream->prev)
-		DL_DELETE(stream->daemon->unflushed_streams, stream);
+		DL_DELETE(stream->streams->unflushed, stream);
 	stream->prev = NULL;
 }
 
-void streams_flush(struct daemon *daemon)
+void streams_flush(struct streams *streams)
 {
-	while (daemon->unflushed_streams) {
-		struct stream *stream = daemon->unflushed_streams;
+	while (streams->unflushed) {
+		struct stream *stream = streams->unflushed;
 
 		leave_flush_list(stream);
 		flush(stream);
@@ -80,38 +83,36 @@ static size_t unsent(const struct stream *stream)
 
 static bool has_room(const struct stream *stream, size_t size)
 {
-	return unsent(stream) + size <= stream->daemon->settings->limits.output;
+	return unsent(stream) + size <= stream->streams->settings->limits.output;
 }
 
-/* The other half is for answers, which cannot wait. */
+/* Full means half of the limit. The other half is kept for answers, which cannot wait. */
 bool stream_is_full(struct stream *stream)
 {
-	if (!stream->full && unsent(stream) > stream->daemon->settings->limits.output / 2) {
+	if (!stream->full && unsent(stream) > stream->streams->settings->limits.output / 2) {
 		stream->full = true;
 		if (event_add(stream->writable, NULL))
-			fail(stream, ENOMEM);
+			fail_later(stream, ENOMEM);
 	}
 	return stream->full;
 }
 
 void stream_write(struct stream *stream, const void *data, size_t size)
 {
-	struct daemon *daemon = stream->daemon;
-
 	if (!has_room(stream, size))
 		flush(stream);
 	if (stream->error)
 		return;
 	if (!has_room(stream, size))
-		fail(stream, ENOBUFS);
-	else if (evbuffer_add(stream->plain ?: stream->output, data, size))
-		fail(stream, ENOMEM);
+		fail_later(stream, ENOBUFS);
+	else if (evbuffer_add(stream->plain ? stream->plain : stream->output, data, size))
+		fail_later(stream, ENOMEM);
 	if (!stream->prev)
-		DL_APPEND(daemon->unflushed_streams, stream);
-	daemon_wake(daemon);
+		DL_APPEND(stream->streams->unflushed, stream);
+	loop_wake(stream->streams->loop);
 }
 
-void stream_probe(struct stream *stream, bool on)
+void stream_set_keepalive(struct stream *stream, bool on)
 {
 	const int wanted = on, second = 1;
 
@@ -124,11 +125,11 @@ void stream_probe(struct stream *stream, bool on)
 
 void stream_secure(struct stream *stream, struct tls *tls)
 {
-	stream_probe(stream, false);
+	stream_set_keepalive(stream, false);
 	stream->tls = tls;
 	stream->plain = evbuffer_new();
 	if (!stream->plain)
-		fail(stream, ENOMEM);
+		fail_later(stream, ENOMEM);
 }
 
 struct tls *stream_tls(const struct stream *stream)
@@ -170,22 +171,22 @@ static bool keep_leftover(struct stream *stream, const uint8_t *data, size_t siz
 	if (stream->leftover)
 		memcpy(stream->leftover, data, size);
 	else if (size)
-		fail(stream, size > STREAM_LEFTOVER_MAX ? EMSGSIZE : ENOMEM);
+		fail_later(stream, size > STREAM_LEFTOVER_MAX ? EMSGSIZE : ENOMEM);
 	return stream->leftover_size == size;
 }
 
-/* Offers the leftover and the @size bytes that follow it in the inbox. False if that closed it. */
-static bool hand_up(struct stream *stream, size_t size, struct wire *unused)
+/* Gives input() the leftover and @size new bytes. Returns false if it closed the stream. */
+static bool deliver_input(struct stream *stream, size_t size, struct wire *unused)
 {
 	const size_t kept = stream->leftover_size;
 	size_t used;
 
 	if (kept)
-		memcpy(inbox, stream->leftover, kept);
+		memcpy(input_buffer, stream->leftover, kept);
 	stream->in_input = true;
-	used = stream->ops->input(stream->arg, inbox, kept + size);
+	used = stream->ops->input(stream->arg, input_buffer, kept + size);
 	stream->in_input = false;
-	*unused = wire_reader(inbox + used, kept + size - used);
+	*unused = wire_reader(input_buffer + used, kept + size - used);
 	if (!stream->closed)
 		return true;
 	stream_free(stream);
@@ -194,15 +195,15 @@ static bool hand_up(struct stream *stream, size_t size, struct wire *unused)
 
 static void take_records(struct stream *stream, size_t size)
 {
-	struct wire in = wire_reader(records, size), plain, unused;
+	struct wire in = wire_reader(record_buffer, size), plain, unused;
 
 	do {
-		plain = wire_writer(inbox + stream->leftover_size, READ_SIZE);
+		plain = wire_writer(input_buffer + stream->leftover_size, READ_SIZE);
 		if (!tls_decrypt(stream->tls, &in, &plain, stream->output)) {
 			stream->ops->ended(stream->arg, EBADMSG);
 			return;
 		}
-		if (!plain.at || !hand_up(stream, plain.at, &unused))
+		if (!plain.at || !deliver_input(stream, plain.at, &unused))
 			return;
 		if (!keep_leftover(stream, unused.in, unused.size))
 			return;
@@ -213,7 +214,7 @@ static void take_plain(struct stream *stream, size_t size)
 {
 	struct wire unused;
 
-	if (!hand_up(stream, size, &unused))
+	if (!deliver_input(stream, size, &unused))
 		return;
 	if (!stream->tls) {
 		keep_leftover(stream, unused.in, unused.size);
@@ -221,7 +222,7 @@ static void take_plain(struct stream *stream, size_t size)
 	}
 	/* The handshake has just ended, and records may have come with it. */
 	keep_leftover(stream, NULL, 0);
-	memcpy(records, unused.in, unused.size);
+	memcpy(record_buffer, unused.in, unused.size);
 	take_records(stream, unused.size);
 }
 
@@ -230,16 +231,19 @@ static void on_readable(evutil_socket_t fd, short what, void *arg)
 	struct stream *stream = arg;
 	ssize_t size;
 
-	daemon_wake(stream->daemon);
-	/* When the other side has gone, its last words may still be waiting to be read. */
+	loop_wake(stream->streams->loop);
+	/* When the other side has gone, what it sent before may still be waiting to be read. */
 	if (stream->error &&
 	    (stream->connecting || (stream->error != EPIPE && stream->error != ECONNRESET))) {
 		stream->ops->ended(stream->arg, stream->error);
 		return;
 	}
-	size = read(fd, stream->tls ? records : inbox + stream->leftover_size, READ_SIZE);
+	size = read(fd, stream->tls ? record_buffer : input_buffer + stream->leftover_size, READ_SIZE);
 	if (size > 0) {
-		(stream->tls ? take_records : take_plain)(stream, (size_t)size);
+		if (stream->tls)
+			take_records(stream, (size_t)size);
+		else
+			take_plain(stream, (size_t)size);
 	} else if (!size || stream->error) {
 		stream->ops->ended(stream->arg, stream->error);
 	} else if (errno != EAGAIN && errno != EINTR) {
@@ -247,13 +251,13 @@ static void on_readable(evutil_socket_t fd, short what, void *arg)
 	}
 }
 
-static void resume(struct stream *stream)
+static void continue_output(struct stream *stream)
 {
 	flush(stream);
 	if (!stream->full || unsent(stream))
 		return;
 	stream->full = false;
-	daemon_wake(stream->daemon);
+	loop_wake(stream->streams->loop);
 	stream->ops->drained(stream->arg);
 }
 
@@ -264,10 +268,10 @@ static void on_writable(evutil_socket_t fd, short what, void *arg)
 	int error = 0;
 
 	if (!stream->connecting) {
-		resume(stream);
+		continue_output(stream);
 		return;
 	}
-	daemon_wake(stream->daemon);
+	loop_wake(stream->streams->loop);
 	if (getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &size))
 		error = errno;
 	if (!error && event_add(stream->readable, NULL))
@@ -282,7 +286,7 @@ static void on_writable(evutil_socket_t fd, short what, void *arg)
 }
 
 /* The user timeout bounds a dial, and keeps TCP from backing off for minutes after an outage. */
-static void tune(int fd, const struct settings *settings)
+static void set_socket_options(int fd, const struct settings *settings)
 {
 	const unsigned int timeout_ms =
 		(unsigned int)(settings->network.greeting_timeout / MILLISECOND);
@@ -292,7 +296,7 @@ static void tune(int fd, const struct settings *settings)
 	setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &timeout_ms, sizeof(timeout_ms));
 }
 
-static struct stream *stream_new(struct daemon *daemon, int fd, const struct stream_ops *ops,
+static struct stream *stream_new(struct streams *streams, int fd, const struct stream_ops *ops,
 				 void *arg)
 {
 	struct stream *stream = malloc(sizeof(*stream));
@@ -303,12 +307,12 @@ static struct stream *stream_new(struct daemon *daemon, int fd, const struct str
 		return NULL;
 	}
 	*stream = (struct stream){
-		.daemon = daemon,
+		.streams = streams,
 		.ops = ops,
 		.arg = arg,
 		.fd = fd,
-		.readable = event_new(daemon->base, fd, EV_READ | EV_PERSIST, on_readable, stream),
-		.writable = event_new(daemon->base, fd, EV_WRITE, on_writable, stream),
+		.readable = event_new(streams->loop->base, fd, EV_READ | EV_PERSIST, on_readable, stream),
+		.writable = event_new(streams->loop->base, fd, EV_WRITE, on_writable, stream),
 		.output = evbuffer_new(),
 	};
 	if (!stream->readable || !stream->writable || !stream->output) {
@@ -316,16 +320,16 @@ static struct stream *stream_new(struct daemon *daemon, int fd, const struct str
 		return NULL;
 	}
 	if (fd >= 0)
-		tune(fd, daemon->settings);
+		set_socket_options(fd, streams->settings);
 	return stream;
 }
 
-struct stream *stream_adopt(struct daemon *daemon, int fd, const struct stream_ops *ops, void *arg)
+struct stream *stream_adopt(struct streams *streams, int fd, const struct stream_ops *ops, void *arg)
 {
-	struct stream *stream = stream_new(daemon, fd, ops, arg);
+	struct stream *stream = stream_new(streams, fd, ops, arg);
 
 	if (stream && event_add(stream->readable, NULL))
-		fail(stream, ENOMEM);
+		fail_later(stream, ENOMEM);
 	return stream;
 }
 
@@ -338,27 +342,27 @@ static void bind_source(int fd, const struct address *listen, const struct addre
 		(void)!bind(fd, (struct sockaddr *)&local, address_to_socket(listen, &local));
 }
 
-struct stream *stream_dial(struct daemon *daemon, const struct address *to,
+struct stream *stream_dial(struct streams *streams, const struct address *to,
 			   const struct stream_ops *ops, void *arg)
 {
 	struct sockaddr_storage remote;
 	const socklen_t size = address_to_socket(to, &remote);
 	const int fd = socket(remote.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	const int error = errno;
-	struct stream *stream = stream_new(daemon, fd, ops, arg);
+	struct stream *stream = stream_new(streams, fd, ops, arg);
 
 	if (!stream)
 		return NULL;
 	stream->connecting = true;
 	if (fd < 0) {
-		fail(stream, error);
+		fail_later(stream, error);
 		return stream;
 	}
-	bind_source(fd, &daemon->settings->network.listen, to);
+	bind_source(fd, &streams->settings->network.listen, to);
 	if (connect(fd, (struct sockaddr *)&remote, size) && errno != EINPROGRESS)
-		fail(stream, errno);
+		fail_later(stream, errno);
 	else if (event_add(stream->writable, NULL))
-		fail(stream, ENOMEM);
+		fail_later(stream, ENOMEM);
 	return stream;
 }
 

@@ -8,7 +8,8 @@
 #ifndef DAEMON_TRANSPORT_STREAM_H
 #define DAEMON_TRANSPORT_STREAM_H
 
-#include "daemon/daemon.h"
+#include "daemon/base/loop.h"
+#include "daemon/config/settings.h"
 
 /* The most that input() may leave for later. */
 #define STREAM_LEFTOVER_MAX 8192
@@ -16,23 +17,30 @@
 struct stream;
 struct tls;
 
+/* What all streams share. Set the first two fields and zero the last. */
+struct streams {
+	struct loop *loop;
+	const struct settings *settings;
+	struct stream *unflushed; /* those that were written to in this pass */
+};
+
 struct stream_ops {
-	/* For a stream that we dialled. */
+	/* A stream that we dialled has been established. */
 	void (*connected)(void *arg);
 	/* Returns how many bytes it has used. The rest comes again, with whatever follows. */
 	size_t (*input)(void *arg, const uint8_t *data, size_t size);
-	/* After stream_is_full() has said yes: all has been sent. */
+	/* Everything has been sent. This comes only after stream_is_full() has returned true. */
 	void (*drained)(void *arg);
-	/* With an errno, or 0 if the other side closed. It must close the stream. */
+	/* @error is an errno, or 0 if the other side closed. This must close the stream. */
 	void (*ended)(void *arg, int error);
 };
 
 /* These return NULL only if memory ran out; stream_adopt() has then closed @fd. */
-struct stream *stream_dial(struct daemon *daemon, const struct address *to,
+struct stream *stream_dial(struct streams *streams, const struct address *to,
 			   const struct stream_ops *ops, void *arg);
-struct stream *stream_adopt(struct daemon *daemon, int fd, const struct stream_ops *ops, void *arg);
+struct stream *stream_adopt(struct streams *streams, int fd, const struct stream_ops *ops, void *arg);
 
-/* Sends what the socket takes at once, and frees the stream. No callback follows. Takes NULL. */
+/* Sends what the socket takes at once, and frees the stream. No callback follows. Accepts NULL. */
 void stream_close(struct stream *stream);
 
 /* If more than limits.output piles up, the stream ends with ENOBUFS. */
@@ -40,7 +48,9 @@ void stream_write(struct stream *stream, const void *data, size_t size);
 
 /* Whether so much is unsent that whatever can wait should do so, until drained(). */
 bool stream_is_full(struct stream *stream);
-void streams_flush(struct daemon *daemon);
+
+/* Sends what has been written to any stream. Call it at the end of each pass. */
+void streams_flush(struct streams *streams);
 
 /*
  * Takes over an established TLS session, and encrypts all that is written from now on. Call it from
@@ -55,7 +65,7 @@ struct address stream_local_address(const struct stream *stream);
 /* How long ago the other host's kernel last acknowledged anything, or NEVER. */
 usec_t stream_last_ack(const struct stream *stream);
 
-/* Has the kernel ask for an acknowledgement each second, until the stream is secured. */
-void stream_probe(struct stream *stream, bool on);
+/* Turns TCP keepalives, one a second, on or off. stream_secure() turns them off. */
+void stream_set_keepalive(struct stream *stream, bool on);
 
 #endif

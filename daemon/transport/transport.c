@@ -1,114 +1,106 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The table of transports. */
-#include "daemon/transport/native/native.h"
-#include "daemon/transport/stream.h"
-#include "daemon/transport/udapl/udapl.h"
+/* Keeps the list of transports, and passes each call to the transport that it concerns. */
+#include "daemon/transport/transport.h"
 
-static const struct transport *const transports[] = {
-	&tcp_transport,
-	&ud_transport,
-	&scm_transport,
-	&ucm_transport,
-};
+#include <assert.h>
 
-#define TRANSPORT_COUNT (sizeof(transports) / sizeof(transports[0]))
-
-const struct transport *transport_find(enum qplink_transport id)
+void transports_add(struct transports *transports, struct transport *transport)
 {
-	for (size_t i = 0; i < TRANSPORT_COUNT; i++)
-		if (transports[i]->id == id)
-			return transports[i];
-	return NULL;
+	assert(!transports_find(transports, transport->id));
+	transport->shared = transports;
+	LL_APPEND(transports->list, transport);
 }
 
-const struct transport *transport_of(const struct peer_link *link)
+struct transport *transports_find(const struct transports *transports, enum qplink_transport id)
 {
-	const struct remote *remote = link->peer->user;
+	struct transport *transport;
 
-	return remote->transports[link->kind];
+	LL_SEARCH_SCALAR(transports->list, transport, id, id);
+	return transport;
 }
 
-bool link_is_authenticated(const struct peer_link *link)
+void transports_stop(struct transports *transports)
 {
-	const struct remote *remote = link->peer->user;
+	struct transport *transport;
 
-	return remote->authenticated;
+	LL_FOREACH(transports->list, transport)
+		transport->ops->stop(transport);
+	transports->list = NULL;
+	assert(!transports->streams.unflushed);
 }
 
-void transport_send(struct peer_link *link, const struct msg *msg)
+void transports_flush(struct transports *transports)
 {
-	transport_of(link)->send(link, msg);
+	struct transport *transport;
+
+	/* Streams go first, since a datagram is of no use before the HELLO that introduces it. */
+	streams_flush(&transports->streams);
+	LL_FOREACH(transports->list, transport)
+		if (transport->ops->flush)
+			transport->ops->flush(transport);
 }
 
-void transport_conn_freed(struct conn *conn)
+/* Undoes listen() on the transports that come before @end, or on all if that is NULL. */
+static void unlisten_before(struct transports *transports, const struct ipc_listen *options,
+			    const struct transport *end)
 {
-	struct remote *remote = conn->link->peer->user;
-
-	if (remote && remote->forget)
-		remote->forget(remote, conn);
+	for (struct transport *each = transports->list; each != end; each = each->next)
+		if (each->ops->unlisten)
+			each->ops->unlisten(each, options);
 }
 
-void transport_peer_freed(struct peer *peer)
+int transports_listen(struct transports *transports, const struct ipc_listen *options,
+		      struct fault *fault)
 {
-	struct remote *remote = peer->user;
+	struct transport *transport;
 
-	if (remote)
-		remote->free(remote);
-	peer->user = NULL;
-}
+	LL_FOREACH(transports->list, transport) {
+		int error;
 
-bool transports_start(struct daemon *daemon)
-{
-	for (size_t i = 0; i < TRANSPORT_COUNT; i++)
-		if (!transports[i]->start(daemon))
-			return false;
-	return true;
-}
-
-void transports_stop(struct daemon *daemon)
-{
-	for (size_t i = 0; i < TRANSPORT_COUNT; i++)
-		transports[i]->stop(daemon);
-}
-
-void transports_flush(struct daemon *daemon)
-{
-	for (size_t i = 0; i < TRANSPORT_COUNT; i++)
-		if (transports[i]->flush)
-			transports[i]->flush(daemon);
-	streams_flush(daemon);
-}
-
-static void unlisten_first(struct daemon *daemon, const struct ipc_listen *options, size_t count)
-{
-	for (size_t i = 0; i < count; i++)
-		if (transports[i]->unlisten)
-			transports[i]->unlisten(daemon, options);
-}
-
-int transports_listen(struct daemon *daemon, const struct ipc_listen *options, struct fault *fault)
-{
-	for (size_t i = 0; i < TRANSPORT_COUNT; i++) {
-		const int error =
-			transports[i]->listen ? transports[i]->listen(daemon, options, fault) : 0;
-
+		if (!transport->ops->listen)
+			continue;
+		error = transport->ops->listen(transport, options, fault);
 		if (error) {
-			unlisten_first(daemon, options, i);
+			unlisten_before(transports, options, transport);
 			return error;
 		}
 	}
 	return 0;
 }
 
-void transports_unlisten(struct daemon *daemon, const struct ipc_listen *options)
+void transports_unlisten(struct transports *transports, const struct ipc_listen *options)
 {
-	unlisten_first(daemon, options, TRANSPORT_COUNT);
+	unlisten_before(transports, options, NULL);
 }
 
-void transports_device_changed(struct daemon *daemon, struct device *device,
+void transports_device_changed(struct transports *transports, struct device *device,
 			       enum device_change change)
 {
-	for (size_t i = 0; i < TRANSPORT_COUNT; i++)
-		if (transports[i]->device_changed)
-			transports[i]->device_changed(daemon, device, change);
+	struct transport *transport;
+
+	LL_FOREACH(transports->list, transport)
+		if (transport->ops->device_changed)
+			transport->ops->device_changed(transport, device, change);
+}
+
+void transport_send(struct peer_link *link, const struct msg *msg)
+{
+	transport_of(link)->ops->send(link, msg);
+}
+
+void transport_conn_freed(struct conn *conn)
+{
+	struct transport_peer *base = transport_peer_of(conn->link->peer);
+
+	if (base && base->conn_freed)
+		base->conn_freed(base, conn);
+}
+
+void transport_peer_freed(struct peer *peer)
+{
+	struct transport_peer *base = transport_peer_of(peer);
+
+	if (base)
+		base->free(base);
+	peer->user = NULL;
 }

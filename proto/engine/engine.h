@@ -125,12 +125,6 @@ struct ending {
 	struct bytes data; /* a reject's */
 };
 
-/* What ops->admit() says about a request that it lets in. */
-struct admission {
-	uint32_t uid; /* of the user who will decide */
-	void *user;   /* the first value of conn->user */
-};
-
 struct engine_ops {
 	usec_t (*now)(struct engine *engine);
 
@@ -148,9 +142,10 @@ struct engine_ops {
 
 	/*
 	 * Looks at a new request. To turn it away, leaving no trace, returns a fault's errno. To
-	 * defer it, unanswered until the caller sends it again, returns -EAGAIN.
+	 * defer it, unanswered until the caller sends it again, returns -EAGAIN. To let it in, sets
+	 * @uid to the user who will decide.
 	 */
-	int (*admit)(struct peer_link *link, const struct msg *req, struct admission *admission,
+	int (*admit)(struct peer_link *link, const struct msg *req, uint32_t *uid,
 		     struct fault *fault);
 	/* Follows admit() at once, unless memory ran out. */
 	void (*request)(struct conn *conn, const struct msg *req);

@@ -118,13 +118,13 @@ static bool is_from_old_epoch(const struct peer_link *link, const struct conn_id
 static void on_new_request(struct peer_link *link, const struct msg *req)
 {
 	const struct engine_ops *ops = link->peer->engine->ops;
-	struct admission admission = { .uid = UID_UNKNOWN };
+	uint32_t uid = UID_UNKNOWN;
 	struct fault fault;
 	int error = qp_type_check_offered(req->offer.qp_kind, &fault);
 	struct conn *conn;
 
 	if (!error)
-		error = ops->admit(link, req, &admission, &fault);
+		error = ops->admit(link, req, &uid, &fault);
 	if (error == -EAGAIN) {
 		link->peer->has_deferred_request = true;
 		return;
@@ -133,12 +133,11 @@ static void on_new_request(struct peer_link *link, const struct msg *req)
 		answer_without_conn(link, req, MSG_REJ, reason_for_peer(fault.reason), fault.text);
 		return;
 	}
-	conn = conn_new_for_caller(link, req, admission.uid);
+	conn = conn_new_for_caller(link, req, uid);
 	if (!conn) {
 		answer_without_conn(link, req, MSG_REJ, QPLINK_REASON_NO_RESOURCES, NULL);
 		return;
 	}
-	conn->user = admission.user;
 	conn->peer_offer = req->offer;
 	conn->peer_process = req->process;
 	conn->features = req->features & link->peer->engine->self.features;

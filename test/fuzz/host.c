@@ -130,10 +130,10 @@ static void on_conn_freed(struct conn *conn)
 		assert(!conn->user);
 }
 
-static int on_admit(struct peer_link *link, const struct msg *req, struct admission *admission,
+static int on_admit(struct peer_link *link, const struct msg *req, uint32_t *uid,
 		    struct fault *fault)
 {
-	admission->uid = 0;
+	*uid = 0;
 	return host.reflexes & TURN_AWAY ? fault_set(fault, QPLINK_REASON_BUSY, "busy") : 0;
 }
 

@@ -187,7 +187,10 @@ void client_gone(struct event *event)
 	settle_orphans(process->host);
 }
 
-static int admit(struct peer_link *link, const struct msg *req, struct admission *admission,
+/* The process that admit() has picked, for the request() that follows it at once. */
+static struct process *admitted_by;
+
+static int admit(struct peer_link *link, const struct msg *req, uint32_t *uid,
 		 struct fault *fault)
 {
 	const struct host *host = host_of(link->peer);
@@ -197,14 +200,15 @@ static int admit(struct peer_link *link, const struct msg *req, struct admission
 		return fault_set(fault, QPLINK_REASON_NO_SERVICE, "nothing listens");
 	if (chance(world.weather.mischief / 4))
 		return fault_set(fault, QPLINK_REASON_BUSY, "the queue is full");
-	*admission = (struct admission){ .uid = listener->uid, .user = listener };
+	*uid = listener->uid;
+	admitted_by = listener;
 	return 0;
 }
 
 static void request(struct conn *conn, const struct msg *req)
 {
 	struct end *caller = end_by_qpn(req->offer.qpn);
-	struct end *end = end_new(caller->attempt, ACCEPTOR, conn->user);
+	struct end *end = end_new(caller->attempt, ACCEPTOR, admitted_by);
 
 	attach(end, conn);
 	check_request(end->process->host, caller->attempt);

@@ -46,7 +46,7 @@ static void ignore_conn(struct conn *conn)
 {
 }
 
-static int on_admit(struct peer_link *link, const struct msg *req, struct admission *admission,
+static int on_admit(struct peer_link *link, const struct msg *req, uint32_t *uid,
 		    struct fault *fault)
 {
 	return 0;

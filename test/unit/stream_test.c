@@ -10,9 +10,10 @@ static void small_messages_are_not_held_back(void **state)
 {
 	struct settings_error error;
 	struct settings *settings = settings_parse("", 0, &error);
-	struct daemon daemon = { .base = event_base_new(), .settings = settings };
+	struct loop loop = { .base = event_base_new() };
+	struct streams streams = { .loop = &loop, .settings = settings };
 	const int fd = socket(AF_INET, SOCK_STREAM, 0);
-	struct stream *stream = stream_adopt(&daemon, fd, &(struct stream_ops){ 0 }, NULL);
+	struct stream *stream = stream_adopt(&streams, fd, &(struct stream_ops){ 0 }, NULL);
 	int no_delay = 0;
 
 	assert_int_equal(getsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &no_delay,
@@ -20,7 +21,7 @@ static void small_messages_are_not_held_back(void **state)
 			 0);
 	assert_true(no_delay);
 	stream_close(stream);
-	event_base_free(daemon.base);
+	event_base_free(loop.base);
 	free(settings);
 }
 

@@ -3,7 +3,6 @@
 #include "test/unit/ucm_stage.h"
 
 #include "daemon/rdma/service_qp/service_qp.h"
-#include "daemon/report/report.h"
 #include "test/unit/proto_test.h"
 
 struct stage stage;
@@ -76,9 +75,20 @@ int path_use_first_gid(struct path *path, struct fault *fault)
 	return 0;
 }
 
-void report_refusal(struct daemon *daemon, const struct refusal *refusal, const struct fault *fault)
+static void on_refused(struct security *security, const char *service, const struct address *peer,
+		       const struct fault *fault)
 {
 	stage.reported = *fault;
+}
+
+static usec_t read_clock(void)
+{
+	return stage.now;
+}
+
+static usec_t run_engine(struct loop *loop)
+{
+	return engine_run(&stage.engine);
 }
 
 static usec_t on_now(struct engine *engine)
@@ -86,28 +96,7 @@ static usec_t on_now(struct engine *engine)
 	return stage.now;
 }
 
-static void on_send(struct peer_link *link, const struct msg *msg)
-{
-	ucm_transport.send(link, msg);
-}
-
-static void on_peer_freed(struct peer *peer)
-{
-	struct remote *remote = peer->user;
-
-	remote->free(remote);
-	peer->user = NULL;
-}
-
-static void on_conn_freed(struct conn *conn)
-{
-	struct remote *remote = conn->link->peer->user;
-
-	if (remote)
-		remote->forget(remote, conn);
-}
-
-static int on_admit(struct peer_link *link, const struct msg *req, struct admission *admission,
+static int on_admit(struct peer_link *link, const struct msg *req, uint32_t *uid,
 		    struct fault *fault)
 {
 	assert_int_equal(udapl_qualifier(req->service, fault), QUALIFIER);
@@ -147,9 +136,9 @@ static void on_ended(struct conn *conn, const struct ending *ending)
 
 static const struct engine_ops engine_ops = {
 	.now = on_now,
-	.send = on_send,
-	.peer_freed = on_peer_freed,
-	.conn_freed = on_conn_freed,
+	.send = transport_send,
+	.peer_freed = transport_peer_freed,
+	.conn_freed = transport_conn_freed,
 	.admit = on_admit,
 	.request = on_request,
 	.move_qp = on_move_qp,
@@ -160,30 +149,37 @@ static const struct engine_ops engine_ops = {
 int stage_begin(void **state)
 {
 	const struct engine_config config = { timing, .window = 32768, .max_peers = 1000 };
-	struct daemon *daemon = &stage.daemon;
+	static const struct loop_ops loop_ops = { .run = run_engine };
 	struct settings_error error;
 	struct fault fault;
 
 	memset(&stage, 0, sizeof(stage));
 	stage.now = SECOND;
-	daemon->settings = stage.settings = settings_parse("", 0, &error);
-	daemon->base = event_base_new();
-	assert_true(daemon->settings && daemon->base && ucm_transport.start(daemon));
-	engine_init(&daemon->engine, &engine_ops, &config, &(struct hello){ .epoch = 1 }, 1 << 20);
-	return ucm_transport.listen(daemon, &(struct ipc_listen){ .udapl = true }, &fault);
+	stage.settings = settings_parse("", 0, &error);
+	assert_true(stage.settings && loop_init(&stage.loop, event_base_new(), read_clock, 1, &loop_ops));
+	stage.security = (struct security){ .settings = stage.settings, .refused = on_refused };
+	stage.transports = (struct transports){ .loop = &stage.loop,
+						.settings = stage.settings,
+						.engine = &stage.engine,
+						.security = &stage.security };
+	ucm_start(&stage.ucm, &stage.transports);
+	engine_init(&stage.engine, &engine_ops, &config, &(struct hello){ .epoch = 1 }, 1 << 20);
+	return transports_listen(&stage.transports, &(struct ipc_listen){ .udapl = true }, &fault);
 }
 
 int stage_end(void **state)
 {
-	struct engine *engine = &stage.daemon.engine;
+	struct engine *engine = &stage.engine;
 
 	pass_time(2 * stage.settings->handshake.timeout);
 	assert_int_equal(HASH_CNT(by_local, engine->by_local), engine->states[HS_READY]);
 	assert_true(engine->peer_count <= engine->states[HS_READY]);
+	loop_stop(&stage.loop);
 	engine_destroy(engine);
-	ucm_transport.stop(&stage.daemon);
+	transports_stop(&stage.transports);
 	assert_false(service_qp.open);
-	event_base_free(stage.daemon.base);
+	loop_destroy(&stage.loop);
+	event_base_free(stage.loop.base);
 	free(stage.settings);
 	return 0;
 }
@@ -191,17 +187,13 @@ int stage_end(void **state)
 void pass_time(usec_t time)
 {
 	const usec_t end = stage.now + time;
-	struct event_base *base = stage.daemon.base;
 
 	for (;;) {
-		const usec_t next = engine_run(&stage.daemon.engine);
-
-		if (event_base_get_num_events(base, EVENT_BASE_COUNT_ACTIVE))
-			event_base_loop(base, EVLOOP_NONBLOCK);
-		else if (stage.now < end)
-			stage.now = MIN(next, end);
-		else
+		loop_wake(&stage.loop);
+		event_base_loop(stage.loop.base, EVLOOP_NONBLOCK);
+		if (stage.now == end)
 			break;
+		stage.now = MIN(MIN(engine_run(&stage.engine), timer_next(&stage.loop.timers)), end);
 	}
 }
 
@@ -234,7 +226,7 @@ static struct proposal proposal(const char *data)
 				    .max_rd_out = OUR_MAX_DEPTH },
 		.end.terms.defaults = defaults,
 		.end.qpn = OUR_QPN,
-		.end.terms.psn = ucm_transport.fixed_psn,
+		.end.terms.psn = stage.ucm.udapl.transport.fixed_psn,
 		.end.qp_kind = QP_RC,
 		.data = bytes_of(data),
 	};
@@ -255,7 +247,8 @@ void app_connect(uint16_t lid, uint32_t service_qpn, const char *data)
 		.timeout = stage.settings->handshake.timeout,
 	};
 	struct fault fault;
-	struct peer_link *link = ucm_transport.reach(&stage.daemon, &request,
+	struct transport *ucm = &stage.ucm.udapl.transport;
+	struct peer_link *link = ucm->ops->reach(ucm, &request,
 						     &(struct path){ .port = &port }, &fault);
 
 	assert_non_null(link);
@@ -279,5 +272,5 @@ void app_close(enum qplink_reason reason, const char *data)
 
 void remove_device(void)
 {
-	ucm_transport.device_changed(&stage.daemon, &device, DEVICE_REMOVED);
+	transports_device_changed(&stage.transports, &device, DEVICE_REMOVED);
 }

@@ -6,7 +6,7 @@
 #ifndef TEST_UNIT_UCM_STAGE_H
 #define TEST_UNIT_UCM_STAGE_H
 
-#include "daemon/transport/udapl/udapl.h"
+#include "daemon/transport/udapl/ucm.h"
 
 #define OUR_LID 1
 #define OUR_SERVICE_QPN 0x12
@@ -23,7 +23,11 @@ struct sent {
 };
 
 struct stage {
-	struct daemon daemon;
+	struct loop loop;
+	struct engine engine;
+	struct security security;
+	struct transports transports;
+	struct ucm ucm;
 	struct settings *settings;
 	usec_t now;
 

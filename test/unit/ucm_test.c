@@ -247,7 +247,7 @@ static void crossed_disconnects_give_one_event_and_a_freed_call_stays_freed(void
 	assert_int_equal(expect(UDAPL_DREP)->udapl.d_id, THEIR_ID);
 	peer_sends(UDAPL_DREP);
 	expect_silence();
-	assert_true(stage.endings == 1 && !stage.daemon.engine.peer_count);
+	assert_true(stage.endings == 1 && !stage.engine.peer_count);
 }
 
 static void a_lost_disconnect_is_repeated_five_times(void **state)
@@ -277,7 +277,7 @@ static void many_clients_that_cross_our_disconnect_or_say_nothing_are_soon_gone(
 			peer_sends(UDAPL_DREQ);
 	}
 	pass_time(timing.time_wait + 2 * SECOND);
-	assert_true(stage.endings == COUNT(conns) && !stage.daemon.engine.peer_count);
+	assert_true(stage.endings == COUNT(conns) && !stage.engine.peer_count);
 }
 
 static void a_reply_that_cannot_be_sent_fails_at_the_deadline(void **state)
@@ -296,7 +296,7 @@ static void a_full_listener_answers_rej_cm_and_keeps_nothing(void **state)
 	stage.refusal = QPLINK_REASON_BUSY;
 	peer_sends(UDAPL_REQ);
 	expect(UDAPL_REJ_CM);
-	assert_int_equal(stage.daemon.engine.peer_count, 0);
+	assert_int_equal(stage.engine.peer_count, 0);
 	stage.refusal = QPLINK_REASON_NONE;
 	connect_as_server();
 }
@@ -372,7 +372,7 @@ static void a_connection_can_end_after_its_device_has_gone(void **state)
 	app_close(QPLINK_REASON_DEVICE_REMOVED, "");
 	pass_time(60 * SECOND);
 	expect_silence();
-	assert_int_equal(stage.daemon.engine.peer_count, 0);
+	assert_int_equal(stage.engine.peer_count, 0);
 }
 
 #define STAGED(test) cmocka_unit_test_setup_teardown(test, begin, stage_end)

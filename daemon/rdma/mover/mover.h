@@ -29,7 +29,7 @@ void mover_free(struct mover *mover);
 
 /*
  * Closes a descriptor that came from a client, off the loop because even that can block.
- * Here and below, @owner is as in struct job; those from UINT64_MAX - 15 up are taken.
+ * Here and below, @lane_key is as in struct job.
  */
 void mover_discard_fd(struct mover *mover, int fd, uint64_t lane_key);
 

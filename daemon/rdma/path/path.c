@@ -157,22 +157,22 @@ static unsigned int merits_of(const struct search *search, const struct port *po
 	return merits;
 }
 
-static enum hurdle try_gid(struct search *search, struct port *port, const struct gid_entry *gid)
+static enum path_check try_gid(struct search *search, struct port *port, const struct gid_entry *gid)
 {
 	unsigned int merits;
 
 	/* InfiniBand needs no IP address, so there any source will do. */
 	if (search->source && gid->fabric != FABRIC_INFINIBAND &&
 	    !same_gid(search->source, gid->gid))
-		return HURDLE_SOURCE;
+		return CHECK_SOURCE;
 	if (search->subnets && !is_in_subnets(port, gid, search->subnets))
-		return HURDLE_SUBNET;
+		return CHECK_SUBNET;
 	if (search->remote && !fits(port, gid, search->remote))
-		return HURDLE_FABRIC;
+		return CHECK_FABRIC;
 	merits = merits_of(search, port, gid);
 	if (search->remote && needs_route(search, gid) && !search->has_route &&
 	    !(merits & MERIT_REACHES))
-		return HURDLE_ROUTE;
+		return CHECK_ROUTE;
 
 	/* Ties go to the first port, and there to the lowest address: RoCE's indexes move. */
 	if (!search->gid || merits > search->merits ||
@@ -182,40 +182,40 @@ static enum hurdle try_gid(struct search *search, struct port *port, const struc
 		search->gid = gid;
 		search->merits = merits;
 	}
-	return HURDLE_NONE;
+	return CHECK_PASSED;
 }
 
-static enum hurdle furthest(enum hurdle a, enum hurdle b)
+static enum path_check furthest(enum path_check a, enum path_check b)
 {
 	return a > b ? a : b;
 }
 
-static enum hurdle try_port(struct search *search, struct port *port)
+static enum path_check try_port(struct search *search, struct port *port)
 {
-	enum hurdle hurdle = HURDLE_GID;
+	enum path_check check = CHECK_GID;
 
 	if (search->port_num && search->port_num != port->number)
-		return HURDLE_PORT;
+		return CHECK_PORT;
 	if (port->state != IBV_PORT_ACTIVE)
-		return HURDLE_ACTIVE;
+		return CHECK_ACTIVE;
 	for (size_t i = 0; i < port->gid_count; i++)
-		hurdle = furthest(hurdle, try_gid(search, port, &port->gids[i]));
-	return hurdle;
+		check = furthest(check, try_gid(search, port, &port->gids[i]));
+	return check;
 }
 
-static enum hurdle try_device(struct search *search, const struct device *device)
+static enum path_check try_device(struct search *search, const struct device *device)
 {
-	enum hurdle hurdle = HURDLE_PORT;
+	enum path_check check = CHECK_PORT;
 
 	if (search->device && strcmp(search->device, device->name) != 0)
-		return HURDLE_DEVICE;
+		return CHECK_DEVICE;
 	if (device->open_error)
-		return HURDLE_OPEN;
+		return CHECK_OPEN;
 	if (device->is_iwarp)
-		return HURDLE_IWARP;
+		return CHECK_IWARP;
 	for (unsigned int i = 0; i < device->port_count; i++)
-		hurdle = furthest(hurdle, try_port(search, &device->ports[i]));
-	return hurdle;
+		check = furthest(check, try_port(search, &device->ports[i]));
+	return check;
 }
 
 static void use_gid(struct path *path, const struct gid_entry *gid)
@@ -230,10 +230,10 @@ static int choose(struct search *search, struct path *path, struct fault *fault)
 	struct port *port;
 
 	for (const struct device *device = search->view->devices; device; device = device->next) {
-		const enum hurdle hurdle = try_device(search, device);
+		const enum path_check check = try_device(search, device);
 
-		if (hurdle > search->hurdle) {
-			search->hurdle = hurdle;
+		if (check > search->check) {
+			search->check = check;
 			search->nearest = device;
 		}
 	}
@@ -270,13 +270,13 @@ static void aim_at_port(struct search *search, const struct port_address *remote
 }
 
 int path_for_caller(const struct path_view *view, const struct address *peer,
-		    const struct path_constraints *wish, struct path *path, struct fault *fault)
+		    const struct path_constraints *constraints, struct path *path, struct fault *fault)
 {
-	const uint8_t *source = wish->source.kind == ADDRESS_IP ? wish->source.bytes : NULL;
+	const uint8_t *source = constraints->source.kind == ADDRESS_IP ? constraints->source.bytes : NULL;
 	struct search search = {
 		.view = view,
-		.device = name_or_null(wish->device),
-		.port_num = wish->port_num,
+		.device = name_or_null(constraints->device),
+		.port_num = constraints->port_num,
 		.source = source && !is_loopback(source) ? source : NULL,
 	};
 	struct port_address remote = { .lid = peer->kind == ADDRESS_LID ? peer->lid : 0 };
@@ -303,7 +303,7 @@ int path_for_caller(const struct path_view *view, const struct address *peer,
 				 source ? " from " : "", source ? ip_text(source).text : "",
 				 strerror(-route_error));
 	if (source)
-		path->source = wish->source;
+		path->source = constraints->source;
 	return 0;
 }
 

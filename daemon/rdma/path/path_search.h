@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A search for a path: path.c carries it out, and path_words.c tells how it went. */
+/* A search for a path: path.c carries it out, and path_explain.c tells how it went. */
 #ifndef DAEMON_RDMA_PATH_PATH_SEARCH_H
 #define DAEMON_RDMA_PATH_PATH_SEARCH_H
 
@@ -24,19 +24,19 @@ enum merit {
 	MERIT_NAMED = 1 << 11,
 };
 
-/* The tests that a GID must pass, in order. The furthest one reached explains a failure. */
-enum hurdle {
-	HURDLE_DEVICE,
-	HURDLE_OPEN,
-	HURDLE_IWARP,
-	HURDLE_PORT,
-	HURDLE_ACTIVE,
-	HURDLE_GID,
-	HURDLE_SOURCE,
-	HURDLE_SUBNET,
-	HURDLE_FABRIC,
-	HURDLE_ROUTE,
-	HURDLE_NONE,
+/* The checks that a GID must pass, in order. The furthest one reached explains a failure. */
+enum path_check {
+	CHECK_DEVICE,
+	CHECK_OPEN,
+	CHECK_IWARP,
+	CHECK_PORT,
+	CHECK_ACTIVE,
+	CHECK_GID,
+	CHECK_SOURCE,
+	CHECK_SUBNET,
+	CHECK_FABRIC,
+	CHECK_ROUTE,
+	CHECK_PASSED,
 };
 
 struct search {
@@ -57,7 +57,7 @@ struct search {
 	struct route route;
 
 	/* The best so far. */
-	enum hurdle hurdle;
+	enum path_check check;
 	const struct device *nearest; /* the device that got as far as that */
 	struct port *port;
 	const struct gid_entry *gid;
@@ -69,10 +69,10 @@ static inline bool is_zero(const uint8_t gid[GID_SIZE])
 	return !memcmp(gid, &in6addr_any, GID_SIZE);
 }
 
-/* Why nothing was found, as fault_set() does. */
+/* Says why nothing was found. Returns what fault_set() does. */
 int search_explain(const struct search *search, struct fault *fault);
 
-/* Why the winner won. */
+/* Returns a static phrase that says why the chosen GID was preferred. */
 const char *search_why(const struct search *search);
 
 #endif

@@ -4,12 +4,12 @@
 
 #include <errno.h>
 #include <linux/rtnetlink.h>
+#include <netlink/attr.h>
+#include <netlink/msg.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-#define HASH_NONFATAL_OOM 1
-#include <uthash.h>
+#include "proto/base/table.h"
 
 #define ANSWERS_MAX 8192
 #define IPV4_SIZE 4
@@ -18,137 +18,118 @@ struct answer {
 	struct route_query query;
 	struct route route;
 	int error;
-	UT_hash_handle hh;
+	UT_hash_handle by_query;
 };
 
 struct routes {
-	int fd;
-	uint32_t sequence;
+	struct nl_sock *socket;
 	struct answer *answers;
 };
 
-struct message {
-	struct nlmsghdr header;
-	union {
-		struct rtmsg route;
-		struct nlmsgerr error;
-	};
-	char room[1024];
-};
-
-static size_t address_size(const struct route_query *query)
+static int address_size(const struct route_query *query)
 {
 	return gid_is_ipv4(query->destination) ? IPV4_SIZE : GID_SIZE;
 }
 
-static void add_attribute(struct message *message, uint16_t type, const void *data, size_t size)
-{
-	const struct rtattr header = { .rta_type = type, .rta_len = (uint16_t)RTA_LENGTH(size) };
-	char *end = (char *)message + message->header.nlmsg_len;
-
-	memcpy(end, &header, sizeof(header));
-	memcpy(end + sizeof(header), data, size);
-	message->header.nlmsg_len += RTA_SPACE(size);
-}
-
-static void write_question(struct message *message, const struct route_query *query)
+/* Returns false if memory is short. */
+static bool write_request(struct nl_msg *request, const struct route_query *query)
 {
 	static const uint8_t any[GID_SIZE];
-	const size_t size = address_size(query);
+	const bool has_source = memcmp(query->source, any, GID_SIZE) != 0;
+	const int size = address_size(query);
+	struct rtmsg header = {
+		.rtm_family = size == IPV4_SIZE ? AF_INET : AF_INET6,
+		.rtm_dst_len = (uint8_t)(size * 8),
+		.rtm_src_len = has_source ? (uint8_t)(size * 8) : 0,
+		/* Without this flag, IPv4 takes any destination to be on the named link. */
+		.rtm_flags = query->ifindex && size == IPV4_SIZE ? RTM_F_FIB_MATCH : 0,
+	};
 
-	message->header.nlmsg_len = NLMSG_LENGTH(sizeof(struct rtmsg));
-	message->header.nlmsg_type = RTM_GETROUTE;
-	message->header.nlmsg_flags = NLM_F_REQUEST;
-	message->route.rtm_family = size == IPV4_SIZE ? AF_INET : AF_INET6;
-	message->route.rtm_dst_len = (uint8_t)(size * 8);
-	add_attribute(message, RTA_DST, query->destination + GID_SIZE - size, size);
-	if (memcmp(query->source, any, GID_SIZE) != 0) {
-		message->route.rtm_src_len = message->route.rtm_dst_len;
-		add_attribute(message, RTA_SRC, query->source + GID_SIZE - size, size);
-	}
-	if (query->ifindex) {
-		add_attribute(message, RTA_OIF, &query->ifindex, sizeof(query->ifindex));
-		/* Otherwise IPv4 takes any destination to be on the named link. */
-		if (size == IPV4_SIZE)
-			message->route.rtm_flags = RTM_F_FIB_MATCH;
-	}
+	if (nlmsg_append(request, &header, sizeof(header), NLMSG_ALIGNTO) ||
+	    nla_put(request, RTA_DST, size, query->destination + GID_SIZE - size))
+		return false;
+	if (has_source && nla_put(request, RTA_SRC, size, query->source + GID_SIZE - size))
+		return false;
+	return !query->ifindex || !nla_put_u32(request, RTA_OIF, query->ifindex);
 }
 
-static int read_answer(struct message *message, const struct route_query *query,
-		       struct route *route)
+static int read_reply(struct nlmsghdr *reply, const struct route_query *query, struct route *route)
 {
-	const size_t size = address_size(query);
-	int left = (int)RTM_PAYLOAD(&message->header);
+	const struct rtmsg *header = nlmsg_data(reply);
+	const int size = address_size(query);
+	struct nlattr *attributes[RTA_MAX + 1];
 
-	if (message->header.nlmsg_type == NLMSG_ERROR)
-		return message->error.error ? message->error.error : -ENETUNREACH;
+	if (reply->nlmsg_type == NLMSG_ERROR) {
+		const struct nlmsgerr *failure = nlmsg_data(reply);
+
+		return failure->error ? failure->error : -ENETUNREACH;
+	}
+	if (nlmsg_parse(reply, sizeof(*header), attributes, RTA_MAX, NULL))
+		return -EBADMSG;
 	*route = (struct route){ 0 };
 	memcpy(route->source, query->source, GID_SIZE);
-	for (struct rtattr *attr = RTM_RTA(NLMSG_DATA(message)); RTA_OK(attr, left);
-	     attr = RTA_NEXT(attr, left)) {
-		if (attr->rta_type == RTA_OIF && RTA_PAYLOAD(attr) == sizeof(route->ifindex))
-			memcpy(&route->ifindex, RTA_DATA(attr), sizeof(route->ifindex));
-		if (attr->rta_type == RTA_PREFSRC && RTA_PAYLOAD(attr) == size) {
-			memcpy(route->source, query->destination, GID_SIZE - size);
-			memcpy(route->source + GID_SIZE - size, RTA_DATA(attr), size);
-		}
+	if (attributes[RTA_OIF])
+		route->ifindex = nla_get_u32(attributes[RTA_OIF]);
+	if (attributes[RTA_PREFSRC]) {
+		memcpy(route->source, query->destination, (size_t)(GID_SIZE - size));
+		nla_memcpy(route->source + GID_SIZE - size, attributes[RTA_PREFSRC], size);
 	}
 	/* IPv6 takes the interface as a hint only. */
 	if (query->ifindex && route->ifindex && route->ifindex != query->ifindex &&
-	    message->route.rtm_type != RTN_LOCAL)
+	    header->rtm_type != RTN_LOCAL)
 		return -ENETUNREACH;
 	return 0;
 }
 
-/* The kernel answers before send() returns, so this never waits. */
-static int exchange(struct routes *routes, struct message *message)
+/* The kernel replies before the send returns, so this never waits. */
+static int ask_kernel(struct routes *routes, const struct route_query *query, struct route *route)
 {
-	message->header.nlmsg_seq = ++routes->sequence;
-	if (send(routes->fd, message, message->header.nlmsg_len, 0) < 0)
-		return -errno;
-	do {
-		ssize_t size = recv(routes->fd, message, sizeof(*message), 0);
+	struct nl_msg *request = nlmsg_alloc_simple(RTM_GETROUTE, 0);
+	struct sockaddr_nl sender;
+	unsigned char *bytes;
+	int error = -ENOMEM;
 
-		if (size < 0)
-			return -errno;
-		if ((size_t)size < message->header.nlmsg_len)
-			message->header.nlmsg_len = (uint32_t)size;
-	} while (message->header.nlmsg_seq != routes->sequence);
-	return 0;
+	if (request && write_request(request, query) && nl_send_auto(routes->socket, request) > 0) {
+		/* The reply to an earlier request may be left, if memory was too short to read it. */
+		while (nl_recv(routes->socket, &sender, &bytes, NULL) > 0) {
+			struct nlmsghdr *reply = (void *)bytes;
+			const bool is_ours = reply->nlmsg_seq == nlmsg_hdr(request)->nlmsg_seq;
+
+			if (is_ours)
+				error = read_reply(reply, query, route);
+			free(bytes);
+			if (is_ours)
+				break;
+		}
+	}
+	nlmsg_free(request);
+	return error;
 }
 
 static void remember(struct routes *routes, const struct answer *answer)
 {
 	struct answer *copy;
 
-	if (HASH_COUNT(routes->answers) >= ANSWERS_MAX)
+	if (HASH_CNT(by_query, routes->answers) >= ANSWERS_MAX)
 		routes_forget(routes);
 	copy = malloc(sizeof(*copy));
 	if (!copy)
 		return;
 	*copy = *answer;
-	HASH_ADD(hh, routes->answers, query, sizeof(copy->query), copy);
-	if (!copy->hh.tbl)
+	if (!table_add(routes->answers, by_query, query, copy))
 		free(copy);
 }
 
 int routes_lookup(struct routes *routes, const struct route_query *query, struct route *route)
 {
-	struct answer *answer, fresh = { .query = *query };
+	const struct answer *answer = table_find(routes->answers, by_query, query);
+	struct answer fresh = { .query = *query };
 
-	HASH_FIND(hh, routes->answers, query, sizeof(*query), answer);
 	if (!answer) {
-		struct message message = { 0 };
-		int error;
-
-		write_question(&message, query);
-		error = exchange(routes, &message);
-		if (error)
-			return error;
 		answer = &fresh;
-		answer->error = read_answer(&message, query, &answer->route);
-		if (answer->error != -ENOMEM && answer->error != -ENOBUFS)
-			remember(routes, answer);
+		fresh.error = ask_kernel(routes, query, &fresh.route);
+		if (fresh.error != -ENOMEM && fresh.error != -ENOBUFS)
+			remember(routes, &fresh);
 	}
 	*route = answer->route;
 	return answer->error;
@@ -158,9 +139,9 @@ void routes_forget(struct routes *routes)
 {
 	struct answer *answer = routes->answers;
 
-	HASH_CLEAR(hh, routes->answers);
+	HASH_CLEAR(by_query, routes->answers);
 	while (answer) {
-		struct answer *next = answer->hh.next;
+		struct answer *next = answer->by_query.next;
 
 		free(answer);
 		answer = next;
@@ -173,11 +154,15 @@ struct routes *routes_new(void)
 
 	if (!routes)
 		return NULL;
-	routes->fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_ROUTE);
-	if (routes->fd >= 0)
-		return routes;
-	free(routes);
-	return NULL;
+	routes->socket = nl_socket_alloc();
+	if (!routes->socket || nl_connect(routes->socket, NETLINK_ROUTE) ||
+	    nl_socket_set_nonblocking(routes->socket)) {
+		routes_free(routes);
+		return NULL;
+	}
+	nl_socket_disable_auto_ack(routes->socket);
+	nl_socket_disable_msg_peek(routes->socket);
+	return routes;
 }
 
 void routes_free(struct routes *routes)
@@ -185,6 +170,6 @@ void routes_free(struct routes *routes)
 	if (!routes)
 		return;
 	routes_forget(routes);
-	close(routes->fd);
+	nl_socket_free(routes->socket);
 	free(routes);
 }

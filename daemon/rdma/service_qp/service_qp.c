@@ -2,7 +2,7 @@
 /* A service QP's life and its receiving half. */
 #include "daemon/base/log.h"
 #include "daemon/rdma/service_qp/datagram.h"
-#include "daemon/rdma/service_qp/service_parts.h"
+#include "daemon/rdma/service_qp/service_private.h"
 
 #include <errno.h>
 #include <event2/event.h>
@@ -195,8 +195,8 @@ void service_release(struct service_qp *service)
 {
 	if (--service->holds)
 		return;
-	service->teardown = (struct job){ teardown_run, teardown_done, OWNER_DESTROYING };
-	workers_submit(service->workers, &service->teardown);
+	service->teardown = (struct job){ teardown_run, teardown_done, LANE_DESTRUCTION };
+	workers_submit(service->loop->workers, &service->teardown);
 }
 
 void service_qp_close(struct service_qp *service)
@@ -302,7 +302,7 @@ struct service_qp *service_qp_open(struct loop *loop, struct port *port,
 		return NULL;
 	}
 	*service = (struct service_qp){
-		.options = *options, .workers = loop->workers, .port = port, .holds = 1
+		.options = *options, .loop = loop, .port = port, .holds = 1
 	};
 	service->options.max_payload = MIN(options->max_payload, PAYLOAD_MAX);
 	if (!options->hop_limit)

@@ -2,27 +2,33 @@
 /* The sending half of a service QP: address handles, the ring, and what waits for either. */
 #include "daemon/base/log.h"
 #include "daemon/rdma/service_qp/datagram.h"
-#include "daemon/rdma/service_qp/service_parts.h"
+#include "daemon/rdma/service_qp/service_private.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
-
-#define HASH_NONFATAL_OOM 1
-#include <uthash.h>
-#include <utlist.h>
+#include <sys/param.h>
 
 #define SIGNAL_EVERY (SEND_SLOTS / 2)
 #define DESTINATIONS_MAX 4096
 #define WAITING_MAX 1024
 #define WAITING_FOR_SLOT_MAX 256 /* for one destination */
 #define WAITING_FOR_HANDLE_MAX 32
-#define HANDLE_LIFE_MS 60000 /* a RoCE handle holds the neighbour's MAC, which can change */
-#define REST_MS 250	     /* after a failed send, which costs everyone a reset of the QP */
 
-struct handle {
+/* A RoCE address handle holds the neighbour's MAC address, which can change. */
+#define HANDLE_LIFE (60 * SECOND)
+
+/*
+ * After a failure a destination is left alone, for twice as long each time in a row: a failed send
+ * costs everyone a reset of the QP, and a failed creation costs a worker a second. The upper bound
+ * is what a host that has come back may have to wait.
+ */
+#define BACK_OFF_MIN (250 * MILLISECOND)
+#define BACK_OFF_MAX SECOND
+
+/* An address handle, with the job that creates it and later destroys it. */
+struct ah_entry {
 	struct job job;
 	struct service_qp *service;
 	struct destination *destination; /* NULL once it has none */
@@ -30,11 +36,12 @@ struct handle {
 	struct ibv_ah *ah;
 	int error;
 	uint32_t gid_generation;
-	int64_t renew_at;
+	usec_t renew_at;
 	uint64_t used_until; /* the count of sends that must complete before it is destroyed */
-	struct handle *next;
+	struct ah_entry *next;
 };
 
+/* A datagram that waits for an address handle, or for a slot in the send queue. */
 struct waiting {
 	struct waiting *prev, *next;
 	uint32_t qpn;
@@ -44,40 +51,33 @@ struct waiting {
 
 struct destination {
 	struct service_peer peer; /* the key, so without QPN and MTU */
-	struct handle *handle;
-	struct handle *making;
-	int64_t rests_until;
+	struct ah_entry *handle;
+	struct ah_entry *making;
+	usec_t back_off; /* 0 unless the last attempt failed */
+	usec_t retry_at;
 	struct waiting *waiting;
 	unsigned int waiting_count;
 	struct destination *prev, *next; /* in the ready list, if @prev is set */
-	UT_hash_handle hh;
+	UT_hash_handle by_peer;
 };
 
 _Static_assert(sizeof(struct service_peer) == (size_t)2 * GID_SIZE + 8, "a key has no padding");
 
-static int64_t now_ms(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-	return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
-
-static void handle_submit(struct handle *handle, struct job job)
+static void handle_submit(struct ah_entry *handle, struct job job)
 {
 	handle->job = job;
 	handle->service->holds++;
-	workers_submit(handle->service->workers, &handle->job);
+	workers_submit(handle->service->loop->workers, &handle->job);
 }
 
 static void destroy_run(struct job *job)
 {
-	ibv_destroy_ah(container_of(job, struct handle, job)->ah);
+	ibv_destroy_ah(container_of(job, struct ah_entry, job)->ah);
 }
 
 static void destroy_done(struct job *job)
 {
-	struct handle *handle = container_of(job, struct handle, job);
+	struct ah_entry *handle = container_of(job, struct ah_entry, job);
 
 	service_release(handle->service);
 	free(handle);
@@ -85,8 +85,8 @@ static void destroy_done(struct job *job)
 
 static void destroy_unused_handles(struct sender *sender)
 {
-	struct handle *retired = sender->retired;
-	struct handle *handle, *next;
+	struct ah_entry *retired = sender->retired;
+	struct ah_entry *handle, *next;
 
 	sender->retired = NULL;
 	LL_FOREACH_SAFE(retired, handle, next) {
@@ -94,7 +94,7 @@ static void destroy_unused_handles(struct sender *sender)
 			LL_PREPEND(sender->retired, handle);
 		else
 			handle_submit(handle,
-				      (struct job){ destroy_run, destroy_done, OWNER_DESTROYING });
+				      (struct job){ destroy_run, destroy_done, LANE_DESTRUCTION });
 	}
 }
 
@@ -114,7 +114,7 @@ static void update_ready(struct sender *sender, struct destination *destination)
 
 static void retire_handle(struct sender *sender, struct destination *destination)
 {
-	struct handle *handle = destination->handle;
+	struct ah_entry *handle = destination->handle;
 
 	if (!handle)
 		return;
@@ -147,7 +147,7 @@ static bool has_room(const struct service_qp *service)
 	return !service->failed && service->sender.posted - service->sender.completed < SEND_SLOTS;
 }
 
-static int post(struct service_qp *service, struct handle *handle, uint32_t qpn, const void *data,
+static int post(struct service_qp *service, struct ah_entry *handle, uint32_t qpn, const void *data,
 		size_t size, size_t padding)
 {
 	struct sender *sender = &service->sender;
@@ -209,6 +209,12 @@ static struct address_text peer_text(const struct service_qp *service,
 	return text;
 }
 
+static void back_off(struct service_qp *service, struct destination *destination)
+{
+	destination->back_off = MIN(MAX(2 * destination->back_off, BACK_OFF_MIN), BACK_OFF_MAX);
+	destination->retry_at = loop_now(service->loop) + destination->back_off;
+}
+
 void sender_completed(struct service_qp *service, unsigned int slot, enum ibv_wc_status status)
 {
 	struct sender *sender = &service->sender;
@@ -224,12 +230,12 @@ void sender_completed(struct service_qp *service, unsigned int slot, enum ibv_wc
 		 "the route or address may be gone, or a firewall may refuse it",
 		 service->port->device->name, service->port->number,
 		 peer_text(service, &destination->peer).text, ibv_wc_status_str(status));
-	destination->rests_until = now_ms() + REST_MS;
+	back_off(service, destination);
 	drop_waiting(service, destination);
 	retire_handle(sender, destination);
 }
 
-static const char *likely_cause(const struct service_qp *service, const struct handle *handle)
+static const char *likely_cause(const struct service_qp *service, const struct ah_entry *handle)
 {
 	if (service->port->is_ethernet && !handle->attr.is_global)
 		return "a LID alone is no address on RoCE";
@@ -240,11 +246,12 @@ static const char *likely_cause(const struct service_qp *service, const struct h
 	return "the driver refused the address";
 }
 
-static void give_up(struct service_qp *service, struct destination *destination,
-		    const struct handle *handle)
+static void note_unreachable(struct service_qp *service, struct destination *destination,
+		    const struct ah_entry *handle)
 {
 	const struct service_peer *peer = &destination->peer;
 
+	back_off(service, destination);
 	drop_waiting(service, destination);
 	log_debug("%s port %u (GID %s) cannot reach %s (%s): %s", service->port->device->name,
 		  service->port->number, gid_text(peer->local_gid).text,
@@ -254,7 +261,7 @@ static void give_up(struct service_qp *service, struct destination *destination,
 
 static void make_run(struct job *job)
 {
-	struct handle *handle = container_of(job, struct handle, job);
+	struct ah_entry *handle = container_of(job, struct ah_entry, job);
 
 	if (handle->error)
 		return;
@@ -265,7 +272,7 @@ static void make_run(struct job *job)
 
 static void make_done(struct job *job)
 {
-	struct handle *handle = container_of(job, struct handle, job);
+	struct ah_entry *handle = container_of(job, struct ah_entry, job);
 	struct destination *destination = handle->destination;
 	struct service_qp *service = handle->service;
 	struct sender *sender = &service->sender;
@@ -274,12 +281,13 @@ static void make_done(struct job *job)
 		destination->making = NULL;
 	if (!handle->ah) {
 		if (destination && !destination->handle)
-			give_up(service, destination, handle);
+			note_unreachable(service, destination, handle);
 		free(handle);
 	} else if (destination) {
 		retire_handle(sender, destination);
 		destination->handle = handle;
-		handle->renew_at = now_ms() + HANDLE_LIFE_MS;
+		destination->back_off = 0;
+		handle->renew_at = loop_now(service->loop) + HANDLE_LIFE;
 		update_ready(sender, destination);
 		sender_resume(service);
 	} else {
@@ -300,7 +308,8 @@ static bool find_local_gid(struct port *port, const struct service_peer *peer, u
 static void make_handle(struct service_qp *service, struct destination *destination)
 {
 	const struct service_peer *peer = &destination->peer;
-	struct handle *handle = calloc(1, sizeof(*handle));
+	struct ah_entry *handle = calloc(1, sizeof(*handle));
+	bool is_first;
 
 	if (!handle)
 		return;
@@ -319,10 +328,13 @@ static void make_handle(struct service_qp *service, struct destination *destinat
 	}
 	handle->gid_generation = service->port->gid_generation;
 	destination->making = handle;
-	handle_submit(handle, (struct job){ make_run, make_done, OWNER_MAKING });
+	/* Retries and renewals may each wait a second for ARP, so they keep out of new peers' way. */
+	is_first = !destination->back_off && !destination->handle;
+	handle_submit(handle, (struct job){ make_run, make_done,
+					    is_first ? LANE_AH_CREATION : LANE_AH_RETRIES });
 }
 
-static bool source_has_moved(struct port *port, struct handle *handle)
+static bool source_has_moved(struct port *port, struct ah_entry *handle)
 {
 	uint8_t index = handle->attr.grh.sgid_index;
 
@@ -336,18 +348,18 @@ static bool source_has_moved(struct port *port, struct handle *handle)
 /* Returns false if the destination has no handle and none is on its way. */
 static bool provide_handle(struct service_qp *service, struct destination *destination)
 {
-	const int64_t now = now_ms();
-	struct handle *handle;
+	const usec_t now = loop_now(service->loop);
+	struct ah_entry *handle;
 
 	if (destination->handle && source_has_moved(service->port, destination->handle))
 		retire_handle(&service->sender, destination);
 	handle = destination->handle;
 	if (destination->making)
 		return true;
-	if (!handle && now >= destination->rests_until)
+	if (!handle && now >= destination->retry_at)
 		make_handle(service, destination);
 	if (handle && service->port->is_ethernet && now >= handle->renew_at) {
-		handle->renew_at = now + HANDLE_LIFE_MS;
+		handle->renew_at = now + HANDLE_LIFE;
 		make_handle(service, destination);
 	}
 	return handle || destination->making;
@@ -355,9 +367,9 @@ static bool provide_handle(struct service_qp *service, struct destination *desti
 
 static void destination_free(struct service_qp *service, struct destination *destination)
 {
-	struct handle *making = destination->making;
+	struct ah_entry *making = destination->making;
 
-	if (making && workers_cancel(service->workers, &making->job)) {
+	if (making && workers_cancel(service->loop->workers, &making->job)) {
 		free(making);
 		service_release(service);
 	} else if (making) {
@@ -366,7 +378,7 @@ static void destination_free(struct service_qp *service, struct destination *des
 	drop_waiting(service, destination);
 	retire_handle(&service->sender, destination);
 	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference,clang-analyzer-unix.Malloc) */
-	HASH_DEL(service->sender.destinations, destination);
+	table_remove(service->sender.destinations, by_peer, destination);
 	free(destination);
 }
 
@@ -379,17 +391,16 @@ static struct destination *destination_for(struct service_qp *service,
 
 	key.qpn = 0;
 	key.port.mtu = 0;
-	HASH_FIND(hh, sender->destinations, &key, sizeof(key), destination);
+	destination = table_find(sender->destinations, by_peer, &key);
 	if (destination)
 		return destination;
-	if (HASH_COUNT(sender->destinations) >= DESTINATIONS_MAX)
+	if (HASH_CNT(by_peer, sender->destinations) >= DESTINATIONS_MAX)
 		destination_free(service, sender->destinations); /* the oldest */
 	destination = calloc(1, sizeof(*destination));
 	if (!destination)
 		return NULL;
 	destination->peer = key;
-	HASH_ADD(hh, sender->destinations, peer, sizeof(key), destination);
-	if (destination->hh.tbl)
+	if (table_add(sender->destinations, by_peer, peer, destination))
 		return destination;
 	free(destination);
 	return NULL;
@@ -448,14 +459,14 @@ void sender_close(struct service_qp *service)
 {
 	struct destination *destination, *next;
 
-	HASH_ITER(hh, service->sender.destinations, destination, next) {
+	HASH_ITER(by_peer, service->sender.destinations, destination, next) {
 		destination_free(service, destination);
 	}
 }
 
 void sender_destroy_handles(struct sender *sender)
 {
-	struct handle *handle, *next;
+	struct ah_entry *handle, *next;
 
 	LL_FOREACH_SAFE(sender->retired, handle, next) {
 		ibv_destroy_ah(handle->ah);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The course of a checkup. The doctor visits a peer with a request for the empty service, which
+ * Runs a checkup, step by step. The doctor sends the peer a request for the empty service, which
  * nobody can listen for. So it meets every obstacle that a connection would, and no_service is
  * the good answer. Then it probes the data path.
  */
@@ -13,25 +13,25 @@
 #include "daemon/report/doctor/doctor_host.h"
 #include "daemon/report/doctor/finding.h"
 #include "daemon/report/doctor/probe.h"
-#include "daemon/report/state.h"
-#include "daemon/transport/native/native.h"
+#include "daemon/report/report.h"
 
 #define CHECKUPS_PER_USER 16
 
 /* Long enough for a neighbour that does not answer ARP to be reported as such. */
-#define VISIT_TIMEOUT (4 * SECOND)
+#define REQUEST_TIMEOUT (4 * SECOND)
 
 #define ROUNDS 15
 #define ROUND_GAP (200 * MILLISECOND)
 
+/* One "doctor" query about a peer. It ends with its last finding, or with its client. */
 struct checkup {
 	struct row row;
 	struct resolution resolution;
-	struct event *next_step;
+	struct loop_timer next_step;
 	void (*step)(struct checkup *checkup);
 
-	struct conn *visit;
-	struct fault outcome; /* of the last visit */
+	struct conn_holder request;
+	struct fault outcome; /* of the last request */
 	struct host_id host;  /* peers come and go, so it is looked up at each step */
 
 	struct path_trial trial;
@@ -41,11 +41,15 @@ struct checkup {
 
 static void checkup_free(struct checkup *checkup)
 {
-	DL_DELETE(checkup->row.client->daemon->report->checkups, checkup);
-	if (checkup->visit)
-		engine_close(checkup->visit, QPLINK_REASON_CLOSED, NULL, (struct bytes){ 0 });
+	struct report *report = checkup->row.report;
+	struct conn *request = checkup->request.conn;
+
+	DL_DELETE(report->checkups, checkup);
+	holder_detach(&checkup->request);
+	if (request)
+		engine_close(request, QPLINK_REASON_CLOSED, NULL, (struct bytes){ 0 });
 	port_put(checkup->resolution.path.port);
-	event_free(checkup->next_step);
+	loop_timer_cancel(report->manager->loop, &checkup->next_step);
 	free(checkup);
 }
 
@@ -63,70 +67,68 @@ static void fail(struct checkup *checkup, const char *check, const char *remedy)
 
 static void step_after(struct checkup *checkup, usec_t wait)
 {
-	const struct timeval time = to_timeval(wait);
-
-	evtimer_add(checkup->next_step, &time);
+	loop_timer_start(checkup->row.report->manager->loop, &checkup->next_step, wait);
 }
 
-static void on_step(evutil_socket_t fd, short what, void *arg)
+static void on_step(struct loop_timer *timer)
 {
-	struct checkup *checkup = arg;
+	struct checkup *checkup = container_of(timer, struct checkup, next_step);
 
-	daemon_wake(checkup->row.client->daemon);
 	checkup->step(checkup);
 }
 
 static struct peer *peer_of(const struct checkup *checkup)
 {
-	return engine_peer_by_id(&checkup->row.client->daemon->engine, &checkup->host);
+	return engine_peer_by_id(&checkup->row.report->manager->engine, &checkup->host);
 }
 
-/* @then follows from the loop, however the visit ends. */
-static void visit(struct checkup *checkup, const struct transport *transport,
-		  void (*then)(struct checkup *checkup))
+static void on_request_ended(struct conn_holder *holder, const struct ending *ending)
 {
-	const struct resolution *resolution = &checkup->resolution;
-	const struct client *client = checkup->row.client;
-	struct connect_request request = {
-		.proposal.end = { .terms.path = resolution->path.local,
-				  .terms.defaults = client->daemon->settings->qp.defaults,
-				  .qp_kind = QP_RC },
-		.proposal.process = client->process,
-		.uid = client->uid,
-		.service = "",
-		.called = &resolution->peer,
-		.timeout = VISIT_TIMEOUT,
-	};
-	struct peer_link *link =
-		transport->reach(client->daemon, &request, &resolution->path, &checkup->outcome);
+	struct checkup *checkup = container_of(holder, struct checkup, request);
 
-	qp_options_init(&request.proposal.end.options);
-	checkup->step = then;
-	/* What we know of the peer's service QP may be old. */
-	if (link && link->up)
-		native_greet(link->peer);
-	checkup->visit = link ? engine_connect(link, &request, &checkup->outcome) : NULL;
-	if (!checkup->visit)
-		step_after(checkup, 0);
-}
-
-void doctor_visit_ended(struct conn *conn, const struct ending *ending)
-{
-	const struct peer *peer = conn->link->peer;
-	struct checkup *checkup;
-
-	DL_SEARCH_SCALAR(daemon_of(peer)->report->checkups, checkup, visit, conn);
-	if (!checkup)
-		return;
 	if (ending->text.size)
 		fault_set(&checkup->outcome, ending->reason, "%s%.*s",
 			  ending->by_peer ? "on that host, " : "",
 			  (int)MIN(ending->text.size, MSG_TEXT_MAX), ending->text.data);
 	else
 		fault_set(&checkup->outcome, ending->reason, "%s", reason_advice(ending->reason));
-	checkup->host = peer->id;
-	checkup->visit = NULL;
+	checkup->host = holder->conn->link->peer->id;
+	holder_detach(holder);
 	step_after(checkup, 0);
+}
+
+static const struct conn_holder_ops request_ops = { .ended = on_request_ended };
+
+/* @then follows from the loop, however the request ends. */
+static void send_request(struct checkup *checkup, struct transport *transport,
+		  void (*then)(struct checkup *checkup))
+{
+	const struct resolution *resolution = &checkup->resolution;
+	const struct client *client = checkup->row.client;
+	struct connect_request request = {
+		.proposal.end = { .terms.path = resolution->path.local,
+				  .terms.defaults = client->clients->settings->qp.defaults,
+				  .qp_kind = QP_RC },
+		.proposal.process = client->process,
+		.uid = client->uid,
+		.service = "",
+		.called = &resolution->peer,
+		.timeout = REQUEST_TIMEOUT,
+	};
+	struct peer_link *link =
+		transport->ops->reach(transport, &request, &resolution->path, &checkup->outcome);
+	struct conn *conn;
+
+	qp_options_init(&request.proposal.end.options);
+	checkup->step = then;
+	/* What we know of the peer's service QP may be old. */
+	if (link && link->up)
+		native_greet(checkup->row.report->native, link->peer);
+	conn = link ? engine_connect(link, &request, &checkup->outcome) : NULL;
+	if (conn)
+		holder_attach(&checkup->request, &request_ops, conn);
+	else
+		step_after(checkup, 0);
 }
 
 static void probe_round(struct checkup *checkup)
@@ -138,7 +140,7 @@ static void probe_round(struct checkup *checkup)
 			  "a daemon or a device went away during the check");
 		fail(checkup, "data_path", "run the doctor again");
 	} else if (probe_passed(&checkup->trial) || checkup->rounds++ == ROUNDS) {
-		probe_tell(&checkup->row, &checkup->trial, peer);
+		probe_send_findings(&checkup->row, &checkup->trial, peer);
 		finish(checkup);
 	} else {
 		probe_send(&checkup->trial, peer);
@@ -147,7 +149,7 @@ static void probe_round(struct checkup *checkup)
 	}
 }
 
-void doctor_probed(struct peer_link *link, const struct msg *msg)
+void doctor_probed(struct report *report, struct peer_link *link, const struct msg *msg)
 {
 	struct peer *peer = link->peer;
 	struct checkup *checkup;
@@ -161,7 +163,7 @@ void doctor_probed(struct peer_link *link, const struct msg *msg)
 		probe_answer(peer, &msg->probe);
 		return;
 	}
-	DL_SEARCH_SCALAR(daemon_of(peer)->report->checkups, checkup, trial.token, msg->probe.token);
+	DL_SEARCH_SCALAR(report->checkups, checkup, trial.token, msg->probe.token);
 	if (!checkup || checkup->step != probe_round || peer_of(checkup) != peer)
 		return;
 	was_blocked = !checkup->trial.back;
@@ -172,7 +174,7 @@ void doctor_probed(struct peer_link *link, const struct msg *msg)
 		step_after(checkup, 0);
 }
 
-static void after_fabric_visit(struct checkup *checkup)
+static void after_fabric_request(struct checkup *checkup)
 {
 	const struct peer *peer = peer_of(checkup);
 
@@ -182,7 +184,7 @@ static void after_fabric_visit(struct checkup *checkup)
 		fail(checkup, "peer_port", NULL);
 }
 
-static void fail_visit(struct checkup *checkup)
+static void explain_failed_request(struct checkup *checkup)
 {
 	const struct address *peer = &checkup->resolution.peer;
 
@@ -198,7 +200,7 @@ static void fail_visit(struct checkup *checkup)
 		break;
 	case QPLINK_REASON_TIMED_OUT:
 		fault_set(&checkup->outcome, QPLINK_REASON_TIMED_OUT, "%s gave no answer in %u s",
-			  address_text(peer).text, (unsigned int)(VISIT_TIMEOUT / SECOND));
+			  address_text(peer).text, (unsigned int)(REQUEST_TIMEOUT / SECOND));
 		fail(checkup, "peer",
 		     address_is_fabric(peer) ?
 			     "check the address against `qplink devices` there, since it changes "
@@ -212,56 +214,53 @@ static void fail_visit(struct checkup *checkup)
 	}
 }
 
-static void after_visit(struct checkup *checkup)
+static void after_request(struct checkup *checkup)
 {
 	const struct peer *peer = peer_of(checkup);
 	struct row *row = &checkup->row;
 
 	if (!peer || checkup->outcome.reason != QPLINK_REASON_NO_SERVICE) {
-		fail_visit(checkup);
+		explain_failed_request(checkup);
 		return;
 	}
 	finding_ok(row, "peer", "qplinkd on %s answers, and admits this host", peer->name);
 	finding_ok(row, "version", "both speak version %u of the protocol", peer->contact.version);
 	finding_ok(row, "key", "%s",
-		   link_is_authenticated(&peer->links[LINK_STREAM]) ?
+		   peer_is_authenticated(peer) ?
 			   "both hold the same cluster key" :
 			   "no cluster key is in use, so peers are not authenticated");
 	if (peer->links[LINK_DATAGRAM].up)
 		probe_round(checkup);
 	else /* a request over the fabric is told why there is no link */
-		visit(checkup, &ud_transport, after_fabric_visit);
+		send_request(checkup, &row->report->native->ud.transport, after_fabric_request);
 }
 
 static int begin(const struct row *row, const struct resolution *resolution, struct fault *fault)
 {
-	struct daemon *daemon = row->client->daemon;
+	struct report *report = row->report;
 	struct checkup *checkup;
 	unsigned int owned = 0;
 
-	DL_FOREACH(daemon->report->checkups, checkup)
+	DL_FOREACH(report->checkups, checkup)
 		owned += checkup->row.client->uid == row->client->uid;
 	if (owned >= CHECKUPS_PER_USER)
 		return fault_set(fault, QPLINK_REASON_QUOTA,
 				 "uid %u is checking %d hosts already, which is the most at once",
 				 row->client->uid, CHECKUPS_PER_USER);
 	checkup = calloc(1, sizeof(*checkup));
-	if (checkup)
-		checkup->next_step = evtimer_new(daemon->base, on_step, checkup);
-	if (!checkup || !checkup->next_step) {
-		free(checkup);
+	if (!checkup)
 		return fault_no_memory(fault);
-	}
-	row_init(&checkup->row, row->client, row->handle);
+	loop_timer_init(&checkup->next_step, on_step);
+	row_init(&checkup->row, report, row->client, row->handle);
 	checkup->resolution = *resolution;
 	checkup->trial.token = random_u64();
 	port_get(resolution->path.port);
-	DL_APPEND(daemon->report->checkups, checkup);
-	visit(checkup, resolution->transport, after_visit);
-	return TELL_LATER;
+	DL_APPEND(report->checkups, checkup);
+	send_request(checkup, resolution->transport, after_request);
+	return TOPIC_CONTINUES;
 }
 
-int tell_doctor(struct row *row, const struct ipc_query *query, struct fault *fault)
+int answer_doctor(struct row *row, const struct ipc_query *query, struct fault *fault)
 {
 	struct resolution resolution;
 
@@ -270,11 +269,11 @@ int tell_doctor(struct row *row, const struct ipc_query *query, struct fault *fa
 	return begin(row, &resolution, fault);
 }
 
-void doctor_close(struct client *client, const uint64_t *handle)
+void doctor_close(struct report *report, struct client *client, const uint64_t *handle)
 {
 	struct checkup *checkup, *next;
 
-	DL_FOREACH_SAFE(client->daemon->report->checkups, checkup, next)
+	DL_FOREACH_SAFE(report->checkups, checkup, next)
 		if (checkup->row.client == client && (!handle || checkup->row.handle == *handle))
 			checkup_free(checkup);
 }

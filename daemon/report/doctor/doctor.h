@@ -3,15 +3,14 @@
 #ifndef DAEMON_REPORT_DOCTOR_DOCTOR_H
 #define DAEMON_REPORT_DOCTOR_DOCTOR_H
 
-#include "daemon/report/row.h"
+#include "daemon/report/report.h"
 
-tell_fn tell_doctor;
+topic_fn answer_doctor;
 
 /* Ends the client's checkup with this handle; with NULL, all of them. */
-void doctor_close(struct client *client, const uint64_t *handle);
+void doctor_close(struct report *report, struct client *client, const uint64_t *handle);
 
-/* The engine's calls. The first is for a connection that has no user. */
-void doctor_visit_ended(struct conn *conn, const struct ending *ending);
-void doctor_probed(struct peer_link *link, const struct msg *msg);
+/* Serves probe() of struct engine_ops: it answers a peer's PROBE, or takes the answer to ours. */
+void doctor_probed(struct report *report, struct peer_link *link, const struct msg *msg);
 
 #endif

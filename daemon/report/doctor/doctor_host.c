@@ -6,18 +6,18 @@
 #include <unistd.h>
 
 #include "daemon/report/doctor/finding.h"
-#include "daemon/transport/native/native.h"
+#include "daemon/report/report.h"
 
 /* The search for a path says what stopped it; this says which check that amounts to. */
-static const char *failed_check(const struct daemon *daemon, const struct ipc_route *route,
+static const char *failed_check(const struct report *report, const struct ipc_route *route,
 				const struct fault *fault)
 {
-	const char *wanted = route->device[0] ? route->device : daemon->settings->network.device;
+	const char *wanted = route->device[0] ? route->device : report->manager->settings->network.device;
 	const char *check = "device";
 
 	if (fault->reason != QPLINK_REASON_NO_DEVICE)
 		return fault->reason == QPLINK_REASON_NO_PATH ? "gid" : "route";
-	for (const struct device *device = devices_first(daemon->devices); device;
+	for (const struct device *device = devices_first(report->manager->transports->devices); device;
 	     device = device->next) {
 		if (device->is_iwarp || (wanted[0] && strcmp(wanted, device->name) != 0))
 			continue;
@@ -30,9 +30,9 @@ static const char *failed_check(const struct daemon *daemon, const struct ipc_ro
 	return check;
 }
 
-static void tell_no_path(struct row *row, const struct ipc_route *route, const struct fault *fault)
+static void send_no_path(struct row *row, const struct ipc_route *route, const struct fault *fault)
 {
-	const char *check = failed_check(row->client->daemon, route, fault);
+	const char *check = failed_check(row->report, route, fault);
 	const char *remedy;
 
 	if (fault->reason == QPLINK_REASON_UNREACHABLE)
@@ -46,24 +46,24 @@ static void tell_no_path(struct row *row, const struct ipc_route *route, const s
 	finding_failed(row, check, fault, remedy);
 }
 
-static int find_path(struct daemon *daemon, const struct ipc_resolve *host,
+static int find_path(struct report *report, const struct ipc_resolve *host,
 		     struct resolution *resolution, struct fault *fault)
 {
 	const struct ipc_route *route = &host->route;
-	const struct path_constraints wish = { route->device, route->port_num, route->source };
-	const struct path_view view = daemon_view(daemon);
+	const struct path_constraints constraints = { route->device, route->port_num, route->source };
+	const struct path_view view = transports_path_view(report->manager->transports);
 	const struct address nobody = { .kind = ADDRESS_NONE };
 	struct ipc_resolve native = *host;
 
 	if (!host->count)
-		return path_for_caller(&view, &nobody, &wish, &resolution->path, fault);
+		return path_for_caller(&view, &nobody, &constraints, &resolution->path, fault);
 	/* Over TCP where that can be had, so that a dead fabric does not hide the peer. */
 	native.route.transport =
 		address_is_fabric(&host->peers[0]) ? QPLINK_TRANSPORT_UD : QPLINK_TRANSPORT_TCP;
-	return resolve_first_usable(daemon, &native, resolution, fault);
+	return resolve_first_usable(report->manager->transports, &native, resolution, fault);
 }
 
-static void tell_port(struct row *row, const struct port *port)
+static void send_port(struct row *row, const struct port *port)
 {
 	const struct device *device = port->device;
 
@@ -74,7 +74,7 @@ static void tell_port(struct row *row, const struct port *port)
 		   port->is_ethernet ? "Ethernet" : "InfiniBand", mtu_bytes(port->mtu));
 }
 
-static void tell_gid(struct row *row, const struct path *path, bool has_peer)
+static void send_gid(struct row *row, const struct path *path, bool has_peer)
 {
 	const uint8_t *gid = path->local.address.gid;
 
@@ -88,7 +88,7 @@ static void tell_gid(struct row *row, const struct path *path, bool has_peer)
 
 static bool check_service_qp(struct row *row, const struct path *path)
 {
-	const struct address address = ud_address(row->client->daemon, path);
+	const struct address address = ud_address(&row->report->native->ud, path);
 	struct rlimit limit;
 	struct fault fault;
 
@@ -116,19 +116,19 @@ static bool check_service_qp(struct row *row, const struct path *path)
 bool doctor_check_host(struct row *row, const struct ipc_resolve *host,
 		       struct resolution *resolution)
 {
-	struct daemon *daemon = row->client->daemon;
+	struct report *report = row->report;
 	const bool has_peer = host->count > 0;
 	const struct path *path = &resolution->path;
 	struct fault fault;
 
 	finding_ok(row, "daemon", "qplinkd %s answers, as process %d on %s", PACKAGE_VERSION,
-		   getpid(), daemon->engine.self.name);
-	if (find_path(daemon, host, resolution, &fault)) {
-		tell_no_path(row, &host->route, &fault);
+		   getpid(), report->manager->engine.self.name);
+	if (find_path(report, host, resolution, &fault)) {
+		send_no_path(row, &host->route, &fault);
 		return false;
 	}
-	tell_port(row, path->port);
-	tell_gid(row, path, has_peer);
+	send_port(row, path->port);
+	send_gid(row, path, has_peer);
 	if (has_peer)
 		finding_ok(row, "route", "%s: %s", address_text(&resolution->peer).text, path->why);
 	return check_service_qp(row, path);

@@ -5,11 +5,11 @@
 #include <sys/param.h>
 
 #include "daemon/report/doctor/finding.h"
-#include "daemon/transport/native/native.h"
+#include "daemon/report/report.h"
 
 static const struct port *port_to(struct peer *peer)
 {
-	return ud_port_to(native_of(peer));
+	return ud_local_port(native_peer_of(peer));
 }
 
 static void send_on(struct peer_link *link, enum msg_op op, struct probe probe)
@@ -58,9 +58,9 @@ static const char *direction(const struct path_trial *trial, const struct peer *
 	return peer->links[LINK_STREAM].up ? "on the way there" : "on the way there or back";
 }
 
-static void tell_blocked(struct row *row, const struct path_trial *trial, struct peer *peer)
+static void send_blocked(struct row *row, const struct path_trial *trial, struct peer *peer)
 {
-	const struct service_peer *to = &native_of(peer)->to;
+	const struct service_peer *to = &native_peer_of(peer)->to;
 	struct fault fault;
 
 	fault_set(&fault, QPLINK_REASON_UNREACHABLE,
@@ -76,7 +76,7 @@ static void tell_blocked(struct row *row, const struct path_trial *trial, struct
 			       "that qp.pkey names");
 }
 
-static void tell_too_large(struct row *row, const struct path_trial *trial, struct peer *peer)
+static void send_too_large(struct row *row, const struct path_trial *trial, struct peer *peer)
 {
 	char remedy[160];
 	struct fault fault;
@@ -96,23 +96,23 @@ static uint32_t configured_mtu(struct peer *peer)
 {
 	struct qp_settings qp;
 
-	settings_qp(daemon_of(peer)->settings, port_to(peer)->device->name, &peer->address, &qp);
+	settings_qp(manager_of(peer)->settings, port_to(peer)->device->name, &peer->address, &qp);
 	return qp.defaults.mtu > 0 ? (uint32_t)qp.defaults.mtu : PROBE_SIZE_MAX;
 }
 
-void probe_tell(struct row *row, const struct path_trial *trial, struct peer *peer)
+void probe_send_findings(struct row *row, const struct path_trial *trial, struct peer *peer)
 {
 	const uint32_t needed = MIN(trial->mtu, configured_mtu(peer));
 
 	if (!trial->back) {
-		tell_blocked(row, trial, peer);
+		send_blocked(row, trial, peer);
 		return;
 	}
 	finding_ok(row, "data_path", "RDMA datagrams reach %s and come back",
-		   gid_text(native_of(peer)->to.port.gid).text);
+		   gid_text(native_peer_of(peer)->to.port.gid).text);
 	row_number(row, "mtu", needed);
 	if (trial->back < needed)
-		tell_too_large(row, trial, peer);
+		send_too_large(row, trial, peer);
 	else
 		finding_ok(row, "mtu", "datagrams of %u bytes, the agreed MTU, pass both ways",
 			   needed);

@@ -7,6 +7,7 @@
 #define DAEMON_REPORT_DOCTOR_PROBE_H
 
 #include "daemon/report/row.h"
+#include "proto/engine/engine.h"
 
 struct path_trial {
 	uint64_t token;
@@ -21,7 +22,7 @@ struct path_trial {
 void probe_send(const struct path_trial *trial, struct peer *peer);
 void probe_answer(struct peer *peer, const struct probe *probe);
 void probe_take_answer(struct path_trial *trial, struct peer *peer, const struct msg *msg);
-void probe_tell(struct row *row, const struct path_trial *trial, struct peer *peer);
+void probe_send_findings(struct row *row, const struct path_trial *trial, struct peer *peer);
 
 static inline bool probe_passed(const struct path_trial *trial)
 {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* One TCP channel, from its opening and its greeting to its end. */
+/* Runs one TCP channel: its opening, the HELLOs that identify the peer, its frames and its end. */
 #include "daemon/transport/native/channel.h"
 
 #include <errno.h>
@@ -8,36 +8,30 @@
 
 #include "proto/codec/native.h"
 
-/* Two channels that are greeted within this time, one from each side, have crossed. */
+/* If both daemons dial and the two channels are greeted within this time, they have crossed. */
 #define CROSSING_TIME SECOND
 
-static void leave_strangers(struct channel *channel)
-{
-	struct tcp *tcp = channel->tcp;
-
-	if (!channel->prev)
-		return;
-	DL_DELETE(tcp->strangers, channel);
-	channel->prev = NULL;
-	tcp->counters.greetings--;
-	if (!tcp->strangers)
-		evtimer_del(tcp->greeting_timer);
-}
-
+/* Takes the channel from its owner, which is tcp.ungreeted or a peer. */
 static void detach(struct channel *channel)
 {
 	struct native *native = channel->native;
+	struct native_peer *remote = channel->remote;
 
-	leave_strangers(channel);
-	channel->native = NULL;
-	if (!native)
+	if (channel->prev) {
+		DL_DELETE(native->tcp.ungreeted, channel);
+		channel->prev = NULL;
+		native->tcp.ungreeted_count--;
+		loop_timer_cancel(native->shared->loop, &channel->greeting_timer);
+	}
+	channel->remote = NULL;
+	if (!remote)
 		return;
-	if (native->channel == channel)
-		native->channel = NULL;
-	if (native->dialling == channel)
-		native->dialling = NULL;
-	if (native->mirror == channel)
-		native->mirror = NULL;
+	if (remote->channel == channel)
+		remote->channel = NULL;
+	if (remote->dialling == channel)
+		remote->dialling = NULL;
+	if (remote->loopback == channel)
+		remote->loopback = NULL;
 }
 
 void channel_free(struct channel *channel)
@@ -47,46 +41,57 @@ void channel_free(struct channel *channel)
 	detach(channel);
 	stream_close(channel->stream);
 	opening_release(&channel->opening);
-	channel->tcp->counters.channels--;
+	channel->native->tcp.channel_count--;
 	explicit_bzero(&channel->session, sizeof(channel->session));
 	free(channel);
 }
 
-/* @fault says why, for those who wait for a dial; with NULL they wait for the next one. */
+/* The caller may be a daemon that is only slow, as when a job starts and all hosts dial at once. */
+void channel_drop_ungreeted(struct channel *channel)
+{
+	channel->native->tcp.dropped++;
+	opening_postpone(&channel->opening);
+	channel_free(channel);
+}
+
+/*
+ * Closes the channel and tells the engine. If it was a dial, the requests that wait for it fail
+ * with @fault. With NULL they wait for the next dial instead.
+ */
 static void channel_fail(struct channel *channel, const struct fault *fault)
 {
-	struct native *native = channel->native;
-	const bool was_current = native && native->channel == channel;
-	const bool was_dial = native && native->dialling == channel;
+	struct native_peer *remote = channel->remote;
+	const bool was_current = remote && remote->channel == channel;
+	const bool was_dial = remote && remote->dialling == channel;
 
 	channel_free(channel);
 	if (was_current)
-		engine_link_down(&native->peer->links[LINK_STREAM]);
+		engine_link_down(&remote->peer->links[LINK_STREAM]);
 	if (was_dial && fault)
-		engine_greeting_failed(native->peer, fault);
+		engine_greeting_failed(remote->peer, fault);
 }
 
-static bool is_acceptable(const struct channel *channel)
+static bool is_allowed(const struct channel *channel)
 {
-	const struct daemon *daemon = channel->tcp->daemon;
+	const struct security *security = channel->native->shared->security;
 
-	return keyring_accepts(&daemon->security->keyring, &channel->opening.key) &&
-	       !security_objection(daemon, &channel->remote);
+	return keyring_accepts(&security->keyring, &channel->opening.key) &&
+	       !security_check_peer(security, &channel->address);
 }
 
-void channel_review(struct channel *channel)
+void channel_recheck(struct channel *channel)
 {
-	if (channel && !is_acceptable(channel))
+	if (channel && !is_allowed(channel))
 		channel_fail(channel, NULL);
 }
 
-static void drop_rubbish(struct channel *channel)
+static void drop_malformed(struct channel *channel)
 {
 	struct fault fault;
 
-	channel->tcp->counters.dropped++;
+	channel->native->tcp.dropped++;
 	log_info("dropping the channel with %s, which does not speak qplink's protocol",
-		 address_text(&channel->remote).text);
+		 address_text(&channel->address).text);
 	fault_set(&fault, QPLINK_REASON_PROTOCOL_ERROR,
 		  "whatever listens on that port is not a qplinkd; check the port");
 	channel_fail(channel, &fault);
@@ -101,15 +106,15 @@ void channel_send(struct channel *channel, const struct msg *msg)
 		stream_write(channel->stream, frame, wire.at);
 }
 
-static void send_hello(struct channel *channel, const struct native *answering, bool is_answer)
+/* An answer names the service QP that @answering uses, or no QP if that is NULL. */
+static void send_hello(struct channel *channel, const struct native_peer *answering, bool is_answer)
 {
-	struct daemon *daemon = channel->tcp->daemon;
-	struct hello hello = daemon->engine.self;
+	struct hello hello = channel->native->shared->engine->self;
 
 	hello.is_answer = is_answer;
 	if (!is_answer || answering)
-		ud_introduce(daemon, &channel->remote, answering, &hello);
-	channel->asking |= !is_answer;
+		ud_fill_hello(channel->native, &channel->address, answering, &hello);
+	channel->awaiting_answer |= !is_answer;
 	channel_send(channel, &(struct msg){ .op = MSG_HELLO, .hello = &hello });
 }
 
@@ -122,57 +127,59 @@ void channel_greet(struct channel *channel)
  * A new channel replaces the old one, which may be dead without our knowing. Of two that have
  * crossed, both sides keep the one that the daemon with the lower epoch dialled.
  */
-static bool loses_to(const struct channel *channel, const struct channel *current)
+static bool is_crossed_duplicate(const struct channel *channel, const struct channel *current)
 {
-	const bool we_are_lower = channel->tcp->daemon->engine.self.epoch < channel->epoch;
+	const bool we_are_lower = channel->native->shared->engine->self.epoch < channel->epoch;
 
 	return current && current->epoch == channel->epoch &&
 	       current->dialled != channel->dialled &&
-	       channel->since < current->since + CROSSING_TIME && current->dialled == we_are_lower;
+	       channel->greeted_at < current->greeted_at + CROSSING_TIME && current->dialled == we_are_lower;
 }
 
-/* Finds a place for a channel that has just been greeted. False if it had to be closed. */
-static bool install(struct channel *channel, struct native *native)
+/* Gives a channel that has just been greeted to its peer. Returns false if it had to be closed. */
+static bool install(struct channel *channel, struct native_peer *remote)
 {
-	struct daemon *daemon = channel->tcp->daemon;
+	const struct transports *shared = channel->native->shared;
 
-	channel->since = daemon_now(daemon);
-	if (channel->epoch == daemon->engine.self.epoch && !channel->dialled) {
-		channel_free(native->mirror);
-		native->mirror = channel;
-	} else if (loses_to(channel, native->channel)) {
-		/* If the winner is dead after all, this brings the reset that says so. */
-		channel_send(native->channel, &(struct msg){ .op = MSG_PING });
+	channel->greeted_at = loop_now(shared->loop);
+	if (channel->epoch == shared->engine->self.epoch && !channel->dialled) {
+		channel_free(remote->loopback);
+		remote->loopback = channel;
+	} else if (is_crossed_duplicate(channel, remote->channel)) {
+		/* If the channel that we keep is dead after all, this draws the TCP reset. */
+		channel_send(remote->channel, &(struct msg){ .op = MSG_PING });
 		channel_free(channel);
 		return false;
 	} else {
-		channel_free(native->channel);
-		native->channel = channel;
-		engine_link_up(&native->peer->links[LINK_STREAM]);
+		channel_free(remote->channel);
+		remote->channel = channel;
+		engine_link_up(&remote->peer->links[LINK_STREAM]);
 	}
-	channel->native = native;
-	if (channel->opening.key.id && native->channel == channel)
-		ud_adopt_session(native, &channel->session);
+	channel->remote = remote;
+	if (channel->opening.key.id && remote->channel == channel)
+		ud_adopt_session(remote, &channel->session);
 	return true;
 }
 
 static void refuse_hello(struct channel *channel, const struct fault *fault)
 {
 	if (fault->reason != QPLINK_REASON_NONE)
-		log_warn("refusing %s: %s", address_text(&channel->remote).text, fault->text);
+		log_warn("refusing %s: %s", address_text(&channel->address).text, fault->text);
 	/* With our range of versions, the other side can say what is wrong too. */
 	if (fault->reason == QPLINK_REASON_VERSION_MISMATCH && !channel->dialled)
 		send_hello(channel, NULL, true);
 	channel_fail(channel, fault->reason != QPLINK_REASON_NONE ? fault : NULL);
 }
 
-/* Whoever has used a host's name without the key must not make the real host look outdated. */
-static void outrank_impostor(struct engine *engine, const struct hello *hello)
+/*
+ * Someone without the key may have greeted in this host's name, with a start time in the future.
+ * That must not make the real host's authenticated HELLO look outdated.
+ */
+static void forget_unauthenticated_start(struct engine *engine, const struct hello *hello)
 {
 	struct peer *peer = engine_peer_by_id(engine, &hello->id);
-	const struct remote *remote = peer ? peer->user : NULL;
 
-	if (remote && !remote->authenticated)
+	if (peer && transport_peer_of(peer) && !peer_is_authenticated(peer))
 		peer->contact.started = 0;
 }
 
@@ -180,17 +187,19 @@ static bool export_session(struct channel *channel, const struct hello *hello)
 {
 	enum session_role role = channel->dialled ? SESSION_DIALLER : SESSION_ACCEPTOR;
 
-	if (hello->epoch == channel->tcp->daemon->engine.self.epoch)
+	if (hello->epoch == channel->native->shared->engine->self.epoch)
 		role = SESSION_LOOPBACK;
 	return session_export(&channel->session, stream_tls(channel->stream), &channel->opening.key,
 			      role);
 }
 
-static struct native *identify(struct channel *channel, const struct hello *hello,
+/* Gives the HELLO to the engine. Returns who sent it, or NULL with a fault. */
+static struct native_peer *identify(struct channel *channel, const struct hello *hello,
 			       struct fault *fault)
 {
-	struct engine *engine = &channel->tcp->daemon->engine;
-	struct hello vouched = *hello;
+	struct engine *engine = channel->native->shared->engine;
+	struct hello checked = *hello;
+	struct native_peer *remote;
 	struct peer *peer;
 
 	if (!contact_agree(&engine->self, hello, fault))
@@ -200,19 +209,22 @@ static struct native *identify(struct channel *channel, const struct hello *hell
 			fault_no_memory(fault);
 			return NULL;
 		}
-		outrank_impostor(engine, hello);
+		forget_unauthenticated_start(engine, hello);
 	}
-	/* Only a dial of our own shows who lives at an address. */
-	vouched.is_answer = channel->dialled;
+	/* Only a dial of our own proves who has an address, whatever the HELLO says. */
+	checked.is_answer = channel->dialled;
 	if (!channel->dialled)
-		channel->remote.port = hello->id.port;
+		channel->address.port = hello->id.port;
 	/* The peer that we dialled for may turn out to be another, and be freed. */
 	if (!channel->epoch)
 		detach(channel);
-	peer = engine_hello(engine, &channel->remote, &vouched, fault);
-	if (peer && !native_of(peer))
+	peer = engine_hello(engine, &channel->address, &checked, fault);
+	if (!peer)
+		return NULL;
+	remote = native_peer_get(channel->native, peer);
+	if (!remote)
 		fault_no_memory(fault);
-	return peer ? native_of(peer) : NULL;
+	return remote;
 }
 
 /* Returns false if the channel is gone. */
@@ -220,37 +232,39 @@ static bool on_hello(struct channel *channel, const struct hello *hello)
 {
 	const struct address local = stream_local_address(channel->stream);
 	const bool is_first = !channel->epoch;
-	struct native *native;
+	struct native_peer *remote;
 	struct fault fault;
 	bool has_path;
 
 	if (!is_first && (hello->epoch != channel->epoch ||
-			  memcmp(&hello->id, &channel->native->peer->id, sizeof(hello->id)) != 0)) {
-		drop_rubbish(channel);
+			  memcmp(&hello->id, &channel->remote->peer->id, sizeof(hello->id)) != 0)) {
+		drop_malformed(channel);
 		return false;
 	}
 	/* The keys or the settings may have changed since it was opened. */
-	if (!is_acceptable(channel)) {
+	if (!is_allowed(channel)) {
 		if (!channel->dialled)
 			opening_postpone(&channel->opening);
 		channel_fail(channel, NULL);
 		return false;
 	}
-	native = identify(channel, hello, &fault);
-	if (!native) {
+	remote = identify(channel, hello, &fault);
+	if (!remote) {
 		refuse_hello(channel, &fault);
 		return false;
 	}
-	native_refund(native);
+	native_peer_refund(remote);
 	channel->epoch = hello->epoch;
 	if (!is_first)
-		sessions_prefer(&native->sessions, &channel->session);
-	has_path = ud_meet(native, hello, &local);
-	if (hello->is_answer)
-		channel->asking = false;
-	else /* Naming a service QP that cannot answer the peer's would leave it waiting. */
-		send_hello(channel, has_path || !hello->service_qpn ? native : NULL, true);
-	return !is_first || install(channel, native);
+		sessions_prefer(&remote->sessions, &channel->session);
+	has_path = ud_link_from_hello(remote, hello, &local);
+	if (hello->is_answer) {
+		channel->awaiting_answer = false;
+	} else {
+		/* Naming a service QP that cannot answer the peer's would leave it waiting. */
+		send_hello(channel, has_path || !hello->service_qpn ? remote : NULL, true);
+	}
+	return !is_first || install(channel, remote);
 }
 
 /* Returns false if the channel is gone. */
@@ -260,33 +274,34 @@ static bool on_frame(struct channel *channel, struct wire *input)
 	struct msg msg;
 
 	if (!native_decode(input, &msg, &hello)) {
-		drop_rubbish(channel);
+		drop_malformed(channel);
 		return false;
 	}
 	if (msg.op == MSG_HELLO)
 		return on_hello(channel, &hello);
-	if (channel->epoch != channel->native->peer->contact.epoch) {
+	/* The peer has restarted since, and this channel belongs to its previous run. */
+	if (channel->epoch != channel->remote->peer->contact.epoch) {
 		channel_fail(channel, NULL);
 		return false;
 	}
-	engine_receive(&channel->native->peer->links[LINK_STREAM], &msg);
+	engine_receive(&channel->remote->peer->links[LINK_STREAM], &msg);
 	return true;
 }
 
 static void try_other_key(struct channel *channel)
 {
-	struct native *native = channel->native;
+	struct native_peer *remote = channel->remote;
 
 	channel_free(channel);
-	if (native && !native->channel)
-		channel_dial(native, 1);
+	if (remote && !remote->channel)
+		channel_dial(remote, 1);
 }
 
-/* Those who wait go on waiting, and the engine dials again. */
+/* The peer has asked us to dial later. Its requests go on waiting, and the engine dials again. */
 static void try_later(struct channel *channel)
 {
-	if (channel->native)
-		engine_peer_alive(channel->native->peer, 0);
+	if (channel->remote)
+		engine_peer_alive(channel->remote->peer, 0);
 	channel_fail(channel, NULL);
 }
 
@@ -308,8 +323,8 @@ static bool follow_opening(struct channel *channel, enum opening_result result,
 	case OPENING_POSTPONED:
 		try_later(channel);
 		break;
-	case OPENING_RUBBISH:
-		drop_rubbish(channel);
+	case OPENING_MALFORMED:
+		drop_malformed(channel);
 		break;
 	}
 	return false;
@@ -323,14 +338,14 @@ static size_t on_frames(struct channel *channel, const uint8_t *data, size_t siz
 		if (opening_is_postponement(data, size))
 			try_later(channel);
 		else
-			drop_rubbish(channel);
+			drop_malformed(channel);
 		return size;
 	}
 	for (;;) {
 		const size_t frame = wire_frame_size(data + input.at, wire_left(&input));
 
 		if (frame != SIZE_MAX && frame > NATIVE_FRAME_MAX) {
-			drop_rubbish(channel);
+			drop_malformed(channel);
 			return size;
 		}
 		if (frame > wire_left(&input))
@@ -362,14 +377,13 @@ static size_t on_input(void *arg, const uint8_t *data, size_t size)
 static void on_connected(void *arg)
 {
 	struct channel *channel = arg;
-	struct daemon *daemon = channel->tcp->daemon;
-	const enum refusal_kind objection = security_objection(daemon, &channel->remote);
+	const enum refusal_kind refusal = security_check_peer(channel->native->shared->security, &channel->address);
 	struct opening *opening = &channel->opening;
 	enum opening_result result;
 	struct fault fault;
 
-	if (objection)
-		result = opening_refuse(opening, objection, NULL, &fault);
+	if (refusal)
+		result = opening_refuse(opening, refusal, NULL, &fault);
 	else
 		result = opening_begin(opening, channel->key_index, &fault);
 	if (follow_opening(channel, result, &fault))
@@ -380,8 +394,8 @@ static void on_drained(void *arg)
 {
 	const struct channel *channel = arg;
 
-	if (channel->native && channel->native->channel == channel)
-		engine_link_drained(&channel->native->peer->links[LINK_STREAM]);
+	if (channel->remote && channel->remote->channel == channel)
+		engine_link_drained(&channel->remote->peer->links[LINK_STREAM]);
 }
 
 static void on_ended(void *arg, int error)
@@ -389,13 +403,13 @@ static void on_ended(void *arg, int error)
 	struct channel *channel = arg;
 	struct fault fault;
 
-	log_debug("the channel with %s ended: %s", address_text(&channel->remote).text,
+	log_debug("the channel with %s ended: %s", address_text(&channel->address).text,
 		  error ? strerror(error) : "closed");
-	channel->tcp->counters.dropped += channel->prev != NULL;
+	channel->native->tcp.dropped += channel->prev != NULL;
 	if (error == EBADMSG) {
-		channel->tcp->daemon->security->counters[INCIDENT_RECORD_ALTERED]++;
+		channel->native->shared->security->counters[INCIDENT_RECORD_ALTERED]++;
 		log_warn("dropping the channel with %s: something on the way has altered its bytes",
-			 address_text(&channel->remote).text);
+			 address_text(&channel->address).text);
 	}
 	if (error == ECONNREFUSED)
 		fault_set(
@@ -410,7 +424,7 @@ static void on_ended(void *arg, int error)
 	else
 		fault_set(&fault, QPLINK_REASON_UNREACHABLE,
 			  "%s; check the address, the routes and any firewall", strerror(error));
-	/* Silence is for each caller's own deadline to judge. */
+	/* A dial that times out fails no request, since each has its own deadline. */
 	channel_fail(channel, error == ETIMEDOUT ? NULL : &fault);
 }
 
@@ -421,52 +435,63 @@ static const struct stream_ops stream_ops = {
 	.ended = on_ended,
 };
 
-static struct channel *channel_new(struct tcp *tcp, const struct address *remote)
+static void on_greeting_timeout(struct loop_timer *timer)
+{
+	channel_drop_ungreeted(container_of(timer, struct channel, greeting_timer));
+}
+
+static struct channel *channel_new(struct native *native, const struct address *address)
 {
 	struct channel *channel = calloc(1, sizeof(*channel));
 
 	if (!channel)
 		return NULL;
-	channel->tcp = tcp;
-	channel->remote = *remote;
-	channel->opening = (struct opening){ .daemon = tcp->daemon, .remote = &channel->remote };
-	channel->since = daemon_now(tcp->daemon);
-	tcp->counters.channels++;
+	channel->native = native;
+	channel->address = *address;
+	channel->opening.security = native->shared->security;
+	channel->opening.address = &channel->address;
+	loop_timer_init(&channel->greeting_timer, on_greeting_timeout);
+	native->tcp.channel_count++;
 	return channel;
 }
 
-struct channel *channel_accept(struct tcp *tcp, int fd, const struct address *from)
+void channel_accept(struct native *native, int fd, const struct address *from)
 {
-	const enum refusal_kind objection = security_objection(tcp->daemon, from);
-	struct channel *channel = channel_new(tcp, from);
+	struct transports *shared = native->shared;
+	const enum refusal_kind refusal = security_check_peer(shared->security, from);
+	struct channel *channel = channel_new(native, from);
 	struct fault fault;
 
 	if (!channel) {
 		close(fd);
-		return NULL;
+		return;
 	}
-	channel->stream = stream_adopt(tcp->daemon, fd, &stream_ops, channel);
+	channel->stream = stream_adopt(&shared->streams, fd, &stream_ops, channel);
 	channel->opening.stream = channel->stream;
-	if (channel->stream && !objection)
-		return channel;
-	if (channel->stream)
-		opening_refuse(&channel->opening, objection, NULL, &fault);
-	channel_free(channel);
-	return NULL;
+	if (channel->stream && refusal)
+		opening_refuse(&channel->opening, refusal, NULL, &fault);
+	if (!channel->stream || refusal) {
+		channel_free(channel);
+		return;
+	}
+	DL_APPEND(native->tcp.ungreeted, channel);
+	native->tcp.ungreeted_count++;
+	loop_timer_start(shared->loop, &channel->greeting_timer,
+			 shared->settings->network.greeting_timeout);
 }
 
-void channel_dial(struct native *native, uint8_t key_index)
+void channel_dial(struct native_peer *remote, uint8_t key_index)
 {
-	struct daemon *daemon = daemon_of(native->peer);
-	struct channel *channel = channel_new(daemon->tcp, &native->peer->address);
+	struct streams *streams = &remote->native->shared->streams;
+	struct channel *channel = channel_new(remote->native, &remote->peer->address);
 
 	if (!channel)
 		return;
 	channel->dialled = channel->opening.dialled = true;
 	channel->key_index = key_index;
-	channel->native = native;
-	native->dialling = channel;
-	channel->stream = stream_dial(daemon, &channel->remote, &stream_ops, channel);
+	channel->remote = remote;
+	remote->dialling = channel;
+	channel->stream = stream_dial(streams, &channel->address, &stream_ops, channel);
 	channel->opening.stream = channel->stream;
 	if (!channel->stream)
 		channel_free(channel);

@@ -1,48 +1,51 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The inside of the tcp transport: tcp.c finds and accepts channels, and channel.c runs each. */
+/*
+ * A channel is one TCP connection between two daemons. It goes through three stages: the opening
+ * (opening.h), the exchange of HELLOs, and then frames for the engine.
+ */
 #ifndef DAEMON_TRANSPORT_NATIVE_CHANNEL_H
 #define DAEMON_TRANSPORT_NATIVE_CHANNEL_H
 
-#include "daemon/transport/native/native.h"
+#include "daemon/transport/native/native_private.h"
 #include "daemon/transport/native/opening.h"
 
-struct tcp {
-	struct daemon *daemon;
-	struct acceptor *acceptor;
-	struct channel *strangers; /* opened by others and not greeted yet, oldest first */
-	struct event *greeting_timer;
-	struct tcp_counters counters;
-};
-
 struct channel {
-	struct tcp *tcp;
-	struct stream *stream;
 	struct native *native;
-	struct address remote; /* where its daemon listens, once that is known */
+	struct native_peer *remote; /* for an accepted channel, NULL until its HELLO has come */
+	struct stream *stream;
+	struct address address; /* where the other daemon listens, once that is known */
 	struct opening opening;
 	struct session session; /* for datagrams, if the channel is authenticated */
-	uint64_t epoch;		/* the peer's; 0 until it has greeted */
+	uint64_t epoch;		/* the peer's; 0 until its HELLO has come */
 	uint8_t key_index;	/* which of our keys a dial offers */
-	bool dialled;
-	bool opened;
-	bool asking;  /* our HELLO has not been answered */
-	usec_t since; /* when it was opened, or greeted */
+	bool dialled;		/* by us */
+	bool opened;		/* the opening is over */
+	bool awaiting_answer;	/* to our HELLO */
+	usec_t greeted_at;
+
+	/* These are in use while the channel is in tcp.ungreeted. */
+	struct loop_timer greeting_timer;
 	struct channel *prev, *next;
 };
 
-/* Takes over @fd. NULL if the caller is refused, or memory ran out. */
-struct channel *channel_accept(struct tcp *tcp, int fd, const struct address *from);
-void channel_dial(struct native *native, uint8_t key_index);
+/* Takes over @fd. Unless the caller is refused or memory is short, it joins tcp.ungreeted. */
+void channel_accept(struct native *native, int fd, const struct address *from);
 
-/* Leaves the engine out of it. Takes NULL. */
+/* Sets remote->dialling, unless memory is short. */
+void channel_dial(struct native_peer *remote, uint8_t key_index);
+
+/* Closes the channel without telling the engine. Accepts NULL. */
 void channel_free(struct channel *channel);
 
-/* Closes it if its key or its address is no longer accepted. Takes NULL. */
-void channel_review(struct channel *channel);
+/* Closes a channel in tcp.ungreeted, and asks its caller to dial again. */
+void channel_drop_ungreeted(struct channel *channel);
+
+/* Closes the channel if its key or its address is no longer allowed. Accepts NULL. */
+void channel_recheck(struct channel *channel);
 
 void channel_send(struct channel *channel, const struct msg *msg);
 
-/* Sends a HELLO that asks for one. */
+/* Sends a HELLO that asks for one in return. */
 void channel_greet(struct channel *channel);
 
 #endif

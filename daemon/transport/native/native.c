@@ -1,108 +1,164 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What the two native transports keep about a peer. */
-#include "daemon/transport/native/native.h"
-
+/* Makes and frees the state that tcp and ud share for a peer, and starts both transports. */
 #include <stdlib.h>
 
-#include "daemon/security/quota.h"
+#include "daemon/transport/native/channel.h"
 
-void native_refund(struct native *native)
+void native_peer_refund(struct native_peer *remote)
 {
-	if (native->charged)
-		user_refund(daemon_of(native->peer), native->first_caller, QUOTA_NEW_PEERS);
-	native->charged = false;
+	if (remote->charged)
+		quota_refund(remote->native->shared->quotas, remote->first_caller, QUOTA_NEW_PEERS);
+	remote->charged = false;
 }
 
-static void native_free(struct remote *remote)
+static void native_peer_free(struct transport_peer *base)
 {
-	struct native *native = container_of(remote, struct native, remote);
+	struct native_peer *remote = container_of(base, struct native_peer, base);
 
-	native_refund(native);
-	tcp_forget(native);
-	ud_forget(native);
-	explicit_bzero(&native->sessions, sizeof(native->sessions));
-	free(native);
+	native_peer_refund(remote);
+	channel_free(remote->channel);
+	channel_free(remote->dialling);
+	channel_free(remote->loopback);
+	ud_forget(remote);
+	explicit_bzero(&remote->sessions, sizeof(remote->sessions));
+	free(remote);
 }
 
-struct native *native_of(struct peer *peer)
+struct native_peer *native_peer_get(struct native *native, struct peer *peer)
 {
-	struct native *native;
+	struct native_peer *remote = native_peer_of(peer);
 
-	if (peer->user)
-		return container_of(peer->user, struct native, remote);
-	native = calloc(1, sizeof(*native));
-	if (!native)
+	if (remote)
+		return remote;
+	remote = calloc(1, sizeof(*remote));
+	if (!remote)
 		return NULL;
-	native->remote.transports[LINK_STREAM] = &tcp_transport;
-	native->remote.transports[LINK_DATAGRAM] = &ud_transport;
-	native->remote.free = native_free;
-	native->peer = peer;
-	peer->user = &native->remote;
-	return native;
+	remote->base.transports[LINK_STREAM] = &native->tcp.transport;
+	remote->base.transports[LINK_DATAGRAM] = &native->ud.transport;
+	remote->base.free = native_peer_free;
+	remote->native = native;
+	remote->peer = peer;
+	peer->user = &remote->base;
+	return remote;
 }
 
-struct peer *native_peer_at(struct daemon *daemon, const struct address *address, uint32_t uid,
+/*
+ * Finds or makes the peer at an address that a local user names. A new one is charged to that user
+ * until it answers, so that nobody can fill limits.peers with addresses where no host is.
+ */
+static struct peer *peer_at(struct native *native, const struct address *address, uint32_t uid,
 			    struct fault *fault)
 {
-	struct peer *peer = engine_address_owner(&daemon->engine, address);
-	struct native *native;
+	const struct transports *shared = native->shared;
+	struct peer *peer = engine_address_owner(shared->engine, address);
+	struct native_peer *remote;
 
-	if (peer || user_charge(daemon, uid, QUOTA_NEW_PEERS, fault))
-		return peer;
-	peer = engine_peer_at(&daemon->engine, address, fault);
-	native = peer ? native_of(peer) : NULL;
-	if (native) {
-		native->charged = true;
-		native->first_caller = uid;
-		return peer;
-	}
 	if (peer)
+		return peer;
+	if (quota_charge(shared->quotas, uid, QUOTA_NEW_PEERS, fault))
+		return NULL;
+	peer = engine_peer_at(shared->engine, address, fault);
+	if (!peer)
+		goto refund;
+	remote = native_peer_get(native, peer);
+	if (!remote) {
 		fault_no_memory(fault);
-	user_refund(daemon, uid, QUOTA_NEW_PEERS);
+		goto refund;
+	}
+	remote->charged = true;
+	remote->first_caller = uid;
+	return peer;
+
+refund:
+	quota_refund(shared->quotas, uid, QUOTA_NEW_PEERS);
 	return NULL;
 }
 
-struct peer_link *native_reach(struct daemon *daemon, const struct connect_request *request,
+int native_complete_ip_address(const struct native *native, struct address *peer,
+			       struct fault *fault)
+{
+	if (peer->kind != ADDRESS_IP)
+		return fault_set(
+			fault, QPLINK_REASON_INVALID,
+			"tcp needs a host name or IP address; use ud for a fabric address");
+	if (!peer->port)
+		peer->port = native->shared->settings->network.port;
+	return 0;
+}
+
+struct peer_link *native_reach(struct native *native, const struct connect_request *request,
 			       enum link_kind kind, struct fault *fault)
 {
-	const struct address *address = request->called;
-	const enum refusal_kind objection = security_objection(daemon, address);
+	struct security *security = native->shared->security;
+	const enum refusal_kind refusal = security_check_peer(security, request->called);
 	struct peer *peer;
 
-	if (objection) {
-		security_refuse(daemon, address, objection, NULL, fault);
+	if (refusal) {
+		security_refuse(security, request->called, refusal, NULL, fault);
 		return NULL;
 	}
-	peer = native_peer_at(daemon, address, request->uid, fault);
+	peer = peer_at(native, request->called, request->uid, fault);
 	if (!peer)
 		return NULL;
-	if (native_of(peer))
-		return &peer->links[kind];
-	fault_no_memory(fault);
-	return NULL;
+	if (!native_peer_get(native, peer)) {
+		fault_no_memory(fault);
+		return NULL;
+	}
+	return &peer->links[kind];
 }
 
-void native_review(struct daemon *daemon)
+/* The address in a claim comes from the application, so it is charged just as in a connect. */
+int native_prepare_claim(struct native *native, const struct claim *claim, struct fault *fault)
+{
+	if (engine_peer_by_id(native->shared->engine, &claim->host) ||
+	    peer_at(native, &claim->address, claim->local.uid, fault))
+		return 0;
+	return -reason_errno(fault->reason);
+}
+
+void native_recheck_peers(struct native *native)
 {
 	struct peer *peer;
 
-	daemon_wake(daemon);
-	DL_FOREACH(daemon->engine.peers, peer) {
-		if (peer->foreign || !peer->user)
+	loop_wake(native->shared->loop);
+	DL_FOREACH(native->shared->engine->peers, peer) {
+		struct native_peer *remote = native_peer_of(peer);
+
+		if (!remote)
 			continue;
-		tcp_review(native_of(peer));
-		ud_review(native_of(peer));
+		channel_recheck(remote->channel);
+		channel_recheck(remote->dialling);
+		channel_recheck(remote->loopback);
+		ud_recheck(remote);
 	}
 }
 
-void native_greet(struct peer *peer)
+/* If memory is short nothing happens, and the engine asks again. */
+void native_greet(struct native *native, struct peer *peer)
 {
-	struct native *native = native_of(peer);
+	struct native_peer *remote = native_peer_get(native, peer);
 
-	if (!native)
+	if (!remote)
 		return;
 	if (address_is_fabric(&peer->address))
-		ud_greet(native);
+		ud_greet(remote);
 	else
-		tcp_greet(native);
+		tcp_greet(remote);
+}
+
+void native_hang_up(struct peer *peer)
+{
+	const struct native_peer *remote = native_peer_of(peer);
+
+	if (remote)
+		channel_free(remote->channel);
+}
+
+bool native_start(struct native *native, struct transports *shared)
+{
+	*native = (struct native){ .shared = shared };
+	if (!tcp_start(native))
+		return false;
+	ud_start(native);
+	return true;
 }

@@ -1,89 +1,93 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The two native transports share their peers. A greeting, normally over TCP, tells who the
- * peer is and where its service QP is, and from then on heartbeats take both ways.
+ * The two transports between qplink daemons: tcp and ud. They share their peers.
+ *
+ * A greeting is an exchange of HELLOs, which tells who the peer is and where its service QP is.
+ * A peer with an IP address is greeted over a TCP channel, whichever transport a connection uses.
+ * Only a peer that is named by a fabric address is greeted by datagram. Heartbeats take both ways.
+ *
+ * Ownership: the daemon owns the struct native. Each native_peer is freed with the engine's peer,
+ * and owns the channels to that peer. struct tcp owns an accepted channel until its HELLO says
+ * whose it is. struct ud owns one ud_port for each usable port. All runs on the loop's thread.
  */
 #ifndef DAEMON_TRANSPORT_NATIVE_NATIVE_H
 #define DAEMON_TRANSPORT_NATIVE_NATIVE_H
 
 #include "daemon/rdma/service_qp/service_qp.h"
-#include "daemon/security/security.h"
 #include "daemon/transport/transport.h"
 #include "proto/engine/datagram.h"
 
+struct tcp {
+	struct transport transport;
+	struct acceptor *acceptor;
+	struct channel *ungreeted; /* accepted channels that have sent no HELLO yet, oldest first */
+	uint32_t ungreeted_count;
+	uint32_t channel_count;
+	uint64_t dropped; /* channels closed for bad input, a late HELLO or limits.greetings */
+};
+
+struct ud {
+	struct transport transport;
+	struct ud_port *ports;
+	struct native_peer *unflushed; /* those with a datagram to send at the end of the pass */
+	uint64_t counters[DATAGRAM_VERDICTS];
+};
+
 struct native {
-	struct remote remote;
+	struct transports *shared;
+	struct tcp tcp;
+	struct ud ud;
+};
+
+/* What both transports keep about one peer. Variables of this type are called "remote". */
+struct native_peer {
+	struct transport_peer base;
+	struct native *native;
 	struct peer *peer;
-	bool charged; /* to its first caller's limits.user_new_peers, until it answers */
+	bool charged; /* to limits.user_new_peers of @first_caller, until the peer answers */
 	uint32_t first_caller;
 
-	struct channel *channel;  /* greeted; we send on this one */
-	struct channel *dialling; /* ours, not yet answered */
-	struct channel *mirror;	  /* when the peer is ourselves: the far end of the channel */
+	/* tcp */
+	struct channel *channel;  /* the greeted channel, on which we send */
+	struct channel *dialling; /* one that we have dialled, and that has no answer yet */
+	struct channel *loopback; /* if the peer is this daemon, the accepted end of @channel */
 
-	struct ud_port *port;
-	struct port_address local;
-	struct service_peer to;
-	uint64_t sequence;
+	/* ud */
+	struct ud_port *port;	   /* our service QP towards the peer, or NULL */
+	struct port_address local; /* our address on that port */
+	struct service_peer to;	   /* the peer's service QP */
+	uint64_t sequence;	   /* of the last datagram that we sent */
 	struct sessions sessions;
 	usec_t regreet_at; /* until then, a datagram of an unknown session brings no greeting */
-	struct datagram datagram;
-	struct native *prev, *next; /* among those with a datagram to send */
+	struct datagram datagram; /* the messages gathered in this pass */
+	struct native_peer *prev, *next; /* in ud.unflushed */
 };
 
-extern const struct transport tcp_transport, ud_transport;
+/* Adds both transports to @shared, which stops them too. Returns false after logging why. */
+bool native_start(struct native *native, struct transports *shared);
 
-/* Makes the state at first use. NULL if memory ran out. */
-struct native *native_of(struct peer *peer);
+/* After a reload, closes the links that the new keys and settings would not have allowed. */
+void native_recheck_peers(struct native *native);
 
-/* The peer at an address that a user names. Fails if it is new, and the user has too many such. */
-struct peer *native_peer_at(struct daemon *daemon, const struct address *address, uint32_t uid,
-			    struct fault *fault);
+/* These two serve greet() and hang_up() of struct engine_ops. */
+void native_greet(struct native *native, struct peer *peer);
+void native_hang_up(struct peer *peer);
 
-/* It has answered, or is being freed. */
-void native_refund(struct native *native);
+/* Returns NULL for a uDAPL peer, and for one that neither transport has dealt with yet. */
+static inline struct native_peer *native_peer_of(const struct peer *peer)
+{
+	struct transport_peer *base = transport_peer_of(peer);
 
-/* What both transports do for reach(). */
-struct peer_link *native_reach(struct daemon *daemon, const struct connect_request *request,
-			       enum link_kind kind, struct fault *fault);
+	return base && !peer->foreign ? container_of(base, struct native_peer, base) : NULL;
+}
 
-/* After a reload: cuts the links that the new keys and settings would not have allowed. */
-void native_review(struct daemon *daemon);
-
-/* The engine's calls. */
-void native_greet(struct peer *peer);
-void tcp_hang_up(struct peer *peer);
-
-struct tcp_counters {
-	uint32_t channels;
-	uint32_t greetings; /* of those, the ones that others opened and have not greeted yet */
-	uint64_t dropped;   /* for rubbish, silence or want of room */
-};
-
-const struct tcp_counters *tcp_counters(const struct daemon *daemon);
-void tcp_greet(struct native *native);
-void tcp_review(struct native *native);
-void tcp_forget(struct native *native);
-
-uint64_t ud_count(const struct daemon *daemon, enum datagram_verdict verdict);
-void ud_greet(struct native *native);
-void ud_review(struct native *native);
-void ud_forget(struct native *native);
-
-/* Adds the service QP that faces @peer to a HELLO. For an answer, that is the one in use. */
-void ud_introduce(struct daemon *daemon, const struct address *peer, const struct native *native,
-		  struct hello *hello);
-
-/* Takes the service QP from a HELLO that came over TCP, to our @local. False with no path to it. */
-bool ud_meet(struct native *native, const struct hello *hello, const struct address *local);
-
-/* The local port of a datagram link that is up. */
-const struct port *ud_port_to(const struct native *native);
-
-/* Tags the peer's datagrams with the session of its new channel. */
-void ud_adopt_session(struct native *native, const struct session *session);
+/* How many datagrams have been received with this verdict. */
+uint64_t ud_count(const struct ud *ud, enum datagram_verdict verdict);
 
 /* The fabric address at which others can call this path's port, or ADDRESS_NONE. */
-struct address ud_address(const struct daemon *daemon, const struct path *path);
+struct address ud_address(const struct ud *ud, const struct path *path);
+
+/* The local port of the peer's datagram link, which must be up. */
+const struct port *ud_local_port(const struct native_peer *remote);
 
 #endif

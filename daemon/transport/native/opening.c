@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The opening of a TCP channel. */
+/* Agrees on a key, or on having none, at the start of a TCP channel, and runs the TLS handshake. */
 #include "daemon/transport/native/opening.h"
 
 #include "proto/codec/native.h"
@@ -7,18 +7,13 @@
 /* Enough of a HELLO to have seen its magic number. */
 #define HELLO_START (FRAME_HEADER_SIZE + sizeof(uint32_t))
 
-static const struct keyring *keyring_of(const struct opening *opening)
-{
-	return &opening->daemon->security->keyring;
-}
-
 static void send_refusal(const struct opening *opening, enum refusal_kind kind)
 {
 	struct refusal_frame refusal = { .kind = kind };
 	uint8_t frame[REFUSAL_MAX];
 
 	if (kind == REFUSAL_WRONG_KEY)
-		refusal.keys = keyring_ids(keyring_of(opening));
+		refusal.keys = keyring_ids(&opening->security->keyring);
 	stream_write(opening->stream, frame, refusal_encode(frame, &refusal));
 }
 
@@ -26,15 +21,14 @@ enum opening_result opening_refuse(struct opening *opening, enum refusal_kind ki
 				   const struct key_ids *offer, struct fault *fault)
 {
 	send_refusal(opening, kind);
-	security_refuse(opening->daemon, opening->remote, kind, offer, fault);
+	security_refuse(opening->security, opening->address, kind, offer, fault);
 	return OPENING_REFUSED;
 }
 
 void opening_postpone(const struct opening *opening)
 {
-	/* Halfway through TLS's handshake, the caller could read it neither as a record nor bare.
-	 */
-	if (!opening->tls || !opening->answered)
+	/* In the middle of a TLS handshake, the caller could not read a refusal. */
+	if (!opening->tls || !opening->key_shown)
 		send_refusal(opening, REFUSAL_NOT_NOW);
 }
 
@@ -46,22 +40,22 @@ bool opening_is_postponement(const uint8_t *data, size_t size)
 }
 
 /* On failure nothing is sent, which leaves room for a refusal in place of TLS's alert. */
-static enum opening_result shake_hands(struct opening *opening, struct wire *in)
+static enum opening_result continue_tls(struct opening *opening, struct wire *in)
 {
 	struct evbuffer *out = evbuffer_new();
 	enum tls_progress progress;
 	const uint8_t *flight;
 
 	if (!out)
-		return OPENING_RUBBISH;
+		return OPENING_MALFORMED;
 	progress = tls_handshake(opening->tls, in, out);
 	flight = progress == TLS_FAILED ? NULL : evbuffer_pullup(out, -1);
 	if (flight)
 		stream_write(opening->stream, flight, evbuffer_get_length(out));
-	opening->answered |= flight && !opening->dialled;
+	opening->key_shown |= flight && !opening->dialled;
 	evbuffer_free(out);
 	if (progress != TLS_ESTABLISHED)
-		return progress == TLS_FAILED ? OPENING_RUBBISH : OPENING_UNFINISHED;
+		return progress == TLS_FAILED ? OPENING_MALFORMED : OPENING_UNFINISHED;
 	stream_secure(opening->stream, opening->tls);
 	opening->tls = NULL;
 	return OPENING_DONE;
@@ -72,16 +66,16 @@ static enum opening_result start_tls(struct opening *opening, const struct key *
 				     struct fault *fault)
 {
 	opening->key = *key;
-	opening->tls = tls_new(opening->daemon->security->tls, key, offer);
+	opening->tls = tls_new(opening->security->tls, key, offer);
 	if (opening->tls)
-		return shake_hands(opening, in);
+		return continue_tls(opening, in);
 	fault_no_memory(fault);
 	return OPENING_REFUSED;
 }
 
 enum opening_result opening_begin(struct opening *opening, size_t key_index, struct fault *fault)
 {
-	const struct key *keys = keyring_of(opening)->keys;
+	const struct key *keys = opening->security->keyring.keys;
 	const struct key *key = keys[key_index].id ? &keys[key_index] : &keys[0];
 
 	if (!key->id)
@@ -99,11 +93,11 @@ static enum opening_result on_refusal(struct opening *opening, const struct refu
 	for (size_t i = 0; opening->fallback && i < KEYS_MAX; i++)
 		if (refusal->keys.ids[i] == opening->fallback)
 			return OPENING_FALLBACK;
-	security_refused(opening->daemon, opening->remote, refusal, fault);
+	security_refused_by(opening->security, opening->address, refusal, fault);
 	return OPENING_REFUSED;
 }
 
-static enum opening_result on_answer(struct opening *opening, struct wire *in, struct fault *fault)
+static enum opening_result on_input_as_dialler(struct opening *opening, struct wire *in, struct fault *fault)
 {
 	struct refusal_frame refusal;
 
@@ -115,24 +109,24 @@ static enum opening_result on_answer(struct opening *opening, struct wire *in, s
 	case MATCH_NO:
 		break;
 	}
-	opening->heard = true;
-	return opening->tls ? shake_hands(opening, in) : OPENING_DONE;
+	opening->peer_started = true;
+	return opening->tls ? continue_tls(opening, in) : OPENING_DONE;
 }
 
 static enum opening_result on_offer(struct opening *opening, const struct key_ids *offer,
 				    struct wire *in, struct fault *fault)
 {
-	const struct key *key = keyring_find(keyring_of(opening), offer->ids[0]);
-	enum opening_result result = OPENING_RUBBISH;
+	const struct key *key = keyring_find(&opening->security->keyring, offer->ids[0]);
+	enum opening_result result = OPENING_MALFORMED;
 
-	if (!security_has_key(opening->daemon))
+	if (!security_has_key(opening->security))
 		return opening_refuse(opening, REFUSAL_NO_KEY, NULL, fault);
-	opening->heard = true;
+	opening->peer_started = true;
 	if (key)
 		result = start_tls(opening, key, NULL, in, fault);
-	if (result != OPENING_RUBBISH)
+	if (result != OPENING_MALFORMED)
 		return result;
-	if (!keyring_find(keyring_of(opening), offer->ids[1]))
+	if (!keyring_find(&opening->security->keyring, offer->ids[1]))
 		return opening_refuse(opening, REFUSAL_WRONG_KEY, offer, fault);
 	/* It will come back with the key that we share, so nothing is wrong. */
 	send_refusal(opening, REFUSAL_WRONG_KEY);
@@ -140,7 +134,7 @@ static enum opening_result on_offer(struct opening *opening, const struct key_id
 }
 
 /* Only a caller that names a key of ours gets as far as OpenSSL. */
-static enum opening_result on_call(struct opening *opening, struct wire *in, struct fault *fault)
+static enum opening_result on_input_as_acceptor(struct opening *opening, struct wire *in, struct fault *fault)
 {
 	struct refusal_frame refusal;
 	struct key_ids offer;
@@ -157,8 +151,8 @@ static enum opening_result on_call(struct opening *opening, struct wire *in, str
 		break;
 	}
 	if (!native_may_greet(in->in, in->size))
-		return OPENING_RUBBISH;
-	if (!security_has_key(opening->daemon))
+		return OPENING_MALFORMED;
+	if (!security_has_key(opening->security))
 		return OPENING_DONE;
 	if (in->size < HELLO_START)
 		return OPENING_UNFINISHED;
@@ -167,9 +161,9 @@ static enum opening_result on_call(struct opening *opening, struct wire *in, str
 
 enum opening_result opening_input(struct opening *opening, struct wire *in, struct fault *fault)
 {
-	if (opening->heard && opening->tls)
-		return shake_hands(opening, in);
-	return opening->dialled ? on_answer(opening, in, fault) : on_call(opening, in, fault);
+	if (opening->peer_started && opening->tls)
+		return continue_tls(opening, in);
+	return opening->dialled ? on_input_as_dialler(opening, in, fault) : on_input_as_acceptor(opening, in, fault);
 }
 
 void opening_release(struct opening *opening)

@@ -1,10 +1,19 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The ud transport: one service QP on each port, and no socket for any peer. */
+/*
+ * The ud transport: a peer's messages are gathered into datagrams, and sent from one service QP on
+ * each port. A peer with an IP address is still greeted over TCP, which tells where its service QP
+ * is and, with a cluster key, yields the keys for the tags. ud_greeting.c greets all other peers.
+ */
+#include <assert.h>
 #include <stdlib.h>
 
-#include "daemon/transport/native/screen.h"
-#include "daemon/transport/stream.h"
+#include "daemon/transport/native/filter.h"
 #include "daemon/transport/native/ud.h"
+
+static struct native *native_of(struct transport *transport)
+{
+	return container_of(transport, struct native, ud.transport);
+}
 
 struct ud_port *ud_find_port(const struct ud *ud, const struct port *wanted)
 {
@@ -20,110 +29,110 @@ void ud_send_datagram(struct ud_port *port, const struct service_peer *to,
 		      struct datagram *datagram, struct datagram_header *header,
 		      const struct sessions *sessions)
 {
-	const struct daemon *daemon = port->ud->daemon;
+	const struct transports *shared = port->native->shared;
 	size_t size;
 
-	header->src_epoch = daemon->engine.self.epoch;
+	header->src_epoch = shared->engine->self.epoch;
 	header->tagged = sessions != NULL;
 	size = datagram_seal(datagram, header);
-	if (!sessions || tag_write(daemon->security->tagger, sessions, datagram->bytes, size))
+	if (!sessions || tag_write(shared->security->tagger, sessions, datagram->bytes, size))
 		service_qp_send_padded(port->service, to, datagram->bytes, size, datagram->padded);
 }
 
-static void discard(struct native *native)
+static void discard_datagram(struct native_peer *remote)
 {
-	if (native->prev)
-		DL_DELETE(daemon_of(native->peer)->ud->unflushed, native);
-	native->prev = NULL;
-	native->datagram.size = 0;
+	if (remote->prev)
+		DL_DELETE(remote->native->ud.unflushed, remote);
+	remote->prev = NULL;
+	remote->datagram.size = 0;
 }
 
-static void flush(struct native *native)
+static void flush_datagram(struct native_peer *remote)
 {
-	const struct sessions *sessions = native->remote.authenticated ? &native->sessions : NULL;
+	const struct sessions *sessions = remote->base.authenticated ? &remote->sessions : NULL;
 	struct datagram_header header = {
-		.version = native->peer->contact.version,
-		.dst_epoch = native->peer->contact.epoch,
-		.sequence = ++native->sequence,
+		.version = remote->peer->contact.version,
+		.dst_epoch = remote->peer->contact.epoch,
+		.sequence = ++remote->sequence,
 	};
 
-	if (native->datagram.size && (sessions || !peer_must_tag(native->peer)))
-		ud_send_datagram(native->port, &native->to, &native->datagram, &header, sessions);
-	discard(native);
+	if (remote->datagram.size && (sessions || !peer_must_tag(remote->native, remote->peer)))
+		ud_send_datagram(remote->port, &remote->to, &remote->datagram, &header, sessions);
+	discard_datagram(remote);
 }
 
-static void ud_flush(struct daemon *daemon)
+static void ud_flush(struct transport *transport)
 {
-	/* A datagram is of no use before the HELLO that introduces it. */
-	streams_flush(daemon);
-	while (daemon->ud->unflushed)
-		flush(daemon->ud->unflushed);
+	const struct ud *ud = &native_of(transport)->ud;
+
+	while (ud->unflushed)
+		flush_datagram(ud->unflushed);
 }
 
 static void ud_send(struct peer_link *link, const struct msg *msg)
 {
-	struct native *native = native_of(link->peer);
+	struct native_peer *remote = native_peer_of(link->peer);
 
-	if (!datagram_add(&native->datagram, msg)) {
-		flush(native);
-		datagram_add(&native->datagram, msg);
+	if (!datagram_add(&remote->datagram, msg)) {
+		flush_datagram(remote);
+		datagram_add(&remote->datagram, msg);
 	}
-	if (!native->prev)
-		DL_APPEND(native->port->ud->unflushed, native);
+	if (!remote->prev)
+		DL_APPEND(remote->native->ud.unflushed, remote);
 }
 
-void ud_bind_link(struct native *native, struct ud_port *port, const struct service_peer *to)
+void ud_bind_link(struct native_peer *remote, struct ud_port *port, const struct service_peer *to)
 {
-	struct peer_link *link = &native->peer->links[LINK_DATAGRAM];
+	struct peer_link *link = &remote->peer->links[LINK_DATAGRAM];
 
-	if (link->up && native->port == port && native->to.qpn == to->qpn &&
-	    native->to.port.lid == to->port.lid &&
-	    !memcmp(native->to.port.gid, to->port.gid, GID_SIZE) &&
-	    !memcmp(native->to.local_gid, to->local_gid, GID_SIZE)) {
+	if (link->up && remote->port == port && remote->to.qpn == to->qpn &&
+	    remote->to.port.lid == to->port.lid &&
+	    !memcmp(remote->to.port.gid, to->port.gid, GID_SIZE) &&
+	    !memcmp(remote->to.local_gid, to->local_gid, GID_SIZE)) {
 		/* The address was right after all, so see whether the fabric is back. */
 		if (link->silent)
 			ud_send(link, &(struct msg){ .op = MSG_PING });
 		return;
 	}
-	discard(native);
-	native->port = port;
-	native->to = *to;
+	discard_datagram(remote);
+	remote->port = port;
+	remote->to = *to;
 	engine_link_up(link);
 }
 
-void ud_forget(struct native *native)
+void ud_forget(struct native_peer *remote)
 {
-	discard(native);
-	native->port = NULL;
+	discard_datagram(remote);
+	remote->port = NULL;
 }
 
-static void unbind_link(struct native *native)
+static void unbind_link(struct native_peer *remote)
 {
-	ud_forget(native);
-	engine_link_down(&native->peer->links[LINK_DATAGRAM]);
+	ud_forget(remote);
+	engine_link_down(&remote->peer->links[LINK_DATAGRAM]);
 }
 
-void ud_adopt_session(struct native *native, const struct session *session)
+void ud_adopt_session(struct native_peer *remote, const struct session *session)
 {
-	struct peer_link *link = &native->peer->links[LINK_DATAGRAM];
+	struct peer_link *link = &remote->peer->links[LINK_DATAGRAM];
 
-	sessions_adopt(&native->sessions, session);
-	native->remote.authenticated = true;
+	sessions_adopt(&remote->sessions, session);
+	remote->base.authenticated = true;
 	/* What went out under the last session may have been dropped. */
 	if (link->up)
 		engine_link_up(link);
 }
 
-void ud_review(struct native *native)
+void ud_recheck(struct native_peer *remote)
 {
-	const struct daemon *daemon = daemon_of(native->peer);
-	const bool needs_session = native->remote.authenticated || peer_must_tag(native->peer);
+	const struct security *security = remote->native->shared->security;
+	const bool needs_session = remote->base.authenticated || peer_must_tag(remote->native, remote->peer);
 
-	sessions_withdraw(&native->sessions, &daemon->security->keyring);
-	native->remote.authenticated = sessions_exist(&native->sessions);
-	if ((needs_session && !native->remote.authenticated) ||
-	    security_objection(daemon, &native->peer->address))
-		unbind_link(native);
+	sessions_withdraw(&remote->sessions, &security->keyring);
+	remote->base.authenticated = sessions_exist(&remote->sessions);
+	if ((needs_session && !remote->base.authenticated) ||
+	    security_check_peer(security, &remote->peer->address))
+		unbind_link(remote);
 }
 
 static int check_mtu(const struct port_address *port, const char *whose, struct fault *fault)
@@ -135,19 +144,19 @@ static int check_mtu(const struct port_address *port, const char *whose, struct 
 			 mtu_bytes(port->mtu));
 }
 
-static int ud_fit_path(struct daemon *daemon, struct path *path, struct fault *fault)
+static int ud_fit_path(struct transport *transport, struct path *path, struct fault *fault)
 {
-	if (!ud_find_port(daemon->ud, path->port))
+	if (!ud_find_port(&native_of(transport)->ud, path->port))
 		return fault_set(fault, QPLINK_REASON_NO_DEVICE,
 				 "qplinkd has no service QP on %s port %u; its log says why",
 				 path->port->device->name, path->port->number);
 	return check_mtu(&path->local.address, "the local", fault);
 }
 
-static bool find_service_path(const struct native *native, const struct hello *hello,
+static bool find_service_path(const struct native_peer *remote, const struct hello *hello,
 			      const struct address *local, struct path *path, struct fault *fault)
 {
-	const struct path_view view = daemon_view(daemon_of(native->peer));
+	const struct path_view view = transports_path_view(remote->native->shared);
 
 	if (!hello->service_qpn) {
 		fault_set(fault, QPLINK_REASON_NO_PATH,
@@ -157,53 +166,53 @@ static bool find_service_path(const struct native *native, const struct hello *h
 	}
 	if (!path_for_acceptor(&view, &hello->fabric, local, NULL, path, fault))
 		return true;
-	log_info("datagrams cannot reach %s: %s", address_text(&native->peer->address).text,
+	log_info("datagrams cannot reach %s: %s", address_text(&remote->peer->address).text,
 		 fault->text);
 	return false;
 }
 
-bool ud_meet(struct native *native, const struct hello *hello, const struct address *local)
+bool ud_link_from_hello(struct native_peer *remote, const struct hello *hello, const struct address *local)
 {
-	struct daemon *daemon = daemon_of(native->peer);
+	struct ud *ud = &remote->native->ud;
 	struct service_peer to = { .port = hello->fabric, .qpn = hello->service_qpn };
 	struct path path = { 0 };
 	struct fault fault;
-	const bool has_path = find_service_path(native, hello, local, &path, &fault);
+	const bool has_path = find_service_path(remote, hello, local, &path, &fault);
 
 	if (!has_path || check_mtu(&hello->fabric, "the peer's", &fault) ||
-	    ud_fit_path(daemon, &path, &fault)) {
-		unbind_link(native);
-		engine_link_failed(&native->peer->links[LINK_DATAGRAM], &fault);
+	    ud_fit_path(&ud->transport, &path, &fault)) {
+		unbind_link(remote);
+		engine_link_failed(&remote->peer->links[LINK_DATAGRAM], &fault);
 		return has_path;
 	}
 	memcpy(to.local_gid, path.local.address.gid, GID_SIZE);
-	native->local = path.local.address;
-	ud_bind_link(native, ud_find_port(daemon->ud, path.port), &to);
+	remote->local = path.local.address;
+	ud_bind_link(remote, ud_find_port(ud, path.port), &to);
 	return true;
 }
 
-struct ud_port *ud_port_towards(struct daemon *daemon, const struct address *peer,
+struct ud_port *ud_port_towards(const struct native *native, const struct address *peer,
 				struct port_address *local)
 {
-	const struct path_view view = daemon_view(daemon);
+	const struct path_view view = transports_path_view(native->shared);
 	struct fault ignored;
 	struct path path;
 
 	if (path_for_caller(&view, peer, &(struct path_constraints){ 0 }, &path, &ignored))
 		return NULL;
 	*local = path.local.address;
-	return ud_find_port(daemon->ud, path.port);
+	return ud_find_port(&native->ud, path.port);
 }
 
-void ud_introduce(struct daemon *daemon, const struct address *peer, const struct native *native,
+void ud_fill_hello(const struct native *native, const struct address *peer, const struct native_peer *remote,
 		  struct hello *hello)
 {
-	const struct ud_port *port = native ? native->port : NULL;
+	const struct ud_port *port = remote ? remote->port : NULL;
 
 	if (port)
-		hello->fabric = native->local;
+		hello->fabric = remote->local;
 	else
-		port = ud_port_towards(daemon, peer, &hello->fabric);
+		port = ud_port_towards(native, peer, &hello->fabric);
 	if (port)
 		hello->service_qpn = service_qp_number(port->service);
 }
@@ -211,44 +220,46 @@ void ud_introduce(struct daemon *daemon, const struct address *peer, const struc
 static void on_datagram(void *arg, const struct service_peer *from, const void *data, size_t size)
 {
 	struct ud_port *port = arg;
-	struct ud *ud = port->ud;
-	struct received_datagram arrival;
+	struct native *native = port->native;
+	struct received_datagram received;
 	const enum datagram_verdict verdict =
-		datagram_open(&ud->daemon->engine, data, size, &arrival);
+		datagram_open(native->shared->engine, data, size, &received);
 	const struct address source = ud_sender(port, from);
 
+	/* A refusal has no datagram header, so it looks like another protocol's. */
 	if (verdict == DATAGRAM_FOREIGN && size <= DATAGRAM_MAX &&
-	    ud_take_refusal(ud->daemon, data, size))
+	    ud_receive_refusal(native, data, size))
 		return;
-	ud->counters[verdict]++;
+	native->ud.counters[verdict]++;
 	if (verdict != DATAGRAM_GOOD)
 		return;
-	daemon_wake(ud->daemon);
-	if (!arrival.peer)
-		ud_take_hello(port, from, &arrival);
-	else if (screen_datagram(&arrival, &source, data) && arrival.peer->links[LINK_DATAGRAM].up)
-		datagram_deliver(&arrival);
+	loop_wake(native->shared->loop);
+	if (!received.peer)
+		ud_receive_hello(port, from, &received);
+	else if (filter_datagram(native, &received, &source, data) &&
+		 received.peer->links[LINK_DATAGRAM].up)
+		datagram_deliver(&received);
 }
 
-uint64_t ud_count(const struct daemon *daemon, enum datagram_verdict verdict)
+uint64_t ud_count(const struct ud *ud, enum datagram_verdict verdict)
 {
-	uint64_t count = daemon->ud->counters[verdict];
+	uint64_t count = ud->counters[verdict];
 	const struct ud_port *port;
 
-	/* What the device could not receive never reaches us. */
+	/* What the device could not receive never reaches on_datagram(). */
 	if (verdict == DATAGRAM_OVERSIZED)
-		DL_FOREACH(daemon->ud->ports, port)
+		DL_FOREACH(ud->ports, port)
 			count += service_qp_counters(port->service)->receive_dropped;
 	return count;
 }
 
-static void open_port(struct ud *ud, struct port *rdma_port)
+static void open_port(struct native *native, struct port *rdma_port)
 {
-	struct daemon *daemon = ud->daemon;
+	const struct transports *shared = native->shared;
 	struct ud_port *port = calloc(1, sizeof(*port));
 	struct service_qp_options options = {
 		.qkey = DATAGRAM_QKEY,
-		.receives = daemon->settings->ud.queue_depth,
+		.receives = shared->settings->ud.queue_depth,
 		.max_payload = DATAGRAM_MAX,
 		.keep_longer = true, /* the doctor's probes */
 		.receive = on_datagram,
@@ -258,120 +269,138 @@ static void open_port(struct ud *ud, struct port *rdma_port)
 	struct fault fault;
 
 	/* Handshakes travel in the same partition and class as the connections that they make. */
-	settings_qp(daemon->settings, rdma_port->device->name, NULL, &qp);
+	settings_qp(shared->settings, rdma_port->device->name, NULL, &qp);
 	options.pkey = (uint16_t)qp.defaults.pkey;
 	options.sl = (uint8_t)qp.defaults.sl;
 	options.traffic_class = (uint8_t)qp.defaults.traffic_class;
 	options.hop_limit = (uint8_t)qp.defaults.hop_limit;
 	fault_no_memory(&fault);
 	if (port)
-		port->service = service_qp_open(&daemon->loop, rdma_port, &options, &fault);
+		port->service = service_qp_open(shared->loop, rdma_port, &options, &fault);
 	if (!port || !port->service) {
 		log_warn("no ud transport and no heartbeats on %s port %u: %s",
 			 rdma_port->device->name, rdma_port->number, fault.text);
 		free(port);
 		return;
 	}
-	port->ud = ud;
-	DL_APPEND(ud->ports, port);
+	port->native = native;
+	DL_APPEND(native->ud.ports, port);
 }
 
 static void close_port(struct ud_port *port)
 {
-	struct ud *ud = port->ud;
-	struct peer *peer;
+	struct ud *ud = &port->native->ud;
+	const struct peer *peer;
 
-	DL_FOREACH(ud->daemon->engine.peers, peer)
-		if (!peer->foreign && peer->user && native_of(peer)->port == port)
-			unbind_link(native_of(peer));
+	DL_FOREACH(port->native->shared->engine->peers, peer) {
+		struct native_peer *remote = native_peer_of(peer);
+
+		if (remote && remote->port == port)
+			unbind_link(remote);
+	}
 	ud->counters[DATAGRAM_OVERSIZED] += service_qp_counters(port->service)->receive_dropped;
 	service_qp_close(port->service);
 	DL_DELETE(ud->ports, port);
 	free(port);
 }
 
-static void open_ports(struct ud *ud, struct device *device)
+static void open_ports(struct native *native, struct device *device)
 {
-	for (uint8_t i = 0; i < device->port_count; i++)
-		if (port_is_usable(&device->ports[i]) && !ud_find_port(ud, &device->ports[i]))
-			open_port(ud, &device->ports[i]);
+	for (uint8_t i = 0; i < device->port_count; i++) {
+		struct port *port = &device->ports[i];
+
+		if (port_is_usable(port) && !ud_find_port(&native->ud, port))
+			open_port(native, port);
+	}
 }
 
-static void ud_device_changed(struct daemon *daemon, struct device *device,
+static void ud_device_changed(struct transport *transport, struct device *device,
 			      enum device_change change)
 {
+	struct native *native = native_of(transport);
+	struct engine *engine = native->shared->engine;
 	struct ud_port *port, *next;
 	struct peer *peer;
 
 	if (change == DEVICE_REMOVED) {
-		/* The news of what the removal has ended may have no other way out. */
-		engine_run(&daemon->engine);
-		ud_flush(daemon);
-		DL_FOREACH_SAFE(daemon->ud->ports, port, next)
+		/* The removal has ended connections, and their DREQs may need this very device. */
+		engine_run(engine);
+		transports_flush(native->shared);
+		DL_FOREACH_SAFE(native->ud.ports, port, next)
 			if (service_qp_port(port->service)->device == device)
 				close_port(port);
 	} else {
-		open_ports(daemon->ud, device);
+		open_ports(native, device);
 	}
-	/* Heartbeats need our new address before the day that TCP fails. */
-	DL_FOREACH(daemon->engine.peers, peer)
+	/* Peers learn our new address now, so that heartbeats still arrive if TCP fails later. */
+	DL_FOREACH(engine->peers, peer)
 		if (peer->contact.watching)
-			native_greet(peer);
+			native_greet(native, peer);
 }
 
-static int ud_complete_address(struct daemon *daemon, struct address *peer, struct fault *fault)
+static int ud_complete_address(struct transport *transport, struct address *peer,
+			       struct fault *fault)
 {
-	return address_is_fabric(peer) ? 0 : tcp_transport.complete_address(daemon, peer, fault);
+	if (address_is_fabric(peer))
+		return 0;
+	return native_complete_ip_address(native_of(transport), peer, fault);
 }
 
-static struct peer_link *ud_reach(struct daemon *daemon, const struct connect_request *request,
-				  const struct path *path, struct fault *fault)
+static struct peer_link *ud_reach(struct transport *transport,
+				  const struct connect_request *request, const struct path *path,
+				  struct fault *fault)
 {
-	struct peer_link *link = native_reach(daemon, request, LINK_DATAGRAM, fault);
-	struct native *native = link ? native_of(link->peer) : NULL;
+	struct native *native = native_of(transport);
+	struct peer_link *link = native_reach(native, request, LINK_DATAGRAM, fault);
 
 	/* A fabric address means something only on the port that the caller has chosen. */
-	if (native && !link->up && address_is_fabric(&link->peer->address)) {
-		native->port = ud_find_port(daemon->ud, path->port);
-		native->local = path->local.address;
-		ud_aim(&native->to, &link->peer->address, &native->local);
+	if (link && !link->up && address_is_fabric(&link->peer->address)) {
+		struct native_peer *remote = native_peer_of(link->peer);
+
+		remote->port = ud_find_port(&native->ud, path->port);
+		remote->local = path->local.address;
+		ud_set_destination(remote);
 	}
 	return link;
 }
 
-static bool ud_start(struct daemon *daemon)
+static int ud_prepare_claim(struct transport *transport, const struct claim *claim,
+			    struct fault *fault)
 {
-	daemon->ud = calloc(1, sizeof(*daemon->ud));
-	if (!daemon->ud) {
-		log_error("cannot start: %m");
-		return false;
-	}
-	daemon->ud->daemon = daemon;
-	for (struct device *device = devices_first(daemon->devices); device; device = device->next)
-		open_ports(daemon->ud, device);
-	return true;
+	return native_prepare_claim(native_of(transport), claim, fault);
 }
 
-static void ud_stop(struct daemon *daemon)
+static void ud_stop(struct transport *transport)
 {
+	struct ud *ud = &native_of(transport)->ud;
 	struct ud_port *port, *next;
 
-	if (!daemon->ud)
-		return;
-	DL_FOREACH_SAFE(daemon->ud->ports, port, next)
+	DL_FOREACH_SAFE(ud->ports, port, next)
 		close_port(port);
-	free(daemon->ud);
+	assert(!ud->unflushed);
 }
 
-const struct transport ud_transport = {
-	.id = QPLINK_TRANSPORT_UD,
-	.max_data = QPLINK_DATA_MAX_UD,
-	.start = ud_start,
+static const struct transport_ops ud_ops = {
 	.stop = ud_stop,
 	.complete_address = ud_complete_address,
 	.reach = ud_reach,
 	.send = ud_send,
+	.prepare_claim = ud_prepare_claim,
 	.fit_path = ud_fit_path,
 	.flush = ud_flush,
 	.device_changed = ud_device_changed,
 };
+
+void ud_start(struct native *native)
+{
+	native->ud.transport = (struct transport){
+		.id = QPLINK_TRANSPORT_UD,
+		.max_data = QPLINK_DATA_MAX_UD,
+		.after_restart = RESTART_RESUMES,
+		.ops = &ud_ops,
+	};
+	transports_add(native->shared, &native->ud.transport);
+	for (struct device *device = devices_first(native->shared->devices); device;
+	     device = device->next)
+		open_ports(native, device);
+}

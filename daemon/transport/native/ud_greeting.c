@@ -1,28 +1,32 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Greetings by datagram, for peers that are known only by a fabric address. */
-#include "daemon/transport/native/screen.h"
+#include "daemon/transport/native/filter.h"
 #include "daemon/transport/native/ud.h"
 
-/* @asker is the header and HELLO that this one answers, or NULL. */
+/* @question is the header and HELLO that this one answers, or NULL. */
 static void send_hello(struct ud_port *port, const struct service_peer *to,
-		       const struct address *called, const struct received_datagram *asker)
+		       const struct address *called, const struct received_datagram *question)
 {
-	struct hello hello = port->ud->daemon->engine.self;
+	struct hello hello = port->native->shared->engine->self;
 	struct datagram_header header = {
 		.version = hello.version_min,
-		.dst_epoch = asker ? asker->header.src_epoch : 0,
+		.dst_epoch = question ? question->header.src_epoch : 0,
 	};
 	struct datagram datagram;
 
 	datagram.size = 0;
-	hello.is_answer = asker != NULL;
+	hello.is_answer = question != NULL;
 	hello.called = *called;
 	datagram_add(&datagram, &(struct msg){ .op = MSG_HELLO, .hello = &hello });
 	ud_send_datagram(port, to, &datagram, &header, NULL);
 }
 
-void ud_aim(struct service_peer *to, const struct address *peer, const struct port_address *local)
+void ud_set_destination(struct native_peer *remote)
 {
+	const struct address *peer = &remote->peer->address;
+	const struct port_address *local = &remote->local;
+	struct service_peer *to = &remote->to;
+
 	*to = (struct service_peer){ .port.fabric = local->fabric, .qpn = peer->qpn };
 	memcpy(to->local_gid, local->gid, GID_SIZE);
 	if (peer->kind == ADDRESS_LID)
@@ -31,16 +35,16 @@ void ud_aim(struct service_peer *to, const struct address *peer, const struct po
 		memcpy(to->port.gid, peer->bytes, GID_SIZE);
 }
 
-void ud_greet(struct native *native)
+void ud_greet(struct native_peer *remote)
 {
-	const struct address *address = &native->peer->address;
+	const struct address *address = &remote->peer->address;
 
-	if (!native->port) {
-		native->port = ud_port_towards(daemon_of(native->peer), address, &native->local);
-		ud_aim(&native->to, address, &native->local);
+	if (!remote->port) {
+		remote->port = ud_port_towards(remote->native, address, &remote->local);
+		ud_set_destination(remote);
 	}
-	if (native->port)
-		send_hello(native->port, &native->to, address, NULL);
+	if (remote->port)
+		send_hello(remote->port, &remote->to, address, NULL);
 }
 
 static struct address fabric_address(const struct port *port, const struct port_address *address,
@@ -57,14 +61,14 @@ static struct address fabric_address(const struct port *port, const struct port_
 	return fabric;
 }
 
-const struct port *ud_port_to(const struct native *native)
+const struct port *ud_local_port(const struct native_peer *remote)
 {
-	return service_qp_port(native->port->service);
+	return service_qp_port(remote->port->service);
 }
 
-struct address ud_address(const struct daemon *daemon, const struct path *path)
+struct address ud_address(const struct ud *ud, const struct path *path)
 {
-	const struct ud_port *port = ud_find_port(daemon->ud, path->port);
+	const struct ud_port *port = ud_find_port(ud, path->port);
 
 	if (!port)
 		return (struct address){ 0 };
@@ -76,76 +80,79 @@ struct address ud_sender(const struct ud_port *port, const struct service_peer *
 	return fabric_address(service_qp_port(port->service), &from->port, from->qpn);
 }
 
-/* Tells those who wait for the daemon at a fabric address that they wait in vain. */
-static void fail_greeting(struct engine *engine, const struct address *address,
+/* Fails the requests that wait for the daemon at a fabric address. */
+static void fail_greeting(const struct native *native, const struct address *address,
 			  const struct fault *fault)
 {
-	struct peer *peer = engine_address_owner(engine, address);
+	struct peer *peer = engine_address_owner(native->shared->engine, address);
 
-	if (peer && !peer_must_tag(peer))
+	if (peer && !peer_must_tag(native, peer))
 		engine_greeting_failed(peer, fault);
 }
 
 static void refuse_hello(struct ud_port *port, const struct service_peer *from,
-			 const struct address *address, const struct received_datagram *arrival,
+			 const struct address *address, const struct received_datagram *received,
 			 enum refusal_kind kind)
 {
 	const struct refusal_frame refusal = { .kind = kind,
-					       .epoch = arrival->header.src_epoch,
-					       .called = arrival->hello.called };
+					       .epoch = received->header.src_epoch,
+					       .called = received->hello.called };
 	uint8_t frame[REFUSAL_MAX];
 	struct fault fault;
 
-	security_refuse(port->ud->daemon, address, kind, NULL, &fault);
-	if (arrival->hello.is_answer)
-		fail_greeting(&port->ud->daemon->engine, address, &fault);
+	security_refuse(port->native->shared->security, address, kind, NULL, &fault);
+	if (received->hello.is_answer)
+		fail_greeting(port->native, address, &fault);
 	else
 		service_qp_send(port->service, from, frame, refusal_encode(frame, &refusal));
 }
 
-bool ud_take_refusal(struct daemon *daemon, const uint8_t *data, size_t size)
+bool ud_receive_refusal(struct native *native, const uint8_t *data, size_t size)
 {
+	const struct transports *shared = native->shared;
 	struct refusal_frame refusal;
 	struct fault fault;
 
 	if (refusal_decode(data, size, &refusal) != MATCH_YES ||
-	    refusal.epoch != daemon->engine.self.epoch || !address_is_fabric(&refusal.called) ||
-	    security_objection(daemon, &refusal.called))
+	    refusal.epoch != shared->engine->self.epoch || !address_is_fabric(&refusal.called) ||
+	    security_check_peer(shared->security, &refusal.called))
 		return false;
-	security_refused(daemon, &refusal.called, &refusal, &fault);
-	fail_greeting(&daemon->engine, &refusal.called, &fault);
+	security_refused_by(shared->security, &refusal.called, &refusal, &fault);
+	fail_greeting(native, &refusal.called, &fault);
 	return true;
 }
 
-void ud_take_hello(struct ud_port *port, const struct service_peer *from,
-		   const struct received_datagram *arrival)
+void ud_receive_hello(struct ud_port *port, const struct service_peer *from,
+		   const struct received_datagram *received)
 {
-	struct engine *engine = &port->ud->daemon->engine;
-	const struct hello *hello = &arrival->hello;
+	struct engine *engine = port->native->shared->engine;
+	const struct hello *hello = &received->hello;
 	const struct address source = ud_sender(port, from);
+	/* An answer repeats the address that we called, which is where our requests wait. */
 	const struct address address =
 		hello->is_answer && address_is_fabric(&hello->called) ? hello->called : source;
-	const enum refusal_kind objection =
-		screen_greeting(port->ud->daemon, &source, &address, hello);
-	struct native *native;
+	const enum refusal_kind refusal =
+		filter_hello(port->native, &source, &address, hello);
+	struct native_peer *remote;
 	struct fault fault;
 	struct peer *peer;
 
-	if (objection) {
-		refuse_hello(port, from, &address, arrival, objection);
+	if (refusal) {
+		refuse_hello(port, from, &address, received, refusal);
 		return;
 	}
 	peer = engine_hello(engine, &address, hello, &fault);
-	native = peer ? native_of(peer) : NULL;
+	remote = peer ? native_peer_get(port->native, peer) : NULL;
+	/* After a version mismatch the answer carries our range, so both sides can report it. */
 	if (!hello->is_answer &&
-	    (native || (!peer && fault.reason == QPLINK_REASON_VERSION_MISMATCH)))
-		send_hello(port, from, &hello->called, arrival);
-	if (native) {
-		native_refund(native);
-		ud_bind_link(native, port, from);
+	    (remote || (!peer && fault.reason == QPLINK_REASON_VERSION_MISMATCH)))
+		send_hello(port, from, &hello->called, received);
+	if (remote) {
+		native_peer_refund(remote);
+		ud_bind_link(remote, port, from);
 	} else if (!peer && fault.reason != QPLINK_REASON_NONE) {
 		log_warn("refusing %s: %s", address_text(&address).text, fault.text);
 		if (hello->is_answer)
-			fail_greeting(engine, &address, &fault);
+			fail_greeting(port->native, &address, &fault);
 	}
 }

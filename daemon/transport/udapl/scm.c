@@ -2,6 +2,7 @@
 /* The scm transport: uDAPL over TCP, with a socket for each call. */
 #include "daemon/transport/udapl/scm.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -30,13 +31,13 @@ struct scm_call {
 	uint16_t qualifier;
 	bool long_header; /* what we send is framed for an old peer */
 
-	/* A caller's. */
+	/* Only for a call that we placed. */
 	struct udapl_msg request;
 	uint8_t data[QPLINK_DATA_MAX_UDAPL];
 	uint8_t dials;
 	bool answered; /* a part of a reply has come */
 
-	/* An acceptor's. */
+	/* Only for a call that we accepted. */
 	struct address from;
 	struct scm_call *prev, *next;
 };
@@ -48,20 +49,20 @@ static struct scm_call *call_of(struct udapl_call *base)
 	return container_of(base, struct scm_call, base);
 }
 
-static struct daemon *daemon_for(const struct scm_call *call)
+static struct transports *shared_by(const struct scm_call *call)
 {
-	return call->base.hosts->daemon;
+	return call->base.udapl->transport.shared;
 }
 
-static void leave_strangers(struct scm_call *call)
+static void leave_ungreeted_list(struct scm_call *call)
 {
-	struct scm *scm = daemon_for(call)->scm;
+	struct scm *scm = scm_of(&call->base.udapl->transport);
 
 	if (!call->prev)
 		return;
-	DL_DELETE(scm->strangers, call);
+	DL_DELETE(scm->ungreeted, call);
 	call->prev = NULL;
-	scm->stranger_count--;
+	scm->ungreeted_count--;
 }
 
 static void close_socket(struct scm_call *call)
@@ -72,7 +73,7 @@ static void close_socket(struct scm_call *call)
 
 static void release(struct udapl_call *base)
 {
-	leave_strangers(call_of(base));
+	leave_ungreeted_list(call_of(base));
 	close_socket(call_of(base));
 	free(call_of(base));
 }
@@ -81,8 +82,9 @@ static struct scm_call *call_new(struct scm *scm, enum phase phase, uint16_t qua
 {
 	struct scm_call *call = calloc(1, sizeof(*call));
 
-	if (!call || !udapl_call_init(&call->base, &scm->hosts))
+	if (!call)
 		return NULL;
+	udapl_call_init(&call->base, &scm->udapl);
 	call->phase = phase;
 	call->qualifier = qualifier;
 	return call;
@@ -103,10 +105,10 @@ static void transmit(struct scm_call *call, struct udapl_msg udapl)
 }
 
 /* Closes the socket and tells the engine, for which @msg is a REJ, DREQ or DREP. */
-static void finish(struct scm_call *call, struct msg *msg)
+static void end_call(struct scm_call *call, struct msg *msg)
 {
 	close_socket(call);
-	event_del(call->base.timer);
+	udapl_call_cancel_timer(&call->base);
 	call->phase = CLOSED;
 	udapl_call_deliver(&call->base, msg);
 }
@@ -115,7 +117,7 @@ static void fail(struct scm_call *call, enum qplink_reason reason, const char *c
 {
 	struct msg end = udapl_ending(call->phase == CONNECTED ? MSG_DREQ : MSG_REJ, reason, cause);
 
-	finish(call, &end);
+	end_call(call, &end);
 }
 
 static void dial(struct scm_call *call)
@@ -124,9 +126,9 @@ static void dial(struct scm_call *call)
 
 	server.port = udapl_tcp_port(call->qualifier);
 	call->dials++;
-	call->stream = stream_dial(daemon_for(call), &server, &stream_ops, call);
+	call->stream = stream_dial(&shared_by(call)->streams, &server, &stream_ops, call);
 	if (!call->stream)
-		udapl_call_wake_in(&call->base, FIRST_PAUSE);
+		udapl_call_start_timer(&call->base, FIRST_PAUSE);
 }
 
 static void on_connected(void *arg)
@@ -136,7 +138,7 @@ static void on_connected(void *arg)
 	transmit(call, call->request);
 }
 
-static void give_up(struct scm_call *call, int error)
+static void fail_dial_for_good(struct scm_call *call, int error)
 {
 	char cause[MSG_TEXT_MAX];
 
@@ -160,17 +162,17 @@ static void give_up(struct scm_call *call, int error)
 
 static void dial_failed(struct scm_call *call, int error)
 {
-	const bool passing = !error || error == ECONNREFUSED || error == ECONNRESET ||
+	const bool transient = !error || error == ECONNREFUSED || error == ECONNRESET ||
 			     error == EPIPE || error == ETIMEDOUT;
 
-	if (!passing || call->answered || call->dials >= DIALS) {
-		give_up(call, error);
+	if (!transient || call->answered || call->dials >= DIALS) {
+		fail_dial_for_good(call, error);
 		return;
 	}
 	/* Up to version 7 a server finds our request two bytes short, and closes in order. */
 	call->long_header = !error && !call->long_header;
 	close_socket(call);
-	udapl_call_wake_in(&call->base, FIRST_PAUSE << (call->dials - 1));
+	udapl_call_start_timer(&call->base, FIRST_PAUSE << (call->dials - 1));
 }
 
 static void on_request(struct scm_call *call, const struct udapl_msg *request)
@@ -178,13 +180,13 @@ static void on_request(struct scm_call *call, const struct udapl_msg *request)
 	const struct udapl_host_key from = { .address = call->from };
 	struct msg req;
 	struct udapl_host *host =
-		udapl_admit(call->base.hosts, &from, call->qualifier, request, &req);
+		udapl_admit(call->base.udapl, &from, call->qualifier, request, &req);
 
-	leave_strangers(call);
-	event_del(call->base.timer);
+	leave_ungreeted_list(call);
+	udapl_call_cancel_timer(&call->base);
 	call->long_header = udapl_needs_long_header(request->version);
 	if (!host) {
-		/* Closing without a word would only make the client dial again. */
+		/* Closing without a refusal would only make the client dial again. */
 		transmit(call, udapl_refusal(request));
 		udapl_call_free(&call->base);
 		return;
@@ -205,18 +207,18 @@ static void on_reply(struct scm_call *call, const struct udapl_msg *reply)
 	} else if (udapl_to_msg(UDAPL_SCM, reply, &msg, &fault)) {
 		fail(call, fault.reason, fault.text);
 	} else if (msg.op == MSG_REJ) {
-		finish(call, &msg);
+		end_call(call, &msg);
 	} else {
 		call->phase = AWAITING_US;
 		udapl_call_deliver(&call->base, &msg);
 	}
 }
 
-/* The other side has closed the socket, or has said something where silence was due. */
+/* The other side has closed the socket or, if @in_order, has sent its disconnect marker. */
 static void on_peer_end(struct scm_call *call, bool in_order)
 {
 	if (call->phase == LINGERING)
-		finish(call, &(struct msg){ .op = MSG_DREP });
+		end_call(call, &(struct msg){ .op = MSG_DREP });
 	else if (in_order || call->phase != CONNECTED)
 		fail(call, QPLINK_REASON_PEER_CLOSED, "");
 	else
@@ -225,7 +227,7 @@ static void on_peer_end(struct scm_call *call, bool in_order)
 		     "ended, or its QP has failed");
 }
 
-static size_t input_from_stranger(struct scm_call *call, struct bytes input)
+static size_t read_request(struct scm_call *call, struct bytes input)
 {
 	struct udapl_msg udapl;
 	size_t used;
@@ -273,7 +275,7 @@ static size_t on_input(void *arg, const uint8_t *data, size_t size)
 	size_t at = 0, used;
 
 	if (call->phase == AWAITING_REQ)
-		return input_from_stranger(call, (struct bytes){ data, size });
+		return read_request(call, (struct bytes){ data, size });
 	do {
 		used = take_message(call, (struct bytes){ data + at, size - at });
 		at += used;
@@ -299,18 +301,19 @@ static const struct stream_ops stream_ops = {
 	.ended = on_ended,
 };
 
-static void wake(struct udapl_call *base)
+/* What the timer means depends on the phase: no request came, an ending is over, or dial again. */
+static void on_timer(struct udapl_call *base)
 {
 	struct scm_call *call = call_of(base);
 
 	if (call->phase == AWAITING_REQ)
 		udapl_call_free(base);
 	else if (call->phase != AWAITING_REPLY)
-		finish(call, &(struct msg){ .op = MSG_DREP });
+		end_call(call, &(struct msg){ .op = MSG_DREP });
 	else if (call->dials < DIALS)
 		dial(call);
 	else
-		give_up(call, ENOMEM);
+		fail_dial_for_good(call, ENOMEM);
 }
 
 /* Without memory the request is as good as lost, and its deadline says so. */
@@ -318,7 +321,7 @@ static void place_call(struct peer_link *link, const struct msg *req,
 		       const struct udapl_msg *request)
 {
 	struct fault ignored;
-	struct scm_call *call = call_new(daemon_of(link->peer)->scm, AWAITING_REPLY,
+	struct scm_call *call = call_new(scm_of(transport_of(link)), AWAITING_REPLY,
 					 udapl_qualifier(req->service, &ignored));
 
 	if (!call || !udapl_call_place(&call->base, udapl_host_of(link), req))
@@ -330,26 +333,26 @@ static void place_call(struct peer_link *link, const struct msg *req,
 	dial(call);
 }
 
-/* scm confirms no ending, so wake() does. */
-static void hang_up(struct scm_call *call, const struct msg *msg, const struct udapl_msg *udapl)
+/* scm has no message that confirms an ending, so on_timer() gives the engine its DREP. */
+static void send_end(struct scm_call *call, const struct msg *msg, const struct udapl_msg *udapl)
 {
 	const bool peer_may_be_ready = call->phase == AWAITING_RTU || call->phase == CONNECTED;
 
 	if (call->phase == AWAITING_US && !call->base.caller.serial)
 		transmit(call, *udapl);
-	/* Leaving the marker out is all that tells a death from a disconnect. */
+	/* The peer takes a close without the DREQ marker to mean that the process has died. */
 	if (call->phase == AWAITING_RTU ||
 	    (peer_may_be_ready && msg->reason != QPLINK_REASON_PEER_DIED))
 		transmit(call, (struct udapl_msg){ .op = UDAPL_DREQ });
 	/* A client that writes its RTU and then its marker to a closed socket dies of SIGPIPE. */
 	if (call->phase == AWAITING_RTU) {
 		call->phase = LINGERING;
-		udapl_call_wake_in(&call->base,
-				   daemon_for(call)->settings->network.greeting_timeout);
+		udapl_call_start_timer(&call->base,
+				   shared_by(call)->settings->network.greeting_timeout);
 	} else {
 		call->phase = CLOSED;
 		close_socket(call);
-		udapl_call_wake_in(&call->base, 0);
+		udapl_call_start_timer(&call->base, 0);
 	}
 }
 
@@ -369,17 +372,17 @@ static void scm_send(struct peer_link *link, const struct msg *msg)
 	call = call_of(base);
 	udapl.rtns = 0;
 	if (msg->op == MSG_REJ || msg->op == MSG_DREQ) {
-		hang_up(call, msg, &udapl);
+		send_end(call, msg, &udapl);
 	} else if (call->phase == AWAITING_US && (msg->op == MSG_REP || msg->op == MSG_RTU)) {
 		call->phase = msg->op == MSG_REP ? AWAITING_RTU : CONNECTED;
 		transmit(call, udapl);
 	}
 }
 
-/* A real client sends its request at once, so among too many strangers the oldest gives way. */
+/* A real client sends its request at once, so past limits.greetings the oldest socket is closed. */
 void scm_take_socket(struct scm *scm, int fd, const struct address *from, uint16_t qualifier)
 {
-	struct daemon *daemon = scm->hosts.daemon;
+	struct transports *shared = scm->udapl.transport.shared;
 	struct scm_call *call = call_new(scm, AWAITING_REQ, qualifier);
 
 	if (!call) {
@@ -388,19 +391,19 @@ void scm_take_socket(struct scm *scm, int fd, const struct address *from, uint16
 	}
 	call->from = *from;
 	call->from.port = 0;
-	call->stream = stream_adopt(daemon, fd, &stream_ops, call);
+	call->stream = stream_adopt(&shared->streams, fd, &stream_ops, call);
 	if (!call->stream) {
 		udapl_call_free(&call->base);
 		return;
 	}
-	while (scm->strangers && scm->stranger_count >= daemon->settings->limits.greetings)
-		udapl_call_free(&scm->strangers->base);
-	DL_APPEND(scm->strangers, call);
-	scm->stranger_count++;
-	udapl_call_wake_in(&call->base, daemon->settings->network.greeting_timeout);
+	while (scm->ungreeted && scm->ungreeted_count >= shared->settings->limits.greetings)
+		udapl_call_free(&scm->ungreeted->base);
+	DL_APPEND(scm->ungreeted, call);
+	scm->ungreeted_count++;
+	udapl_call_start_timer(&call->base, shared->settings->network.greeting_timeout);
 }
 
-static int scm_complete_address(struct daemon *daemon, struct address *peer, struct fault *fault)
+static int scm_complete_address(struct transport *transport, struct address *peer, struct fault *fault)
 {
 	if (peer->kind != ADDRESS_IP || !gid_is_ipv4(peer->bytes))
 		return fault_set(fault, QPLINK_REASON_INVALID,
@@ -411,56 +414,33 @@ static int scm_complete_address(struct daemon *daemon, struct address *peer, str
 	return 0;
 }
 
-static int scm_fit_path(struct daemon *daemon, struct path *path, struct fault *fault)
+static int scm_fit_path(struct transport *transport, struct path *path, struct fault *fault)
 {
 	return path_use_first_gid(path, fault);
 }
 
-static struct peer_link *scm_reach(struct daemon *daemon, const struct connect_request *request,
+static struct peer_link *scm_reach(struct transport *transport, const struct connect_request *request,
 				   const struct path *path, struct fault *fault)
 {
 	const struct udapl_host_key key = { .address = *request->called };
-	const uint16_t qualifier = udapl_check_request(daemon, request, fault);
+	const uint16_t qualifier = udapl_check_request(transport->shared->settings, request, fault);
 	const struct udapl_host *host = NULL;
 
 	if (qualifier && !scm_check_port(qualifier, fault))
-		host = udapl_host_get(&daemon->scm->hosts, &key, fault);
+		host = udapl_host_get(&scm_of(transport)->udapl, &key, fault);
 	return host ? host->link : NULL;
 }
 
-static bool scm_start(struct daemon *daemon)
+static void scm_stop(struct transport *transport)
 {
-	daemon->scm = calloc(1, sizeof(*daemon->scm));
-	if (!daemon->scm) {
-		log_error("cannot start: %m");
-		return false;
-	}
-	daemon->scm->hosts = (struct udapl_hosts){
-		.daemon = daemon,
-		.transport = &scm_transport,
-		.carrier = UDAPL_SCM,
-		.wake = wake,
-		.release = release,
-	};
-	return true;
+	struct scm *scm = scm_of(transport);
+
+	while (scm->ungreeted)
+		udapl_call_free(&scm->ungreeted->base);
+	assert(!scm->ungreeted_count && !scm->listeners && !scm->udapl.hosts);
 }
 
-static void scm_stop(struct daemon *daemon)
-{
-	struct scm *scm = daemon->scm;
-
-	while (scm && scm->strangers)
-		udapl_call_free(&scm->strangers->base);
-	free(scm);
-	daemon->scm = NULL;
-}
-
-const struct transport scm_transport = {
-	.id = QPLINK_TRANSPORT_SCM,
-	.max_data = QPLINK_DATA_MAX_UDAPL,
-	.fixed_psn = UDAPL_PSN,
-	.after_restart = RESTART_ENDS,
-	.start = scm_start,
+static const struct transport_ops scm_ops = {
 	.stop = scm_stop,
 	.complete_address = scm_complete_address,
 	.reach = scm_reach,
@@ -469,3 +449,20 @@ const struct transport scm_transport = {
 	.listen = scm_listen,
 	.unlisten = scm_unlisten,
 };
+
+void scm_start(struct scm *scm, struct transports *shared)
+{
+	const struct udapl_transport udapl = {
+		.transport = { .id = QPLINK_TRANSPORT_SCM,
+			       .max_data = QPLINK_DATA_MAX_UDAPL,
+			       .fixed_psn = UDAPL_PSN,
+			       .after_restart = RESTART_ENDS,
+			       .ops = &scm_ops },
+		.carrier = UDAPL_SCM,
+		.timer_expired = on_timer,
+		.release = release,
+	};
+
+	*scm = (struct scm){ .udapl = udapl };
+	transports_add(shared, &scm->udapl.transport);
+}

@@ -1,16 +1,26 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What the scm transport's calls and its listening ports know of each other. */
+/* The scm transport: uDAPL's socket CM. scm.c runs the calls, and scm_listen.c the ports. */
 #ifndef DAEMON_TRANSPORT_UDAPL_SCM_H
 #define DAEMON_TRANSPORT_UDAPL_SCM_H
 
 #include "daemon/transport/udapl/udapl.h"
 
 struct scm {
-	struct udapl_hosts hosts;
+	struct udapl_transport udapl;
 	struct scm_listener *listeners;
-	struct scm_call *strangers; /* yet to bring their request, oldest first */
-	uint32_t stranger_count;
+	struct scm_call *ungreeted; /* accepted sockets that have sent no request yet, oldest first */
+	uint32_t ungreeted_count;
 };
+
+/* Adds the transport to @shared, which stops it too. */
+void scm_start(struct scm *scm, struct transports *shared);
+
+/* The rest is private to the two files. */
+
+static inline struct scm *scm_of(struct transport *transport)
+{
+	return container_of(transport, struct scm, udapl.transport);
+}
 
 /* Takes over a socket that has come to a qualifier's port. */
 void scm_take_socket(struct scm *scm, int fd, const struct address *from, uint16_t qualifier);
@@ -18,8 +28,8 @@ void scm_take_socket(struct scm *scm, int fd, const struct address *from, uint16
 /* Fails for the one qualifier that has no TCP port. */
 int scm_check_port(uint16_t qualifier, struct fault *fault);
 
-/* As in struct transport. */
-int scm_listen(struct daemon *daemon, const struct ipc_listen *options, struct fault *fault);
-void scm_unlisten(struct daemon *daemon, const struct ipc_listen *options);
+/* As in struct transport_ops. */
+int scm_listen(struct transport *transport, const struct ipc_listen *options, struct fault *fault);
+void scm_unlisten(struct transport *transport, const struct ipc_listen *options);
 
 #endif

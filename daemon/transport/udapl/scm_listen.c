@@ -29,10 +29,10 @@ int scm_check_port(uint16_t qualifier, struct fault *fault)
 			 "scm would need TCP port 0 for that qualifier; pick another");
 }
 
-static int listen_address(const struct daemon *daemon, const struct ipc_listen *options,
+static int listen_address(const struct settings *settings, const struct ipc_listen *options,
 			  struct address *address, struct fault *fault)
 {
-	*address = options->address.kind ? options->address : daemon->settings->network.listen;
+	*address = options->address.kind ? options->address : settings->network.listen;
 	if (address->kind == ADDRESS_NONE)
 		*address = (struct address){ .bytes = { [10] = 0xff, 0xff }, .kind = ADDRESS_IP };
 	if (gid_is_ipv4(address->bytes))
@@ -53,8 +53,9 @@ static int explain_bind(uint16_t port, int error, struct fault *fault)
 			 "scm cannot listen on TCP port %u: %s", port, strerror(error));
 }
 
-int scm_listen(struct daemon *daemon, const struct ipc_listen *options, struct fault *fault)
+int scm_listen(struct transport *transport, const struct ipc_listen *options, struct fault *fault)
 {
+	const struct settings *settings = transport->shared->settings;
 	struct scm_listener *listener;
 	struct address address;
 	uint16_t qualifier;
@@ -63,34 +64,34 @@ int scm_listen(struct daemon *daemon, const struct ipc_listen *options, struct f
 	if (!options->udapl)
 		return 0;
 	qualifier = udapl_qualifier(options->service, fault);
-	if (!qualifier || udapl_check_policy(daemon, NULL, fault) ||
-	    scm_check_port(qualifier, fault) || listen_address(daemon, options, &address, fault))
+	if (!qualifier || udapl_check_policy(settings, NULL, fault) ||
+	    scm_check_port(qualifier, fault) || listen_address(settings, options, &address, fault))
 		return -reason_errno(fault->reason);
 	listener = calloc(1, sizeof(*listener));
 	if (!listener)
 		return fault_no_memory(fault);
-	listener->scm = daemon->scm;
+	listener->scm = scm_of(transport);
 	listener->options = options;
 	listener->qualifier = qualifier;
-	listener->acceptor = acceptor_new_tcp(daemon->base, &address, udapl_tcp_port(qualifier),
+	listener->acceptor = acceptor_new_tcp(transport->shared->loop, &address, udapl_tcp_port(qualifier),
 					      on_accept, listener);
 	if (!listener->acceptor) {
 		error = explain_bind(udapl_tcp_port(qualifier), errno, fault);
 		free(listener);
 		return error;
 	}
-	DL_APPEND(daemon->scm->listeners, listener);
+	DL_APPEND(scm_of(transport)->listeners, listener);
 	return 0;
 }
 
-void scm_unlisten(struct daemon *daemon, const struct ipc_listen *options)
+void scm_unlisten(struct transport *transport, const struct ipc_listen *options)
 {
 	struct scm_listener *listener;
 
-	DL_SEARCH_SCALAR(daemon->scm->listeners, listener, options, options);
+	DL_SEARCH_SCALAR(scm_of(transport)->listeners, listener, options, options);
 	if (!listener)
 		return;
-	DL_DELETE(daemon->scm->listeners, listener);
+	DL_DELETE(scm_of(transport)->listeners, listener);
 	acceptor_free(listener->acceptor);
 	free(listener);
 }

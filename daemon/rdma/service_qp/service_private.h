@@ -1,16 +1,18 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What the two halves of a service QP share: service_qp.c and service_send.c. */
-#ifndef DAEMON_RDMA_SERVICE_QP_SERVICE_PARTS_H
-#define DAEMON_RDMA_SERVICE_QP_SERVICE_PARTS_H
+/*
+ * What the two halves of a service QP share: service_qp.c receives, and service_send.c sends.
+ *
+ * Both run on the loop's thread. Workers only create and destroy verbs objects, and each such job
+ * holds the service QP, which is torn down after the last hold. A "handle" is an address handle.
+ */
+#ifndef DAEMON_RDMA_SERVICE_QP_SERVICE_PRIVATE_H
+#define DAEMON_RDMA_SERVICE_QP_SERVICE_PRIVATE_H
 
 #include "daemon/rdma/service_qp/service_qp.h"
+#include "proto/base/table.h"
 
 #define SEND_SLOTS 64
 #define PAYLOAD_MAX 4096 /* the largest MTU */
-
-/* Making a handle can take a second, so the other jobs count as another owner's. */
-#define OWNER_MAKING UINT64_MAX
-#define OWNER_DESTROYING (UINT64_MAX - 1)
 
 /* A work request's id: the QP's life since its last reset, the queue, and a number. */
 #define WORK_EPOCH_SHIFT 32
@@ -21,17 +23,17 @@ struct sender {
 	uint8_t *ring;
 	uint8_t *zeros; /* PAYLOAD_MAX of them, for padding */
 	uint64_t posted, completed;
-	struct handle *slot_handles[SEND_SLOTS];
+	struct ah_entry *slot_handles[SEND_SLOTS];
 	struct destination *destinations;
 	struct destination *ready; /* those with a handle, and datagrams that wait for a slot */
 	unsigned int waiting;	   /* datagrams, over all destinations */
-	struct handle *retired;	   /* to be destroyed once no send uses them */
+	struct ah_entry *retired;	   /* to be destroyed once no send uses them */
 };
 
 struct service_qp {
 	struct service_qp_options options;
 	struct service_qp_counters counters;
-	struct workers *workers;
+	struct loop *loop;
 	struct port *port;
 
 	struct ibv_pd *pd;

@@ -40,35 +40,35 @@ int search_explain(const struct search *search, struct fault *fault)
 		return fault_set(
 			fault, no_device, "there is no RDMA device called %s%s", search->device,
 			search->device_is_configured ? ", which network.device names" : "");
-	switch (search->hurdle) {
-	case HURDLE_OPEN:
+	switch (search->check) {
+	case CHECK_OPEN:
 		return fault_set(fault, no_device,
 				 "qplinkd cannot open %s (/dev/infiniband/%s): %s", device->name,
 				 device->node_name, strerror(device->open_error));
-	case HURDLE_IWARP:
+	case CHECK_IWARP:
 		return fault_set(fault, no_device,
 				 "%s is an iWARP device, and iWARP cannot be connected out of band",
 				 device->name);
-	case HURDLE_PORT:
+	case CHECK_PORT:
 		return fault_set(fault, no_device, "%s has no port %u", device->name,
 				 search->port_num);
-	case HURDLE_ACTIVE:
+	case CHECK_ACTIVE:
 		return fault_set(fault, no_device,
 				 "%s port %u is not active; check its link or subnet manager",
 				 device->name, search->port_num ? search->port_num : 1);
-	case HURDLE_GID:
+	case CHECK_GID:
 		return fault_set(fault, no_device, "%s has no GID; give its interface an address",
 				 device->name);
-	case HURDLE_SOURCE:
+	case CHECK_SOURCE:
 		return fault_set(fault, QPLINK_REASON_NO_PATH,
 				 "the source address %s is not a GID of an active port%s%s",
 				 ip_text(search->source).text, search->device ? " of " : "",
 				 search->device ? search->device : "");
-	case HURDLE_SUBNET:
+	case CHECK_SUBNET:
 		return fault_set(fault, QPLINK_REASON_NO_PATH,
 				 "no active port, of %s or another, has a GID in network.subnet",
 				 device->name);
-	case HURDLE_FABRIC:
+	case CHECK_FABRIC:
 		return explain_misfit(search, fault);
 	default:
 		return fault_set(fault, QPLINK_REASON_NO_PATH,

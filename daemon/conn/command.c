@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Passes each command of a client to the endpoint, listener or recovery that it concerns. */
+#include "daemon/conn/command.h"
+
+#include "daemon/conn/recovery.h"
+#include "daemon/conn/service.h"
+
+static void answer_resolve(struct conn_manager *manager, struct client *client,
+			   const struct ipc_msg *msg)
+{
+	const struct refusal refusal = { "resolve", client, NULL, msg->resolve.peers };
+	struct ipc_msg answer = { .op = IPC_RESOLVED, .handle = msg->handle };
+	struct fault fault;
+
+	if (resolve_best(manager->transports, &msg->resolve, &answer.resolved, &fault)) {
+		client_send_fault(client, msg->handle, &fault);
+		manager->observer->refused(manager->observer, &refusal, &fault);
+	} else {
+		client_send(client, &answer);
+	}
+}
+
+static bool reuses_handle(const struct client *client, const struct ipc_msg *msg)
+{
+	if (msg->op != IPC_LISTEN && msg->op != IPC_CONNECT && msg->op != IPC_CLAIM)
+		return false;
+	return table_find(client->endpoints, by_handle, &msg->handle) ||
+	       table_find(client->listeners, by_handle, &msg->handle);
+}
+
+int manager_command(struct conn_manager *manager, struct client *client, const struct ipc_msg *msg,
+		    struct fault *fault)
+{
+	if (reuses_handle(client, msg))
+		return fault_set(fault, QPLINK_REASON_PROTOCOL_ERROR, "a handle was used twice");
+
+	switch (msg->op) {
+	case IPC_RESOLVE:
+		answer_resolve(manager, client, msg);
+		break;
+	case IPC_LISTEN:
+		listener_open(manager, client, msg);
+		break;
+	case IPC_CONNECT:
+		endpoint_connect(manager, client, msg);
+		break;
+	case IPC_ACCEPT:
+		endpoint_accept(client, msg);
+		break;
+	case IPC_CLOSE:
+		listener_close(table_find(client->listeners, by_handle, &msg->handle));
+		endpoint_command(client, msg);
+		break;
+	case IPC_REJECT:
+	case IPC_MOVED:
+	case IPC_NOTIFY:
+		endpoint_command(client, msg);
+		break;
+	case IPC_CLAIM:
+		recovery_claim(manager, client, msg);
+		break;
+	case IPC_REGISTERED:
+		recovery_registered(manager, client);
+		break;
+	default:
+		break;
+	}
+	return 0;
+}
+
+void manager_client_left(struct client *client, enum qplink_reason reason)
+{
+	endpoints_close(client, NULL, reason);
+	listeners_close(client);
+}

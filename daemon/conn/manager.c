@@ -1,0 +1,125 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Starts the engine, passes its callbacks to each connection's holder, and logs its changes. */
+#include "daemon/conn/manager.h"
+
+#include <assert.h>
+#include <inttypes.h>
+
+#include "daemon/base/identity.h"
+#include "daemon/conn/recovery.h"
+#include "daemon/conn/service.h"
+
+static usec_t on_now(struct engine *engine)
+{
+	return loop_now(container_of(engine, struct conn_manager, engine)->loop);
+}
+
+static void on_move_qp(struct conn *conn, struct bytes data)
+{
+	struct conn_holder *holder = conn->user;
+
+	/* A holder without a QP asks for nothing that a sound peer would accept. */
+	if (holder && holder->ops->move_qp)
+		holder->ops->move_qp(holder, data);
+	else
+		engine_close(conn, QPLINK_REASON_PROTOCOL_ERROR, NULL, (struct bytes){ 0 });
+}
+
+static void on_state_changed(struct conn *conn, enum hs_state before, const struct hs_input *cause)
+{
+	struct conn_holder *holder = conn->user;
+
+	log_debug("connection %" PRIx64 " with %s: %s -> %s, on %s", conn->local.serial,
+		  address_text(&conn->link->peer->address).text, hs_state_name(before),
+		  hs_state_name(conn->hs.state), hs_input_name(cause));
+	if (holder && holder->ops->advanced && hs_is_live(before) && hs_is_live(conn->hs.state))
+		holder->ops->advanced(holder, before);
+}
+
+static void on_peer_state_changed(struct peer *peer, enum peer_state before, enum peer_cause cause)
+{
+	log_debug("peer %s: %s -> %s, on %s", address_text(&peer->address).text,
+		  peer_state_name(before), peer_state_name(peer->state), peer_cause_name(cause));
+}
+
+static void on_ready(struct conn *conn)
+{
+	struct conn_holder *holder = conn->user;
+
+	holder->ops->ready(holder);
+}
+
+static void on_ended(struct conn *conn, const struct ending *ending)
+{
+	struct conn_holder *holder = conn->user;
+
+	if (holder)
+		holder->ops->ended(holder, ending);
+}
+
+void manager_fill_engine_ops(struct engine_ops *ops)
+{
+	ops->now = on_now;
+	ops->admit = service_admit;
+	ops->request = service_request;
+	ops->orphan = recovery_orphan_found;
+	ops->move_qp = on_move_qp;
+	ops->state_changed = on_state_changed;
+	ops->peer_state_changed = on_peer_state_changed;
+	ops->ready = on_ready;
+	ops->ended = on_ended;
+}
+
+static struct engine_config engine_config_from(const struct settings *settings)
+{
+	return (struct engine_config){
+		.timing = {
+			.time_wait = settings->handshake.time_wait,
+			.linger = settings->handshake.linger,
+			.answer_delay = settings->ud.answer_delay,
+			.retry_min = settings->ud.retry_min,
+			.retry_initial = settings->ud.retry_initial,
+			.retry_max = settings->ud.retry_max,
+			.peer_timeout = settings->peers.timeout,
+			.redial = settings->peers.redial,
+			.idle = settings->network.idle_timeout,
+			.forget = settings->peers.forget,
+		},
+		.window = settings->ud.window,
+		.max_peers = settings->limits.peers,
+		.max_remembered = settings->limits.peer_requests,
+	};
+}
+
+void manager_start(struct conn_manager *manager, const struct engine_ops *ops,
+		   const struct hello *self)
+{
+	const struct engine_config config = engine_config_from(manager->settings);
+
+	engine_init(&manager->engine, ops, &config, self, random_u64());
+	recovery_init(manager);
+	manager->started_at = loop_now(manager->loop);
+}
+
+void manager_reload(struct conn_manager *manager)
+{
+	manager->engine.config = engine_config_from(manager->settings);
+}
+
+void manager_destroy(struct conn_manager *manager)
+{
+	if (!manager->started_at)
+		return;
+	assert(!manager->services);
+	recovery_destroy(manager);
+	engine_destroy(&manager->engine);
+}
+
+uint32_t count_handshakes(const uint32_t states[HS_GONE + 1])
+{
+	uint32_t count = 0;
+
+	for (enum hs_state state = HS_REQUESTING; state < HS_READY; state++)
+		count += states[state];
+	return count;
+}
