@@ -4,36 +4,49 @@ pkginclude_HEADERS += proto/include/qplink/types.h
 
 lib_LTLIBRARIES += lib/libqplink.la
 lib_libqplink_la_SOURCES = \
-	lib/conn/conn.c \
-	lib/conn/conn.h \
-	lib/context.c \
-	lib/context.h \
-	lib/verbs/device.c \
-	lib/verbs/device.h \
+	lib/base/context.c \
+	lib/base/context.h \
 	lib/base/error.c \
 	lib/base/error.h \
 	lib/base/event.c \
 	lib/base/handle.c \
 	lib/base/handle.h \
+	lib/base/loop.c \
+	lib/base/loop.h \
+	lib/base/work.c \
+	lib/base/work.h \
+	lib/conn/conn.c \
+	lib/conn/conn.h \
+	lib/conn/conn_qp.c \
+	lib/conn/device_events.c \
+	lib/conn/device_events.h \
+	lib/conn/ending.c \
 	lib/conn/handshake.c \
 	lib/conn/host.c \
 	lib/conn/host.h \
 	lib/conn/info.c \
-	lib/ipc/link.c \
-	lib/ipc/link.h \
 	lib/conn/listener.c \
-	lib/base/loop.c \
-	lib/base/loop.h \
-	lib/verbs/move.c \
-	lib/verbs/qp.c \
+	lib/conn/loan.c \
+	lib/conn/loan.h \
 	lib/conn/query.c \
 	lib/conn/resolve.c \
 	lib/conn/resolve.h \
+	lib/conn/state.c \
+	lib/conn/state.h \
+	lib/ipc/daemon_socket.c \
+	lib/ipc/daemon_socket.h \
 	lib/ipc/session.c \
-	lib/ipc/session.h
+	lib/ipc/session.h \
+	lib/verbs/device.c \
+	lib/verbs/device.h \
+	lib/verbs/qp.c \
+	lib/verbs/qp.h \
+	lib/verbs/qp_creation.c \
+	lib/verbs/qp_creation.h \
+	lib/context.c
 lib_libqplink_la_LIBADD = lib/common/libcommon.la proto/libformats.la $(IBVERBS_LIBS)
 # nodelete, because another thread may be in the library's fork handlers during a dlclose().
-lib_libqplink_la_LDFLAGS = $(AM_LDFLAGS) -version-info 1:0:0 -Wl,-z,nodelete -Wl,--gc-sections \
+lib_libqplink_la_LDFLAGS = $(AM_LDFLAGS) -version-info 2:0:1 -Wl,-z,nodelete -Wl,--gc-sections \
 	-Wl,--version-script=$(srcdir)/lib/qplink.map
 EXTRA_lib_libqplink_la_DEPENDENCIES = lib/qplink.map
 EXTRA_DIST += lib/qplink.map lib/qplink.pc.in
@@ -64,3 +77,14 @@ test_unit_library_context_test_SOURCES = test/unit/library/context_test.c $(LIBR
 test_unit_library_context_test_LDADD = lib/libqplink.la proto/libproto.la $(CMOCKA_LIBS)
 test_unit_library_handshake_test_SOURCES = test/unit/library/handshake_test.c $(LIBRARY_STAGE)
 test_unit_library_handshake_test_LDADD = lib/libqplink.la proto/libproto.la $(CMOCKA_LIBS)
+check_PROGRAMS += test/unit/library/ending_test
+TESTS += test/unit/library/ending_test
+test_unit_library_ending_test_SOURCES = test/unit/library/ending_test.c $(LIBRARY_STAGE)
+test_unit_library_ending_test_LDADD = lib/libqplink.la proto/libproto.la $(CMOCKA_LIBS)
+
+check_PROGRAMS += test/unit/library/state_test
+TESTS += test/unit/library/state_test
+test_unit_library_state_test_SOURCES = test/unit/library/state_test.c lib/conn/state.c
+# With flags of its own, its copy of state.c does not clash with the library's.
+test_unit_library_state_test_CFLAGS = $(AM_CFLAGS)
+test_unit_library_state_test_LDADD = $(CMOCKA_LIBS)

@@ -1,29 +1,26 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Opening and closing a context, its lock, and what fork() does to it. */
-#include "lib/context.h"
-
-#include "lib/verbs/device.h"
-#include "lib/ipc/session.h"
-
-#include <sys/random.h>
+/* Opens and closes a context: it joins the library's layers, and keeps a forked child out. */
 #include <unistd.h>
 
+#include "lib/conn/device_events.h"
+#include "lib/conn/loan.h"
+#include "lib/conn/resolve.h"
+#include "lib/ipc/session.h"
+#include "lib/verbs/qp.h"
+
 #define MAX_WORKERS 32
-#define FAREWELL_MS 3000 /* longer than an RTR can block */
 
-static pthread_mutex_t contexts_lock = PTHREAD_MUTEX_INITIALIZER;
+/* A close waits this long for a daemon that it can safely leave. No RTR blocks for so long. */
+#define CLOSE_TIMEOUT (3 * SECOND)
+
+/* The context comes first, so that a pointer to it frees the whole. */
+struct context_parts {
+	struct qplink_context context;
+	struct session session;
+};
+
+/* All of the process's contexts, under fork_hold(). */
 static struct qplink_context *contexts;
-static _Thread_local int caller_cancel_state;
-
-void fork_hold(void)
-{
-	pthread_mutex_lock(&contexts_lock);
-}
-
-void fork_release(void)
-{
-	pthread_mutex_unlock(&contexts_lock);
-}
 
 /* A child that kept the socket would hide its parent's death from the daemon. */
 static void disown_in_child(void)
@@ -32,8 +29,8 @@ static void disown_in_child(void)
 
 	DL_FOREACH(contexts, context) {
 		context->inherited = true;
-		if (context->link.fd >= 0)
-			close(context->link.fd);
+		if (context->session->socket.fd >= 0)
+			close(context->session->socket.fd);
 	}
 	contexts = NULL;
 	fork_release();
@@ -44,102 +41,59 @@ static void watch_forks(void)
 	pthread_atfork(fork_hold, fork_release, disown_in_child);
 }
 
-int context_enter(struct qplink_context *context)
+static void on_daemon_lost(struct qplink_context *context)
 {
-	if (!context)
-		return fail_null("the context");
-	if (context->inherited)
-		return fail(INVALID,
-			    "this context belongs to the parent process; open one after fork()");
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &caller_cancel_state);
-	pthread_mutex_lock(&context->lock);
-	return 0;
+	loans_forget(context);
+	lookups_forget(context);
 }
 
-int context_leave(struct qplink_context *context, int result)
+static void on_device_changed(struct qplink_context *context, const struct ipc_device *notice)
 {
-	link_flush_soon(context);
-	loop_publish(context);
-	pthread_mutex_unlock(&context->lock);
-	pthread_setcancelstate(caller_cancel_state, NULL);
-	return result;
+	lookups_forget(context);
+	device_events_take(context, notice);
 }
 
-int64_t context_deadline(const struct qplink_context *context, uint32_t timeout_ms)
-{
-	return now_us() + (timeout_ms ? timeout_ms : context->timeout_ms) * US_PER_MS;
-}
+static const struct session_ops session_ops = {
+	.daemon_back = device_events_catch_up,
+	.daemon_lost = on_daemon_lost,
+	.device_changed = on_device_changed,
+	.daemon_holds_qps = loans_are_in_use,
+};
 
-void context_overdue(const struct qplink_context *context, struct fault *fault, const char *what)
-{
-	if (context->registered)
-		fault_set(fault, QPLINK_REASON_TIMED_OUT,
-			  "%s: this host's qplinkd did not answer in time; is it stopped?", what);
-	else
-		fault_set(fault, context->absence.reason, "%s: %s", what, context->absence.text);
-}
-
-static uint64_t new_identity(pid_t service_thread)
-{
-	uint64_t identity;
-
-	/* It has to be unique, not secret, and early in a boot there may be no randomness yet. */
-	if (getrandom(&identity, sizeof(identity), GRND_NONBLOCK) != sizeof(identity))
-		identity = (uint64_t)now_us() * (CONTEXT_THREAD + 1);
-	return (identity & ~CONTEXT_THREAD) | (uint64_t)service_thread;
-}
-
-static void context_free(struct qplink_context *context)
-{
-	fork_hold();
-	DL_DELETE(contexts, context);
-	fork_release();
-	loop_free(context);
-	link_free(&context->link);
-	gate_clear(&context->gate);
-	pthread_mutex_destroy(&context->lock);
-	free(context);
-}
-
-static struct qplink_context *context_new(void)
+/* Whether or not this fails, qplink_close() can free the context afterwards. */
+static int context_init(struct context_parts *parts, const struct qplink_open_options *options)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	struct qplink_context *context = calloc(1, sizeof(*context));
+	struct qplink_context *context = &parts->context;
+	const int error = session_init(&parts->session, context, &session_ops, options->socket);
 
-	if (!context)
-		return NULL;
 	pthread_mutex_init(&context->lock, NULL);
-	context->link.fd = -1;
-	context->timeout_ms = DEFAULT_TIMEOUT_MS; /* until a daemon names its own */
-	loop_init(&context->loop);
+	context->drive_client = options->flags & QPLINK_OPEN_DRIVE_CLIENT;
+	loop_init(&context->loop, &session_loop_ops);
 
 	pthread_once(&once, watch_forks);
 	fork_hold();
 	DL_APPEND(contexts, context);
 	fork_release();
-	return context;
+	return error;
 }
 
 static int context_start(struct qplink_context *context, const struct qplink_open_options *options)
 {
-	int error = link_set_path(&context->link, options->socket);
+	int error;
 
-	if (error)
-		return error;
-	context->drive_client = options->flags & QPLINK_OPEN_DRIVE_CLIENT;
 	context->workers = workers_new(MAX_WORKERS);
 	context->gate = (struct gate){ .workers = context->workers, .clock = clock_now };
 	error = context->workers ? loop_start(context) : errno;
 	if (error)
 		return fail(NO_RESOURCES, "cannot open a context: %s", strerror(error));
-	context->identity = new_identity(context->loop.thread_id);
-	return session_open(context, options->timeout_ms);
+	return session_open(context->session, options->timeout_ms);
 }
 
 int qplink_open(const struct qplink_open_options *given, struct qplink_context **result)
 {
 	struct qplink_open_options options;
-	struct qplink_context *context;
+	struct context_parts *parts;
 	int error;
 
 	if (!result)
@@ -148,15 +102,18 @@ int qplink_open(const struct qplink_open_options *given, struct qplink_context *
 	error = read_options(&options, given, QPLINK_OPEN_DRIVE_CLIENT);
 	if (error)
 		return error;
-	context = context_new();
-	if (!context)
+	parts = calloc(1, sizeof(*parts));
+	if (!parts)
 		return fail_no_memory();
-	context_enter(context);
-	error = context_leave(context, context_start(context, &options));
+	error = context_init(parts, &options);
+	if (!error) {
+		context_enter(&parts->context);
+		error = context_leave(&parts->context, context_start(&parts->context, &options));
+	}
 	if (error)
-		qplink_close(context);
+		qplink_close(&parts->context);
 	else
-		*result = context;
+		*result = &parts->context;
 	return error;
 }
 
@@ -166,15 +123,27 @@ int qplink_flush(struct qplink_context *context)
 
 	if (error)
 		return error;
-	link_flush(context);
+	daemon_socket_flush(&context->session->socket);
 	return context_leave(context, 0);
 }
 
-static bool farewell_is_over(const void *arg)
+static bool daemon_has_finished(const void *arg)
 {
 	const struct qplink_context *context = arg;
 
-	return !context->registered || (!context->link.packets && !devices_in_use(context));
+	return !context->session->socket.packets && !loans_are_in_use(context);
+}
+
+static bool daemon_can_be_left(const void *arg)
+{
+	return !qps_of_application_are_with_daemon(arg);
+}
+
+static bool work_has_finished(const void *arg)
+{
+	const struct qplink_context *context = arg;
+
+	return !context->qps && !context->work_count;
 }
 
 static void close_handles(struct qplink_context *context)
@@ -188,19 +157,40 @@ static void close_handles(struct qplink_context *context)
 	}
 }
 
+/* No other thread uses the context any more, except workers that wait for a name server. */
+static void context_free(struct qplink_context *context)
+{
+	fork_hold();
+	DL_DELETE(contexts, context);
+	fork_release();
+	workers_detach(context->workers);
+	gate_clear(&context->gate);
+	devices_close_all(context);
+	loop_free(&context->loop);
+	session_destroy(context->session);
+	pthread_mutex_destroy(&context->lock);
+	free(context);
+}
+
 void qplink_close(struct qplink_context *context)
 {
+	int cancel_state;
+
 	if (!context || context_enter(context))
 		return;
 	context->closing = true;
 	close_handles(context);
-	link_queue(context, &(struct ipc_msg){ .op = IPC_BYE });
-	loop_stop(context, farewell_is_over, FAREWELL_MS);
-
-	workers_free(context->workers);
-	session_end(context);
-	handles_reap(context);
-	devices_free(context);
+	session_send(context, &(struct ipc_msg){ .op = IPC_BYE });
+	loop_wait_alone(context, daemon_has_finished, clock_now() + CLOSE_TIMEOUT);
+	/* In the application's own verbs context, a QP's handle could be reused under the daemon. */
+	loop_wait_alone(context, daemon_can_be_left, NEVER);
+	qps_leave_to_daemon(context);
+	session_close(context->session);
+	loop_wait_alone(context, work_has_finished, NEVER);
+	loop_stop(context);
 	context_leave(context, 0);
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	context_free(context);
+	pthread_setcancelstate(cancel_state, NULL);
 }

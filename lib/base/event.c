@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The queue of events, and the blocking calls that take an event's place. */
-#include "lib/context.h"
+#include "lib/base/context.h"
 
 #include <stdio.h>
 
@@ -102,8 +102,10 @@ static bool has_event(const void *arg)
 
 int qplink_get_event(struct qplink_context *context, struct qplink_event *event, int timeout_ms)
 {
-	int error = result_check(event, "the event") ?: context_enter(context);
+	int error = result_check(event, "the event");
 
+	if (!error)
+		error = context_enter(context);
 	if (error)
 		return error;
 	error = loop_wait(context, has_event, context, caller_timeout(timeout_ms));

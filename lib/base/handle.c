@@ -1,17 +1,20 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The table of handles, their lifetimes and their deadlines. */
-#include "lib/context.h"
+#include "lib/base/context.h"
 
-/* Deadlines are checked together, at most this often. */
-#define SWEEP_INTERVAL_US (10 * US_PER_MS)
+static void on_deadline(struct loop_timer *timer)
+{
+	struct handle *handle = container_of(timer, struct handle, deadline);
+
+	handle->ops->expire(handle);
+}
 
 static bool set_id(struct handle *handle, uint64_t id)
 {
 	struct qplink_context *context = handle->context;
 
 	handle->id = id ? id : ++context->last_id;
-	HASH_ADD(hh, context->by_id, id, sizeof(handle->id), handle);
-	if (!handle->hh.tbl)
+	if (!table_add(context->by_id, by_id, id, handle))
 		handle->id = 0;
 	return handle->id != 0;
 }
@@ -26,6 +29,7 @@ void *handle_new(struct qplink_context *context, const struct handle_ops *ops, s
 	handle->ops = ops;
 	handle->context = context;
 	handle->refs = 1;
+	loop_timer_init(&handle->deadline, on_deadline);
 	if (!set_id(handle, id)) {
 		free(handle);
 		return NULL;
@@ -36,16 +40,13 @@ void *handle_new(struct qplink_context *context, const struct handle_ops *ops, s
 
 struct handle *handle_find(struct qplink_context *context, uint64_t id)
 {
-	struct handle *handle;
-
-	HASH_FIND(hh, context->by_id, &id, sizeof(id), handle);
-	return handle;
+	return table_find(context->by_id, by_id, &id);
 }
 
 void handle_drop_id(struct handle *handle)
 {
 	if (handle->id)
-		HASH_DELETE(hh, handle->context->by_id, handle);
+		table_remove(handle->context->by_id, by_id, handle);
 	handle->id = 0;
 }
 
@@ -72,7 +73,7 @@ void handle_close(struct handle *handle)
 {
 	handle->closed = true;
 	handle->context->loop.changed = true;
-	handle_set_deadline(handle, 0);
+	handle_set_deadline(handle, NEVER);
 	for (int type = 0; type < EVENT_TYPES; type++)
 		event_withdraw(handle, type);
 	handle_put(handle);
@@ -92,45 +93,9 @@ void handles_reap(struct qplink_context *context)
 	}
 }
 
-void handle_set_deadline(struct handle *handle, int64_t deadline)
+void handle_set_deadline(struct handle *handle, usec_t deadline)
 {
-	struct qplink_context *context = handle->context;
-
-	if (handle->deadline && !deadline)
-		DL_DELETE2(context->timed, handle, timed_prev, timed_next);
-	else if (!handle->deadline && deadline)
-		DL_APPEND2(context->timed, handle, timed_prev, timed_next);
-	handle->deadline = deadline;
-	if (deadline)
-		loop_schedule(context, CHORE_EXPIRE, deadline);
-}
-
-void handles_expire(struct qplink_context *context)
-{
-	const int64_t now = now_us();
-	struct handle *handle;
-	int64_t next = INT64_MAX;
-	size_t count;
-
-	/* One expiry may take others off the list, so rotate it instead of walking it. */
-	DL_COUNT2(context->timed, handle, count, timed_next);
-	for (; count && context->timed; count--) {
-		handle = context->timed;
-		DL_DELETE2(context->timed, handle, timed_prev, timed_next);
-		if (handle->deadline > now) {
-			DL_APPEND2(context->timed, handle, timed_prev, timed_next);
-		} else {
-			handle->deadline = 0;
-			handle->ops->expire(handle);
-		}
-	}
-	DL_FOREACH2(context->timed, handle, timed_next) {
-		if (handle->deadline < next)
-			next = handle->deadline;
-	}
-	if (context->timed)
-		loop_schedule(context, CHORE_EXPIRE,
-			      next > now + SWEEP_INTERVAL_US ? next : now + SWEEP_INTERVAL_US);
+	loop_timer_set(&handle->context->loop, &handle->deadline, deadline);
 }
 
 void handle_end(struct handle *handle, const struct fault *fault)
@@ -140,7 +105,7 @@ void handle_end(struct handle *handle, const struct fault *fault)
 	if (handle->message)
 		text_make_printable(handle->message);
 	handle->context->loop.changed = true;
-	handle_set_deadline(handle, 0);
+	handle_set_deadline(handle, NEVER);
 }
 
 const char *handle_message(const struct handle *handle)

@@ -7,29 +7,33 @@
 #define LIB_BASE_HANDLE_H
 
 #include "lib/base/error.h"
+#include "lib/base/loop.h"
+#include "proto/base/table.h"
 #include "proto/ipc/ipc.h"
-
-#include <qplink.h>
-
-#define HASH_NONFATAL_OOM 1
-#include <uthash.h>
-#include <utlist.h>
 
 #define EVENT_TYPES (QPLINK_EVENT_DEVICE_REMOVED + 1)
 #define EVENT_BIT(type) (1U << QPLINK_EVENT_##type)
 
 struct handle;
 
-/* Only close is required. None but free is called on a closed handle, unless it says so. */
+/* Only close() is required. */
 struct handle_ops {
-	void (*receive)(struct handle *handle, const struct ipc_msg *msg); /* also when closed */
-	void (*daemon_lost)(struct handle *handle);			   /* also when closed */
+	/* These are called on closed handles too. */
+	void (*receive)(struct handle *handle, const struct ipc_msg *msg);
+	/* The session is over: the daemon will send nothing more. */
+	void (*daemon_lost)(struct handle *handle);
+	/* The daemon has closed its end of the socket, and so is inside no QP. */
+	void (*socket_closed)(struct handle *handle);
+	/* The application is taking one of its events. */
+	void (*describe)(struct handle *handle, struct qplink_event *event);
+	/* Frees what it points to, but not the handle itself. */
+	void (*free)(struct handle *handle);
+
+	/* These are called only on open handles. */
 	void (*daemon_back)(struct handle *handle);
 	void (*device_removed)(struct handle *handle, const char *name);
 	void (*expire)(struct handle *handle);
-	void (*describe)(struct handle *handle, struct qplink_event *event); /* also when closed */
 	void (*close)(struct handle *handle);
-	void (*free)(struct handle *handle); /* what it points to, not the handle itself */
 };
 
 /* A handle has room for one event of each type, so that reporting needs no memory. */
@@ -39,7 +43,7 @@ struct notice {
 	unsigned int awaited;	    /* by so many blocking calls, which keep it out of the queue */
 };
 
-/* The first member of what it stands for. */
+/* It is the first member of a listener, connection, lookup or query. */
 struct handle {
 	const struct handle_ops *ops;
 	struct qplink_context *context;
@@ -49,16 +53,15 @@ struct handle {
 	bool closed;
 	enum qplink_reason reason; /* NONE until it has ended */
 	char *message;
-	int64_t deadline; /* 0: none */
+	struct loop_timer deadline;
 	struct notice notices[EVENT_TYPES];
 
-	UT_hash_handle hh;
+	UT_hash_handle by_id;
 	struct handle *prev, *next;
-	struct handle *timed_prev, *timed_next;
 	struct handle *next_dead;
 };
 
-/* A zeroed object of @size bytes, or NULL. An @id of 0 takes the next free one. */
+/* Returns a zeroed object of @size bytes, or NULL. An @id of 0 takes the next free one. */
 void *handle_new(struct qplink_context *context, const struct handle_ops *ops, size_t size,
 		 uint64_t id);
 struct handle *handle_find(struct qplink_context *context, uint64_t id);
@@ -73,9 +76,8 @@ void handle_put(struct handle *handle);
 void handle_close(struct handle *handle);
 void handles_reap(struct qplink_context *context);
 
-/* A @deadline of 0 clears it. */
-void handle_set_deadline(struct handle *handle, int64_t deadline);
-void handles_expire(struct qplink_context *context);
+/* Has ops->expire() called at @deadline. NEVER clears it. */
+void handle_set_deadline(struct handle *handle, usec_t deadline);
 
 /* Records why it ended. handle_failure() makes that the calling thread's last error. */
 void handle_end(struct handle *handle, const struct fault *fault);
@@ -92,9 +94,10 @@ void handle_close_call(struct handle *handle);
 /* The handle of a public object, which may be NULL. */
 #define handle_of(object) ((struct handle *)(object))
 
-/* context_enter() for a call on a handle. */
+/* Calls context_enter() for a handle, which may be NULL. */
 int handle_enter(struct handle *handle);
 
+/* Posting an event that is still queued moves it to the end of the queue. */
 void event_post(struct handle *handle, enum qplink_event_type type);
 void event_withdraw(struct handle *handle, enum qplink_event_type type);
 

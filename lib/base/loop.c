@@ -7,34 +7,22 @@
  * and the service thread is woken only while there is no such thread. Whoever is woken has to read
  * all that is there, because nobody else will hear of it.
  */
-#include "lib/context.h"
-#include "lib/verbs/device.h"
-#include "lib/ipc/session.h"
+#include "lib/base/context.h"
 
 #include <signal.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-#define US_PER_S INT64_C(1000000)
-#define NO_WAKE_UP INT64_MAX
-
 enum source { FROM_SOCKET = 1, FROM_WORKERS = 2, FROM_TIMER = 4, FROM_NUDGE = 8 };
 #define SOURCES 4
 
-static struct timespec to_timespec(int64_t us)
+static struct timespec to_timespec(usec_t time)
 {
-	return (struct timespec){ .tv_sec = us / US_PER_S, .tv_nsec = us % US_PER_S * 1000 };
-}
-
-int64_t now_us(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * US_PER_S + now.tv_nsec / 1000;
+	return (struct timespec){ (time_t)(time / SECOND), (long)(time % SECOND * 1000) };
 }
 
 static int watch(int epoll, int fd, uint32_t events, enum source source)
@@ -46,90 +34,63 @@ static int watch(int epoll, int fd, uint32_t events, enum source source)
 
 static int watch_in_both(const struct loop *loop, int fd, enum source source)
 {
-	return watch(loop->reader_epoll, fd, EPOLLIN | EPOLLEXCLUSIVE, source) ?:
-		       watch(loop->service_epoll, fd, EPOLLIN | EPOLLEXCLUSIVE, source);
+	const int error = watch(loop->reader_epoll, fd, EPOLLIN | EPOLLEXCLUSIVE, source);
+
+	if (error)
+		return error;
+	return watch(loop->service_epoll, fd, EPOLLIN | EPOLLEXCLUSIVE, source);
 }
 
-int loop_watch_socket(struct qplink_context *context, int fd)
+int loop_watch_socket(struct loop *loop, int fd)
 {
-	return watch_in_both(&context->loop, fd, FROM_SOCKET);
+	return watch_in_both(loop, fd, FROM_SOCKET);
 }
 
-void loop_watch_output(struct qplink_context *context, int fd, bool congested)
+void loop_watch_output(struct loop *loop, int fd, bool congested)
 {
-	const int epoll = context->loop.service_epoll;
+	const int epoll = loop->service_epoll;
 
 	/* An exclusive entry cannot be modified. */
 	epoll_ctl(epoll, EPOLL_CTL_DEL, fd, NULL);
 	watch(epoll, fd, EPOLLIN | EPOLLEXCLUSIVE | (congested ? EPOLLOUT : 0), FROM_SOCKET);
 }
 
-void loop_forget_socket(struct qplink_context *context, int fd)
+void loop_forget_socket(struct loop *loop, int fd)
 {
-	epoll_ctl(context->loop.reader_epoll, EPOLL_CTL_DEL, fd, NULL);
-	epoll_ctl(context->loop.service_epoll, EPOLL_CTL_DEL, fd, NULL);
+	epoll_ctl(loop->reader_epoll, EPOLL_CTL_DEL, fd, NULL);
+	epoll_ctl(loop->service_epoll, EPOLL_CTL_DEL, fd, NULL);
 }
 
-/* The timer only ever moves forward in time by firing: an idle tick is cheaper than resetting. */
-static void arm_timer(struct loop *loop, int64_t when)
+/* Re-arm only for a nearer deadline: a spare wake-up is cheaper than a system call each time. */
+static void arm_timer_fd(struct loop *loop, usec_t when)
 {
-	if (loop->timer_due && loop->timer_due <= when)
+	if (when >= loop->timer_fd_due)
 		return;
-	loop->timer_due = when;
+	loop->timer_fd_due = when;
 	timerfd_settime(loop->timer_fd, TFD_TIMER_ABSTIME,
 			&(struct itimerspec){ .it_value = to_timespec(when) }, NULL);
 }
 
-void loop_schedule(struct qplink_context *context, enum chore chore, int64_t when)
+void loop_timer_set(struct loop *loop, struct loop_timer *timer, usec_t when)
 {
-	struct loop *loop = &context->loop;
-
-	if (loop->due[chore] && loop->due[chore] <= when)
-		return;
-	loop->due[chore] = when;
-	if (chore == CHORE_FLUSH)
-		loop->burst_thread = pthread_self();
-	arm_timer(loop, when);
+	timer_set(&loop->timers, &timer->deadline, when);
+	arm_timer_fd(loop, when);
 }
 
-/*
- * That this thread has nothing more to send says nothing of another's burst. If each answer set
- * off a flush, a program with an event thread would settle at one packet for each call.
- */
-static void flush_unless_others_burst(struct qplink_context *context)
+static void run_timers(struct loop *loop)
 {
-	const struct loop *loop = &context->loop;
-
-	if (!loop->due[CHORE_FLUSH] || pthread_equal(loop->burst_thread, pthread_self()))
-		link_flush(context);
-}
-
-static void do_chores(struct qplink_context *context)
-{
-	static void (*const chores[CHORE_COUNT])(struct qplink_context * context) = {
-		[CHORE_FLUSH] = link_flush,
-		[CHORE_EXPIRE] = handles_expire,
-		[CHORE_DEVICES] = devices_tidy,
-		[CHORE_RECONNECT] = session_reconnect,
-	};
-	struct loop *loop = &context->loop;
-	const int64_t now = now_us();
-	int64_t next = NO_WAKE_UP;
+	const usec_t now = clock_now();
+	struct timer *due;
 	eventfd_t ticks;
 
 	eventfd_read(loop->timer_fd, &ticks);
-	for (int chore = 0; chore < CHORE_COUNT; chore++) {
-		if (loop->due[chore] && loop->due[chore] <= now) {
-			loop->due[chore] = 0;
-			chores[chore](context);
-		}
+	while ((due = timer_take_due(&loop->timers, now))) {
+		struct loop_timer *timer = container_of(due, struct loop_timer, deadline);
+
+		timer->expired(timer);
 	}
-	for (int chore = 0; chore < CHORE_COUNT; chore++)
-		if (loop->due[chore] && loop->due[chore] < next)
-			next = loop->due[chore];
-	loop->timer_due = 0;
-	if (next != NO_WAKE_UP)
-		arm_timer(loop, next);
+	loop->timer_fd_due = NEVER;
+	arm_timer_fd(loop, timer_next(&loop->timers));
 }
 
 void loop_publish(struct qplink_context *context)
@@ -138,6 +99,7 @@ void loop_publish(struct qplink_context *context)
 	const bool readable = context->events != NULL;
 	eventfd_t count;
 
+	work_submit_all(context);
 	handles_reap(context);
 	if (loop->event_fd >= 0 && readable != loop->event_fd_readable) {
 		loop->event_fd_readable = readable;
@@ -150,7 +112,7 @@ void loop_publish(struct qplink_context *context)
 		return;
 	loop->changed = false;
 	pthread_cond_broadcast(&loop->wake);
-	if (loop->reading)
+	if (loop->has_reader)
 		eventfd_write(loop->nudge_fd, 1);
 }
 
@@ -182,12 +144,13 @@ static void serve(struct qplink_context *context, uint32_t sources)
 		context->loop.changed = true; /* an interrupt may be meant for another waiter */
 	}
 	if (sources & FROM_SOCKET)
-		session_receive(context);
+		context->loop.ops->receive(context);
 	if (sources & FROM_WORKERS)
 		workers_complete(context->workers);
 	if (sources & FROM_TIMER)
-		do_chores(context);
-	flush_unless_others_burst(context);
+		run_timers(&context->loop);
+	context->loop.ops->flush(context);
+	work_submit_all(context);
 }
 
 static void *service_main(void *arg)
@@ -206,50 +169,48 @@ static void *service_main(void *arg)
 	return NULL;
 }
 
-static void wait_once(struct qplink_context *context, int64_t deadline)
+/* Sleeps once, as the reader if there is none yet, and then serves what has come. */
+static void wait_once(struct qplink_context *context, usec_t deadline)
 {
 	struct loop *loop = &context->loop;
 	int timeout_ms = -1;
 	uint32_t sources;
 
 	loop_publish(context);
-	if (loop->reading) {
+	if (loop->has_reader) {
 		const struct timespec until = to_timespec(deadline);
 
-		if (deadline == NO_WAKE_UP)
+		if (deadline == NEVER)
 			pthread_cond_wait(&loop->wake, &context->lock);
 		else
 			pthread_cond_timedwait(&loop->wake, &context->lock, &until);
 		return;
 	}
-	if (deadline != NO_WAKE_UP) {
-		const int64_t left = deadline - now_us();
+	if (deadline != NEVER) {
+		const usec_t now = clock_now();
 
-		timeout_ms = left > 0 ? (int)((left + US_PER_MS - 1) / US_PER_MS) : 0;
+		timeout_ms = deadline > now ? (int)howmany(deadline - now, MILLISECOND) : 0;
 	}
-	loop->reading = true;
+	loop->has_reader = true;
 	sources = sleep_on(context, loop->reader_epoll, timeout_ms);
-	loop->reading = false;
+	loop->has_reader = false;
 	serve(context, sources);
 }
 
-int loop_wait(struct qplink_context *context, bool (*done)(const void *arg), const void *arg,
+int loop_wait(struct qplink_context *context, condition_fn *done, const void *arg,
 	      int timeout_ms)
 {
 	struct loop *loop = &context->loop;
-	int64_t deadline;
+	usec_t deadline;
 	int error = 0;
 
 	if (done(arg))
 		return 0;
-	if (timeout_ms == UNTIL_OUTCOME)
-		link_flush(context);
-	else
-		flush_unless_others_burst(context);
-	deadline = timeout_ms < 0 ? NO_WAKE_UP : now_us() + timeout_ms * US_PER_MS;
+	loop->ops->flush(context);
+	deadline = timeout_ms < 0 ? NEVER : clock_now() + (usec_t)timeout_ms * MILLISECOND;
 	loop->waiters++;
 	while (!error && !done(arg)) {
-		if (now_us() >= deadline)
+		if (clock_now() >= deadline)
 			error = fail_as(EAGAIN, NONE, "nothing came in time");
 		else if (timeout_ms != UNTIL_OUTCOME && atomic_exchange(&loop->interrupted, false))
 			error = fail_as(EINTR, NONE, "the application interrupted the wait");
@@ -257,7 +218,7 @@ int loop_wait(struct qplink_context *context, bool (*done)(const void *arg), con
 			wait_once(context, deadline);
 	}
 	loop->waiters--;
-	if (!loop->reading)
+	if (!loop->has_reader)
 		loop->changed = true; /* another waiter has to become the reader */
 	return error;
 }
@@ -265,6 +226,8 @@ int loop_wait(struct qplink_context *context, bool (*done)(const void *arg), con
 void loop_step_out(struct qplink_context *context)
 {
 	context->loop.waiters++;
+	context->loop.ops->flush_soon(context);
+	loop_publish(context);
 	pthread_mutex_unlock(&context->lock);
 }
 
@@ -275,10 +238,12 @@ void loop_step_in(struct qplink_context *context)
 	context->loop.changed = true;
 }
 
-void loop_init(struct loop *loop)
+void loop_init(struct loop *loop, const struct loop_ops *ops)
 {
 	pthread_condattr_t attr;
 
+	loop->ops = ops;
+	loop->timer_fd_due = NEVER;
 	loop->service_epoll = loop->reader_epoll = -1;
 	loop->timer_fd = loop->nudge_fd = loop->event_fd = -1;
 	pthread_condattr_init(&attr);
@@ -287,6 +252,7 @@ void loop_init(struct loop *loop)
 	pthread_condattr_destroy(&attr);
 }
 
+/* The thread blocks all signals, which are the application's to handle. */
 static int start_thread(struct qplink_context *context)
 {
 	sigset_t all, before;
@@ -315,36 +281,45 @@ int loop_start(struct qplink_context *context)
 	    loop->nudge_fd < 0)
 		return errno;
 	error = watch(loop->service_epoll, loop->timer_fd, EPOLLIN, FROM_TIMER);
-	error = error ?: watch(loop->reader_epoll, loop->nudge_fd, EPOLLIN, FROM_NUDGE);
-	error = error ?: watch_in_both(loop, workers_fd(context->workers), FROM_WORKERS);
-	return error ?: start_thread(context);
+	if (!error)
+		error = watch(loop->reader_epoll, loop->nudge_fd, EPOLLIN, FROM_NUDGE);
+	if (!error)
+		error = watch_in_both(loop, workers_fd(context->workers), FROM_WORKERS);
+	if (error)
+		return error;
+	return start_thread(context);
 }
 
-void loop_stop(struct qplink_context *context, bool (*done)(const void *arg), int timeout_ms)
+void loop_wait_alone(struct qplink_context *context, condition_fn *done, usec_t deadline)
 {
-	const int64_t deadline = now_us() + timeout_ms * US_PER_MS;
 	struct loop *loop = &context->loop;
 
 	if (!loop->running)
 		return;
-	link_flush(context);
+	loop->ops->flush(context);
 	loop->changed = true;
 	loop_publish(context);
 	while (loop->waiters)
 		pthread_cond_wait(&loop->wake, &context->lock);
-	while (!done(context) && now_us() < deadline)
+	while (!done(context) && clock_now() < deadline)
 		wait_once(context, deadline);
+}
 
+void loop_stop(struct qplink_context *context)
+{
+	struct loop *loop = &context->loop;
+
+	if (!loop->running)
+		return;
 	loop->running = false;
-	arm_timer(loop, 1);
+	arm_timer_fd(loop, 1); /* long past, so the thread wakes at once */
 	pthread_mutex_unlock(&context->lock);
 	pthread_join(loop->thread, NULL);
 	pthread_mutex_lock(&context->lock);
 }
 
-void loop_free(struct qplink_context *context)
+void loop_free(struct loop *loop)
 {
-	struct loop *loop = &context->loop;
 	const int fds[] = { loop->service_epoll, loop->reader_epoll, loop->timer_fd, loop->nudge_fd,
 			    loop->event_fd };
 

@@ -1,12 +1,16 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* A connection's life outside the handshake: its end, its closing, and a daemon's restart. */
+/* Feeds a connection's state machine with what happens, and carries out its actions. */
 #include "lib/conn/conn.h"
 
-#include "lib/verbs/device.h"
-#include "lib/conn/resolve.h"
-#include "lib/ipc/session.h"
-
 #include <stdio.h>
+#include <sys/param.h>
+
+#include "lib/conn/device_events.h"
+#include "lib/conn/loan.h"
+#include "lib/conn/resolve.h"
+
+/* The daemon knows better why a deadline has passed, so it gets this long to say so first. */
+#define DAEMON_GRACE SECOND
 
 bool bytes_copy(struct copied_bytes *copy, struct bytes bytes)
 {
@@ -30,12 +34,13 @@ int conn_expect(const struct qplink_conn *conn, enum qplink_state state, const c
 		[QPLINK_STATE_CONNECTING] = "in the middle of its handshake",
 		[QPLINK_STATE_READY] = "ready",
 	};
+	const enum qplink_state actual = conn_public_state(conn->state);
 
-	if (conn->state == state)
+	if (actual == state)
 		return 0;
-	if (conn->state == QPLINK_STATE_ENDED)
+	if (actual == QPLINK_STATE_ENDED)
 		return handle_failure(&conn->handle);
-	return fail(INVALID, "cannot %s: the connection is %s", what, names[conn->state]);
+	return fail(INVALID, "cannot %s: the connection is %s", what, names[actual]);
 }
 
 int conn_expect_path(const struct qplink_conn *conn, const char *what)
@@ -43,172 +48,346 @@ int conn_expect_path(const struct qplink_conn *conn, const char *what)
 	return conn->path.route.device[0] ? 0 : conn_expect(conn, QPLINK_STATE_RESOLVED, what);
 }
 
-void conn_hold(struct qplink_conn *conn, enum qp_holder holder)
+/* Lends the QP's verbs descriptor if the daemon is to move it. */
+static void choose_drive(struct qplink_conn *conn)
 {
-	conn->holder = holder;
-	handle_get(&conn->handle);
+	const struct qplink_context *context = conn->handle.context;
+
+	if (conn->drive == QPLINK_DRIVE_MANUAL)
+		return;
+	if (conn->path.drive == QPLINK_DRIVE_DAEMON && context->session->socket.trusted &&
+	    !context->drive_client)
+		conn->loan = loan_begin_handshake(conn->qp->device);
+	conn->drive = conn->loan ? QPLINK_DRIVE_DAEMON : QPLINK_DRIVE_CLIENT;
 }
 
-static void let_go(struct qplink_conn *conn)
+static void send_start(struct qplink_conn *conn, struct bytes data)
 {
-	if (conn->holder == HELD_BY_DAEMON)
-		device_end_attempt(conn->qp_device);
-	conn->holder = HELD_BY_NOBODY;
-	conn->handle.context->loop.changed = true;
-	handle_put(&conn->handle);
+	struct ipc_msg msg = {
+		.op = conn->incoming ? IPC_ACCEPT : IPC_CONNECT,
+		.handle = conn->handle.id,
+		.data = data,
+		.start = { .options = conn->options, .qp_kind = conn->qp_kind, .qpn = conn->qpn },
+	};
+
+	if (!conn->incoming) {
+		const usec_t now = clock_now();
+		const usec_t left = conn->deadline > now ? conn->deadline - now : 1;
+
+		msg.start.route = conn->path.route;
+		msg.start.timeout_ms = (uint32_t)howmany(left, MILLISECOND);
+		memcpy(msg.start.service, conn->service, sizeof(conn->service));
+		handle_set_deadline(&conn->handle, conn->deadline + DAEMON_GRACE);
+	}
+	choose_drive(conn);
+	msg.start.drive = conn->drive;
+	if (conn->drive == QPLINK_DRIVE_DAEMON) {
+		msg.start.verbs = conn->loan->id;
+		msg.start.qp_handle = conn->qp->verbs->handle;
+		qp_give_to_daemon(conn->qp);
+	}
+	session_send(conn->handle.context, &msg);
 }
 
-void conn_release(struct qplink_conn *conn)
+static void move_qp(struct qplink_conn *conn)
 {
-	if (conn->state == QPLINK_STATE_ENDED)
-		qp_flush(conn);
-	if (conn->handle.closed && conn->borrows && !conn->handle.context->closing)
-		event_post(&conn->handle, QPLINK_EVENT_RELEASED);
-	let_go(conn);
-	if (conn->handle.closed)
-		qp_discard(conn);
+	if (conn->drive == QPLINK_DRIVE_MANUAL)
+		event_post(&conn->handle, QPLINK_EVENT_MOVE);
+	else
+		qp_start_move(conn->qp, &conn->plan, conn->path.port.gid);
 }
 
-/* Everything that an end does but reporting it. The daemon is told @cause, if it needs telling. */
-static void stop(struct qplink_conn *conn, const struct fault *fault, const char *cause)
+static void post_success(struct qplink_conn *conn, enum qplink_event_type type)
 {
-	struct qplink_context *context = conn->handle.context;
+	handle_set_deadline(&conn->handle, NEVER);
+	event_post(&conn->handle, type);
+}
 
+static void send_simple(const struct qplink_conn *conn, enum ipc_op op, struct bytes data)
+{
+	session_send(conn->handle.context,
+		     &(struct ipc_msg){ .op = op, .handle = conn->handle.id, .data = data });
+}
+
+static void record_end(struct qplink_conn *conn, const struct fault *fault)
+{
 	if (conn->lookup)
 		lookup_leave(conn);
-	if (conn->state == QPLINK_STATE_REQUESTED || conn->state == QPLINK_STATE_CONNECTING)
-		context->handshakes--;
-	conn->state = QPLINK_STATE_ENDED;
 	handle_end(&conn->handle, fault);
-	if (qp_cancel_job(conn))
-		let_go(conn);
-	if (conn->holder == HELD_BY_NOBODY)
-		qp_flush(conn);
-	if (conn->known_to_daemon)
-		link_queue_close(context, conn->handle.id, fault->reason, cause);
-	conn->known_to_daemon = false;
 }
 
-static void end_and_report(struct qplink_conn *conn, const struct fault *fault, const char *cause)
+/* Returns whether the end's event should wait for the flush. */
+static bool flush_qp(struct qplink_conn *conn)
 {
-	if (conn->state == QPLINK_STATE_ENDED)
-		return;
-	stop(conn, fault, cause);
+	if (!conn->qp)
+		return false;
+	qp_cancel(conn->qp);
+	return !(conn->flags & QPLINK_CONN_NO_FLUSH) && qp_flush(conn->qp);
+}
+
+/* A request that the application has not taken yet is never shown to it; see conn_apply(). */
+static void post_end(struct qplink_conn *conn)
+{
+	if (!conn->listener)
+		event_post(&conn->handle, conn_state_was_ready(conn->state) ?
+						  QPLINK_EVENT_DISCONNECTED :
+						  QPLINK_EVENT_FAILED);
+}
+
+/* Returns the event that follows at once from the actions, or CONN_EVENTS if there is none. */
+static enum conn_event act(struct qplink_conn *conn, unsigned int actions,
+			   const struct conn_input *input)
+{
+	if (actions & CONN_POST_RESOLVED)
+		post_success(conn, QPLINK_EVENT_RESOLVED);
+	if (actions & CONN_SEND_START) {
+		send_start(conn, input->data);
+		if (conn->drive == QPLINK_DRIVE_DAEMON)
+			return CONN_EV_DAEMON_MOVES;
+		if (conn->flags & QPLINK_CONN_MOVED)
+			return CONN_EV_MOVED;
+	}
+	if (actions & CONN_MOVE_QP)
+		move_qp(conn);
+	if (actions & CONN_SEND_MOVED)
+		send_simple(conn, IPC_MOVED, (struct bytes){ 0 });
+	if (actions & CONN_POST_READY)
+		post_success(conn, QPLINK_EVENT_READY);
+	if (actions & CONN_SEND_CLAIM)
+		send_simple(conn, IPC_CLAIM, (struct bytes){ conn->record.data, conn->record.size });
+	if (actions & CONN_RECORD_END)
+		record_end(conn, input->fault);
+	if (actions & CONN_SEND_CLOSE)
+		session_send_close(conn->handle.context, conn->handle.id, conn->handle.reason,
+				   input->cause);
+	if (actions & CONN_FLUSH_QP && !flush_qp(conn))
+		return CONN_EV_FLUSHED;
+	if (actions & CONN_POST_END)
+		post_end(conn);
+	return CONN_EVENTS;
+}
+
+/* Whether its end must be reported before the removal of its device is. */
+static bool delays_device_events(const struct qplink_conn *conn)
+{
+	return (conn->state == CONN_FAILING || conn->state == CONN_DISCONNECTING) &&
+	       conn->handle.reason == QPLINK_REASON_DEVICE_REMOVED;
+}
+
+static void close_handle_and_qp(struct qplink_conn *conn)
+{
 	if (conn->listener)
-		conn_close(conn); /* the application never saw it */
-	else
-		event_post(&conn->handle,
-			   conn->was_ready ? QPLINK_EVENT_DISCONNECTED : QPLINK_EVENT_FAILED);
+		listener_remove_request(conn);
+	handle_close(&conn->handle);
+	device_put(conn->device);
+	conn->device = NULL;
+	if (conn->qp)
+		qp_release(conn->qp);
+}
+
+void conn_apply(struct qplink_conn *conn, struct conn_input input)
+{
+	const bool delayed = delays_device_events(conn);
+
+	while (input.event != CONN_EVENTS) {
+		const struct conn_transition to = conn_step(conn->state, input.event);
+
+		conn->state = to.next;
+		input.event = act(conn, to.actions, &input);
+	}
+	if (!delayed && delays_device_events(conn))
+		device_events_hold(conn->handle.context);
+	else if (delayed && !delays_device_events(conn))
+		device_events_release(conn->handle.context);
+	/* Nobody else would close a request that has ended before the application took it. */
+	if (conn->listener && conn_state_has_ended(conn->state))
+		close_handle_and_qp(conn);
 }
 
 void conn_end(struct qplink_conn *conn, const struct fault *fault)
 {
-	end_and_report(conn, fault, fault->text);
+	conn_apply(conn, (struct conn_input){ CONN_EV_END, .fault = fault, .cause = fault->text });
 }
 
-static void word_end(const struct qplink_conn *conn, struct fault *fault, enum qplink_reason reason,
-		     const char *cause)
+void conn_explain_end(const struct qplink_conn *conn, struct fault *fault,
+		      enum qplink_reason reason, const char *cause)
 {
-	if (conn->state == QPLINK_STATE_RESOLVING)
+	if (conn->state == CONN_RESOLVING)
 		fault_set(fault, reason, "resolving stopped: %s", cause);
 	else
 		fault_set(fault, reason, "the connection %s %s on %s %s: %s",
 			  conn->incoming ? "from" : "to", address_text(&conn->path.route.peer).text,
-			  conn->path.route.device, conn->was_ready ? "ended" : "failed", cause);
+			  conn->path.route.device,
+			  conn_state_was_ready(conn->state) ? "ended" : "failed", cause);
 }
 
 void conn_fail(struct qplink_conn *conn, enum qplink_reason reason, const char *cause)
 {
 	struct fault fault;
 
-	word_end(conn, &fault, reason, cause ? cause : reason_advice(reason));
-	end_and_report(conn, &fault, cause ? cause : "");
+	conn_explain_end(conn, &fault, reason, cause ?: reason_advice(reason));
+	conn_apply(conn, (struct conn_input){ CONN_EV_END, .fault = &fault, .cause = cause ?: "" });
 }
 
 void conn_close(struct qplink_conn *conn)
 {
 	static const struct fault closed = { .reason = QPLINK_REASON_CLOSED };
 
-	if (conn->listener)
-		listener_remove_request(conn);
-	if (conn->state != QPLINK_STATE_ENDED)
-		stop(conn, &closed, "");
-	handle_close(&conn->handle);
-	if (conn->holder == HELD_BY_NOBODY)
-		qp_discard(conn);
+	conn_apply(conn, (struct conn_input){ CONN_EV_CLOSE, .fault = &closed, .cause = "" });
+	if (!conn->handle.closed)
+		close_handle_and_qp(conn);
+}
+
+/*
+ * Some providers refuse to send until their own copy of the state says RTS, which the daemon cannot
+ * write. Nor may the service thread, since the provider reads it without a lock.
+ */
+void conn_show_state(struct qplink_conn *conn)
+{
+	const struct qp *qp = conn->qp;
+
+	if (conn->drive != QPLINK_DRIVE_DAEMON || !conn_state_was_ready(conn->state) || !qp)
+		return;
+	if (qp->job == QP_IDLE && !qp->is_being_queried && qp->verbs->state == IBV_QPS_INIT)
+		qp->verbs->state = IBV_QPS_RTS;
+}
+
+static void on_qp_created(struct qplink_conn *conn, const struct fault *fault)
+{
+	if (!fault) {
+		conn->qpn = conn->qp->verbs->qp_num;
+		conn->qp_kind = (enum qp_kind)conn->qp->verbs->qp_type;
+		if (!conn->creation_failure && !conn_state_has_ended(conn->state))
+			event_post(&conn->handle, QPLINK_EVENT_QP_CREATED);
+	} else if (conn->creation_failure) {
+		/* The blocking call returns the failure, and the application may try again. */
+		*conn->creation_failure = *fault;
+		qp_release(conn->qp);
+	} else {
+		conn_end(conn, fault);
+	}
+}
+
+static void on_qp_released(struct qplink_conn *conn)
+{
+	conn->qp = NULL;
+	loan_put(conn->loan);
+	conn->loan = NULL;
+	if (conn->owes_released_event && !conn->handle.context->closing)
+		event_post(&conn->handle, QPLINK_EVENT_RELEASED);
+	handle_put(&conn->handle);
+}
+
+static void on_qp_job_done(struct qp_owner *owner, enum qp_job job, const struct fault *fault)
+{
+	struct qplink_conn *conn = container_of(owner, struct qplink_conn, qp_owner);
+
+	if (job == QP_CREATING)
+		on_qp_created(conn, fault);
+	else if (job == QP_RELEASING)
+		on_qp_released(conn);
+	else if (job == QP_FLUSHING)
+		conn_apply(conn, (struct conn_input){ CONN_EV_FLUSHED });
+	else if (fault)
+		conn_end(conn, fault);
+	else
+		conn_apply(conn, (struct conn_input){ CONN_EV_MOVED });
+}
+
+static bool qp_is_with_daemon(const struct qplink_conn *conn)
+{
+	return conn->qp && conn->qp->job == QP_WITH_DAEMON;
+}
+
+static void take_qp_back(struct handle *handle)
+{
+	struct qplink_conn *conn = (struct qplink_conn *)handle;
+
+	if (!qp_is_with_daemon(conn))
+		return;
+	loan_end_handshake(conn->loan);
+	qp_take_back(conn->qp);
+}
+
+/* Takes what MOVE or READY brings, if the connection is waiting for that message. */
+static void on_result(struct qplink_conn *conn, enum conn_event event, const struct ipc_msg *msg)
+{
+	if (conn_step(conn->state, event).next == conn->state)
+		return;
+	conn->plan = msg->ready.plan;
+	conn->peer = msg->ready.offer;
+	conn->path.port = msg->ready.port;
+	if (bytes_copy(&conn->record, msg->ready.record) &&
+	    (conn->incoming || bytes_copy(&conn->peer_data, msg->data)))
+		conn_apply(conn, (struct conn_input){ event });
+	else
+		conn_fail(conn, QPLINK_REASON_NO_RESOURCES, NULL);
+}
+
+static void on_move(struct qplink_conn *conn, const struct ipc_msg *msg)
+{
+	if (conn->flags & QPLINK_CONN_MOVED && !plans_equal(&conn->plan, &msg->move.plan))
+		conn_fail(conn, QPLINK_REASON_QP_FAILED,
+			  "this host's addresses or settings changed after the QP was moved");
+	else
+		on_result(conn, CONN_EV_MOVE, msg);
 }
 
 static void on_ended(struct qplink_conn *conn, const struct ipc_msg *msg)
 {
 	struct fault fault;
 
-	conn->known_to_daemon = false;
-	if (!conn->incoming && !conn->was_ready) {
+	fault_from_end(&fault, &msg->end);
+	if (!conn->incoming && conn->state != CONN_READY) {
 		bytes_copy(&conn->peer_data, msg->data);
+		/* An outdated path may be why it failed. */
 		lookups_forget(conn->handle.context);
 	}
-	fault_from_end(&fault, &msg->end);
 	/* This is the only sign of a loan that the daemon had no room for. */
-	if (conn->holder == HELD_BY_DAEMON &&
+	if (qp_is_with_daemon(conn) &&
 	    (fault.reason == QPLINK_REASON_NO_RESOURCES || fault.reason == QPLINK_REASON_QUOTA))
-		device_end_loan(conn->qp_device);
-	conn_end(conn, &fault);
+		loan_recall(conn->loan);
+	conn_apply(conn, (struct conn_input){ CONN_EV_ENDED, .fault = &fault });
 }
 
 static void conn_receive(struct handle *handle, const struct ipc_msg *msg)
 {
 	struct qplink_conn *conn = (struct qplink_conn *)handle;
 
-	if (conn->holder == HELD_BY_DAEMON && (msg->op == IPC_READY || msg->op == IPC_RELEASED))
-		conn_release(conn);
-	if (!conn->known_to_daemon)
+	if (msg->op == IPC_READY || msg->op == IPC_RELEASED)
+		take_qp_back(handle);
+	if (!conn_state_is_known_to_daemon(conn->state))
 		return;
 	if (msg->op == IPC_ENDED)
 		on_ended(conn, msg);
 	else if (msg->op == IPC_MOVE)
-		handshake_on_move(conn, msg);
+		on_move(conn, msg);
 	else if (msg->op == IPC_READY)
-		handshake_on_ready(conn, msg);
+		on_result(conn, CONN_EV_READY, msg);
 }
 
 static void conn_daemon_lost(struct handle *handle)
 {
 	struct qplink_conn *conn = (struct qplink_conn *)handle;
-	const bool in_flight = conn->known_to_daemon && !conn->was_ready;
+	struct fault fault;
 
 	/* The next daemon may pick the same numbers as this one did. */
 	if (conn->incoming)
 		handle_drop_id(handle);
-	conn->known_to_daemon = false;
-	if (conn->holder == HELD_BY_DAEMON)
-		conn_release(conn);
-	if (in_flight)
-		conn_fail(conn, QPLINK_REASON_DAEMON_RESTARTED,
-			  "this host's qplinkd went away in the middle of the handshake");
-}
-
-static void claim(struct qplink_conn *conn)
-{
-	struct ipc_msg msg = { .op = IPC_CLAIM, .data = { conn->record.data, conn->record.size } };
-
-	if (!conn->handle.id && !handle_renumber(&conn->handle)) {
-		conn_fail(conn, QPLINK_REASON_NO_RESOURCES, NULL);
-		return;
-	}
-	msg.handle = conn->handle.id;
-	link_queue(conn->handle.context, &msg);
-	conn->known_to_daemon = true;
+	conn_explain_end(conn, &fault, QPLINK_REASON_DAEMON_RESTARTED,
+			 "this host's qplinkd went away in the middle of the handshake");
+	conn_apply(conn, (struct conn_input){ CONN_EV_DAEMON_LOST, .fault = &fault });
 }
 
 static void conn_daemon_back(struct handle *handle)
 {
 	struct qplink_conn *conn = (struct qplink_conn *)handle;
+	const struct bytes data = { conn->unsent_data.data, conn->unsent_data.size };
 
-	if (conn->state == QPLINK_STATE_READY)
-		claim(conn);
-	else if (conn->state == QPLINK_STATE_CONNECTING)
-		handshake_send(conn,
-			       (struct bytes){ conn->unsent_data.data, conn->unsent_data.size });
+	if (conn->state == CONN_UNCLAIMED && !handle->id && !handle_renumber(handle))
+		conn_fail(conn, QPLINK_REASON_NO_RESOURCES, NULL);
+	else
+		conn_apply(conn, (struct conn_input){ CONN_EV_DAEMON_UP, data });
 }
 
 static void conn_device_removed(struct handle *handle, const char *name)
@@ -226,17 +405,19 @@ static void conn_expire(struct handle *handle)
 	struct fault fault;
 
 	if (conn->lookup) {
-		lookup_overdue(conn, &fault);
-	} else if (conn->incoming || conn->step == STEP_MOVING) {
-		word_end(conn, &fault, QPLINK_REASON_TIMED_OUT,
-			 conn->step == STEP_MOVING ? "the QP was not in RTS by the deadline" :
-						     "the accept was not confirmed in time");
+		lookup_explain_timeout(conn, &fault);
+	} else if (conn->state == CONN_MOVING) {
+		conn_explain_end(conn, &fault, QPLINK_REASON_TIMED_OUT,
+				 "the QP was not in RTS by the deadline");
+	} else if (conn->incoming) {
+		conn_explain_end(conn, &fault, QPLINK_REASON_TIMED_OUT,
+				 "the accept was not confirmed in time");
 	} else {
 		snprintf(what, sizeof(what), "cannot connect to %s",
 			 address_text(&conn->path.route.peer).text);
-		context_overdue(handle->context, &fault, what);
+		session_explain_timeout(handle->context, &fault, what);
 	}
-	end_and_report(conn, &fault, "");
+	conn_apply(conn, (struct conn_input){ CONN_EV_END, .fault = &fault, .cause = "" });
 }
 
 static void conn_describe(struct handle *handle, struct qplink_event *event)
@@ -246,6 +427,7 @@ static void conn_describe(struct handle *handle, struct qplink_event *event)
 	if (handle->closed)
 		return;
 	event->conn = conn;
+	conn_show_state(conn);
 	if (conn->listener) {
 		event->listener = conn->listener;
 		memcpy(event->device, conn->path.route.device, sizeof(event->device));
@@ -268,87 +450,25 @@ static void conn_free(struct handle *handle)
 	free(conn->record.data);
 }
 
-struct qplink_conn *conn_create(struct qplink_context *context, uint64_t id)
+struct qplink_conn *conn_new(struct qplink_context *context, uint64_t id)
 {
 	static const struct handle_ops ops = {
 		.receive = conn_receive,
 		.daemon_lost = conn_daemon_lost,
+		.socket_closed = take_qp_back,
+		.describe = conn_describe,
+		.free = conn_free,
 		.daemon_back = conn_daemon_back,
 		.device_removed = conn_device_removed,
 		.expire = conn_expire,
-		.describe = conn_describe,
 		.close = conn_close_handle,
-		.free = conn_free,
 	};
 	struct qplink_conn *conn = handle_new(context, &ops, sizeof(*conn), id);
 
 	if (!conn)
 		return NULL;
-	conn->state = QPLINK_STATE_RESOLVING;
 	conn->peer_uid = UINT32_MAX;
+	conn->qp_owner.job_done = on_qp_job_done;
 	qp_options_init(&conn->options);
 	return conn;
-}
-
-static int end_call(struct qplink_conn *conn, enum qplink_reason reason, const char *cause)
-{
-	const int error = handle_enter(handle_of(conn));
-
-	if (error)
-		return error;
-	conn_fail(conn, reason, cause);
-	return context_leave(conn->handle.context, 0);
-}
-
-int qplink_disconnect(struct qplink_conn *conn)
-{
-	return end_call(conn, QPLINK_REASON_CLOSED, NULL);
-}
-
-int qplink_abort(struct qplink_conn *conn, const char *cause)
-{
-	return end_call(conn, QPLINK_REASON_QP_FAILED, cause);
-}
-
-static bool is_at_rest(const struct handle *handle)
-{
-	const struct qplink_conn *conn = (const struct qplink_conn *)handle;
-
-	return conn->state == QPLINK_STATE_ENDED && conn->holder == HELD_BY_NOBODY;
-}
-
-int qplink_wait_end(struct qplink_conn *conn, int timeout_ms)
-{
-	int error = handle_enter(handle_of(conn));
-
-	if (error)
-		return error;
-	error = handle_wait(&conn->handle, is_at_rest, EVENT_BIT(FAILED) | EVENT_BIT(DISCONNECTED),
-			    caller_timeout(timeout_ms));
-	return context_leave(conn->handle.context, error);
-}
-
-int qplink_conn_close(struct qplink_conn *conn)
-{
-	int error;
-
-	if (!conn)
-		return 0;
-	error = handle_enter(&conn->handle);
-	if (error)
-		return error;
-	conn_close(conn);
-	if (conn->holder != HELD_BY_NOBODY && conn->borrows)
-		error = fail_as(EINPROGRESS, NONE, "the QP is in use until the RELEASED event");
-	return context_leave(conn->handle.context, error);
-}
-
-void qplink_conn_set_user(struct qplink_conn *conn, void *user)
-{
-	handle_set_user(handle_of(conn), user);
-}
-
-void *qplink_conn_user(struct qplink_conn *conn)
-{
-	return handle_user(handle_of(conn));
 }

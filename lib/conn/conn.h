@@ -1,32 +1,24 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A connection, as the files that make up its life share it. All runs under the context's lock. */
+/*
+ * A connection as the application holds it.
+ *
+ *   state.c      the state machine, as a pure function
+ *   conn.c       carries out its actions, and takes the daemon's messages
+ *   resolve.c    makes an outgoing connection, and listener.c an incoming one
+ *   conn_qp.c    the calls that give it a QP
+ *   handshake.c  the calls that connect, accept or reject
+ *   ending.c     the calls that end or close it
+ *
+ * The application owns a connection until it closes it; a listener owns a request that has not been
+ * taken yet. The connection owns its QP, and stays in memory until that has been released. All of
+ * this runs under the context's lock, on whichever thread holds it.
+ */
 #ifndef LIB_CONN_CONN_H
 #define LIB_CONN_CONN_H
 
-#include "lib/context.h"
-
-/* Where a connection that is CONNECTING stands. */
-enum step {
-	STEP_UNSENT, /* waiting for a daemon */
-	STEP_AWAIT_MOVE,
-	STEP_MOVING, /* on a worker, or the application has yet to confirm */
-	STEP_AWAIT_READY,
-};
-
-/* Who may be inside a verbs call on the QP. Nothing else touches it meanwhile. */
-enum qp_holder { HELD_BY_NOBODY, HELD_BY_CREATOR, HELD_BY_MOVER, HELD_BY_DAEMON };
-
-/* A QP to be made. While that goes on, this belongs to the thread that does it. */
-struct qp_order {
-	struct job job;
-	struct ibv_pd *pd;
-	struct ibv_comp_channel *channel;
-	struct ibv_qp_init_attr attr;
-	struct ibv_qp *qp;
-	struct ibv_cq *cq;
-	const char *failed_step;
-	int error;
-};
+#include "lib/conn/state.h"
+#include "lib/ipc/session.h"
+#include "lib/verbs/qp.h"
 
 struct copied_bytes {
 	uint8_t *data;
@@ -35,85 +27,86 @@ struct copied_bytes {
 
 struct qplink_conn {
 	struct handle handle;
-	enum qplink_state state;
-	enum step step;
+	enum conn_state state; /* only conn_apply() sets it */
 	bool incoming;
-	bool known_to_daemon;
-	bool was_ready;
-	bool has_plan;
-	bool notified;
-	bool no_flush;
-	bool moved_early; /* the application applied the plan before it accepted */
 
-	/* It waits in one of these two lists, or in neither. */
+	/* It waits in the list of one of these two, or in neither. */
 	struct lookup *lookup;
 	struct qplink_listener *listener;
 	struct qplink_conn *prev, *next;
 
+	/* The path and the peer. */
 	struct ipc_resolved path;
+	struct verbs_device *device; /* the library's, once the application has asked for it */
 	char service[QPLINK_SERVICE_MAX + 1];
-	struct qp_options options;
-	int64_t deadline; /* the handshake's */
-	struct qp_plan plan;
-	struct qp_plan draft;  /* a request's: what an accept without wishes would apply */
-	struct qp_terms terms; /* a request's */
 	struct offer peer;
 	uint32_t peer_uid;
 	uint32_t peer_pid;
 	bool authenticated;
-	struct copied_bytes unsent_data;
 	struct copied_bytes peer_data;
-	struct copied_bytes record; /* for the next daemon */
 
+	/* The handshake. */
+	struct qp_options options;
+	uint32_t flags; /* enum qplink_conn_flags */
+	usec_t deadline;
+	struct qp_terms terms; /* a request's, on which its accept is planned */
+	struct qp_plan plan;   /* its MTU is 0 until there is one */
+	bool notify_sent;
+	struct copied_bytes unsent_data; /* the private data, during CONN_UNSENT */
+	struct copied_bytes record;	 /* what the next daemon needs to take the connection back */
+
+	/* The QP. A manual connection has only its type and number. */
 	enum qplink_drive drive;
 	enum qp_kind qp_kind;
 	uint32_t qpn; /* 0 until there is a QP */
-	struct ibv_qp *qp;
-	struct ibv_cq *own_cq;
-	bool own_qp;
-	bool borrows;		   /* the QP is, or uses, something of the application's */
-	struct device *own_device; /* the library's verbs context, once it has been used */
-	struct device *qp_device;
-	enum qp_holder holder;
-	struct qp_order order;
-	struct gate_job move;
-	enum ibv_qp_state move_stage;
+	struct qp *qp;
+	struct qp_owner qp_owner;
+	struct fault *creation_failure; /* set while a blocking call is creating the QP */
+	struct loan *loan;		/* once the QP has been given to the daemon */
+	bool owes_released_event;
 };
 
-/* conn.c */
-struct qplink_conn *conn_create(struct qplink_context *context, uint64_t id);
+/* What comes with an event. Each field counts only for the events that its comment names. */
+struct conn_input {
+	enum conn_event event;
+	struct bytes data;	   /* START and DAEMON_UP: the private data */
+	const struct fault *fault; /* those that may end it: the reason and the whole sentence */
+	const char *cause;	   /* END and CLOSE: what the daemon is told */
+};
 
-/* Ends it from this side, telling the daemon. @fault's text is the whole sentence. */
+/* Returns one in CONN_RESOLVING, or NULL. An @id of 0 takes the next free one. */
+struct qplink_conn *conn_new(struct qplink_context *context, uint64_t id);
+
+/* Steps the state machine, and carries out its actions. */
+void conn_apply(struct qplink_conn *conn, struct conn_input input);
+
+/* These end it from this side. The first takes a whole sentence; the second makes one. */
 void conn_end(struct qplink_conn *conn, const struct fault *fault);
 void conn_fail(struct qplink_conn *conn, enum qplink_reason reason, const char *cause);
+
+/* Makes the sentence for an end that has this cause. */
+void conn_explain_end(const struct qplink_conn *conn, struct fault *fault,
+		      enum qplink_reason reason, const char *cause);
+
+/* Ends it without an event, closes its handle, and starts the release of its QP. */
 void conn_close(struct qplink_conn *conn);
 
-/* The QP passes to a holder and back. What had to wait for it happens in conn_release(). */
-void conn_hold(struct qplink_conn *conn, enum qp_holder holder);
-void conn_release(struct qplink_conn *conn);
-
-/* Fails a call that needs another state than the connection's; @what is the call's verb. */
+/* These fail a call that needs another state, or a path. @what is the call's verb. */
 int conn_expect(const struct qplink_conn *conn, enum qplink_state state, const char *what);
 int conn_expect_path(const struct qplink_conn *conn, const char *what);
 
+/* Call it, on the application's thread, whenever the application learns of the state. */
+void conn_show_state(struct qplink_conn *conn);
+
+static inline bool conn_has_plan(const struct qplink_conn *conn)
+{
+	return conn->plan.mtu != 0 || conn->incoming;
+}
+
+/* Returns false if memory is short. A copy is made only once. */
 bool bytes_copy(struct copied_bytes *copy, struct bytes bytes);
 
-/* handshake.c */
-void handshake_send(struct qplink_conn *conn, struct bytes data);
-void handshake_on_move(struct qplink_conn *conn, const struct ipc_msg *msg);
-void handshake_on_ready(struct qplink_conn *conn, const struct ipc_msg *msg);
-void handshake_moved(struct qplink_conn *conn);
-
-/* move.c */
-int qp_apply_init(struct ibv_qp *qp, uint8_t port_num); /* 0 or a positive errno */
-void qp_start_move(struct qplink_conn *conn);
-void qp_flush(struct qplink_conn *conn);
-
-/* qp.c: takes back a job that has not started; true if the QP is now nobody's. */
-bool qp_cancel_job(struct qplink_conn *conn);
-void qp_discard(struct qplink_conn *conn);
-
-/* listener.c: takes a request off its listener's queue. */
+/* This is in listener.c. It takes a request off its listener's queue. */
 void listener_remove_request(struct qplink_conn *conn);
 
 #endif

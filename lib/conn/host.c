@@ -104,52 +104,77 @@ int route_from_options(struct ipc_route *route, const struct qplink_resolve_opti
 		return fail(INVALID, "port_num is %u, but cannot be above 255", options->port_num);
 	route->transport = options->transport;
 	route->port_num = (uint8_t)options->port_num;
-	return name_read(route->device, sizeof(route->device), options->device, "a device's name") ?:
-		       ip_parse(&route->source, options->source, "the source");
+	if (name_read(route->device, sizeof(route->device), options->device, "a device's name"))
+		return last_error();
+	return ip_parse(&route->source, options->source, "the source");
 }
 
-static void look_up(struct job *job)
-{
-	struct host *host = container_of(job, struct host, job);
+/* A name server can take half a minute, so this may outlast its owner and even the context. */
+struct name_lookup {
+	struct job job;
+	struct host result; /* the worker's own copy */
+	int error;	    /* getaddrinfo()'s */
 
-	host->error = find_addresses(host, 0);
+	struct host *host; /* NULL once the lookup has been abandoned */
+	struct handle *owner;
+	void (*found)(struct handle *owner, const struct fault *fault);
+};
+
+static void run_lookup(struct job *job)
+{
+	struct name_lookup *lookup = container_of(job, struct name_lookup, job);
+
+	lookup->error = find_addresses(&lookup->result, 0);
 }
 
-static void looked_up(struct job *job)
+static void lookup_done(struct job *job)
 {
-	struct host *host = container_of(job, struct host, job);
-	struct handle *owner = host->owner;
+	struct name_lookup *lookup = container_of(job, struct name_lookup, job);
 	struct fault fault;
 
-	host->owner = NULL;
-	if (host->error)
+	if (lookup->error)
 		fault_set(&fault, QPLINK_REASON_UNKNOWN_HOST,
-			  "cannot resolve %s: %s; check the name, or give an address", host->name,
-			  gai_strerror(host->error));
-	if (!owner->closed)
-		host->found(owner, host->error ? &fault : NULL);
-	handle_put(owner);
+			  "cannot resolve %s: %s; check the name, or give an address",
+			  lookup->result.name, gai_strerror(lookup->error));
+	if (lookup->host) {
+		*lookup->host = lookup->result;
+		lookup->found(lookup->owner, lookup->error ? &fault : NULL);
+	}
+	free(lookup);
 }
 
-void host_look_up(struct host *host, struct handle *owner,
-		  void (*found)(struct handle *owner, const struct fault *fault))
+int host_look_up(struct host *host, struct handle *owner,
+		 void (*found)(struct handle *owner, const struct fault *fault))
 {
-	host->job = (struct job){ .run = look_up, .done = looked_up, .lane_key = WORK_NAME };
-	host->owner = owner;
-	host->found = found;
-	handle_get(owner);
-	workers_submit(owner->context->workers, &host->job);
+	struct name_lookup *lookup = malloc(sizeof(*lookup));
+
+	if (!lookup)
+		return fail_no_memory();
+	*lookup = (struct name_lookup){
+		.job = { .run = run_lookup, .done = lookup_done, .lane_key = LANE_NAME },
+		.result = *host,
+		.host = host,
+		.owner = owner,
+		.found = found,
+	};
+	host->lookup = lookup;
+	workers_submit(owner->context->workers, &lookup->job);
+	return 0;
 }
 
 void host_cancel(struct host *host)
 {
-	if (host->owner && workers_cancel(host->owner->context->workers, &host->job)) {
-		handle_put(host->owner);
-		host->owner = NULL;
-	}
+	struct name_lookup *lookup = host->lookup;
+
+	if (!lookup)
+		return;
+	host->lookup = NULL;
+	lookup->host = NULL;
+	if (workers_cancel(lookup->owner->context->workers, &lookup->job))
+		free(lookup);
 }
 
-void host_overdue(const struct host *host, struct fault *fault)
+void host_explain_timeout(const struct host *host, struct fault *fault)
 {
 	fault_set(fault, QPLINK_REASON_UNKNOWN_HOST,
 		  "cannot resolve %s: no name server answered in time", host->name);

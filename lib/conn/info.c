@@ -40,7 +40,7 @@ static void describe_agreement(const struct qplink_conn *conn, struct qplink_inf
 static void describe(const struct qplink_conn *conn, struct qplink_info *result)
 {
 	struct qplink_info info = {
-		.state = conn->state,
+		.state = conn_public_state(conn->state),
 		.reason = conn->handle.reason,
 		.message = handle_message(&conn->handle),
 		.drive = conn->drive,
@@ -58,17 +58,30 @@ static void describe(const struct qplink_conn *conn, struct qplink_info *result)
 
 	memcpy(info.service, conn->service, sizeof(info.service));
 	describe_path(conn, &info);
-	if (conn->has_plan)
+	if (conn_has_plan(conn))
 		describe_agreement(conn, &info);
 	result_write(result, &info, sizeof(info));
 }
 
 int qplink_get_info(struct qplink_conn *conn, struct qplink_info *info)
 {
-	const int error = result_check(info, "the info") ?: handle_enter(handle_of(conn));
+	int error = result_check(info, "the info");
 
+	if (!error)
+		error = handle_enter(handle_of(conn));
 	if (error)
 		return error;
+	conn_show_state(conn);
 	describe(conn, info);
 	return context_leave(conn->handle.context, 0);
+}
+
+void qplink_conn_set_user(struct qplink_conn *conn, void *user)
+{
+	handle_set_user(handle_of(conn), user);
+}
+
+void *qplink_conn_user(struct qplink_conn *conn)
+{
+	return handle_user(handle_of(conn));
 }

@@ -8,10 +8,10 @@
 
 struct qplink_listener {
 	struct handle handle;
-	struct ipc_listen terms;
+	struct ipc_listen options; /* what each daemon is sent */
 	bool listening; /* a daemon has said so once */
 	bool request_events;
-	struct qplink_conn *requests;
+	struct qplink_conn *requests; /* those that the application has not taken, oldest first */
 };
 
 void listener_remove_request(struct qplink_conn *conn)
@@ -27,17 +27,17 @@ static void listener_register(struct handle *handle)
 	const struct ipc_msg msg = {
 		.op = IPC_LISTEN,
 		.handle = handle->id,
-		.listen = listener->terms,
+		.listen = listener->options,
 	};
 
-	if (handle->context->registered && !handle->reason)
-		link_queue(handle->context, &msg);
+	if (session_is_up(handle->context) && !handle->reason)
+		session_send(handle->context, &msg);
 }
 
 static void listener_withdraw(const struct handle *handle)
 {
-	if (handle->context->registered && !handle->reason)
-		link_queue_close(handle->context, handle->id, QPLINK_REASON_CLOSED, "");
+	if (session_is_up(handle->context) && !handle->reason)
+		session_send_close(handle->context, handle->id, QPLINK_REASON_CLOSED, "");
 }
 
 static void listener_fail(struct handle *handle, const struct fault *fault)
@@ -54,22 +54,21 @@ static void on_request(struct qplink_listener *listener, const struct ipc_msg *m
 
 	if (msg->handle < IPC_HANDLE_DAEMON || handle_find(context, msg->handle))
 		return;
-	conn = conn_create(context, msg->handle);
+	conn = conn_new(context, msg->handle);
 	if (!conn) {
-		link_queue_close(context, msg->handle, QPLINK_REASON_NO_RESOURCES, "");
+		session_send_close(context, msg->handle, QPLINK_REASON_NO_RESOURCES, "");
 		return;
 	}
-	conn->state = QPLINK_STATE_REQUESTED;
-	context->handshakes++;
-	conn->incoming = conn->known_to_daemon = conn->has_plan = true;
+	conn->incoming = true;
+	conn_apply(conn, (struct conn_input){ CONN_EV_REQUEST });
 	conn->path = request->path;
 	conn->peer = request->offer;
-	conn->plan = conn->draft = request->plan;
+	conn->plan = request->plan;
 	conn->terms = request->terms;
 	conn->peer_uid = request->uid;
 	conn->peer_pid = request->pid;
 	conn->authenticated = request->authenticated;
-	memcpy(conn->service, listener->terms.service, sizeof(conn->service));
+	memcpy(conn->service, listener->options.service, sizeof(conn->service));
 	conn->listener = listener;
 	DL_APPEND(listener->requests, conn);
 	context->loop.changed = true;
@@ -90,10 +89,10 @@ static void listener_receive(struct handle *handle, const struct ipc_msg *msg)
 		on_request(listener, msg);
 	} else if (msg->op == IPC_LISTENING && !listener->listening) {
 		listener->listening = true;
-		if (!listener->terms.service[0])
-			memcpy(listener->terms.service, msg->listen.service,
-			       sizeof(listener->terms.service));
-		handle_set_deadline(handle, 0);
+		if (!listener->options.service[0])
+			memcpy(listener->options.service, msg->listen.service,
+			       sizeof(listener->options.service));
+		handle_set_deadline(handle, NEVER);
 		event_post(handle, QPLINK_EVENT_LISTENING);
 	} else if (msg->op == IPC_ENDED) {
 		fault_from_end(&fault, &msg->end);
@@ -105,7 +104,7 @@ static void listener_expire(struct handle *handle)
 {
 	struct fault fault;
 
-	context_overdue(handle->context, &fault, "cannot listen");
+	session_explain_timeout(handle->context, &fault, "cannot listen");
 	listener_withdraw(handle);
 	listener_fail(handle, &fault);
 }
@@ -125,7 +124,7 @@ static void listener_close(struct handle *handle)
 	handle_close(handle);
 }
 
-static int read_terms(struct ipc_listen *terms, const char *service,
+static int read_listen_options(struct ipc_listen *terms, const char *service,
 		      const struct qplink_listen_options *options)
 {
 	int error;
@@ -139,7 +138,9 @@ static int read_terms(struct ipc_listen *terms, const char *service,
 	if (!error)
 		error = name_read(terms->device, sizeof(terms->device), options->device,
 				  "a device's name");
-	return error ?: ip_parse(&terms->address, options->address, "a listener's address");
+	if (error)
+		return error;
+	return ip_parse(&terms->address, options->address, "a listener's address");
 }
 
 static bool is_settled(const struct handle *handle)
@@ -178,17 +179,19 @@ static int listen_call(struct qplink_context *context, const char *service,
 		return fail_null("the place for the listener");
 	*result = NULL;
 	error = read_options(&options, given, LISTEN_FLAGS);
-	error = error ?: read_terms(&terms, service, &options);
-	error = error ?: context_enter(context);
+	if (!error)
+		error = read_listen_options(&terms, service, &options);
+	if (!error)
+		error = context_enter(context);
 	if (error)
 		return error;
 	listener = handle_new(context, &ops, sizeof(*listener), 0);
 	if (!listener)
 		return context_leave(context, fail_no_memory());
 	listener->handle.user = options.user;
-	listener->terms = terms;
+	listener->options = terms;
 	listener->request_events = !(options.flags & QPLINK_LISTEN_NO_REQUEST_EVENTS);
-	handle_set_deadline(&listener->handle, context_deadline(context, options.timeout_ms));
+	handle_set_deadline(&listener->handle, session_deadline(context, options.timeout_ms));
 	listener_register(&listener->handle);
 	if (style == BLOCKING)
 		error = await_listening(&listener->handle);
@@ -239,7 +242,7 @@ const char *qplink_listener_service(struct qplink_listener *listener)
 
 	if (handle_enter(handle_of(listener)))
 		return "";
-	service = listener->terms.service[0] ? listener->terms.service : "";
+	service = listener->options.service[0] ? listener->options.service : "";
 	context_leave(listener->handle.context, 0);
 	return service;
 }

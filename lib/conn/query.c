@@ -71,7 +71,7 @@ static struct row *row_parse(struct bytes data, struct fault *fault)
 static void withdraw_question(struct qplink_query *query)
 {
 	if (query->state == QUERY_ASKED)
-		link_queue_close(query->handle.context, query->handle.id, QPLINK_REASON_CLOSED, "");
+		session_send_close(query->handle.context, query->handle.id, QPLINK_REASON_CLOSED, "");
 	query->state = QUERY_OVER;
 }
 
@@ -87,13 +87,13 @@ static void ask(struct handle *handle)
 	struct qplink_query *query = (struct qplink_query *)handle;
 	struct ipc_msg msg = { .op = IPC_QUERY, .handle = handle->id, .query = query->question };
 
-	if (!handle->context->registered || query->host.owner || query->state != QUERY_UNSENT)
+	if (!session_is_up(handle->context) || query->host.lookup || query->state != QUERY_UNSENT)
 		return;
 	msg.query.host.count = query->host.count;
 	memcpy(msg.query.host.peers, query->host.addresses, sizeof(msg.query.host.peers));
-	link_queue(handle->context, &msg);
+	session_send(handle->context, &msg);
 	query->state = QUERY_ASKED;
-	handle_set_deadline(handle, 0);
+	handle_set_deadline(handle, NEVER);
 }
 
 static void name_found(struct handle *handle, const struct fault *fault)
@@ -169,10 +169,10 @@ static void query_expire(struct handle *handle)
 	struct qplink_query *query = (struct qplink_query *)handle;
 	struct fault fault;
 
-	if (query->host.owner)
-		host_overdue(&query->host, &fault);
+	if (query->host.lookup)
+		host_explain_timeout(&query->host, &fault);
 	else
-		context_overdue(handle->context, &fault, "cannot ask");
+		session_explain_timeout(handle->context, &fault, "cannot ask");
 	query_fail(query, &fault);
 }
 
@@ -222,12 +222,15 @@ int qplink_query(struct qplink_context *context, const char *topic, const char *
 	if (!topic || !result)
 		return fail_null("the topic or the place for the query");
 	*result = NULL;
-	error = read_options(&options, given, 0) ?:
-						   route_from_options(&question.host.route, &options);
-	error = error ?: name_read(question.topic, sizeof(question.topic), topic, "a topic");
+	error = read_options(&options, given, 0);
+	if (!error)
+		error = route_from_options(&question.host.route, &options);
+	if (!error)
+		error = name_read(question.topic, sizeof(question.topic), topic, "a topic");
 	if (!error && host_text)
 		error = host_parse(&host, host_text);
-	error = error ?: context_enter(context);
+	if (!error)
+		error = context_enter(context);
 	if (error)
 		return error;
 	query = handle_new(context, &ops, sizeof(*query), 0);
@@ -236,13 +239,16 @@ int qplink_query(struct qplink_context *context, const char *topic, const char *
 	query->handle.user = options.user;
 	query->question = question;
 	query->host = host;
-	handle_set_deadline(&query->handle, context_deadline(context, options.timeout_ms));
+	handle_set_deadline(&query->handle, session_deadline(context, options.timeout_ms));
 	if (host_text && !host.count)
-		host_look_up(&query->host, &query->handle, name_found);
+		error = host_look_up(&query->host, &query->handle, name_found);
 	else
 		ask(&query->handle);
-	*result = query;
-	return context_leave(context, 0);
+	if (error)
+		handle_close(&query->handle);
+	else
+		*result = query;
+	return context_leave(context, error);
 }
 
 static bool has_answer(const struct handle *handle)
@@ -297,7 +303,9 @@ int qplink_query_next(struct qplink_query *query, const struct qplink_field **fi
 	if (error)
 		return error;
 	error = handle_wait(handle, has_answer, EVENT_BIT(QUERY), caller_timeout(timeout_ms));
-	return context_leave(handle->context, error ?: take_next(query, fields, count));
+	if (!error)
+		error = take_next(query, fields, count);
+	return context_leave(handle->context, error);
 }
 
 void qplink_query_close(struct qplink_query *query)

@@ -6,7 +6,7 @@
 #include "lib/conn/host.h"
 #include "lib/ipc/session.h"
 
-#define ANSWER_LIFETIME_MS 1000
+#define ANSWER_LIFETIME SECOND
 
 /* Compared as bytes, up to the end of the host's text. */
 struct lookup_key {
@@ -14,6 +14,7 @@ struct lookup_key {
 	char host[HOST_TEXT_MAX + 1];
 };
 
+/* One question to the daemon. The context owns it, and closes it when nobody needs it any more. */
 struct lookup {
 	struct handle handle;
 	struct lookup_key key;
@@ -21,7 +22,7 @@ struct lookup {
 	struct qplink_conn *waiting; /* never empty before the answer, always after it */
 	struct ipc_resolved answer;
 	bool shared; /* it is in the context's table */
-	UT_hash_handle hh;
+	UT_hash_handle by_key;
 };
 
 static size_t key_size(const struct lookup_key *key)
@@ -32,7 +33,7 @@ static size_t key_size(const struct lookup_key *key)
 static void unshare_lookup(struct lookup *lookup)
 {
 	if (lookup->shared)
-		HASH_DELETE(hh, lookup->handle.context->lookups, lookup);
+		HASH_DELETE(by_key, lookup->handle.context->lookups, lookup);
 	lookup->shared = false;
 }
 
@@ -51,7 +52,7 @@ void lookups_forget(struct qplink_context *context)
 {
 	struct lookup *lookup, *next;
 
-	HASH_ITER(hh, context->lookups, lookup, next) {
+	HASH_ITER(by_key, context->lookups, lookup, next) {
 		if (lookup->waiting)
 			unshare_lookup(lookup);
 		else
@@ -64,20 +65,18 @@ static void ask_daemon(struct handle *handle)
 	const struct lookup *lookup = (struct lookup *)handle;
 	struct ipc_msg msg = { .op = IPC_RESOLVE, .handle = handle->id };
 
-	if (!handle->context->registered || lookup->host.owner)
+	if (!session_is_up(handle->context) || lookup->host.lookup)
 		return;
 	msg.resolve.route = lookup->key.route;
 	msg.resolve.count = lookup->host.count;
 	memcpy(msg.resolve.peers, lookup->host.addresses, sizeof(msg.resolve.peers));
-	link_queue(handle->context, &msg);
+	session_send(handle->context, &msg);
 }
 
 static void give_answer(struct qplink_conn *conn, const struct ipc_resolved *answer)
 {
 	conn->path = *answer;
-	conn->state = QPLINK_STATE_RESOLVED;
-	handle_set_deadline(&conn->handle, 0);
-	event_post(&conn->handle, QPLINK_EVENT_RESOLVED);
+	conn_apply(conn, (struct conn_input){ CONN_EV_RESOLVED });
 }
 
 static void lookup_succeed(struct lookup *lookup, const struct ipc_resolved *answer)
@@ -91,7 +90,7 @@ static void lookup_succeed(struct lookup *lookup, const struct ipc_resolved *ans
 	}
 	lookup->waiting = NULL;
 	if (lookup->shared)
-		handle_set_deadline(&lookup->handle, now_us() + ANSWER_LIFETIME_MS * US_PER_MS);
+		handle_set_deadline(&lookup->handle, clock_now() + ANSWER_LIFETIME);
 	else
 		lookup_close(&lookup->handle);
 }
@@ -135,12 +134,12 @@ void lookup_leave(struct qplink_conn *conn)
 		lookup_close(&lookup->handle);
 }
 
-void lookup_overdue(const struct qplink_conn *conn, struct fault *fault)
+void lookup_explain_timeout(const struct qplink_conn *conn, struct fault *fault)
 {
-	if (conn->lookup->host.owner)
-		host_overdue(&conn->lookup->host, fault);
+	if (conn->lookup->host.lookup)
+		host_explain_timeout(&conn->lookup->host, fault);
 	else
-		context_overdue(conn->handle.context, fault, "cannot choose a path");
+		session_explain_timeout(conn->handle.context, fault, "cannot choose a path");
 }
 
 static int lookup_start(struct qplink_context *context, const struct lookup_key *key,
@@ -154,7 +153,7 @@ static int lookup_start(struct qplink_context *context, const struct lookup_key 
 	};
 	struct lookup *lookup;
 	struct host host;
-	const int error = host_parse(&host, key->host);
+	int error = host_parse(&host, key->host);
 
 	if (error)
 		return error;
@@ -163,14 +162,16 @@ static int lookup_start(struct qplink_context *context, const struct lookup_key 
 		return fail_no_memory();
 	memcpy(&lookup->key, key, sizeof(*key));
 	lookup->host = host;
-	HASH_ADD(hh, context->lookups, key, key_size(key), lookup);
-	lookup->shared = lookup->hh.tbl != NULL;
+	HASH_ADD(by_key, context->lookups, key, key_size(key), lookup);
+	lookup->shared = lookup->by_key.tbl != NULL;
 	if (host.count)
 		ask_daemon(&lookup->handle);
 	else
-		host_look_up(&lookup->host, &lookup->handle, name_found);
+		error = host_look_up(&lookup->host, &lookup->handle, name_found);
+	if (error)
+		lookup_close(&lookup->handle);
 	*result = lookup;
-	return 0;
+	return error;
 }
 
 static int join_lookup(struct qplink_conn *conn, const struct lookup_key *key, uint32_t timeout_ms)
@@ -178,7 +179,7 @@ static int join_lookup(struct qplink_conn *conn, const struct lookup_key *key, u
 	struct qplink_context *context = conn->handle.context;
 	struct lookup *lookup;
 
-	HASH_FIND(hh, context->lookups, key, key_size(key), lookup);
+	HASH_FIND(by_key, context->lookups, key, key_size(key), lookup);
 	if (lookup && !lookup->waiting) {
 		give_answer(conn, &lookup->answer);
 		return 0;
@@ -191,13 +192,13 @@ static int join_lookup(struct qplink_conn *conn, const struct lookup_key *key, u
 	}
 	conn->lookup = lookup;
 	DL_APPEND(lookup->waiting, conn);
-	handle_set_deadline(&conn->handle, context_deadline(context, timeout_ms));
+	handle_set_deadline(&conn->handle, session_deadline(context, timeout_ms));
 	return 0;
 }
 
 static bool is_resolved(const struct handle *handle)
 {
-	return ((const struct qplink_conn *)handle)->state != QPLINK_STATE_RESOLVING;
+	return ((const struct qplink_conn *)handle)->state != CONN_RESOLVING;
 }
 
 static int await_path(struct qplink_conn *conn)
@@ -205,7 +206,9 @@ static int await_path(struct qplink_conn *conn)
 	const int error = handle_wait(&conn->handle, is_resolved,
 				      EVENT_BIT(RESOLVED) | EVENT_BIT(FAILED), UNTIL_OUTCOME);
 
-	return error ?: conn->handle.reason ? handle_failure(&conn->handle) : 0;
+	if (error)
+		return error;
+	return conn_state_has_ended(conn->state) ? handle_failure(&conn->handle) : 0;
 }
 
 static int resolve(struct qplink_context *context, const char *host,
@@ -221,12 +224,16 @@ static int resolve(struct qplink_context *context, const char *host,
 		return fail_null("the host or the place for the connection");
 	*result = NULL;
 	memset(&key, 0, sizeof(key));
-	error = read_options(&options, given, 0) ?: route_from_options(&key.route, &options);
-	error = error ?: name_read(key.host, sizeof(key.host), host, "a host");
-	error = error ?: context_enter(context);
+	error = read_options(&options, given, 0);
+	if (!error)
+		error = route_from_options(&key.route, &options);
+	if (!error)
+		error = name_read(key.host, sizeof(key.host), host, "a host");
+	if (!error)
+		error = context_enter(context);
 	if (error)
 		return error;
-	conn = conn_create(context, 0);
+	conn = conn_new(context, 0);
 	if (!conn)
 		return context_leave(context, fail_no_memory());
 	conn->handle.user = options.user;

@@ -20,11 +20,12 @@
  * calls on it fail with the reason for its end. Where nothing has failed, the reason is
  * QPLINK_REASON_NONE: after a wait's -EAGAIN or -EINTR, -ENODATA and -EINPROGRESS.
  *
- * Blocking. A call with a twin named _start is that twin plus a wait. The twin never blocks (but
- * see qplink_create_qp_start()); if it returns 0, one event reports the outcome. The blocking
- * call returns the outcome instead, and leaves no event. Calls made in a burst may be held to
- * share a packet, for at most 20 ms. They go at once with qplink_flush(), and when the thread that
- * began the burst waits, or finds no event left.
+ * Blocking. A call with a twin named _start is that twin plus a wait. The twin never blocks; if it
+ * returns 0, one event reports the outcome. The blocking call returns the outcome instead, and
+ * leaves no event. A call that makes, flushes or destroys verbs objects takes as long as the driver
+ * does, but holds up no other thread. Calls made in a burst may be held to share a packet, for about
+ * 1 ms. They go at once with qplink_flush(), and when a thread waits or finds no event left. A close
+ * or a reject is never held.
  *
  * Structs. Set `size` to sizeof the struct and the rest to zero, then fill in what you need. NULL
  * in place of options means all defaults. Nothing that options point to is needed after the
@@ -108,8 +109,10 @@ struct qplink_open_options {
 int qplink_open(const struct qplink_open_options *options, struct qplink_context **context);
 
 /*
- * Closes every handle that is still open, in order, and frees the context. Waits for QP
- * transitions in flight. Destroy what you made on the library's devices first. NULL is allowed.
+ * Closes every handle that is still open, in order, and frees the context. Waits for the
+ * transitions in flight on QPs in your own verbs contexts, however long a stopped daemon takes. On
+ * the library's devices it waits up to 3 s for the daemon, and then leaves such a QP to end with its
+ * device. Destroy what you made on the library's devices first. NULL is allowed.
  */
 void qplink_close(struct qplink_context *context);
 
@@ -276,8 +279,7 @@ struct qplink_qp_options {
 /*
  * Creates the connection's QP, in INIT, so that receives can be posted before connect or accept.
  * If qplink_create_qp() fails, the handle stays usable. The twin makes many QPs at once, on other
- * threads, unless the process has one CPU and the device is seen not to make it wait. Its failure
- * ends the connection.
+ * threads. Its failure ends the connection.
  */
 int qplink_create_qp(struct qplink_conn *conn, const struct qplink_qp_options *options);
 int qplink_create_qp_start(struct qplink_conn *conn, const struct qplink_qp_options *options);
@@ -344,12 +346,13 @@ int qplink_connect_start(struct qplink_conn *conn, const char *service,
 int qplink_accept(struct qplink_conn *conn, const struct qplink_conn_options *options);
 int qplink_accept_start(struct qplink_conn *conn, const struct qplink_conn_options *options);
 
-/* Refuses a request, with private data for the caller. Never blocks, and leaves no event. */
+/* Refuses a request, with private data for the caller. Flushes its QP, and leaves no event. */
 int qplink_reject(struct qplink_conn *conn, const void *data, size_t data_size);
 
 /*
  * A receive may complete before the READY event: it is valid, and may be answered at once. Report
- * it here, and an accept whose last message was lost becomes ready. Harmless at any other stage.
+ * it here before you answer, and an accept whose last message was lost becomes ready. It does
+ * nothing unless the QP is in RTS.
  */
 int qplink_notify(struct qplink_conn *conn);
 
@@ -457,8 +460,9 @@ void *qplink_conn_user(struct qplink_conn *conn);
  */
 
 /*
- * Ends the connection at any stage, with QPLINK_REASON_CLOSED, and tells the peer. Never blocks,
- * and does nothing if it has ended already. Let your sends complete first.
+ * Ends the connection at any stage, with QPLINK_REASON_CLOSED, tells the peer and flushes the
+ * QP. It waits for neither the daemon nor a transition, and does nothing if the connection has ended
+ * already. Let your sends complete first.
  */
 int qplink_disconnect(struct qplink_conn *conn);
 
@@ -469,11 +473,12 @@ int qplink_disconnect(struct qplink_conn *conn);
 int qplink_wait_end(struct qplink_conn *conn, int timeout_ms);
 
 /*
- * Disconnects, frees the handle and destroys what the library made for it. Never blocks; NULL is
- * allowed. Returns 0 if nothing of yours is in use any more. If a transition is still in flight on
- * your QP, or on one that uses your PD, CQ, channel or SRQ, it returns -EINPROGRESS: the handle is
- * gone all the same, and QPLINK_EVENT_RELEASED brings its user pointer once they are free. That
- * cannot happen once the connection has been ready, or after qplink_wait_end() has returned 0.
+ * Disconnects, frees the handle and destroys what the library made for it; NULL is allowed. Returns
+ * 0 once the QP is flushed and destroyed, or given back, so that none of your objects or buffers is
+ * in use. Like ibv_destroy_qp(), it waits until the QP's asynchronous events have been acknowledged.
+ * It does not wait for a transition in flight, but returns -EINPROGRESS: the handle is gone all the
+ * same, and QPLINK_EVENT_RELEASED brings its user pointer once the QP is too. That cannot happen once
+ * the connection has been ready, or after qplink_wait_end() has returned 0.
  */
 int qplink_conn_close(struct qplink_conn *conn);
 

@@ -1,15 +1,16 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* One daemon after another: the greeting, what it sends, its loss and its return. */
+/* Greets one daemon after another, and passes what each sends to the handles. */
 #include "lib/ipc/session.h"
-
-#include "lib/verbs/device.h"
-#include "lib/conn/resolve.h"
 
 #include <limits.h>
 #include <sys/param.h>
+#include <sys/random.h>
 
-#define RECONNECT_US (100 * US_PER_MS)
-#define AFTER_REFUSAL_US (1000 * US_PER_MS)
+/* This holds until a daemon names its own. */
+#define DEFAULT_TIMEOUT_MS 10000
+
+#define RECONNECT_AFTER_LOSS (100 * MILLISECOND)
+#define RECONNECT_AFTER_REFUSAL SECOND
 
 void fault_from_end(struct fault *fault, const struct ipc_end *end)
 {
@@ -18,123 +19,160 @@ void fault_from_end(struct fault *fault, const struct ipc_end *end)
 	text_make_printable(fault->text);
 }
 
-static void set_absence(struct qplink_context *context, const char *what, const char *cause)
+void session_send(struct qplink_context *context, const struct ipc_msg *msg)
 {
-	fault_set(&context->absence, QPLINK_REASON_NO_DAEMON, "qplinkd %s at %s: %s", what,
-		  context->link.address.sun_path, cause);
+	struct daemon_socket *socket = &context->session->socket;
+
+	daemon_socket_queue(socket, msg);
+	/* The process may exit next, and its peer would then report that it died. */
+	if (msg->op == IPC_CLOSE || msg->op == IPC_REJECT)
+		socket->hold_until = 0;
 }
 
-static void explain_no_connection(struct qplink_context *context, int error)
+void session_send_close(struct qplink_context *context, uint64_t id, enum qplink_reason reason,
+		      const char *cause)
+{
+	const struct ipc_msg msg = {
+		.op = IPC_CLOSE,
+		.handle = id,
+		.end = { reason, { (const uint8_t *)cause, strnlen(cause, QPLINK_MESSAGE_MAX) } },
+	};
+
+	session_send(context, &msg);
+}
+
+usec_t session_deadline(const struct qplink_context *context, uint32_t timeout_ms)
+{
+	return clock_now() + (timeout_ms ?: context->session->timeout_ms) * MILLISECOND;
+}
+
+void session_explain_timeout(const struct qplink_context *context, struct fault *fault,
+			     const char *what)
+{
+	const struct session *session = context->session;
+
+	if (session->is_up)
+		fault_set(fault, QPLINK_REASON_TIMED_OUT,
+			  "%s: this host's qplinkd did not answer in time; is it stopped?", what);
+	else
+		fault_set(fault, session->absence.reason, "%s: %s", what, session->absence.text);
+}
+
+static void set_absence(struct session *session, const char *what, const char *cause)
+{
+	fault_set(&session->absence, QPLINK_REASON_NO_DAEMON, "qplinkd %s at %s: %s", what,
+		  session->socket.address.sun_path, cause);
+}
+
+static void explain_no_connection(struct session *session, int error)
 {
 	if (error == ENOENT || error == ECONNREFUSED)
-		set_absence(context, "is not running", "start it, or set QPLINK_SOCKET");
+		set_absence(session, "is not running", "start it, or set QPLINK_SOCKET");
 	else
-		set_absence(context, "cannot be reached", strerror(error));
+		set_absence(session, "cannot be reached", strerror(error));
 	if (error == EACCES || error == EPERM)
-		context->absence.reason = QPLINK_REASON_DENIED;
+		session->absence.reason = QPLINK_REASON_DENIED;
 	else if (error == EMFILE || error == ENFILE || error == ENOMEM)
-		context->absence.reason = QPLINK_REASON_NO_RESOURCES;
+		session->absence.reason = QPLINK_REASON_NO_RESOURCES;
 }
 
-/* Returns 0 or a positive errno; after a failure it will be tried again. */
-static int greet(struct qplink_context *context)
+static void reconnect_after(struct session *session, usec_t delay)
+{
+	loop_timer_set(&session->context->loop, &session->reconnect, clock_now() + delay);
+}
+
+/* Returns 0 or a positive errno. After a failure it will be tried again. */
+static int greet(struct session *session)
 {
 	const struct ipc_msg hello = {
 		.op = IPC_HELLO,
 		.data = { (const uint8_t *)program_invocation_short_name,
 			  strnlen(program_invocation_short_name, NAME_MAX) },
-		.hello = { IPC_VERSION_MIN, IPC_VERSION_MAX, context->identity,
+		.hello = { IPC_VERSION_MIN, IPC_VERSION_MAX, session->identity,
 			   .features = IPC_FEATURES },
 	};
-	const int error = link_connect(context);
+	const int error = daemon_socket_connect(&session->socket);
 
 	if (error) {
-		explain_no_connection(context, error);
-		loop_schedule(context, CHORE_RECONNECT, now_us() + RECONNECT_US);
+		explain_no_connection(session, error);
+		reconnect_after(session, RECONNECT_AFTER_LOSS);
 		return error;
 	}
-	set_absence(context, "does not answer", "check whether it is stopped or overloaded");
-	link_queue(context, &hello);
+	set_absence(session, "does not answer", "check whether it is stopped or overloaded");
+	daemon_socket_queue(&session->socket, &hello);
 	return 0;
 }
 
-void session_reconnect(struct qplink_context *context)
+static void on_reconnect_timer(struct loop_timer *timer)
 {
-	if (context->link.fd < 0 && !context->closing)
-		greet(context);
+	struct session *session = container_of(timer, struct session, reconnect);
+
+	if (session->socket.fd < 0 && !session->context->closing)
+		greet(session);
 }
 
-static bool is_answered(const void *arg)
+static void announce_loss(struct session *session)
 {
-	const struct qplink_context *context = arg;
+	struct qplink_context *context = session->context;
+	struct handle *handle;
 
-	return context->registered || context->link.fd < 0;
+	session->is_up = false;
+	context->loop.changed = true;
+	session->ops->daemon_lost(context);
+	DL_FOREACH(context->handles, handle)
+		if (handle->ops->daemon_lost)
+			handle->ops->daemon_lost(handle);
 }
 
-static bool is_connected(const void *arg)
-{
-	const struct qplink_context *context = arg;
-
-	return context->registered;
-}
-
-int session_open(struct qplink_context *context, uint32_t timeout_ms)
-{
-	const int wait_ms = timeout_ms ? (int)MIN(timeout_ms, INT_MAX) : DEFAULT_TIMEOUT_MS;
-	const int error = greet(context);
-
-	/* EAGAIN comes from a daemon that is there, but has many clients waiting to get in. */
-	if (!error || error == EAGAIN)
-		loop_wait(context, error ? is_connected : is_answered, context, wait_ms);
-	if (context->registered)
-		return 0;
-	*last_fault() = context->absence;
-	return last_error();
-}
-
-void session_end(struct qplink_context *context)
+void session_close(struct session *session)
 {
 	struct handle *handle;
 
-	link_disconnect(context);
-	context->registered = false;
-	context->loop.changed = true;
-	devices_forget_loans(context);
-	lookups_forget(context);
-	DL_FOREACH(context->handles, handle) {
-		if (handle->ops->daemon_lost)
-			handle->ops->daemon_lost(handle);
+	daemon_socket_close(&session->socket);
+	/* The QPs come back first, so that each can be flushed before its failure is reported. */
+	DL_FOREACH(session->context->handles, handle)
+		if (handle->ops->socket_closed)
+			handle->ops->socket_closed(handle);
+	announce_loss(session);
+}
+
+/*
+ * Ends the session from our side. A daemon that is moving a QP goes on until it has read that, and
+ * only the end of the socket says when it has finished, so the socket then stays open.
+ */
+static void hang_up(struct session *session)
+{
+	if (session->ops->daemon_holds_qps(session->context)) {
+		daemon_socket_hang_up(&session->socket);
+		announce_loss(session);
+	} else {
+		session_close(session);
+		reconnect_after(session, RECONNECT_AFTER_REFUSAL);
 	}
 }
 
-static void retry_after(struct qplink_context *context, int64_t delay_us)
+static void on_hello(struct session *session, const struct ipc_hello *hello)
 {
-	session_end(context);
-	loop_schedule(context, CHORE_RECONNECT, now_us() + delay_us);
-}
-
-static void on_hello(struct qplink_context *context, const struct ipc_hello *hello)
-{
+	struct qplink_context *context = session->context;
 	struct handle *handle;
 
 	if (hello->version_min > IPC_VERSION_MAX || hello->version_max < IPC_VERSION_MIN) {
-		fault_set(&context->absence, QPLINK_REASON_VERSION_MISMATCH,
+		fault_set(&session->absence, QPLINK_REASON_VERSION_MISMATCH,
 			  "qplinkd speaks client protocol %u to %u and this libqplink %u to %u; "
 			  "upgrade the older one",
 			  hello->version_min, hello->version_max, IPC_VERSION_MIN, IPC_VERSION_MAX);
-		retry_after(context, AFTER_REFUSAL_US);
+		hang_up(session);
 		return;
 	}
 	if (hello->timeout_ms)
-		context->timeout_ms = hello->timeout_ms;
-	devices_check(context);
-	context->registered = true;
+		session->timeout_ms = hello->timeout_ms;
+	session->ops->daemon_back(context);
+	session->is_up = true;
 	context->loop.changed = true;
-	DL_FOREACH(context->handles, handle) {
+	DL_FOREACH(context->handles, handle)
 		if (!handle->closed && handle->ops->daemon_back)
 			handle->ops->daemon_back(handle);
-	}
-	link_queue(context, &(struct ipc_msg){ .op = IPC_REGISTERED });
+	session_send(context, &(struct ipc_msg){ .op = IPC_REGISTERED });
 }
 
 /* A request may cross its listener's CLOSE, and its caller should not be left waiting. */
@@ -143,61 +181,138 @@ static void on_request(struct qplink_context *context, const struct ipc_msg *msg
 	struct handle *listener = handle_find(context, msg->request.listener);
 
 	if (!listener || listener->closed || listener->reason)
-		link_queue_close(context, msg->handle, QPLINK_REASON_CLOSED, "");
+		session_send_close(context, msg->handle, QPLINK_REASON_CLOSED, "");
 	else if (listener->ops->receive)
 		listener->ops->receive(listener, msg);
 }
 
-static void dispatch(struct qplink_context *context, const struct ipc_msg *msg)
+static void dispatch(struct session *session, const struct ipc_msg *msg)
 {
 	struct handle *handle;
 
 	if (msg->op == IPC_HELLO) {
-		if (!context->registered)
-			on_hello(context, &msg->hello);
+		if (!session->is_up)
+			on_hello(session, &msg->hello);
 	} else if (msg->op == IPC_ENDED && !msg->handle) {
-		fault_from_end(&context->absence, &msg->end);
-		retry_after(context, AFTER_REFUSAL_US);
+		fault_from_end(&session->absence, &msg->end);
+		hang_up(session);
 	} else if (msg->op == IPC_DEVICE) {
-		lookups_forget(context);
-		devices_report(context, &msg->device);
+		session->ops->device_changed(session->context, &msg->device);
 	} else if (msg->op == IPC_REQUEST) {
-		on_request(context, msg);
+		on_request(session->context, msg);
 	} else {
-		handle = handle_find(context, msg->handle);
+		handle = handle_find(session->context, msg->handle);
 		if (handle && handle->ops->receive)
 			handle->ops->receive(handle, msg);
 	}
 }
 
-static void dispatch_packet(struct qplink_context *context, struct wire *packet)
+static bool is_listening(const struct session *session)
+{
+	return session->socket.fd >= 0 && !session->socket.hung_up;
+}
+
+/* Returns false if the packet is malformed. */
+static bool dispatch_packet(struct session *session, struct wire *packet)
 {
 	struct ipc_msg msg;
 
-	while (context->link.fd >= 0 && wire_left(packet)) {
-		if (ipc_decode(packet, &msg)) {
-			dispatch(context, &msg);
-			continue;
-		}
-		set_absence(context, "sent a malformed message", "is that really its socket?");
-		context->absence.reason = QPLINK_REASON_PROTOCOL_ERROR;
-		retry_after(context, AFTER_REFUSAL_US);
+	while (is_listening(session) && wire_left(packet)) {
+		if (!ipc_decode(packet, &msg))
+			return false;
+		dispatch(session, &msg);
 	}
+	return true;
 }
 
-void session_receive(struct qplink_context *context)
+static void receive(struct qplink_context *context)
 {
-	while (context->link.fd >= 0) {
+	struct session *session = context->session;
+
+	while (session->socket.fd >= 0) {
 		struct wire packet;
-		const int error = link_receive(&context->link, &packet);
+		const int error = daemon_socket_receive(&session->socket, &packet);
 
 		if (error == -EAGAIN)
 			return;
-		if (error) {
-			set_absence(context, "has gone away", "start it again");
-			retry_after(context, RECONNECT_US);
-		} else {
-			dispatch_packet(context, &packet);
+		if (error == -EPIPE) {
+			if (is_listening(session))
+				set_absence(session, "has gone away", "start it again");
+			session_close(session);
+			reconnect_after(session, RECONNECT_AFTER_LOSS);
+		} else if (is_listening(session) && (error || !dispatch_packet(session, &packet))) {
+			set_absence(session, "sent a malformed message",
+				    "is that really its socket?");
+			session->absence.reason = QPLINK_REASON_PROTOCOL_ERROR;
+			hang_up(session);
 		}
 	}
+}
+
+static void flush(struct qplink_context *context)
+{
+	daemon_socket_flush(&context->session->socket);
+}
+
+static void flush_soon(struct qplink_context *context)
+{
+	daemon_socket_flush_soon(&context->session->socket);
+}
+
+const struct loop_ops session_loop_ops = { receive, flush, flush_soon };
+
+int session_init(struct session *session, struct qplink_context *context,
+		 const struct session_ops *ops, const char *path)
+{
+	context->session = session;
+	session->context = context;
+	session->ops = ops;
+	session->timeout_ms = DEFAULT_TIMEOUT_MS;
+	loop_timer_init(&session->reconnect, on_reconnect_timer);
+	return daemon_socket_init(&session->socket, &context->loop, path);
+}
+
+void session_destroy(struct session *session)
+{
+	daemon_socket_destroy(&session->socket);
+}
+
+static uint64_t new_identity(pid_t service_thread)
+{
+	uint64_t identity;
+
+	/* It has to be unique, not secret, and early in a boot there may be no randomness yet. */
+	if (getrandom(&identity, sizeof(identity), GRND_NONBLOCK) != sizeof(identity))
+		identity = clock_now() * (CONTEXT_THREAD + 1);
+	return (identity & ~CONTEXT_THREAD) | (uint64_t)service_thread;
+}
+
+static bool is_up(const void *arg)
+{
+	const struct session *session = arg;
+
+	return session->is_up;
+}
+
+static bool is_up_or_refused(const void *arg)
+{
+	const struct session *session = arg;
+
+	return session->is_up || session->socket.fd < 0;
+}
+
+int session_open(struct session *session, uint32_t timeout_ms)
+{
+	const int wait_ms = timeout_ms ? (int)MIN(timeout_ms, INT_MAX) : DEFAULT_TIMEOUT_MS;
+	int error;
+
+	session->identity = new_identity(session->context->loop.thread_id);
+	error = greet(session);
+	/* EAGAIN comes from a daemon that is there, but has many clients waiting to get in. */
+	if (!error || error == EAGAIN)
+		loop_wait(session->context, error ? is_up : is_up_or_refused, session, wait_ms);
+	if (session->is_up)
+		return 0;
+	*last_fault() = session->absence;
+	return last_error();
 }

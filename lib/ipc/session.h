@@ -1,22 +1,69 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* One daemon after another: the greeting, what it sends, its loss and its return. */
+/*
+ * The context's session with its daemon: the greeting, the messages that come, the daemon's loss,
+ * and the greeting of the next one. Each message goes to the handle that it names.
+ */
 #ifndef LIB_IPC_SESSION_H
 #define LIB_IPC_SESSION_H
 
-#include "lib/context.h"
+#include "lib/base/context.h"
+#include "lib/ipc/daemon_socket.h"
+
+/* The session's calls about what belongs to no handle. */
+struct session_ops {
+	/* A daemon has answered. This comes before the handles' daemon_back(). */
+	void (*daemon_back)(struct qplink_context *context);
+	/* This comes before the handles' daemon_lost(). */
+	void (*daemon_lost)(struct qplink_context *context);
+	void (*device_changed)(struct qplink_context *context, const struct ipc_device *notice);
+	/* Whether the daemon may be inside a verbs call on one of our QPs. */
+	bool (*daemon_holds_qps)(const struct qplink_context *context);
+};
+
+struct session {
+	struct qplink_context *context;
+	const struct session_ops *ops;
+	uint64_t identity;    /* the same for every daemon that this context meets */
+	bool is_up;	      /* a daemon has answered the greeting, and is still there */
+	uint32_t timeout_ms;  /* the daemon's default for a handshake */
+	struct fault absence; /* why it is not up */
+	struct loop_timer reconnect;
+	struct daemon_socket socket;
+};
+
+extern const struct loop_ops session_loop_ops;
+
+/* Makes the context's session the zeroed @session. Call session_destroy() even if this fails. */
+int session_init(struct session *session, struct qplink_context *context,
+		 const struct session_ops *ops, const char *path);
+void session_destroy(struct session *session);
 
 /* Connects for the first time, and waits for the daemon's greeting. */
-int session_open(struct qplink_context *context, uint32_t timeout_ms);
+int session_open(struct session *session, uint32_t timeout_ms);
 
-/* Handles all that the daemon has sent. */
-void session_receive(struct qplink_context *context);
+/* Closes the socket, and tells every handle. */
+void session_close(struct session *session);
 
-void session_reconnect(struct qplink_context *context);
+static inline bool session_is_up(const struct qplink_context *context)
+{
+	return context->session->is_up;
+}
 
-/* Closes the socket, and tells every handle that the daemon has gone. */
-void session_end(struct qplink_context *context);
+/* Queues a message, or drops it if there is no daemon. */
+void session_send(struct qplink_context *context, const struct ipc_msg *msg);
 
-/* The daemon's ENDED as a fault. */
+/* Sends the CLOSE of a handle, with @cause as its text. */
+void session_send_close(struct qplink_context *context, uint64_t id, enum qplink_reason reason,
+			const char *cause);
+
+/* Returns the moment that lies @timeout_ms from now, or the daemon's default if that is 0. */
+usec_t session_deadline(const struct qplink_context *context, uint32_t timeout_ms);
+
+/* Explains a deadline that has passed while we waited for the daemon to do @what. */
+void session_explain_timeout(const struct qplink_context *context, struct fault *fault,
+			     const char *what);
+
+/* Turns the daemon's ENDED into a fault. */
 void fault_from_end(struct fault *fault, const struct ipc_end *end);
 
 #endif

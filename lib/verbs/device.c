@@ -1,41 +1,119 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Verbs contexts, their loan to the daemon, and news of devices. */
+/* Opens, shares and closes verbs contexts. */
 #include "lib/verbs/device.h"
 
 #include <stdio.h>
 #include <sys/stat.h>
 
-/* Long enough that connections made one after another share a loan. */
-#define LOAN_LINGER_US (20 * US_PER_MS)
-#define BUSY_RETRY_US (100 * US_PER_MS)
+/* A removed device stays open while the application has objects in its PD. */
+#define CLOSE_RETRY (100 * MILLISECOND)
 
-/* Carries the events of one device name. */
-struct device_news {
-	struct handle handle;
-	char name[QPLINK_DEVICE_MAX + 1];
-	struct device_news *next;
-};
-
-static bool has_name(const struct device *device, const char *name)
+static void device_free(struct verbs_device *device)
 {
-	return !device->removed && !strcmp(ibv_get_device_name(device->verbs->device), name);
+	pthread_mutex_destroy(&device->open_lock);
+	free(device);
 }
 
-static struct device *device_add(struct qplink_context *context, struct ibv_context *verbs,
-				 struct ibv_pd *pd)
+static void run_close(struct work *work)
 {
-	struct device *device = malloc(sizeof(*device));
+	struct verbs_device *device = container_of(work, struct verbs_device, closing);
+
+	if (ibv_dealloc_pd(device->pd) == EBUSY)
+		return;
+	ibv_close_device(device->verbs);
+	device->verbs = NULL;
+}
+
+static void close_done(struct work *work)
+{
+	struct verbs_device *device = container_of(work, struct verbs_device, closing);
+
+	if (!device->verbs) {
+		device_free(device);
+		return;
+	}
+	DL_APPEND(device->context->devices, device);
+	loop_timer_set(&device->context->loop, &device->close_retry, clock_now() + CLOSE_RETRY);
+}
+
+static void close_if_unused(struct verbs_device *device)
+{
+	struct qplink_context *context = device->context;
+
+	if (device->refs || (device->pd && !device->removed))
+		return;
+	DL_DELETE(context->devices, device);
+	loop_timer_set(&context->loop, &device->close_retry, NEVER);
+	if (device->pd)
+		work_queue(context, &device->closing);
+	else
+		device_free(device);
+}
+
+static void on_close_retry(struct loop_timer *timer)
+{
+	close_if_unused(container_of(timer, struct verbs_device, close_retry));
+}
+
+/* @verbs is the application's, or NULL for a device that is to be ours. */
+static struct verbs_device *device_new(struct qplink_context *context, const char *name,
+				       struct ibv_context *verbs)
+{
+	struct verbs_device *device = malloc(sizeof(*device));
 
 	if (!device) {
 		(void)fail_no_memory();
 		return NULL;
 	}
-	*device = (struct device){ .context = context, .verbs = verbs, .pd = pd, .refs = 1 };
+	*device = (struct verbs_device){
+		.context = context,
+		.is_ours = !verbs,
+		.refs = 1,
+		.verbs = verbs,
+		.open_lock = PTHREAD_MUTEX_INITIALIZER,
+		.closing = { run_close, close_done, LANE_END },
+	};
+	snprintf(device->name, sizeof(device->name), "%s", name);
+	loop_timer_init(&device->close_retry, on_close_retry);
 	DL_APPEND(context->devices, device);
 	return device;
 }
 
-static struct ibv_context *open_verbs(const char *name)
+struct verbs_device *device_get(struct verbs_device *device)
+{
+	device->refs++;
+	return device;
+}
+
+void device_put(struct verbs_device *device)
+{
+	if (!device)
+		return;
+	device->refs--;
+	close_if_unused(device);
+}
+
+struct verbs_device *device_by_name(struct qplink_context *context, const char *name)
+{
+	struct verbs_device *device;
+
+	DL_FOREACH(context->devices, device)
+		if (device->is_ours && !device->removed && !strcmp(device->name, name))
+			return device_get(device);
+	return device_new(context, name, NULL);
+}
+
+struct verbs_device *device_by_verbs(struct qplink_context *context, struct ibv_context *verbs)
+{
+	struct verbs_device *device;
+
+	DL_SEARCH_SCALAR(context->devices, device, verbs, verbs);
+	if (device)
+		return device_get(device);
+	return device_new(context, ibv_get_device_name(verbs->device), verbs);
+}
+
+static struct ibv_context *open_verbs(const char *name, struct fault *fault)
 {
 	struct ibv_device **list = ibv_get_device_list(NULL);
 	struct ibv_device **found = list;
@@ -43,235 +121,108 @@ static struct ibv_context *open_verbs(const char *name)
 
 	while (found && *found && strcmp(ibv_get_device_name(*found), name) != 0)
 		found++;
-	if (!found || !*found)
-		(void)fail(NO_DEVICE,
-			   "this process does not see the RDMA device %s; check /dev/infiniband "
-			   "and that its libibverbs provider is installed",
-			   name);
-	else if (verbs = ibv_open_device(*found), !verbs)
-		(void)fail(NO_DEVICE, "cannot open %s: %s; check access to /dev/infiniband", name,
-			   strerror(errno));
+	if (found && *found) {
+		verbs = ibv_open_device(*found);
+		if (!verbs)
+			fault_set(fault, QPLINK_REASON_NO_DEVICE,
+				  "cannot open %s: %s; check access to /dev/infiniband", name,
+				  strerror(errno));
+	} else {
+		fault_set(fault, QPLINK_REASON_NO_DEVICE,
+			  "this process does not see the RDMA device %s; check /dev/infiniband "
+			  "and that its libibverbs provider is installed",
+			  name);
+	}
 	if (list)
 		ibv_free_device_list(list);
 	return verbs;
 }
 
-struct device *device_open(struct qplink_context *context, const char *name)
+static int open_with_pd(struct verbs_device *device, struct fault *fault)
 {
-	struct ibv_context *verbs;
-	struct device *device;
+	struct ibv_context *verbs = open_verbs(device->name, fault);
 	struct ibv_pd *pd;
+	int error;
 
-	DL_FOREACH(context->devices, device) {
-		if (device->pd && has_name(device, name)) {
-			device->refs++;
-			return device;
-		}
-	}
-	verbs = open_verbs(name);
 	if (!verbs)
-		return NULL;
+		return -reason_errno(fault->reason);
 	pd = ibv_alloc_pd(verbs);
 	if (pd) {
-		device = device_add(context, verbs, pd);
-		if (device)
-			return device;
-		ibv_dealloc_pd(pd);
-	} else {
-		(void)fail(NO_RESOURCES, "cannot make a PD on %s: %s", name, strerror(errno));
+		/* Whoever sees the verbs context, without any lock, must find the PD too. */
+		device->pd = pd;
+		device->verbs = verbs;
+		return 0;
 	}
+	error = fault_set(fault, QPLINK_REASON_NO_RESOURCES, "cannot make a PD on %s: %s",
+			  device->name, strerror(errno));
 	ibv_close_device(verbs);
-	return NULL;
+	return error;
 }
 
-struct device *device_of(struct qplink_context *context, struct ibv_context *verbs)
+int device_open(struct verbs_device *device, struct fault *fault)
 {
-	struct device *device;
+	int error = 0;
 
-	DL_SEARCH_SCALAR(context->devices, device, verbs, verbs);
-	if (!device)
-		return device_add(context, verbs, NULL);
-	device->refs++;
-	return device;
+	pthread_mutex_lock(&device->open_lock);
+	if (!device->verbs)
+		error = open_with_pd(device, fault);
+	pthread_mutex_unlock(&device->open_lock);
+	return error;
 }
 
-void device_end_loan(struct device *device)
+int device_open_here(struct verbs_device *device)
 {
-	if (device->loan)
-		link_queue(device->context,
-			   &(struct ipc_msg){ .op = IPC_VERBS_DROP, .handle = device->loan });
-	device->loan = 0;
+	int error;
+
+	if (device->verbs)
+		return 0;
+	loop_step_out(device->context);
+	error = device_open(device, last_fault());
+	loop_step_in(device->context);
+	return error;
 }
 
-static void device_free(struct device *device)
+void devices_remove(struct qplink_context *context, const char *name)
 {
-	device_end_loan(device);
-	if (device->pd)
-		ibv_close_device(device->verbs);
-	DL_DELETE(device->context->devices, device);
-	free(device);
-}
-
-/* The application may close its own verbs context next, and open another at the same address. */
-static void free_if_unused(struct device *device)
-{
-	if (device->refs || (device->pd && !device->removed))
-		return;
-	if (device->pd && ibv_dealloc_pd(device->pd) == EBUSY)
-		loop_schedule(device->context, CHORE_DEVICES, now_us() + BUSY_RETRY_US);
-	else
-		device_free(device);
-}
-
-void device_put(struct device *device)
-{
-	if (!device)
-		return;
-	device->refs--;
-	free_if_unused(device);
-}
-
-uint64_t device_lend(struct device *device)
-{
-	struct qplink_context *context = device->context;
-
-	if (!device->loan) {
-		struct ipc_msg msg = { .op = IPC_VERBS_ADD, .handle = ++context->last_id };
-
-		snprintf(msg.verbs.name, sizeof(msg.verbs.name), "%s",
-			 ibv_get_device_name(device->verbs->device));
-		if (!link_queue_fd(context, &msg, device->verbs->cmd_fd))
-			return 0;
-		device->loan = msg.handle;
-	}
-	device->attempts++;
-	return device->loan;
-}
-
-void device_end_attempt(struct device *device)
-{
-	if (--device->attempts)
-		return;
-	device->idle_since = now_us();
-	loop_schedule(device->context, CHORE_DEVICES, device->idle_since + LOAN_LINGER_US);
-}
-
-bool devices_in_use(const struct qplink_context *context)
-{
-	const struct device *device;
-
-	DL_FOREACH(context->devices, device) {
-		if (device->attempts)
-			return true;
-	}
-	return false;
-}
-
-void devices_tidy(struct qplink_context *context)
-{
-	struct device *device, *next;
+	struct verbs_device *device, *next;
 
 	DL_FOREACH_SAFE(context->devices, device, next) {
-		const int64_t due = device->idle_since + LOAN_LINGER_US;
-
-		if (device->loan && !device->attempts) {
-			if (due <= now_us())
-				device_end_loan(device);
-			else
-				loop_schedule(context, CHORE_DEVICES, due);
-		}
-		free_if_unused(device);
+		if (device->removed || strcmp(device->name, name) != 0)
+			continue;
+		device->removed = true;
+		close_if_unused(device);
 	}
 }
 
-void devices_forget_loans(struct qplink_context *context)
+const struct verbs_device *devices_find_vanished(const struct qplink_context *context)
 {
-	struct device *device;
-
-	DL_FOREACH(context->devices, device) {
-		device->loan = 0;
-	}
-}
-
-static void news_describe(struct handle *handle, struct qplink_event *event)
-{
-	memcpy(event->device, ((struct device_news *)handle)->name, sizeof(event->device));
-}
-
-static void news_post(struct qplink_context *context, const char *name, enum qplink_event_type type)
-{
-	static const struct handle_ops ops = { .describe = news_describe, .close = handle_close };
-	struct device_news *news;
-
-	if (context->closing)
-		return;
-	LL_FOREACH(context->device_news, news) {
-		if (!strcmp(news->name, name))
-			break;
-	}
-	if (!news) {
-		news = handle_new(context, &ops, sizeof(*news), 0);
-		if (!news)
-			return;
-		snprintf(news->name, sizeof(news->name), "%s", name);
-		LL_PREPEND(context->device_news, news);
-	}
-	event_post(&news->handle, type);
-}
-
-static void report_removal(struct qplink_context *context, const char *name)
-{
-	struct device *device;
-	struct handle *handle;
-
-	DL_FOREACH(context->devices, device) {
-		if (has_name(device, name))
-			device->removed = true;
-	}
-	DL_FOREACH(context->handles, handle) {
-		if (!handle->closed && handle->ops->device_removed)
-			handle->ops->device_removed(handle, name);
-	}
-	news_post(context, name, QPLINK_EVENT_DEVICE_REMOVED);
-	loop_schedule(context, CHORE_DEVICES, now_us());
-}
-
-void devices_report(struct qplink_context *context, const struct ipc_device *news)
-{
-	if (news->change == IPC_DEVICE_ADDED)
-		news_post(context, news->name, QPLINK_EVENT_DEVICE_ADDED);
-	else if (news->change == IPC_DEVICE_CHANGED)
-		news_post(context, news->name, QPLINK_EVENT_DEVICE_CHANGED);
-	else if (news->change == IPC_DEVICE_REMOVED)
-		report_removal(context, news->name);
-}
-
-void devices_check(struct qplink_context *context)
-{
-	struct device *device;
+	const struct verbs_device *device;
 	struct stat node;
 
 	/* A removed device's node is unlinked at once, however long the rest has to wait. */
-	DL_FOREACH(context->devices, device) {
-		if (!device->removed && !fstat(device->verbs->cmd_fd, &node) && !node.st_nlink)
-			report_removal(context, ibv_get_device_name(device->verbs->device));
-	}
+	DL_FOREACH(context->devices, device)
+		if (device->verbs && !device->removed && !fstat(device->verbs->cmd_fd, &node) &&
+		    !node.st_nlink)
+			return device;
+	return NULL;
 }
 
-void devices_free(struct qplink_context *context)
+void devices_close_all(struct qplink_context *context)
 {
-	struct device *device, *next;
+	struct verbs_device *device, *next;
 
 	DL_FOREACH_SAFE(context->devices, device, next) {
-		if (device->pd)
+		if (device->pd) {
 			ibv_dealloc_pd(device->pd);
+			ibv_close_device(device->verbs);
+		}
 		device_free(device);
 	}
 }
 
 int qplink_hold_device(struct qplink_context *context, const char *name, struct ibv_pd **pd)
 {
-	const struct device *device;
+	struct verbs_device *device;
 	int error;
 
 	if (!name || !pd)
@@ -279,14 +230,17 @@ int qplink_hold_device(struct qplink_context *context, const char *name, struct 
 	error = context_enter(context);
 	if (error)
 		return error;
-	device = device_open(context, name);
-	*pd = device ? device->pd : NULL;
-	return context_leave(context, device ? 0 : last_error());
+	device = device_by_name(context, name);
+	error = device ? device_open_here(device) : last_error();
+	*pd = error ? NULL : device->pd;
+	if (error)
+		device_put(device);
+	return context_leave(context, error);
 }
 
 void qplink_release_device(struct qplink_context *context, struct ibv_pd *pd)
 {
-	struct device *device;
+	struct verbs_device *device;
 
 	if (!pd || context_enter(context))
 		return;

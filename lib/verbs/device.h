@@ -1,46 +1,54 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Verbs contexts, the library's and the application's, and their loan to the daemon. */
+/*
+ * The verbs contexts that the library uses: one of its own for each device, with a PD, and those of
+ * the application's QPs. The library's own stay open until the context is closed, or until the
+ * device is removed and the last reference is put. The application's are forgotten with their last
+ * reference, since it may close one and open another at the same address.
+ */
 #ifndef LIB_VERBS_DEVICE_H
 #define LIB_VERBS_DEVICE_H
 
-#include "lib/context.h"
+#include "lib/base/context.h"
 
-struct device {
+struct verbs_device {
 	struct qplink_context *context;
-	struct ibv_context *verbs;
-	struct ibv_pd *pd; /* NULL if the verbs context is the application's */
+	char name[IBV_SYSFS_NAME_MAX];
+	bool is_ours;
 	bool removed;
 	unsigned int refs;
-	uint64_t loan;	       /* the handle under which the daemon has its descriptor, or 0 */
-	unsigned int attempts; /* handshakes that use the loan */
-	int64_t idle_since;
-	struct device *prev, *next;
+
+	/* Ours is opened without the context's lock, so until then these two are NULL. */
+	struct ibv_context *_Atomic verbs;
+	struct ibv_pd *_Atomic pd; /* only if it is ours */
+	pthread_mutex_t open_lock; /* never taken with the context's lock held */
+
+	struct work closing;
+	struct loop_timer close_retry;
+	struct verbs_device *prev, *next;
 };
 
-/* Each returns a reference, or NULL with the last error set. */
-struct device *device_open(struct qplink_context *context, const char *name);
-struct device *device_of(struct qplink_context *context, struct ibv_context *verbs);
-void device_put(struct device *device);
+/* Each returns a reference, or NULL with the last error set. The first does not open the device. */
+struct verbs_device *device_by_name(struct qplink_context *context, const char *name);
+struct verbs_device *device_by_verbs(struct qplink_context *context, struct ibv_context *verbs);
 
-/* Lends the descriptor for one handshake, and returns its handle; 0 if that cannot be done. */
-uint64_t device_lend(struct device *device);
-void device_end_attempt(struct device *device);
+struct verbs_device *device_get(struct verbs_device *device);
 
-/* Takes the loan back, so that the next handshake makes a new one. Those under way go on. */
-void device_end_loan(struct device *device);
+/* Accepts NULL. */
+void device_put(struct verbs_device *device);
 
-/* Whether the daemon may be inside a call on any QP. */
-bool devices_in_use(const struct qplink_context *context);
+/* Opens the device unless it is open. Call it without the lock, but with a reference. */
+int device_open(struct verbs_device *device, struct fault *fault);
 
-/* Takes back idle loans, and closes removed devices that nothing uses. */
-void devices_tidy(struct qplink_context *context);
-void devices_forget_loans(struct qplink_context *context);
+/* The same for a caller that holds the lock, which is let go meanwhile. Sets the last error. */
+int device_open_here(struct verbs_device *device);
 
-/* Acts on a device's change, and tells the application. */
-void devices_report(struct qplink_context *context, const struct ipc_device *news);
+/* Marks the devices with this name as removed, and closes those that nothing uses. */
+void devices_remove(struct qplink_context *context, const char *name);
 
-/* Reports the devices that were removed while no daemon was there to say so. */
-void devices_check(struct qplink_context *context);
-void devices_free(struct qplink_context *context);
+/* Returns a device whose node has gone but which is not marked as removed yet, or NULL. */
+const struct verbs_device *devices_find_vanished(const struct qplink_context *context);
+
+/* Closes them all, without the lock, once no other thread uses the context. */
+void devices_close_all(struct qplink_context *context);
 
 #endif

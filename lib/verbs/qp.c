@@ -1,85 +1,143 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* A connection's QP: making or adopting it, and letting it go. */
-#include "lib/conn/conn.h"
-#include "lib/verbs/device.h"
+/* Runs a QP's jobs, one at a time, from its creation to its release. */
+#include "lib/verbs/qp.h"
 
-#define DEFAULT_WORK_REQUESTS 64
+#include "lib/common/qp_attr.h"
+#include "lib/verbs/qp_creation.h"
 
-static int open_own_device(struct qplink_conn *conn)
+static struct qplink_context *context_of(const struct qp *qp)
 {
-	const int error = conn_expect_path(conn, "use the device");
-
-	if (error || conn->own_device)
-		return error;
-	if (conn->handle.reason == QPLINK_REASON_DEVICE_REMOVED)
-		return handle_failure(&conn->handle);
-	conn->own_device = device_open(conn->handle.context, conn->path.route.device);
-	return conn->own_device ? 0 : last_error();
+	return qp->device->context;
 }
 
-/* Whether the connection can be given a QP of this type now. */
-static int check_vacant(const struct qplink_conn *conn, enum ibv_qp_type type)
+static void qp_free(struct qp *qp)
 {
-	const int error =
-		conn_expect(conn, conn->incoming ? QPLINK_STATE_REQUESTED : QPLINK_STATE_RESOLVED,
-			    "give it a QP");
+	struct qp_owner *owner = qp->owner;
 
-	if (error)
-		return error;
-	if (conn->qpn || conn->holder != HELD_BY_NOBODY)
-		return fail(INVALID, "the connection has a QP already");
-	if (type != IBV_QPT_RC && type != IBV_QPT_UC)
-		return fail(INVALID, "the QP must be RC or UC, not of type %d", type);
-	return 0;
+	context_of(qp)->loop.changed = true;
+	DL_DELETE(context_of(qp)->qps, qp);
+	device_put(qp->device);
+	free(qp);
+	owner->job_done(owner, QP_RELEASING, NULL);
 }
 
-static int use_verbs(struct qplink_conn *conn, struct ibv_context *verbs)
+static void run_flush(struct work *work)
+{
+	const struct qp *qp = container_of(work, struct qp, work);
+
+	/* This fails only if the device has gone, and then there is nothing left to flush. */
+	ibv_modify_qp(qp->verbs, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR }, IBV_QP_STATE);
+}
+
+static void run_destroy(struct work *work)
+{
+	const struct qp *qp = container_of(work, struct qp, work);
+
+	ibv_destroy_qp(qp->verbs);
+	if (qp->own_cq)
+		ibv_destroy_cq(qp->own_cq);
+}
+
+static void destroy_done(struct work *work)
+{
+	qp_free(container_of(work, struct qp, work));
+}
+
+static void flush_done(struct work *work);
+
+static void start_job(struct qp *qp, enum qp_job job, struct work work)
+{
+	qp->job = job;
+	qp->work = work;
+	work_queue(context_of(qp), &qp->work);
+}
+
+/* Starts the flush or the release that has been waiting for the QP. This may free it. */
+static void start_next_job(struct qp *qp)
+{
+	if (qp->job != QP_IDLE || qp->is_being_queried)
+		return;
+	if (qp->wants_flush && qp->verbs) {
+		qp->wants_flush = false;
+		start_job(qp, QP_FLUSHING, (struct work){ run_flush, flush_done, LANE_END });
+	} else if (qp->wants_release && qp->is_ours && qp->verbs) {
+		start_job(qp, QP_RELEASING, (struct work){ run_destroy, destroy_done, LANE_END });
+	} else if (qp->wants_release) {
+		qp_free(qp);
+	}
+}
+
+static void end_job(struct qp *qp, const struct fault *fault)
+{
+	const enum qp_job job = qp->job;
+	const bool owner_waits = !qp->wants_release && job != QP_WITH_DAEMON;
+
+	qp->job = QP_IDLE;
+	context_of(qp)->loop.changed = true;
+	start_next_job(qp);
+	if (owner_waits)
+		qp->owner->job_done(qp->owner, job, fault);
+}
+
+static void flush_done(struct work *work)
+{
+	end_job(container_of(work, struct qp, work), NULL);
+}
+
+static void run_creation(struct work *work)
+{
+	qp_creation_run(container_of(work, struct qp, work)->creation);
+}
+
+static void creation_done(struct work *work)
+{
+	struct qp *qp = container_of(work, struct qp, work);
+	struct qp_creation *creation = qp->creation;
+
+	qp->creation = NULL;
+	qp->verbs = creation->qp;
+	qp->own_cq = creation->cq;
+	end_job(qp, creation->error ? &creation->fault : NULL);
+	free(creation);
+}
+
+/* Takes over the reference to the creation's device, even on failure. */
+static struct qp *qp_new(struct qp_owner *owner, const struct qp_creation *creation)
+{
+	struct qp *qp = malloc(sizeof(*qp));
+	struct qp_creation *copy = malloc(sizeof(*copy));
+
+	if (!qp || !copy) {
+		free(qp);
+		free(copy);
+		device_put(creation->device);
+		(void)fail_no_memory();
+		return NULL;
+	}
+	*copy = *creation;
+	*qp = (struct qp){
+		.owner = owner,
+		.device = creation->device,
+		.is_ours = !creation->adopted,
+		.creation = copy,
+	};
+	DL_APPEND(context_of(qp)->qps, qp);
+	start_job(qp, QP_CREATING, (struct work){ run_creation, creation_done, LANE_CREATE });
+	return qp;
+}
+
+static struct verbs_device *get_applications_device(struct qplink_context *context,
+						    struct ibv_context *verbs, const char *wanted)
 {
 	const char *name = ibv_get_device_name(verbs->device);
 
-	if (strcmp(name, conn->path.route.device) != 0)
-		return fail(INVALID,
-			    "the verbs objects are on %s, but the connection is on %s; name the "
-			    "device when resolving or listening",
-			    name, conn->path.route.device);
-	device_put(conn->qp_device);
-	conn->qp_device = device_of(conn->handle.context, verbs);
-	return conn->qp_device ? 0 : last_error();
-}
-
-static void drop_verbs(struct qplink_conn *conn)
-{
-	device_put(conn->qp_device);
-	conn->qp_device = NULL;
-}
-
-static int word_failure(const struct qplink_conn *conn, struct fault *fault, const char *step,
-			int error)
-{
-	const char *hint = "";
-
-	if (error == ENOMEM)
-		hint = "; check the memory-lock limit (ulimit -l) and the device's limits";
-	else if (error == EINVAL)
-		hint = "; check the sizes against the device's limits (ibv_devinfo -v)";
-	return fault_set(fault, QPLINK_REASON_QP_FAILED, "cannot %s on %s: %s%s", step,
-			 conn->path.route.device, strerror(error), hint);
-}
-
-static void adopt(struct qplink_conn *conn, struct ibv_qp *qp)
-{
-	conn->qp = qp;
-	conn->qpn = qp->qp_num;
-	conn->qp_kind = (enum qp_kind)qp->qp_type;
-}
-
-static struct ibv_qp_cap cap_with_defaults(struct ibv_qp_cap cap, bool has_srq)
-{
-	cap.max_send_wr = cap.max_send_wr ?: DEFAULT_WORK_REQUESTS;
-	cap.max_send_sge = cap.max_send_sge ?: 1;
-	cap.max_recv_wr = has_srq ? 0 : cap.max_recv_wr ?: DEFAULT_WORK_REQUESTS;
-	cap.max_recv_sge = has_srq ? 0 : cap.max_recv_sge ?: 1;
-	return cap;
+	if (!strcmp(name, wanted))
+		return device_by_verbs(context, verbs);
+	(void)fail(INVALID,
+		   "the verbs objects are on %s, but the connection is on %s; name the device when "
+		   "resolving or listening",
+		   name, wanted);
+	return NULL;
 }
 
 static bool share_context(const struct qplink_qp_options *options, const struct ibv_context *verbs)
@@ -90,248 +148,155 @@ static bool share_context(const struct qplink_qp_options *options, const struct 
 	       (!options->srq || options->srq->context == verbs);
 }
 
-static int place_order(struct qplink_conn *conn, const struct qplink_qp_options *options)
+struct qp *qp_create(struct qplink_context *context, struct qp_owner *owner,
+		     const char *device_name, uint8_t port_num,
+		     const struct qplink_qp_options *options)
 {
-	const enum ibv_qp_type usual = conn->peer.qp_kind == QP_UC ? IBV_QPT_UC : IBV_QPT_RC;
-	const enum ibv_qp_type type = options->qp_type ?: usual;
-	struct ibv_pd *pd = options->pd ?: options->srq ? options->srq->pd : NULL;
-	const bool borrows = pd || options->send_cq || options->recv_cq || options->channel;
-	int error = check_vacant(conn, type);
+	struct qp_creation creation = { .port_num = port_num, .options = *options };
+	struct ibv_pd *pd = options->srq && !options->pd ? options->srq->pd : options->pd;
+	struct qp *qp;
 
-	if (!error && !pd)
-		error = open_own_device(conn);
-	if (error)
-		return error;
-	pd = pd ?: conn->own_device->pd;
-	if (!share_context(options, pd->context))
-		return fail(INVALID, "the PD, CQs, channel and SRQ must share one verbs context; "
-				     "with your own context, give your own PD too");
-	error = use_verbs(conn, pd->context);
-	if (error)
-		return error;
-	conn->borrows = borrows;
-	conn->order = (struct qp_order){
-		.pd = pd,
-		.channel = options->channel,
-		.attr = {
-			.qp_context = options->qp_context,
-			.send_cq = options->send_cq,
-			.recv_cq = options->recv_cq,
-			.srq = options->srq,
-			.cap = cap_with_defaults(options->cap, options->srq),
-			.qp_type = type,
-			.sq_sig_all = options->sq_sig_all != 0,
-		},
-	};
-	conn_hold(conn, HELD_BY_CREATOR);
-	return 0;
-}
-
-/* Returns 0 or a positive errno. */
-static int make_qp(struct qp_order *order, uint8_t port_num)
-{
-	struct ibv_qp_init_attr *attr = &order->attr;
-
-	if (!attr->send_cq || !attr->recv_cq) {
-		const uint32_t receives = attr->srq ? DEFAULT_WORK_REQUESTS : attr->cap.max_recv_wr;
-
-		order->failed_step = "create a CQ";
-		order->cq =
-			ibv_create_cq(order->pd->context, (int)(attr->cap.max_send_wr + receives),
-				      attr->qp_context, order->channel, 0);
-		if (!order->cq)
-			return errno ?: EIO;
-		attr->send_cq = attr->send_cq ?: order->cq;
-		attr->recv_cq = attr->recv_cq ?: order->cq;
-	}
-	order->failed_step = "create a QP";
-	order->qp = ibv_create_qp(order->pd, attr);
-	if (!order->qp)
-		return errno ?: EIO;
-	order->failed_step = "move the QP to INIT";
-	return qp_apply_init(order->qp, port_num);
-}
-
-static void destroy(struct ibv_qp *qp, struct ibv_cq *cq)
-{
-	if (qp)
-		ibv_destroy_qp(qp);
-	if (cq)
-		ibv_destroy_cq(cq);
-}
-
-/* Runs without the lock. */
-static void fill_order(struct job *job)
-{
-	struct qplink_conn *conn = container_of(job, struct qplink_conn, order.job);
-	struct qp_order *order = &conn->order;
-
-	order->error = make_qp(order, conn->path.route.port_num);
-	if (order->error)
-		destroy(order->qp, order->cq);
-}
-
-static int collect_order(struct qplink_conn *conn, struct fault *fault)
-{
-	const struct qp_order *order = &conn->order;
-
-	if (order->error) {
-		drop_verbs(conn);
-	} else {
-		adopt(conn, order->qp);
-		conn->own_cq = order->cq;
-		conn->own_qp = true;
-	}
-	conn_release(conn);
-	return order->error ? word_failure(conn, fault, order->failed_step, order->error) : 0;
-}
-
-static void order_filled(struct job *job)
-{
-	struct qplink_conn *conn = container_of(job, struct qplink_conn, order.job);
-	struct fault fault;
-
-	if (collect_order(conn, &fault))
-		conn_end(conn, &fault);
-	else if (conn->state != QPLINK_STATE_ENDED)
-		event_post(&conn->handle, QPLINK_EVENT_QP_CREATED);
-}
-
-/* Other threads may make their own QPs meanwhile. */
-static int fill_order_here(struct qplink_conn *conn)
-{
-	struct qplink_context *context = conn->handle.context;
-	int error;
-
-	loop_step_out(context);
-	fill_order(&conn->order.job);
-	loop_step_in(context);
-	error = collect_order(conn, last_fault());
-	return error ?: conn->handle.reason ? handle_failure(&conn->handle) : 0;
-}
-
-static int create_call(struct qplink_conn *conn, const struct qplink_qp_options *given,
-		       enum call_style style)
-{
-	struct qplink_qp_options options;
-	int error = read_options(&options, given, 0) ?: handle_enter(handle_of(conn));
-
-	if (error)
-		return error;
-	error = place_order(conn, &options);
-	if (!error && style == BLOCKING) {
-		error = fill_order_here(conn);
-	} else if (!error) {
-		conn->order.job = (struct job){ .run = fill_order,
-						.done = order_filled,
-						.lane_key = WORK_CREATE };
-		workers_submit(conn->handle.context->workers, &conn->order.job);
-	}
-	return context_leave(conn->handle.context, error);
-}
-
-int qplink_create_qp(struct qplink_conn *conn, const struct qplink_qp_options *options)
-{
-	return create_call(conn, options, BLOCKING);
-}
-
-int qplink_create_qp_start(struct qplink_conn *conn, const struct qplink_qp_options *options)
-{
-	return create_call(conn, options, NON_BLOCKING);
-}
-
-static int set_qp(struct qplink_conn *conn, struct ibv_qp *qp)
-{
-	int error = check_vacant(conn, qp->qp_type);
-
-	if (!error && qp->state != IBV_QPS_RESET && qp->state != IBV_QPS_INIT)
-		error = fail(INVALID, "the QP must be in RESET or INIT; move it to RESET first");
-	error = error ?: use_verbs(conn, qp->context);
-	if (error)
-		return error;
-	error = qp_apply_init(qp, conn->path.route.port_num);
-	if (error) {
-		drop_verbs(conn);
-		return word_failure(conn, last_fault(), "move the QP to INIT", error);
-	}
-	adopt(conn, qp);
-	conn->borrows = true;
-	return 0;
-}
-
-int qplink_set_qp(struct qplink_conn *conn, struct ibv_qp *qp)
-{
-	const int error = qp ? handle_enter(handle_of(conn)) : fail_null("the QP");
-
-	return error ?: context_leave(conn->handle.context, set_qp(conn, qp));
-}
-
-int qplink_set_manual(struct qplink_conn *conn, enum ibv_qp_type qp_type, uint32_t qpn)
-{
-	int error = handle_enter(handle_of(conn));
-
-	if (error)
-		return error;
-	error = check_vacant(conn, qp_type);
-	if (!error && (!qpn || qpn > QPN_MAX))
-		error = fail(INVALID, "%u is not a QP number", qpn);
-	if (!error) {
-		conn->drive = QPLINK_DRIVE_MANUAL;
-		conn->qp_kind = (enum qp_kind)qp_type;
-		conn->qpn = qpn;
-	}
-	return context_leave(conn->handle.context, error);
-}
-
-bool qp_cancel_job(struct qplink_conn *conn)
-{
-	if (conn->holder == HELD_BY_CREATOR)
-		return workers_cancel(conn->handle.context->workers, &conn->order.job);
-	return conn->holder == HELD_BY_MOVER && gate_cancel(&conn->move);
-}
-
-void qp_discard(struct qplink_conn *conn)
-{
-	if (conn->own_qp)
-		destroy(conn->qp, conn->own_cq);
-	conn->qp = NULL;
-	drop_verbs(conn);
-	device_put(conn->own_device);
-	conn->own_device = NULL;
-}
-
-struct ibv_qp *qplink_qp(struct qplink_conn *conn)
-{
-	struct ibv_qp *qp;
-
-	if (handle_enter(handle_of(conn)))
+	creation.options.pd = pd;
+	creation.device = pd ? get_applications_device(context, pd->context, device_name) :
+			       device_by_name(context, device_name);
+	if (!creation.device)
 		return NULL;
-	qp = conn->qp;
-	context_leave(conn->handle.context, 0);
+	if (!share_context(options, creation.device->verbs)) {
+		device_put(creation.device);
+		(void)fail(INVALID, "the PD, CQs, channel and SRQ must share one verbs context; "
+				    "with your own context, give your own PD too");
+		return NULL;
+	}
+	qp = qp_new(owner, &creation);
+	if (qp)
+		qp->uses_application_objects =
+			pd || options->send_cq || options->recv_cq || options->channel;
 	return qp;
 }
 
-struct ibv_context *qplink_verbs(struct qplink_conn *conn)
+struct qp *qp_adopt(struct qplink_context *context, struct qp_owner *owner, const char *device_name,
+		    uint8_t port_num, struct ibv_qp *given)
 {
-	struct ibv_context *verbs;
+	struct qp_creation creation = { .port_num = port_num, .adopted = given };
+	struct qp *qp;
 
-	if (handle_enter(handle_of(conn)))
+	if (given->state != IBV_QPS_RESET && given->state != IBV_QPS_INIT) {
+		(void)fail(INVALID, "the QP must be in RESET or INIT; move it to RESET first");
 		return NULL;
-	verbs = open_own_device(conn) ? NULL : conn->own_device->verbs;
-	context_leave(conn->handle.context, 0);
-	return verbs;
+	}
+	creation.device = get_applications_device(context, given->context, device_name);
+	qp = creation.device ? qp_new(owner, &creation) : NULL;
+	if (qp)
+		qp->uses_application_objects = true;
+	return qp;
 }
 
-struct ibv_pd *qplink_pd(struct qplink_conn *conn)
+static int modify(void *verbs, struct ibv_qp_attr *attr, int mask)
 {
-	struct ibv_pd *pd = NULL;
+	return ibv_modify_qp(verbs, attr, mask);
+}
 
-	if (handle_enter(handle_of(conn)))
-		return NULL;
-	if (conn->qp)
-		pd = conn->qp->pd;
-	else if (!open_own_device(conn))
-		pd = conn->own_device->pd;
-	context_leave(conn->handle.context, 0);
-	return pd;
+static int run_move(struct gate_job *job)
+{
+	struct qp *qp = container_of(job, struct qp, move.job);
+
+	return qp_move(&qp->move.plan, modify, qp->verbs, &qp->move.stage);
+}
+
+static void move_done(struct gate_job *job, int error)
+{
+	struct qp *qp = container_of(job, struct qp, move.job);
+	struct fault fault;
+
+	if (error)
+		qp_move_fault(&fault, &qp->move.plan, qp->device->name, qp->move.source_gid,
+			      qp->move.stage, error);
+	/* The daemon takes only this reason from a client, and finds the rest in the text. */
+	fault.reason = QPLINK_REASON_QP_FAILED;
+	end_job(qp, error ? &fault : NULL);
+}
+
+void qp_start_move(struct qp *qp, const struct qp_plan *plan, const uint8_t source_gid[GID_SIZE])
+{
+	struct gate_key key = { .lane_key = LANE_MOVE };
+
+	memcpy(key.source, source_gid, GID_SIZE);
+	memcpy(key.destination, plan->dgid, GID_SIZE);
+	qp->job = QP_MOVING;
+	qp->move.job = (struct gate_job){ .run = run_move, .done = move_done };
+	qp->move.plan = *plan;
+	qp->move.stage = IBV_QPS_RTR;
+	memcpy(qp->move.source_gid, source_gid, GID_SIZE);
+	gate_submit(&context_of(qp)->gate, &qp->move.job, &key);
+}
+
+void qp_give_to_daemon(struct qp *qp)
+{
+	qp->job = QP_WITH_DAEMON;
+}
+
+void qp_take_back(struct qp *qp)
+{
+	end_job(qp, NULL);
+}
+
+void qp_cancel(struct qp *qp)
+{
+	if (qp->job == QP_CREATING && work_cancel(&qp->work)) {
+		free(qp->creation);
+		qp->creation = NULL;
+		qp->job = QP_IDLE;
+	} else if (qp->job == QP_MOVING && gate_cancel(&qp->move.job)) {
+		qp->job = QP_IDLE;
+	}
+}
+
+bool qp_flush(struct qp *qp)
+{
+	qp->wants_flush = true;
+	start_next_job(qp);
+	return qp->verbs && !qp_is_in_transition(qp);
+}
+
+void qp_release(struct qp *qp)
+{
+	qp->wants_release = true;
+	start_next_job(qp);
+}
+
+bool qp_query_is_in_rts(struct qp *qp)
+{
+	struct qplink_context *context = context_of(qp);
+	struct ibv_qp_init_attr ignored;
+	struct ibv_qp_attr attr;
+	int error;
+
+	if (qp->is_being_queried)
+		return false;
+	qp->is_being_queried = true;
+	loop_step_out(context);
+	error = ibv_query_qp(qp->verbs, &attr, IBV_QP_STATE, &ignored);
+	loop_step_in(context);
+	qp->is_being_queried = false;
+	start_next_job(qp);
+	return !error && attr.qp_state == IBV_QPS_RTS;
+}
+
+bool qps_of_application_are_with_daemon(const struct qplink_context *context)
+{
+	const struct qp *qp;
+
+	DL_FOREACH(context->qps, qp)
+		if (qp->job == QP_WITH_DAEMON && !qp->device->is_ours)
+			return true;
+	return false;
+}
+
+void qps_leave_to_daemon(struct qplink_context *context)
+{
+	struct qp *qp;
+
+	DL_FOREACH(context->qps, qp)
+		if (qp->job == QP_WITH_DAEMON)
+			qp->verbs = NULL;
 }

@@ -122,6 +122,7 @@ static void a_restart_keeps_what_is_ready_and_fails_what_is_not(void **state)
 	accepted = expect_event(QPLINK_EVENT_REQUEST).conn;
 	assert_int_equal(qplink_create_qp(accepted, NULL), 0);
 	assert_int_equal(qplink_accept_start(accepted, NULL), 0);
+	fake.daemon_has_moved = true;
 	daemon_send(stage_result(IPC_READY, daemon_expect(IPC_ACCEPT).handle));
 	expect_event(QPLINK_EVENT_READY);
 	connecting_conn(QPLINK_DRIVE_DAEMON, &in_flight);

@@ -34,6 +34,7 @@ static void daemon_drive_lends_the_descriptor_and_makes_no_move(void **state)
 	assert_int_equal(descriptors_received, 1);
 	assert_int_equal(start.start.verbs, loan);
 	assert_int_equal(start.start.qp_handle, qplink_qp(conn)->handle);
+	fake.daemon_has_moved = true;
 	daemon_send(stage_result(IPC_READY, start.handle));
 	assert_int_equal(call_finish(&call), 0);
 
@@ -80,17 +81,27 @@ static void a_failed_rtr_is_told_to_both(void **state)
 	assert_non_null(strstr(expect_event(QPLINK_EVENT_FAILED).message, DEVICE));
 }
 
-static void a_qp_outlives_a_close_during_its_rtr(void **state)
+int close_of_release_1_0(struct qplink_conn *conn);
+__asm__(".symver close_of_release_1_0, qplink_conn_close@QPLINK_1.0");
+
+static void a_qp_outlives_a_close_of_release_1_0_during_its_rtr(void **state)
 {
+	struct qplink_event event = { .size = sizeof(event) };
 	struct qplink_conn *conn;
 
-	fake.block_rtr = true;
+	fake.blocking = FAKE_RTR;
 	daemon_send(stage_result(IPC_MOVE, connecting_conn(QPLINK_DRIVE_CLIENT, &conn)));
-	sem_wait(&fake.entered);
-	assert_int_equal(qplink_conn_close(conn), 0);
+	fake_await_blocked();
+	assert_int_equal(close_of_release_1_0(conn), 0);
 	daemon_expect(IPC_CLOSE);
 	assert_int_equal(fake.qps, 1);
-	sem_post(&fake.proceed);
+	fake_unblock();
+
+	/* Nothing announces the QP's end to such a program, so the test has to look. */
+	for (int waited_ms = 0; fake.qps && waited_ms < PATIENCE_MS; waited_ms++)
+		assert_int_equal(qplink_get_event(context, &event, 1), -EAGAIN);
+	assert_int_equal(fake.qps, 0);
+	assert_int_equal(qplink_get_event(context, &event, 20), -EAGAIN);
 }
 
 static void own_qp_comes_back_once_the_daemon_lets_go(void **state)
@@ -270,6 +281,7 @@ static void rule_5_data_is_reported_once_and_can_be_answered(void **state)
 	assert_int_equal(qplink_create_qp(conn, NULL), 0);
 	assert_int_equal(qplink_accept_start(conn, NULL), 0);
 	daemon_expect(IPC_ACCEPT);
+	fake.daemon_has_moved = true;
 	assert_int_equal(qplink_notify(conn), 0);
 	assert_int_equal(qplink_notify(conn), 0);
 	assert_int_equal(qplink_qp(conn)->state, IBV_QPS_RTS);
@@ -287,6 +299,7 @@ static void an_end_flushes_unless_the_connection_opted_out(void **state)
 	assert_int_equal(qplink_create_qp(spared, NULL), 0);
 	assert_int_equal(qplink_connect_start(spared, "demo", &options), 0);
 	handle = daemon_expect(IPC_CONNECT).handle;
+	fake.daemon_has_moved = true;
 	daemon_send(stage_result(IPC_READY, handle));
 	daemon_end(handle, QPLINK_REASON_HOST_LOST, "gone\033[2J");
 	expect_event(QPLINK_EVENT_READY);
@@ -323,30 +336,64 @@ static void a_burst_shares_packets_and_loses_nothing(void **state)
 	assert_int_equal(descriptors_received, 1);
 }
 
-static int look_for_event(void *arg)
+static void a_held_message_goes_when_no_event_is_left(void **state)
 {
-	return qplink_get_event(context, &(struct qplink_event){ sizeof(struct qplink_event) }, 0);
-}
-
-static void an_event_thread_does_not_break_up_a_burst(void **state)
-{
-	enum { COUNT = 400 };
+	enum { COUNT = 3 };
 	struct qplink_conn *conns[COUNT];
-	struct call call;
 
 	for (int i = 0; i < COUNT; i++) {
 		conns[i] = resolved_conn(QPLINK_DRIVE_CLIENT);
 		assert_int_equal(qplink_set_manual(conns[i], IBV_QPT_RC, 1), 0);
 	}
-	packets_received = 0;
-	for (int i = 0; i < COUNT; i++) {
-		assert_int_equal(qplink_connect_start(conns[i], "demo", NULL), 0);
-		call_start(&call, look_for_event, NULL);
-		assert_int_equal(call_finish(&call), -EAGAIN);
-	}
 	for (int i = 0; i < COUNT; i++)
+		assert_int_equal(qplink_connect_start(conns[i], "demo", NULL), 0);
+	assert_true(daemon_has_input());
+	expect_no_event();
+	for (int i = 0; i < COUNT; i++) {
+		assert_true(daemon_has_input());
 		daemon_expect(IPC_CONNECT);
-	assert_in_range(packets_received, 1, COUNT / 2);
+	}
+}
+
+static void the_default_cq_has_room_for_every_receive_of_an_srq(void **state)
+{
+	struct qplink_conn *conn = resolved_conn(QPLINK_DRIVE_CLIENT);
+	struct ibv_srq srq = { .context = qplink_verbs(conn), .pd = qplink_pd(conn) };
+	const struct qplink_qp_options options = { sizeof(options), .srq = &srq };
+
+	fake.srq_size = 1000;
+	assert_int_equal(qplink_create_qp(conn, &options), 0);
+	assert_int_equal(qplink_qp(conn)->recv_cq->cqe, 1000 + 64);
+}
+
+static void an_early_notify_does_not_claim_rts(void **state)
+{
+	struct qplink_conn *conn;
+
+	connecting_conn(QPLINK_DRIVE_DAEMON, &conn);
+	assert_int_equal(qplink_notify(conn), 0);
+	assert_int_equal(qplink_qp(conn)->state, IBV_QPS_INIT);
+	fake.daemon_has_moved = true;
+	assert_int_equal(qplink_notify(conn), 0);
+	assert_int_equal(qplink_qp(conn)->state, IBV_QPS_RTS);
+}
+
+/* A provider may be reading qp->state in another thread's ibv_post_recv(). */
+static void only_the_applications_own_call_updates_the_qps_state(void **state)
+{
+	struct qplink_conn *by_event, *by_info;
+	const uint64_t first = connecting_conn(QPLINK_DRIVE_DAEMON, &by_event);
+	const uint64_t second = connecting_conn(QPLINK_DRIVE_DAEMON, &by_info);
+
+	fake.daemon_has_moved = true;
+	daemon_send(stage_result(IPC_READY, first));
+	daemon_send(stage_result(IPC_READY, second));
+	daemon_sync();
+	assert_int_equal(qplink_qp(by_event)->state, IBV_QPS_INIT);
+	expect_event(QPLINK_EVENT_READY);
+	assert_int_equal(qplink_qp(by_event)->state, IBV_QPS_RTS);
+	assert_int_equal(info_of(by_info).state, QPLINK_STATE_READY);
+	assert_int_equal(qplink_qp(by_info)->state, IBV_QPS_RTS);
 }
 
 int main(void)
@@ -357,7 +404,7 @@ int main(void)
 		STAGED(a_loan_that_the_daemon_had_no_room_for_is_made_again),
 		STAGED(client_drive_goes_on_while_the_application_is_elsewhere),
 		STAGED(a_failed_rtr_is_told_to_both),
-		STAGED(a_qp_outlives_a_close_during_its_rtr),
+		STAGED(a_qp_outlives_a_close_of_release_1_0_during_its_rtr),
 		STAGED(own_qp_comes_back_once_the_daemon_lets_go),
 		STAGED(a_manual_qp_is_never_touched),
 		STAGED(an_accept_planned_ahead_holds_only_if_the_daemon_agrees),
@@ -367,7 +414,10 @@ int main(void)
 		STAGED(rule_5_data_is_reported_once_and_can_be_answered),
 		STAGED(an_end_flushes_unless_the_connection_opted_out),
 		STAGED(a_burst_shares_packets_and_loses_nothing),
-		STAGED(an_event_thread_does_not_break_up_a_burst),
+		STAGED(a_held_message_goes_when_no_event_is_left),
+		STAGED(the_default_cq_has_room_for_every_receive_of_an_srq),
+		STAGED(an_early_notify_does_not_claim_rts),
+		STAGED(only_the_applications_own_call_updates_the_qps_state),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -8,7 +8,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-struct qplink_context *context;
+struct qplink_context *_Atomic context;
 unsigned int packets_received, descriptors_received;
 
 static char folder[32];
@@ -51,13 +51,28 @@ struct ipc_msg daemon_expect(enum ipc_op op)
 	return msg;
 }
 
+bool daemon_has_input(void)
+{
+	return wire_left(&input) || poll(&(struct pollfd){ client, POLLIN }, 1, 0) == 1;
+}
+
+void daemon_await_end_of_input(void)
+{
+	assert_int_equal(poll(&(struct pollfd){ client, POLLRDHUP }, 1, PATIENCE_MS), 1);
+}
+
+void daemon_send_bytes(const void *packet, size_t size)
+{
+	assert_int_equal(send(client, packet, size, MSG_NOSIGNAL), size);
+}
+
 void daemon_send(struct ipc_msg msg)
 {
 	uint8_t packet[IPC_FRAME_MAX];
 	struct wire output = wire_writer(packet, sizeof(packet));
 
 	assert_true(ipc_encode(&output, &msg));
-	assert_int_equal(send(client, packet, output.at, MSG_NOSIGNAL), output.at);
+	daemon_send_bytes(packet, output.at);
 }
 
 void daemon_end(uint64_t handle, enum qplink_reason reason, const char *text)
@@ -140,15 +155,36 @@ void call_start(struct call *call, int (*function)(void *arg), void *arg)
 	assert_int_equal(pthread_create(&call->thread, NULL, call_main, call), 0);
 }
 
+struct timespec realtime_after(int ms)
+{
+	struct timespec now;
+	int64_t ns;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	ns = now.tv_nsec + ms * INT64_C(1000000);
+	return (struct timespec){ now.tv_sec + ns / 1000000000, ns % 1000000000 };
+}
+
+bool call_ends_within(struct call *call, int timeout_ms)
+{
+	const struct timespec deadline = realtime_after(timeout_ms);
+
+	return !pthread_timedjoin_np(call->thread, NULL, &deadline);
+}
+
 int call_finish(struct call *call)
 {
-	assert_int_equal(pthread_join(call->thread, NULL), 0);
+	assert_true(call_ends_within(call, PATIENCE_MS));
 	return call->result;
 }
 
 static int open_context(void *arg)
 {
-	return qplink_open(NULL, &context);
+	struct qplink_context *opened;
+	const int error = qplink_open(NULL, &opened);
+
+	context = opened;
+	return error;
 }
 
 int stage_set_up(void **state)
@@ -163,6 +199,7 @@ int stage_set_up(void **state)
 	snprintf(place.sun_path, sizeof(place.sun_path), "%s/socket", folder);
 	setenv("QPLINK_SOCKET", place.sun_path, 1);
 	identity = 0;
+	context = NULL;
 	bind_socket();
 	call_start(&opening, open_context, NULL);
 	daemon_return();
@@ -174,9 +211,12 @@ int stage_set_up(void **state)
 
 int stage_tear_down(void **state)
 {
+	fake_unblock();
 	daemon_die();
 	qplink_close(context);
 	rmdir(folder);
+	if (fake.called_under_lock)
+		fail_msg("%s() was called under the context's lock", fake.called_under_lock);
 	assert_int_equal(fake.qps, 0);
 	assert_int_equal(fake.cqs, 0);
 	assert_int_equal(fake.contexts, 0);
@@ -279,6 +319,7 @@ uint64_t ready_conn(struct qplink_conn **conn)
 {
 	const uint64_t handle = connecting_conn(QPLINK_DRIVE_DAEMON, conn);
 
+	fake.daemon_has_moved = true;
 	daemon_send(stage_result(IPC_READY, handle));
 	expect_event(QPLINK_EVENT_READY);
 	return handle;

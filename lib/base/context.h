@@ -1,0 +1,64 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The context, on which the rest of the library is built.
+ *
+ * Lock: each context has one, which guards everything that hangs off it. Unless a comment says
+ * otherwise, every inner function of the library is called with it held. No verbs call is made
+ * under it: such a call is a struct work (work.h), which runs once the lock has been let go.
+ *
+ * Threads: the application's threads make the public calls. One of them, or else the service
+ * thread, reads the daemon's socket (loop.h). Workers run what can block.
+ *
+ * Ownership: the context owns its handles (handle.h), and whatever the higher layers hang on it.
+ */
+#ifndef LIB_BASE_CONTEXT_H
+#define LIB_BASE_CONTEXT_H
+
+#include "lib/base/handle.h"
+#include "lib/base/work.h"
+#include "lib/common/gate.h"
+
+/* Whether a call waits for its outcome, or leaves that to an event. */
+enum call_style { NON_BLOCKING, BLOCKING };
+
+struct qplink_context {
+	pthread_mutex_t lock;
+	bool inherited; /* this is a forked child's copy */
+	bool closing;
+	bool drive_client;		    /* QPLINK_OPEN_DRIVE_CLIENT */
+	struct qplink_context *prev, *next; /* among the process's contexts, under fork_hold() */
+
+	struct loop loop;
+	struct workers *workers;
+	struct gate gate;
+	struct work *unstarted_work;
+	unsigned int work_count; /* from work_queue() until its done() */
+
+	struct handle *handles; /* all of them, oldest first */
+	struct handle *by_id;
+	struct handle *dead; /* those that handles_reap() is to free */
+	uint64_t last_id;
+	struct notice *events; /* for the application to take, oldest first */
+
+	/* These belong to the higher layers. */
+	struct session *session;
+	struct verbs_device *devices;
+	struct qp *qps;
+	struct loan *loans;
+	struct lookup *lookups;
+	struct device_events *device_events;
+	unsigned int removal_flushes; /* under way for connections that have lost their device */
+};
+
+/*
+ * Every public call lies between these two. context_leave() first runs, on the calling thread, the
+ * work that the call has queued, and returns @result.
+ */
+int context_enter(struct qplink_context *context);
+int context_leave(struct qplink_context *context, int result);
+
+/* These keep fork() out while a descriptor that a child must close is made or closed. */
+void fork_hold(void);
+void fork_release(void);
+
+#endif

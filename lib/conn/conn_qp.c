@@ -1,0 +1,213 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The application's calls that give a connection its QP, or ask about its verbs objects. */
+#include "lib/common/qp_attr.h"
+#include "lib/conn/conn.h"
+
+/* Fails unless the connection can be given a QP of this type now. */
+static int check_can_take_qp(const struct qplink_conn *conn, enum ibv_qp_type type)
+{
+	const int error =
+		conn_expect(conn, conn->incoming ? QPLINK_STATE_REQUESTED : QPLINK_STATE_RESOLVED,
+			    "give it a QP");
+
+	if (error)
+		return error;
+	if (conn->qpn || conn->qp)
+		return fail(INVALID, "the connection has a QP already");
+	if (!qp_type_is_supported(type))
+		return fail(INVALID, "the QP must be RC or UC, not of type %d", type);
+	return 0;
+}
+
+/* Gives the connection a QP whose creation has been queued, or passes on why there is none. */
+static int take_qp(struct qplink_conn *conn, struct qp *qp, enum call_style style)
+{
+	struct fault fault = { .reason = QPLINK_REASON_NONE };
+	int error = 0;
+
+	if (!qp)
+		return last_error();
+	conn->qp = qp;
+	handle_get(&conn->handle); /* until the QP has been released */
+	if (style == NON_BLOCKING) {
+		work_submit_all(conn->handle.context);
+		return 0;
+	}
+	/* The lock is let go while the QP is made, so the connection may end, or be closed. */
+	handle_get(&conn->handle);
+	conn->creation_failure = &fault;
+	work_run_here(conn->handle.context);
+	if (conn->creation_failure == &fault)
+		conn->creation_failure = NULL;
+	if (fault.reason) {
+		*last_fault() = fault;
+		error = last_error();
+	} else if (conn_state_has_ended(conn->state)) {
+		error = handle_failure(&conn->handle);
+	}
+	handle_put(&conn->handle);
+	return error;
+}
+
+static int create_call(struct qplink_conn *conn, const struct qplink_qp_options *given,
+		       enum call_style style)
+{
+	struct qplink_qp_options options;
+	struct qplink_context *context;
+	int error = read_options(&options, given, 0);
+
+	if (!error)
+		error = handle_enter(handle_of(conn));
+	if (error)
+		return error;
+	context = conn->handle.context;
+	if (!options.qp_type)
+		options.qp_type = conn->peer.qp_kind == QP_UC ? IBV_QPT_UC : IBV_QPT_RC;
+	error = check_can_take_qp(conn, options.qp_type);
+	if (!error)
+		error = take_qp(conn,
+				qp_create(context, &conn->qp_owner, conn->path.route.device,
+					  conn->path.route.port_num, &options),
+				style);
+	return context_leave(context, error);
+}
+
+int qplink_create_qp(struct qplink_conn *conn, const struct qplink_qp_options *options)
+{
+	return create_call(conn, options, BLOCKING);
+}
+
+int qplink_create_qp_start(struct qplink_conn *conn, const struct qplink_qp_options *options)
+{
+	return create_call(conn, options, NON_BLOCKING);
+}
+
+int qplink_set_qp(struct qplink_conn *conn, struct ibv_qp *qp)
+{
+	int error = qp ? handle_enter(handle_of(conn)) : fail_null("the QP");
+	struct qplink_context *context;
+
+	if (error)
+		return error;
+	context = conn->handle.context;
+	error = check_can_take_qp(conn, qp->qp_type);
+	if (!error)
+		error = take_qp(conn,
+				qp_adopt(context, &conn->qp_owner, conn->path.route.device,
+					 conn->path.route.port_num, qp),
+				BLOCKING);
+	return context_leave(context, error);
+}
+
+int qplink_set_manual(struct qplink_conn *conn, enum ibv_qp_type qp_type, uint32_t qpn)
+{
+	int error = handle_enter(handle_of(conn));
+
+	if (error)
+		return error;
+	error = check_can_take_qp(conn, qp_type);
+	if (!error && (!qpn || qpn > QPN_MAX))
+		error = fail(INVALID, "%u is not a QP number", qpn);
+	if (!error) {
+		conn->drive = QPLINK_DRIVE_MANUAL;
+		conn->qp_kind = (enum qp_kind)qp_type;
+		conn->qpn = qpn;
+	}
+	return context_leave(conn->handle.context, error);
+}
+
+struct ibv_qp *qplink_qp(struct qplink_conn *conn)
+{
+	struct ibv_qp *qp;
+
+	if (handle_enter(handle_of(conn)))
+		return NULL;
+	qp = conn->qp ? conn->qp->verbs : NULL;
+	context_leave(conn->handle.context, 0);
+	return qp;
+}
+
+/*
+ * Returns the library's PD on the connection's device, which the connection holds from now on; or
+ * NULL with the last error set. The lock may be let go meanwhile.
+ */
+static struct ibv_pd *own_pd(struct qplink_conn *conn)
+{
+	struct verbs_device *device;
+	struct ibv_pd *pd;
+
+	if (conn_expect_path(conn, "use the device"))
+		return NULL;
+	/* After a removal, the name may stand for another device than the one that the QP is on. */
+	if (!conn->device && conn->qp && conn->qp->device->is_ours) {
+		conn->device = device_get(conn->qp->device);
+	} else if (!conn->device && conn->handle.reason == QPLINK_REASON_DEVICE_REMOVED) {
+		handle_failure(&conn->handle);
+	} else if (!conn->device) {
+		conn->device = device_by_name(conn->handle.context, conn->path.route.device);
+	}
+	if (!conn->device)
+		return NULL;
+	device = device_get(conn->device);
+	pd = device_open_here(device) ? NULL : device->pd;
+	device_put(device);
+	return pd;
+}
+
+struct ibv_context *qplink_verbs(struct qplink_conn *conn)
+{
+	struct qplink_context *context;
+	struct ibv_context *verbs;
+	const struct ibv_pd *pd;
+
+	if (handle_enter(handle_of(conn)))
+		return NULL;
+	context = conn->handle.context;
+	pd = own_pd(conn);
+	verbs = pd ? pd->context : NULL;
+	context_leave(context, 0);
+	return verbs;
+}
+
+struct ibv_pd *qplink_pd(struct qplink_conn *conn)
+{
+	struct qplink_context *context;
+	struct ibv_pd *pd;
+
+	if (handle_enter(handle_of(conn)))
+		return NULL;
+	context = conn->handle.context;
+	pd = conn->qp && conn->qp->verbs ? conn->qp->verbs->pd : own_pd(conn);
+	context_leave(context, 0);
+	return pd;
+}
+
+static int read_attr(const struct qplink_conn *conn, enum ibv_qp_state state,
+		     struct ibv_qp_attr *attr, int *mask)
+{
+	const int error = conn_expect_path(conn, "give QP attributes");
+
+	if (error)
+		return error;
+	if (state == IBV_QPS_INIT)
+		*mask = qp_attr_for_init(conn->path.route.port_num, attr);
+	else if (state != IBV_QPS_RTR && state != IBV_QPS_RTS)
+		return fail(INVALID, "there are attributes for INIT, RTR and RTS only");
+	else if (conn_has_plan(conn))
+		*mask = (state == IBV_QPS_RTR ? qp_attr_rtr : qp_attr_rts)(&conn->plan, attr);
+	else if (conn->handle.reason)
+		return handle_failure(&conn->handle);
+	else
+		return fail(INVALID, "RTR and RTS are not known until the peer has accepted");
+	return 0;
+}
+
+int qplink_qp_attr(struct qplink_conn *conn, enum ibv_qp_state state, struct ibv_qp_attr *attr,
+		   int *mask)
+{
+	const int error = attr && mask ? handle_enter(handle_of(conn)) : fail_null("attr or mask");
+
+	if (error)
+		return error;
+	return context_leave(conn->handle.context, read_attr(conn, state, attr, mask));
+}

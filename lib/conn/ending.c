@@ -1,0 +1,96 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The application's calls that end a connection, wait for its end, or close it. */
+#include "lib/conn/conn.h"
+
+static int end_call(struct qplink_conn *conn, enum qplink_reason reason, const char *cause)
+{
+	const int error = handle_enter(handle_of(conn));
+
+	if (error)
+		return error;
+	conn_fail(conn, reason, cause);
+	return context_leave(conn->handle.context, 0);
+}
+
+int qplink_disconnect(struct qplink_conn *conn)
+{
+	return end_call(conn, QPLINK_REASON_CLOSED, NULL);
+}
+
+int qplink_abort(struct qplink_conn *conn, const char *cause)
+{
+	return end_call(conn, QPLINK_REASON_QP_FAILED, cause);
+}
+
+static bool is_at_rest(const struct handle *handle)
+{
+	const struct qplink_conn *conn = (const struct qplink_conn *)handle;
+
+	return (conn->state == CONN_FAILED || conn->state == CONN_DISCONNECTED) &&
+	       (!conn->qp || conn->qp->job == QP_IDLE);
+}
+
+int qplink_wait_end(struct qplink_conn *conn, int timeout_ms)
+{
+	int error = handle_enter(handle_of(conn));
+
+	if (error)
+		return error;
+	error = handle_wait(&conn->handle, is_at_rest, EVENT_BIT(FAILED) | EVENT_BIT(DISCONNECTED),
+			    caller_timeout(timeout_ms));
+	return context_leave(conn->handle.context, error);
+}
+
+static bool has_no_qp(const void *arg)
+{
+	const struct qplink_conn *conn = arg;
+
+	return !conn->qp;
+}
+
+/* Which QPs a close reports as still in use. */
+enum close_reports { ANY_QP, QP_WITH_APPLICATION_OBJECTS };
+
+static int close_call(struct qplink_conn *conn, enum close_reports reports)
+{
+	struct qplink_context *context;
+	int error;
+
+	if (!conn)
+		return 0;
+	error = handle_enter(&conn->handle);
+	if (error)
+		return error;
+	context = conn->handle.context;
+	handle_get(&conn->handle);
+	conn_close(conn);
+	if (!conn->qp || !qp_is_in_transition(conn->qp)) {
+		/* The wait is for a flush that another thread had begun, and for what follows it. */
+		work_run_here(context);
+		loop_wait(context, has_no_qp, conn, UNTIL_OUTCOME);
+	} else if (reports == ANY_QP || conn->qp->uses_application_objects) {
+		conn->owes_released_event = true;
+		error = fail_as(EINPROGRESS, NONE, "the QP is in use until the RELEASED event");
+	}
+	handle_put(&conn->handle);
+	return context_leave(context, error);
+}
+
+/* Only the shared library has symbol versions. */
+#ifdef PIC
+__asm__(".symver qplink_conn_close, qplink_conn_close@@QPLINK_1.1, remove");
+
+/* Programs that were linked against 1.0.0 expect no RELEASED for a QP with default objects. */
+int conn_close_of_release_1_0(struct qplink_conn *conn);
+__asm__(".symver conn_close_of_release_1_0, qplink_conn_close@QPLINK_1.0");
+
+int conn_close_of_release_1_0(struct qplink_conn *conn)
+{
+	return close_call(conn, QP_WITH_APPLICATION_OBJECTS);
+}
+#endif
+
+int qplink_conn_close(struct qplink_conn *conn)
+{
+	return close_call(conn, ANY_QP);
+}

@@ -1,0 +1,105 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * A QP that the library has made, or has adopted from the application. It knows nothing of
+ * connections: its owner starts jobs on it, and is told when each has ended.
+ *
+ * Only one job runs at a time, and nothing else touches the QP meanwhile. A flush or a release that
+ * is asked for during a job follows it. Jobs run without the context's lock (base/work.h).
+ */
+#ifndef LIB_VERBS_QP_H
+#define LIB_VERBS_QP_H
+
+#include "lib/verbs/device.h"
+
+enum qp_job {
+	QP_IDLE,
+	QP_CREATING,	/* or being adopted; either way it ends in INIT */
+	QP_MOVING,	/* to RTS, on a worker */
+	QP_WITH_DAEMON, /* which may be moving it, until qp_take_back() */
+	QP_FLUSHING,
+	QP_RELEASING,
+};
+
+/* It is embedded in whatever owns a QP. */
+struct qp_owner {
+	/*
+	 * A creation, move or flush has ended; @fault is NULL on success. After qp_release() only
+	 * QP_RELEASING is reported, and the QP has been freed by then.
+	 */
+	void (*job_done)(struct qp_owner *owner, enum qp_job job, const struct fault *fault);
+};
+
+struct qp {
+	struct qp_owner *owner;
+	struct verbs_device *device;
+	struct ibv_qp *verbs; /* NULL until it has been created */
+	enum qp_job job;
+	bool uses_application_objects; /* it is the application's, or uses its PD, CQ or SRQ */
+	bool is_being_queried; /* by qp_query_is_in_rts(), so the next job has to wait */
+
+	/* The rest is private. */
+	struct ibv_cq *own_cq;
+	bool is_ours;
+	bool wants_flush, wants_release;
+	struct qp_creation *creation; /* during QP_CREATING */
+	struct work work;
+	struct {
+		struct gate_job job;
+		struct qp_plan plan;
+		uint8_t source_gid[GID_SIZE];
+		enum ibv_qp_state stage; /* the state that was not reached */
+	} move;
+	struct qp *prev, *next;
+};
+
+/*
+ * Each queues the job QP_CREATING, and returns the QP; or returns NULL with the last error set. The
+ * QP is on the device @device_name, which the application's verbs objects must be on too.
+ */
+struct qp *qp_create(struct qplink_context *context, struct qp_owner *owner,
+		     const char *device_name, uint8_t port_num,
+		     const struct qplink_qp_options *options);
+struct qp *qp_adopt(struct qplink_context *context, struct qp_owner *owner, const char *device_name,
+		    uint8_t port_num, struct ibv_qp *given);
+
+/* Has a worker apply the plan's RTR and RTS. The QP must be idle. */
+void qp_start_move(struct qp *qp, const struct qp_plan *plan, const uint8_t source_gid[GID_SIZE]);
+
+/* Between these two the daemon may be inside a call on the QP. The QP must be idle before. */
+void qp_give_to_daemon(struct qp *qp);
+void qp_take_back(struct qp *qp);
+
+/* Whether its job may take seconds, and so must not be waited for. */
+static inline bool qp_is_in_transition(const struct qp *qp)
+{
+	return qp->job == QP_CREATING || qp->job == QP_MOVING || qp->job == QP_WITH_DAEMON;
+}
+
+/* Takes back a creation or a move that has not begun. The owner hears no more of that job. */
+void qp_cancel(struct qp *qp);
+
+/* Moves the QP to ERR once it is idle. Returns false if that is not soon, or there is no QP yet. */
+bool qp_flush(struct qp *qp);
+
+/* Once the QP is idle, destroys what the library made and frees it. This may happen at once. */
+void qp_release(struct qp *qp);
+
+/*
+ * Asks the driver whether the daemon has moved the QP to RTS, which also updates the provider's copy
+ * of the state. The lock is let go meanwhile, and the QP may be freed before this returns.
+ */
+bool qp_query_is_in_rts(struct qp *qp);
+
+/* Fills in the attributes for INIT, and returns their mask. */
+int qp_attr_for_init(uint8_t port_num, struct ibv_qp_attr *attr);
+
+/* Whether the daemon holds a QP that is in one of the application's verbs contexts. */
+bool qps_of_application_are_with_daemon(const struct qplink_context *context);
+
+/*
+ * Forgets the QPs that the daemon holds, without destroying them. They end with their verbs
+ * context, which the daemon's copy of the descriptor keeps alive for as long as it needs them.
+ */
+void qps_leave_to_daemon(struct qplink_context *context);
+
+#endif

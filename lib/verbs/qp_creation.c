@@ -1,0 +1,105 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Makes a QP, or adopts the application's, and moves it to INIT. */
+#include "lib/verbs/qp_creation.h"
+
+#include "lib/common/qp_attr.h"
+#include "lib/verbs/qp.h"
+
+#define DEFAULT_WORK_REQUESTS 64
+
+/* @error is the positive errno of the verbs call that was to do @step, or 0 if it set none. */
+static int explain(struct qp_creation *creation, const char *step, int error)
+{
+	const char *hint = "";
+
+	if (error == ENOMEM)
+		hint = "; check the memory-lock limit (ulimit -l) and the device's limits";
+	else if (error == EINVAL)
+		hint = "; check the sizes against the device's limits (ibv_devinfo -v)";
+	return fault_set(&creation->fault, QPLINK_REASON_QP_FAILED, "cannot %s on %s: %s%s", step,
+			 creation->device->name, strerror(error ?: EIO), hint);
+}
+
+static struct ibv_qp_cap cap_with_defaults(struct ibv_qp_cap cap, bool has_srq)
+{
+	cap.max_send_wr = cap.max_send_wr ?: DEFAULT_WORK_REQUESTS;
+	cap.max_send_sge = cap.max_send_sge ?: 1;
+	cap.max_recv_wr = has_srq ? 0 : cap.max_recv_wr ?: DEFAULT_WORK_REQUESTS;
+	cap.max_recv_sge = has_srq ? 0 : cap.max_recv_sge ?: 1;
+	return cap;
+}
+
+/* Makes one CQ in place of those that the application has not given. */
+static int make_cq(struct qp_creation *creation, struct ibv_qp_init_attr *attr)
+{
+	struct ibv_srq_attr receives = { .max_wr = attr->cap.max_recv_wr };
+
+	/* Every receive of an SRQ may complete on this one QP. */
+	if (attr->srq && !attr->recv_cq) {
+		const int error = ibv_query_srq(attr->srq, &receives);
+
+		if (error)
+			return explain(creation, "read the SRQ's size", error);
+	}
+	creation->cq = ibv_create_cq(creation->device->verbs,
+				     (int)(attr->cap.max_send_wr + receives.max_wr),
+				     attr->qp_context, creation->options.channel, 0);
+	if (!creation->cq)
+		return explain(creation, "create a CQ", errno);
+	attr->send_cq = attr->send_cq ?: creation->cq;
+	attr->recv_cq = attr->recv_cq ?: creation->cq;
+	return 0;
+}
+
+static int make_qp(struct qp_creation *creation)
+{
+	const struct qplink_qp_options *options = &creation->options;
+	struct ibv_qp_init_attr attr = {
+		.qp_context = options->qp_context,
+		.send_cq = options->send_cq,
+		.recv_cq = options->recv_cq,
+		.srq = options->srq,
+		.cap = cap_with_defaults(options->cap, options->srq),
+		.qp_type = options->qp_type,
+		.sq_sig_all = options->sq_sig_all != 0,
+	};
+	int error = device_open(creation->device, &creation->fault);
+
+	if (!error && (!attr.send_cq || !attr.recv_cq))
+		error = make_cq(creation, &attr);
+	if (error)
+		return error;
+	creation->qp = ibv_create_qp(options->pd ? options->pd : creation->device->pd, &attr);
+	return creation->qp ? 0 : explain(creation, "create a QP", errno);
+}
+
+int qp_attr_for_init(uint8_t port_num, struct ibv_qp_attr *attr)
+{
+	return qp_attr_init(&(struct qp_plan){ .port_num = port_num }, attr);
+}
+
+static int move_to_init(struct qp_creation *creation)
+{
+	struct ibv_qp_attr attr;
+	const int mask = qp_attr_for_init(creation->port_num, &attr);
+	const int error = ibv_modify_qp(creation->qp, &attr, mask);
+
+	return error ? explain(creation, "move the QP to INIT", error) : 0;
+}
+
+void qp_creation_run(struct qp_creation *creation)
+{
+	creation->qp = creation->adopted;
+	if (!creation->adopted)
+		creation->error = make_qp(creation);
+	if (!creation->error)
+		creation->error = move_to_init(creation);
+	if (!creation->error)
+		return;
+	if (creation->qp && !creation->adopted)
+		ibv_destroy_qp(creation->qp);
+	if (creation->cq)
+		ibv_destroy_cq(creation->cq);
+	creation->qp = NULL;
+	creation->cq = NULL;
+}
