@@ -2,7 +2,7 @@
 # One non-recursive build: each folder's Makefile.inc appends (+=) to the variables below.
 #
 # configure sets NAME_CFLAGS and NAME_LIBS for IBVERBS, EVENT, OPENSSL, SYSTEMD, NETLINK,
-# JSON, INIPARSER, RDMACM and CMOCKA. The CFLAGS of all of them are in AM_CPPFLAGS, so a target
+# JSON, SMARTCOLS, INIPARSER, RDMACM and CMOCKA. The CFLAGS of all of them are in AM_CPPFLAGS, so a target
 # names only its LIBS. Every file sees _GNU_SOURCE, PACKAGE_VERSION, SYSCONFDIR and PKGLIBDIR.
 # librdmacm and cmocka are optional: see the conditionals HAVE_RDMACM and HAVE_CMOCKA.
 
@@ -12,7 +12,8 @@ AM_CPPFLAGS = -D_GNU_SOURCE -include $(top_builddir)/build-aux/config.h \
 	-DSYSCONFDIR='"$(sysconfdir)"' -DPKGLIBDIR='"$(pkglibdir)"' \
 	-I$(top_srcdir) -I$(top_srcdir)/lib/include -I$(top_srcdir)/proto/include \
 	$(IBVERBS_CFLAGS) $(EVENT_CFLAGS) $(OPENSSL_CFLAGS) $(NETLINK_CFLAGS) \
-	$(SYSTEMD_CFLAGS) $(JSON_CFLAGS) $(INIPARSER_CFLAGS) $(RDMACM_CFLAGS) $(CMOCKA_CFLAGS)
+	$(SYSTEMD_CFLAGS) $(JSON_CFLAGS) $(SMARTCOLS_CFLAGS) \
+	$(INIPARSER_CFLAGS) $(RDMACM_CFLAGS) $(CMOCKA_CFLAGS)
 AM_CFLAGS = $(QPLINK_CFLAGS)
 AM_LDFLAGS = $(QPLINK_LDFLAGS)
 

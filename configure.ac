@@ -23,6 +23,7 @@ PKG_CHECK_MODULES([OPENSSL], [openssl >= 3])
 PKG_CHECK_MODULES([SYSTEMD], [libsystemd])
 PKG_CHECK_MODULES([NETLINK], [libnl-3.0])
 PKG_CHECK_MODULES([JSON], [json-c])
+PKG_CHECK_MODULES([SMARTCOLS], [smartcols >= 2.31])
 AC_CHECK_HEADER([uthash.h], [], [AC_MSG_ERROR([uthash.h is missing: install uthash])])
 
 # Before 4.2.2 iniparser has no pkg-config file.

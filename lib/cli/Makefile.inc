@@ -20,7 +20,8 @@ lib_cli_qplink_SOURCES = \
 	lib/cli/serve.c \
 	lib/cli/show.c \
 	lib/cli/table.c lib/cli/table.h
-lib_cli_qplink_LDADD = lib/cli/libpure.la lib/libqplink.la $(IBVERBS_LIBS) $(JSON_LIBS)
+lib_cli_qplink_LDADD = lib/cli/libpure.la lib/libqplink.la $(IBVERBS_LIBS) $(JSON_LIBS) \
+	$(SMARTCOLS_LIBS)
 
 noinst_LTLIBRARIES += lib/cli/libpure.la
 lib_cli_libpure_la_SOURCES = lib/cli/probe.c lib/cli/probe.h lib/cli/text.c lib/cli/text.h

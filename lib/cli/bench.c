@@ -61,14 +61,14 @@ static const struct queues_shape shape = {
 	.completions = 8 * CHECK_LANES,
 };
 
-void link_set_state(struct bench *bench, struct link *link, enum link_state state)
+void link_set_state(struct bench *bench, struct bench_conn *link, enum link_state state)
 {
 	bench->in_state[link->state]--;
 	bench->in_state[state]++;
 	link->state = state;
 }
 
-void link_fail(struct bench *bench, struct link *link, enum qplink_reason reason,
+void link_fail(struct bench *bench, struct bench_conn *link, enum qplink_reason reason,
 	       const char *message)
 {
 	struct failure *failure;
@@ -96,7 +96,7 @@ bool bench_show_progress(struct bench *bench, const char *doing, uint32_t done)
 }
 
 /* Takes the result of a library call on the link. */
-static void expect_success(struct bench *bench, struct link *link, int error)
+static void expect_success(struct bench *bench, struct bench_conn *link, int error)
 {
 	if (error)
 		link_fail(bench, link, qplink_last_reason(), qplink_last_message());
@@ -124,7 +124,7 @@ static void start_links(struct race *race)
 	const uint32_t *in_state = bench->in_state;
 
 	while (has_room(race)) {
-		struct link *link = &bench->links[bench->count - in_state[LINK_UNSTARTED]];
+		struct bench_conn *link = &bench->links[bench->count - in_state[LINK_UNSTARTED]];
 
 		/* If a whole window has failed and nothing else, the rest would only repeat it. */
 		if (!race->timed && in_state[LINK_FAILED] >= race->window) {
@@ -141,7 +141,7 @@ static void start_links(struct race *race)
 	race->batch = next_batch(race);
 }
 
-static void create_qp(struct bench *bench, struct link *link)
+static void create_qp(struct bench *bench, struct bench_conn *link)
 {
 	if (!bench->queues.cq) {
 		struct ibv_pd *pd = qplink_pd(link->conn);
@@ -161,7 +161,7 @@ static void create_qp(struct bench *bench, struct link *link)
 static void take_event(struct race *race, const struct qplink_event *event)
 {
 	struct bench *bench = race->bench;
-	struct link *link = event->user;
+	struct bench_conn *link = event->user;
 
 	switch (event->type) {
 	case QPLINK_EVENT_RESOLVED:

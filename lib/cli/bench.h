@@ -20,7 +20,7 @@ enum link_state {
 	LINK_STATES
 };
 
-struct link {
+struct bench_conn {
 	struct qplink_conn *conn;
 	enum link_state state;
 	int64_t started;
@@ -29,17 +29,17 @@ struct link {
 struct bench {
 	struct qplink_context *context;
 	struct queues queues;
-	struct link *links;
+	struct bench_conn *links;
 	uint32_t count;
 	uint32_t in_state[LINK_STATES];
 	struct failure *failures; /* one for each reason */
 	int64_t progress_due;
 };
 
-void link_set_state(struct bench *bench, struct link *link, enum link_state state);
+void link_set_state(struct bench *bench, struct bench_conn *link, enum link_state state);
 
 /* Counts a link as failed, unless it has failed already or has passed its check. */
-void link_fail(struct bench *bench, struct link *link, enum qplink_reason reason,
+void link_fail(struct bench *bench, struct bench_conn *link, enum qplink_reason reason,
 	       const char *message);
 
 /* Only now and then. Returns whether it was time. */

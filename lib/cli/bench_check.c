@@ -9,7 +9,7 @@
 
 /* One message in flight, from the send slot with the same index. */
 struct lane {
-	struct link *link; /* NULL when idle */
+	struct bench_conn *link; /* NULL when idle */
 	uint32_t qpn;
 	struct probe_request request;
 	int completions_due;
@@ -22,7 +22,7 @@ struct checker {
 	int64_t deadline;
 };
 
-static void fail_work(struct bench *bench, struct link *link, const char *cause)
+static void fail_work(struct bench *bench, struct bench_conn *link, const char *cause)
 {
 	char message[QPLINK_MESSAGE_MAX + 1];
 
@@ -30,7 +30,7 @@ static void fail_work(struct bench *bench, struct link *link, const char *cause)
 	link_fail(bench, link, QPLINK_REASON_QP_FAILED, message);
 }
 
-static void send_message(struct checker *checker, uint32_t slot, struct link *link)
+static void send_message(struct checker *checker, uint32_t slot, struct bench_conn *link)
 {
 	struct ibv_qp *qp = qplink_qp(link->conn);
 	struct lane *lane = &checker->lanes[slot];
@@ -58,7 +58,7 @@ static void fill_lanes(struct checker *checker)
 
 	for (uint32_t slot = 0; slot < CHECK_LANES; slot++) {
 		while (!is_busy(&checker->lanes[slot]) && checker->next < bench->count) {
-			struct link *link = &bench->links[checker->next++];
+			struct bench_conn *link = &bench->links[checker->next++];
 
 			if (link->state == LINK_READY)
 				send_message(checker, slot, link);

@@ -4,6 +4,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <getopt.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -13,6 +14,10 @@
 #include <qplink.h>
 
 #include "lib/cli/output.h"
+#include "lib/cli/text.h"
+
+/* Stands in place of an exit status. */
+#define KEEP_PARSING (-1)
 
 static const char *const placeholders[] = {
 	[OPTION_FLAG] = "",	      [OPTION_NUMBER] = "N",	   [OPTION_BYTES] = "BYTES",
@@ -163,45 +168,6 @@ static int set_option(const struct command *command, const struct command_option
 	return usage_error(command, "--%s takes %s, not '%s'", option->name, wanted, text);
 }
 
-/* Abbreviations are not accepted: a later option would break the scripts that used them. */
-static const struct command_option *find_option(const struct command *command, const char *word)
-{
-	size_t length;
-
-	if (strncmp(word, "--", 2) != 0)
-		return NULL;
-	word += 2;
-	length = strcspn(word, "=");
-	for (const struct command_option *at = command->options; at && at->name; at++)
-		if (strlen(at->name) == length && strncmp(at->name, word, length) == 0)
-			return at;
-	return NULL;
-}
-
-/* Takes "--name", "--name=value" or "--name value" off the arguments. */
-static int take_option(const struct command *command, char ***arguments)
-{
-	const char *word = *(*arguments)++;
-	const struct command_option *option = find_option(command, word);
-	const char *equals = strchr(word, '=');
-
-	if (command->json && strcmp(word, "--json") == 0) {
-		output_use_json();
-		return 0;
-	}
-	if (!option)
-		return usage_error(command, "%s has no option '%s'", command->name, word);
-	if (equals)
-		return set_option(command, option, equals + 1);
-	if (option->type == OPTION_FLAG) {
-		*option->value = 1;
-		return 0;
-	}
-	if (!**arguments)
-		return usage_error(command, "--%s needs a value", option->name);
-	return set_option(command, option, *(*arguments)++);
-}
-
 static int check_operands(const struct command *command, char **operands, int count)
 {
 	if (count < command->operands_min)
@@ -212,28 +178,98 @@ static int check_operands(const struct command *command, char **operands, int co
 	return 0;
 }
 
-int command_run(const struct command *command, char **arguments)
+/* What getopt_long() returns. The option at index N of a command's table gives FIRST_OPTION + N. */
+enum { FOUND_OPERAND = 1, FOUND_HELP = 'h', FOUND_JSON = 256, FIRST_OPTION };
+
+/* The caller frees the result. A flag's value is let through, so that set_option() can refuse it. */
+static struct option *long_options_of(const struct command *command)
 {
-	char **operands = arguments; /* gathered in place, behind the parser */
-	bool options_ended = false;
+	struct option *table;
 	int count = 0;
 
-	while (*arguments) {
-		const char *word = *arguments;
+	while (command->options && command->options[count].name)
+		count++;
+	table = allocated(calloc((size_t)count + 3, sizeof(*table)));
+	for (int i = 0; i < count; i++) {
+		const struct command_option *option = &command->options[i];
 
-		if (options_ended || word[0] != '-' || !word[1]) {
-			operands[count++] = *arguments++;
-			options_ended |= command->operands_max == OPERANDS_REST;
-		} else if (strcmp(word, "--") == 0) {
-			options_ended = true;
-			arguments++;
-		} else if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0) {
-			command_help(command);
-			return EXIT_SUCCESS;
-		} else if (take_option(command, &arguments)) {
-			return EXIT_USAGE;
-		}
+		table[i] = (struct option){
+			option->name,
+			option->type == OPTION_FLAG ? optional_argument : required_argument,
+			NULL,
+			FIRST_OPTION + i,
+		};
 	}
+	table[count] = (struct option){ "help", no_argument, NULL, FOUND_HELP };
+	if (command->json)
+		table[count + 1] = (struct option){ "json", no_argument, NULL, FOUND_JSON };
+	return table;
+}
+
+/* Abbreviations are refused, since a later option would break the scripts that used them. */
+static bool is_spelt_out(const char *word, const struct option *table)
+{
+	const size_t length = strcspn(word + 2, "=");
+
+	for (; word[1] == '-' && table->name; table++)
+		if (strlen(table->name) == length && !strncmp(table->name, word + 2, length))
+			return true;
+	return !strcmp(word, "-h");
+}
+
+/* Acts on what getopt_long() has @found in @word. Returns an exit status, or KEEP_PARSING. */
+static int take_option(const struct command *command, const struct option *table, const char *word,
+		       int found)
+{
+	const struct command_option *option;
+
+	if (found == '?' || !is_spelt_out(word, table))
+		return usage_error(command, "%s has no option '%s'", command->name, word);
+	if (found == ':')
+		return usage_error(command, "%s needs a value", word);
+	if (found == FOUND_HELP) {
+		command_help(command);
+		return EXIT_SUCCESS;
+	}
+	if (found == FOUND_JSON) {
+		output_use_json();
+		return KEEP_PARSING;
+	}
+	option = &command->options[found - FIRST_OPTION];
+	if (!optarg)
+		*option->value = 1;
+	else if (set_option(command, option, optarg))
+		return EXIT_USAGE;
+	return KEEP_PARSING;
+}
+
+int command_run(const struct command *command, char **arguments)
+{
+	/* With '+' the options end at the first operand, and with '-' they may follow it. */
+	const char *letters = command->operands_max == OPERANDS_REST ? "+:h" : "-:h";
+	struct option *table = long_options_of(command);
+	char **operands = arguments; /* gathered in place, behind the parser */
+	char **argv = arguments - 1;
+	int status = KEEP_PARSING, argc = 1, count = 0;
+
+	while (argv[argc])
+		argc++;
+	while (status == KEEP_PARSING) {
+		const char *word = argv[optind];
+		const int found = getopt_long(argc, argv, letters, table, NULL);
+
+		if (found == -1)
+			break;
+		if (found == FOUND_OPERAND)
+			operands[count++] = optarg;
+		else
+			status = take_option(command, table, word, found);
+	}
+	free(table);
+	if (status != KEEP_PARSING)
+		return status;
+	while (optind < argc)
+		operands[count++] = argv[optind++];
 	operands[count] = NULL;
 	if (check_operands(command, operands, count))
 		return EXIT_USAGE;

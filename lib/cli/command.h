@@ -50,7 +50,7 @@ struct command {
 	int (*run)(const struct command *command, char **operands);
 };
 
-/* Parses the arguments that follow the command's name, runs it and returns the exit status. */
+/* Parses the part of argv that follows the command's name, runs it and returns the exit status. */
 int command_run(const struct command *command, char **arguments);
 
 void command_help(const struct command *command);

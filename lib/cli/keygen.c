@@ -175,7 +175,11 @@ static int rotate(const char *path)
 
 	if (fd < 0)
 		return fail(path, strerror(errno));
-	trouble = load(fd, &file) ?: edit(&file) ?: replace(path, &file);
+	trouble = load(fd, &file);
+	if (!trouble)
+		trouble = edit(&file);
+	if (!trouble)
+		trouble = replace(path, &file);
 	close(fd);
 	if (trouble)
 		return fail(path, trouble);

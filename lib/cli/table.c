@@ -4,6 +4,8 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <libsmartcols.h>
+#include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,15 +19,6 @@
 #define DURATION_SUFFIX "_ms"
 #define GAP 2
 #define NOTHING "-"
-
-struct column {
-	char *heading;
-	size_t width;
-	bool numeric; /* aligned to the right */
-	char **cells; /* by row; NULL where a row lacks this key */
-	size_t capacity;
-	struct column *next;
-};
 
 static bool is_duration(const struct field *field)
 {
@@ -62,63 +55,71 @@ static char *show_value(const struct field *field)
 	return allocated(strdup(text));
 }
 
-/* A new column goes after that of the row's previous field, or first if there is none. */
-static struct column *column_for(struct table *table, const struct field *field,
-				 struct column *previous)
+/* libsmartcols fails only for want of memory. */
+static void must_succeed(int error)
 {
+	if (error)
+		allocated(NULL);
+}
+
+static struct libscols_column *find_column(const struct table *table, const char *heading)
+{
+	for (size_t i = 0; i < scols_table_get_ncols(table->cells); i++) {
+		struct libscols_column *column = scols_table_get_column(table->cells, i);
+
+		if (!strcmp(scols_cell_get_data(scols_column_get_header(column)), heading))
+			return column;
+	}
+	return NULL;
+}
+
+/* A new column goes after that of the row's previous field, or first if there is none. */
+static struct libscols_column *column_for(struct table *table, const struct field *field,
+					  struct libscols_column *previous)
+{
+	const bool numeric = field->type == FIELD_NUMBER || field->type == FIELD_REAL;
 	char *heading = show_key(field);
-	struct column *column, **place;
+	struct libscols_column *column;
 
 	for (char *at = heading; *at; at++)
 		*at = (char)toupper((unsigned char)*at);
-	for (column = table->columns; column; column = column->next) {
-		if (strcmp(column->heading, heading) == 0) {
-			free(heading);
-			return column;
-		}
+	column = find_column(table, heading);
+	if (!column) {
+		column = allocated(scols_table_new_column(table->cells, heading, 0,
+							  numeric ? SCOLS_FL_RIGHT : 0));
+		must_succeed(scols_table_move_column(table->cells, previous, column));
 	}
-	column = allocated(calloc(1, sizeof(*column)));
-	column->heading = heading;
-	column->width = text_width(heading);
-	column->numeric = field->type == FIELD_NUMBER || field->type == FIELD_REAL;
-	place = previous ? &previous->next : &table->columns;
-	column->next = *place;
-	*place = column;
+	free(heading);
 	return column;
 }
 
-static void set_cell(struct column *column, size_t row, char *text)
+static struct libscols_table *new_cells(void)
 {
-	if (row >= column->capacity) {
-		size_t capacity = 2 * (row + 1);
+	struct libscols_table *cells = allocated(scols_new_table());
 
-		column->cells = allocated(reallocarray(column->cells, capacity, sizeof(char *)));
-		while (column->capacity < capacity)
-			column->cells[column->capacity++] = NULL;
-	}
-	free(column->cells[row]);
-	column->cells[row] = text;
-	column->width = MAX(column->width, text_width(text));
+	/* The text is clean UTF-8 already, whatever the user's locale, and is never cut short. */
+	setlocale(LC_CTYPE, "C.UTF-8");
+	scols_table_enable_noencoding(cells, 1);
+	scols_table_set_termforce(cells, SCOLS_TERMFORCE_NEVER);
+	must_succeed(scols_table_set_column_separator(cells, "  "));
+	return cells;
 }
 
 void table_add(struct table *table, const struct field *fields)
 {
-	for (struct column *column = NULL; fields->key; fields++) {
-		column = column_for(table, fields, column);
-		set_cell(column, table->rows, show_value(fields));
-	}
+	struct libscols_column *column = NULL;
+	struct libscols_line *line;
+
+	if (!table->cells)
+		table->cells = new_cells();
+	for (const struct field *field = fields; field->key; field++)
+		column = column_for(table, field, column);
+	line = allocated(scols_table_new_line(table->cells, NULL));
+	for (const struct field *field = fields; field->key; field++)
+		must_succeed(scols_cell_refer_data(
+			scols_line_get_column_cell(line, column_for(table, field, NULL)),
+			show_value(field)));
 	table->rows++;
-}
-
-static void print_cell(const struct column *column, const char *text)
-{
-	int padding = (int)(column->width - text_width(text));
-	int before = column->numeric ? padding : 0;
-
-	if (column->next)
-		printf("%*s%s%*s", before, "", text, padding - before + GAP, "");
-	else
-		printf("%*s%s\n", before, "", text);
 }
 
 /* That of the terminal, or else of $COLUMNS. Other output has no limit. */
@@ -159,72 +160,83 @@ void print_paragraph(const char *lead, const char *text)
 	free(clean);
 }
 
-static bool fits(const struct table *table)
+/* Returns the heading and the rows, a line each. The caller frees them. */
+static char *lay_out(const struct table *table)
 {
-	size_t width = 0;
+	char *text = NULL;
 
-	for (const struct column *column = table->columns; column; column = column->next)
-		width += column->width + (column->next ? GAP : 0);
-	return width <= line_width();
+	must_succeed(scols_print_table_to_string(table->cells, &text));
+	return allocated(text);
 }
 
-/* NULL if there is no such column, or no need to take it out. */
-static struct column *take_out_to_fit(struct table *table, const char *heading)
+static bool fits(const struct table *table)
 {
-	struct column **place = &table->columns, *column;
+	const size_t width = line_width();
+	char *text = width == SIZE_MAX ? NULL : lay_out(table), *rest = text;
+	bool all_fit = true;
 
-	while (*place && strcmp((*place)->heading, heading) != 0)
-		place = &(*place)->next;
-	column = fits(table) ? NULL : *place;
-	if (column)
-		*place = column->next;
+	for (const char *line; all_fit && (line = strsep(&rest, "\n"));)
+		all_fit = text_width(line) <= width;
+	free(text);
+	return all_fit;
+}
+
+/* Returns the column if it has been hidden; NULL if there is none, or the table fits with it. */
+static struct libscols_column *hide_to_fit(struct table *table, const char *heading)
+{
+	struct libscols_column *column = find_column(table, heading);
+
+	if (!column || fits(table))
+		return NULL;
+	scols_column_set_flags(column, scols_column_get_flags(column) | SCOLS_FL_HIDDEN);
 	return column;
 }
 
-static void column_free(struct column *column)
+/* Shows where a row lacks a key. */
+static void fill_gaps(struct table *table, struct libscols_iter *lines)
 {
-	if (!column)
-		return;
-	for (size_t row = 0; row < column->capacity; row++)
-		free(column->cells[row]);
-	free(column->cells);
-	free(column->heading);
-	free(column);
-}
+	struct libscols_line *line;
 
-static const char *cell(const struct column *column, size_t row)
-{
-	return column && row < column->capacity ? column->cells[row] : NULL;
+	while (!scols_table_next_line(table->cells, lines, &line))
+		for (size_t i = 0; i < scols_line_get_ncells(line); i++)
+			if (!scols_cell_get_data(scols_line_get_cell(line, i)))
+				must_succeed(scols_line_set_data(line, i, NOTHING));
+	scols_reset_iter(lines, SCOLS_ITER_FORWARD);
 }
 
 void table_print(struct table *table, const char *const *spare)
 {
-	struct column *sentences =
-		take_out_to_fit(table, "MESSAGE") ?: take_out_to_fit(table, "WHY");
-	const struct column *column;
+	struct libscols_column *sentences;
+	struct libscols_iter *lines;
+	struct libscols_line *line;
+	char *text, *rest;
 
+	if (!table->rows)
+		return;
+	lines = allocated(scols_new_iter(SCOLS_ITER_FORWARD));
+	fill_gaps(table, lines);
+	sentences = hide_to_fit(table, "MESSAGE") ?: hide_to_fit(table, "WHY");
 	for (; spare && *spare; spare++)
-		column_free(take_out_to_fit(table, *spare));
-	for (column = table->columns; column; column = column->next)
-		print_cell(column, column->heading);
-	for (size_t row = 0; row < table->rows; row++) {
-		for (column = table->columns; column; column = column->next)
-			print_cell(column, cell(column, row) ?: NOTHING);
-		if (cell(sentences, row))
-			print_wrapped("    ", cell(sentences, row));
+		hide_to_fit(table, *spare);
+	text = rest = lay_out(table);
+	puts(strsep(&rest, "\n"));
+	while (rest && !scols_table_next_line(table->cells, lines, &line)) {
+		const char *sentence =
+			sentences ? scols_cell_get_data(scols_line_get_column_cell(line, sentences)) :
+				    NOTHING;
+
+		puts(strsep(&rest, "\n"));
+		if (strcmp(sentence, NOTHING) != 0)
+			print_wrapped("    ", sentence);
 	}
-	column_free(sentences);
+	free(text);
+	scols_free_iter(lines);
 }
 
 void table_free(struct table *table)
 {
-	while (table->columns) {
-		struct column *column = table->columns;
-
-		table->columns = column->next;
-		column_free(column);
-	}
-	table->rows = 0;
+	scols_unref_table(table->cells);
+	*table = (struct table){ 0 };
 }
 
 void print_record(const struct field *fields)

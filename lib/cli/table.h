@@ -9,7 +9,7 @@
 
 /* Starts out zeroed. Its columns are all the keys that its rows have, in the rows' order. */
 struct table {
-	struct column *columns;
+	struct libscols_table *cells;
 	size_t rows;
 };
 

@@ -118,7 +118,8 @@ static int bind_to(struct id *id, const struct sockaddr *given)
 
 	if (!error && names_device(&address))
 		error = find_device(&address, &conn, &info);
-	error = error ?: take_port(id, &address, info.device, &listener);
+	if (!error)
+		error = take_port(id, &address, info.device, &listener);
 
 	process_lock();
 	if (!error && conn) {
@@ -203,7 +204,8 @@ static int start_resolving(struct id *id, const struct sockaddr *from, const str
 	int error =
 		id->state == ID_IDLE || id->state == ID_BOUND ? address_read(&peer, to) : -EINVAL;
 
-	error = error ?: choose_source(id, from, &peer, &source);
+	if (!error)
+		error = choose_source(id, from, &peer, &source);
 	if (error)
 		return error;
 	if (names_device(&source))

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* One alarm for each id, rung by the thread that reads events. */
+/* One alarm for each id, run by the thread that reads events. */
 #include <time.h>
 
 #include "lib/rdmacm/id.h"
@@ -16,37 +16,37 @@ static int64_t now_ms(void)
 
 void alarm_cancel(struct id *id)
 {
-	if (id->ring)
+	if (id->on_alarm)
 		DL_DELETE(alarms, id);
-	id->ring = NULL;
+	id->on_alarm = NULL;
 }
 
-void alarm_set(struct id *id, int delay_ms, void (*ring)(struct id *id))
+void alarm_set(struct id *id, int delay_ms, void (*on_alarm)(struct id *id))
 {
 	struct id *before;
 
 	alarm_cancel(id);
-	id->ring = ring;
-	id->ring_at_ms = now_ms() + delay_ms;
+	id->on_alarm = on_alarm;
+	id->alarm_at_ms = now_ms() + delay_ms;
 
 	/* Its place is nearly always at the end. */
 	before = alarms ? alarms->prev : NULL;
-	while (before && before->ring_at_ms > id->ring_at_ms)
+	while (before && before->alarm_at_ms > id->alarm_at_ms)
 		before = before == alarms ? NULL : before->prev;
 	DL_APPEND_ELEM(alarms, before, id);
 }
 
-int alarms_ring(void)
+int alarms_run(void)
 {
 	while (alarms) {
 		struct id *id = alarms;
-		void (*const ring)(struct id * id) = id->ring;
-		const int64_t left_ms = id->ring_at_ms - now_ms();
+		void (*const on_alarm)(struct id * id) = id->on_alarm;
+		const int64_t left_ms = id->alarm_at_ms - now_ms();
 
 		if (left_ms > 0)
 			return (int)left_ms;
 		alarm_cancel(id);
-		ring(id);
+		on_alarm(id);
 	}
 	return QPLINK_FOREVER;
 }

@@ -10,8 +10,8 @@
 #include <pthread.h>
 #include <unistd.h>
 
-static struct channel *channels; /* those that the program has not destroyed */
-static struct channel *to_wake;
+static struct cm_channel *channels; /* those that the program has not destroyed */
+static struct cm_channel *to_wake;
 
 static int open_pair(int fds[2])
 {
@@ -19,7 +19,7 @@ static int open_pair(int fds[2])
 }
 
 /* A forked child shares the pair with its parent, until it has put one of its own in that place. */
-static bool make_own(struct channel *channel)
+static bool make_own(struct cm_channel *channel)
 {
 	int fds[2];
 
@@ -37,7 +37,7 @@ static bool make_own(struct channel *channel)
 	return true;
 }
 
-static void update_descriptor(struct channel *channel)
+static void update_descriptor(struct cm_channel *channel)
 {
 	const bool readable = channel->events != NULL;
 	char byte = 0;
@@ -51,20 +51,20 @@ static void update_descriptor(struct channel *channel)
 		recv(channel->cm.fd, &byte, 1, MSG_DONTWAIT);
 }
 
-static void forget_wake(struct channel *channel)
+static void forget_wake(struct cm_channel *channel)
 {
 	if (channel->wake_prev)
 		DL_DELETE2(to_wake, channel, wake_prev, wake_next);
 	channel->wake_prev = NULL;
 }
 
-void channel_get(struct channel *channel)
+void channel_get(struct cm_channel *channel)
 {
 	channel->refs++;
 	make_own(channel);
 }
 
-void channel_put(struct channel *channel)
+void channel_put(struct cm_channel *channel)
 {
 	if (--channel->refs)
 		return;
@@ -74,9 +74,9 @@ void channel_put(struct channel *channel)
 	free(channel);
 }
 
-int channel_new(struct channel **result)
+int channel_new(struct cm_channel **result)
 {
-	struct channel *channel = malloc(sizeof(*channel));
+	struct cm_channel *channel = malloc(sizeof(*channel));
 	int fds[2];
 	const int error = channel ? open_pair(fds) : -ENOMEM;
 
@@ -84,7 +84,7 @@ int channel_new(struct channel **result)
 		free(channel);
 		return error;
 	}
-	*channel = (struct channel){
+	*channel = (struct cm_channel){
 		.cm.fd = fds[0],
 		.wake_fd = fds[1],
 		.generation = process_generation(),
@@ -100,28 +100,28 @@ int channel_new(struct channel **result)
 	return 0;
 }
 
-void channel_destroy(struct channel *channel)
+void channel_destroy(struct cm_channel *channel)
 {
 	HASH_DELETE(hh, channels, channel);
 	channel_put(channel);
 }
 
-struct channel *channel_find(const struct rdma_event_channel *address)
+struct cm_channel *channel_find(const struct rdma_event_channel *address)
 {
-	struct channel *channel;
+	struct cm_channel *channel;
 
 	HASH_FIND_PTR(channels, &address, channel);
 	return channel;
 }
 
-void channel_append(struct channel *channel, struct event *event)
+void channel_append(struct cm_channel *channel, struct event *event)
 {
 	DL_APPEND(channel->events, event);
 	if (!channel->wake_prev)
 		DL_APPEND2(to_wake, channel, wake_prev, wake_next);
 }
 
-void channel_remove(struct channel *channel, struct event *event)
+void channel_remove(struct cm_channel *channel, struct event *event)
 {
 	DL_DELETE(channel->events, event);
 	update_descriptor(channel);
@@ -142,7 +142,7 @@ static void stop_waiting(void *channel)
 	process_unlock();
 }
 
-int channel_wait(struct channel *channel)
+int channel_wait(struct cm_channel *channel)
 {
 	volatile int error;
 	char byte;
@@ -159,18 +159,20 @@ int channel_wait(struct channel *channel)
 
 struct rdma_event_channel *rdma_create_event_channel(void)
 {
-	struct channel *channel = NULL;
+	struct cm_channel *channel = NULL;
 	int error;
 
 	process_lock();
-	error = process_open() ?: channel_new(&channel);
+	error = process_open();
+	if (!error)
+		error = channel_new(&channel);
 	process_unlock();
 	return to_errno(error) ? NULL : &channel->cm;
 }
 
 void rdma_destroy_event_channel(struct rdma_event_channel *cm)
 {
-	struct channel *channel;
+	struct cm_channel *channel;
 
 	process_lock();
 	channel = channel_find(cm);

@@ -15,7 +15,7 @@ struct event {
 	uint8_t data[UINT8_MAX];
 };
 
-struct channel {
+struct cm_channel {
 	struct rdma_event_channel cm;
 	int wake_fd; /* the other end of cm.fd */
 	bool readable;
@@ -25,27 +25,27 @@ struct channel {
 
 	const void *address; /* the key of the table */
 	UT_hash_handle hh;
-	struct channel *wake_prev, *wake_next;
+	struct cm_channel *wake_prev, *wake_next;
 };
 
 /* All of these run under the process's lock. */
-int channel_new(struct channel **result);
-void channel_destroy(struct channel *channel);
-void channel_get(struct channel *channel);
-void channel_put(struct channel *channel);
+int channel_new(struct cm_channel **result);
+void channel_destroy(struct cm_channel *channel);
+void channel_get(struct cm_channel *channel);
+void channel_put(struct cm_channel *channel);
 
 /* NULL if the program has destroyed that channel. */
-struct channel *channel_find(const struct rdma_event_channel *address);
+struct cm_channel *channel_find(const struct rdma_event_channel *address);
 
 /* Readers learn of appended events only through channels_wake(). */
-void channel_append(struct channel *channel, struct event *event);
-void channel_remove(struct channel *channel, struct event *event);
+void channel_append(struct cm_channel *channel, struct event *event);
+void channel_remove(struct cm_channel *channel, struct event *event);
 void channels_wake(void);
 
 /*
  * Lets go of the lock until the descriptor is readable, and treats O_NONBLOCK, signals and
  * cancellation as read() does. The channel may be gone afterwards.
  */
-int channel_wait(struct channel *channel);
+int channel_wait(struct cm_channel *channel);
 
 #endif

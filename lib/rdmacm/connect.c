@@ -91,7 +91,9 @@ int rdma_connect(struct rdma_cm_id *cm, struct rdma_conn_param *conn_param)
 	int error;
 
 	process_lock();
-	error = propose(&proposal, id, param, false) ?: call_start(id, &proposal);
+	error = propose(&proposal, id, param, false);
+	if (!error)
+		error = call_start(id, &proposal);
 	if (!error)
 		id->state = ID_CONNECTING;
 	process_unlock();
@@ -138,7 +140,11 @@ static int confirm(struct id *id)
 
 int complete_connect(struct id *id)
 {
-	return id_is_in(id, ID_RESPONDED) ? move_to_rts(id) ?: confirm(id) : -ECANCELED;
+	const int error = id_is_in(id, ID_RESPONDED) ? move_to_rts(id) : -ECANCELED;
+
+	if (error)
+		return error;
+	return confirm(id);
 }
 
 int rdma_establish(struct rdma_cm_id *cm)
@@ -156,8 +162,10 @@ int rdma_accept(struct rdma_cm_id *cm, struct rdma_conn_param *conn_param)
 
 	process_lock();
 	error = propose(&proposal, id, param, true);
-	error = error ?: explained(qplink_plan_accept(id->conn, &proposal.options));
-	error = error ?: explained(qplink_set_manual(id->conn, proposal.qp_type, proposal.qpn));
+	if (!error)
+		error = explained(qplink_plan_accept(id->conn, &proposal.options));
+	if (!error)
+		error = explained(qplink_set_manual(id->conn, proposal.qp_type, proposal.qpn));
 	process_unlock();
 	if (!error && cm->qp)
 		error = move_to_rts(id);
@@ -232,7 +240,8 @@ int rdma_disconnect(struct rdma_cm_id *cm)
 	bool event_due;
 
 	process_lock();
-	error = error ?: disconnect(id);
+	if (!error)
+		error = disconnect(id);
 	event_due = id->state != ID_ENDED || id->queued;
 	process_unlock();
 	return event_due ? finish_call(id, error) : to_errno(error);

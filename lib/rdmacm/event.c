@@ -41,7 +41,7 @@ static _Noreturn void block_for_ever(void)
 		pause();
 }
 
-static struct event *take_first(struct channel *channel)
+static struct event *take_first(struct cm_channel *channel)
 {
 	struct event *event = channel->events;
 	struct id *id = id_of(event->cm.id);
@@ -55,7 +55,7 @@ static struct event *take_first(struct channel *channel)
 
 static int take(const struct rdma_event_channel *address, struct event **result, bool *is_last)
 {
-	struct channel *channel;
+	struct cm_channel *channel;
 	int error = 0;
 
 	process_lock();

@@ -43,9 +43,9 @@ void ids_disown(void)
 	HASH_CLEAR(hh, ids);
 }
 
-static void set_channel(struct id *id, struct channel *channel)
+static void set_channel(struct id *id, struct cm_channel *channel)
 {
-	struct channel *old = channel_of(id);
+	struct cm_channel *old = channel_of(id);
 
 	if (channel)
 		channel_get(channel);
@@ -57,7 +57,7 @@ static void set_channel(struct id *id, struct channel *channel)
 }
 
 /* A request that the program has not seen goes wherever its listener goes. */
-static void move_events(struct id *id, struct channel *from, struct channel *to)
+static void move_events(struct id *id, struct cm_channel *from, struct cm_channel *to)
 {
 	struct event *event, *next;
 
@@ -74,7 +74,7 @@ static void move_events(struct id *id, struct channel *from, struct channel *to)
 	channels_wake();
 }
 
-int id_migrate(struct id *id, struct channel *channel)
+int id_migrate(struct id *id, struct cm_channel *channel)
 {
 	const bool synchronous = !channel;
 	const int error = synchronous ? channel_new(&channel) : 0;
@@ -92,7 +92,7 @@ int id_migrate(struct id *id, struct channel *channel)
 
 static void drop_events(struct id *id)
 {
-	struct channel *channel = channel_of(id);
+	struct cm_channel *channel = channel_of(id);
 	struct event *event, *next;
 
 	for (event = channel ? channel->events : NULL; id->queued && event; event = next) {
@@ -126,7 +126,7 @@ void id_free(struct id *id)
 	free(id);
 }
 
-int id_new(struct channel *channel, void *context, struct id **result)
+int id_new(struct cm_channel *channel, void *context, struct id **result)
 {
 	static uintptr_t last_serial;
 	struct id *id = calloc(1, sizeof(*id));
@@ -177,7 +177,7 @@ int id_take_path(struct id *id, const struct qplink_info *info)
 }
 
 /* The program's channel, which may be NULL. */
-static int check_channel(const struct rdma_event_channel *given, struct channel **channel)
+static int check_channel(const struct rdma_event_channel *given, struct cm_channel **channel)
 {
 	*channel = given ? channel_find(given) : NULL;
 	return given && !*channel ? -EBADF : 0;
@@ -186,7 +186,7 @@ static int check_channel(const struct rdma_event_channel *given, struct channel 
 int rdma_create_id(struct rdma_event_channel *given, struct rdma_cm_id **cm, void *context,
 		   enum rdma_port_space ps)
 {
-	struct channel *channel;
+	struct cm_channel *channel;
 	struct id *id;
 	int error;
 
@@ -195,8 +195,11 @@ int rdma_create_id(struct rdma_event_channel *given, struct rdma_cm_id **cm, voi
 	if (ps != RDMA_PS_TCP || !cm)
 		return to_errno(-EINVAL);
 	process_lock();
-	error = check_channel(given, &channel) ?: process_open();
-	error = error ?: id_new(channel, context, &id);
+	error = check_channel(given, &channel);
+	if (!error)
+		error = process_open();
+	if (!error)
+		error = id_new(channel, context, &id);
 	if (!error)
 		*cm = &id->cm;
 	process_unlock();
@@ -208,13 +211,13 @@ static void refuse_unseen_requests(const struct id *listener)
 	struct id *requests = NULL, *request, *next;
 	const struct event *event;
 
-	/* Freeing one changes the queue, so they are gathered first. None has an alarm. */
+	/* Freeing one changes the queue, so they are gathered first. */
 	DL_FOREACH(channel_of(listener)->events, event) {
 		request = id_of(event->cm.id);
 		if (event->owner == listener && request != listener)
-			LL_PREPEND(requests, request);
+			LL_PREPEND2(requests, request, next_to_refuse);
 	}
-	LL_FOREACH_SAFE(requests, request, next) {
+	LL_FOREACH_SAFE2(requests, request, next, next_to_refuse) {
 		id_free(request);
 	}
 }
@@ -239,7 +242,7 @@ int rdma_destroy_id(struct rdma_cm_id *cm)
 int rdma_migrate_id(struct rdma_cm_id *cm, struct rdma_event_channel *given)
 {
 	struct id *id = id_of(cm);
-	struct channel *channel;
+	struct cm_channel *channel;
 	int error;
 
 	if (id->synchronous && !given)
@@ -251,7 +254,8 @@ int rdma_migrate_id(struct rdma_cm_id *cm, struct rdma_event_channel *given)
 	error = check_channel(given, &channel);
 	while (!error && id->unacked)
 		process_await_ack();
-	error = error ?: id_migrate(id, channel);
+	if (!error)
+		error = id_migrate(id, channel);
 	process_unlock();
 	return to_errno(error);
 }

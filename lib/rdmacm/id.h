@@ -1,5 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What stands behind a struct rdma_cm_id, as the files that make up its life share it. */
+/*
+ * The preload implements librdmacm's calls on libqplink's manual connections. A struct id stands
+ * behind each struct rdma_cm_id, and owns its libqplink connection and listener. The program owns
+ * its ids, except a request that it has not read yet, which belongs to the listener.
+ *
+ * One lock (process.h) guards every id and channel. The program's threads make the exported calls,
+ * and one thread of the preload's own reads libqplink's events and translates them.
+ */
 #ifndef LIB_RDMACM_ID_H
 #define LIB_RDMACM_ID_H
 
@@ -55,9 +62,10 @@ struct id {
 	uintptr_t serial; /* 0 in a forked child's copy */
 	UT_hash_handle hh;
 
-	void (*ring)(struct id *id); /* set while it is in the list of alarms */
-	int64_t ring_at_ms;
-	struct id *prev, *next;
+	void (*on_alarm)(struct id *id); /* set while it is in the list of alarms */
+	int64_t alarm_at_ms;
+	struct id *prev, *next; /* in that list */
+	struct id *next_to_refuse; /* among the unread requests of a listener that is being destroyed */
 };
 
 static inline struct id *id_of(struct rdma_cm_id *cm)
@@ -65,9 +73,9 @@ static inline struct id *id_of(struct rdma_cm_id *cm)
 	return (struct id *)cm;
 }
 
-static inline struct channel *channel_of(const struct id *id)
+static inline struct cm_channel *channel_of(const struct id *id)
 {
-	return (struct channel *)id->cm.channel;
+	return (struct cm_channel *)id->cm.channel;
 }
 
 static inline void *id_user(const struct id *id)
@@ -84,9 +92,9 @@ static inline struct qplink_info info_of(struct qplink_conn *conn)
 }
 
 /* id.c, all under the process's lock. Without a @channel, an id is synchronous. */
-int id_new(struct channel *channel, void *context, struct id **result);
+int id_new(struct cm_channel *channel, void *context, struct id **result);
 void id_free(struct id *id);
-int id_migrate(struct id *id, struct channel *channel);
+int id_migrate(struct id *id, struct cm_channel *channel);
 struct id *id_find(const void *user);
 struct id *id_next(const struct id *previous);
 void ids_disown(void);
@@ -98,11 +106,11 @@ int id_take_path(struct id *id, const struct qplink_info *info);
 bool id_is_in(const struct id *id, enum id_state state);
 
 /* alarm.c, under the lock. Only the thread that reads events may set one. */
-void alarm_set(struct id *id, int delay_ms, void (*ring)(struct id *id));
+void alarm_set(struct id *id, int delay_ms, void (*on_alarm)(struct id *id));
 void alarm_cancel(struct id *id);
 
-/* Rings those that are due, and returns the time until the next, as a wait's timeout. */
-int alarms_ring(void);
+/* Runs those that are due, and returns the time until the next, as a wait's timeout. */
+int alarms_run(void);
 
 /* event.c. Under the lock, queues an event for the caller to fill in; NULL without memory. */
 struct event *event_post(struct id *id, enum rdma_cm_event_type type, int status);

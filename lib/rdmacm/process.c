@@ -116,7 +116,7 @@ static _Noreturn void *read_events(void *source)
 		process_lock();
 		for (size_t i = 0; i < count; i++)
 			translate(&batch[i]);
-		timeout_ms = alarms_ring();
+		timeout_ms = alarms_run();
 		channels_wake();
 		process_unlock();
 	}
@@ -132,7 +132,9 @@ static int start_reader(void)
 	pthread_sigmask(SIG_SETMASK, &all, &before);
 	error = pthread_create(&thread, NULL, read_events, context);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	return -(error ?: pthread_detach(thread));
+	if (error)
+		return -error;
+	return -pthread_detach(thread);
 }
 
 /* The parent keeps its connections. The child opens a context of its own if it needs one. */

@@ -73,7 +73,8 @@ static int show_request(struct id *id, struct id *listener)
 
 	id->state = ID_REQUESTED;
 	id->options = listener->options;
-	error = error ?: plan_default_accept(id);
+	if (!error)
+		error = plan_default_accept(id);
 	if (error)
 		return error;
 	route->addr.src_storage = listener->cm.route.addr.src_storage;
