@@ -47,14 +47,12 @@ EXTRA_DIST = LICENSE README.md run test/tasks test/pyproject.toml test/.clang-ti
 # Definitions that only some targets get, and that clang-tidy needs to read their sources.
 LINT_CPPFLAGS =
 
-# What the end-to-end tests need in the guests, besides all that is installed or is in
+# What the end-to-end tests need in their hosts, besides all that is installed or is in
 # noinst_PROGRAMS: programs, and preloads (link those with $(PRELOAD_FLAGS)). List each one in
 # EXTRA_PROGRAMS or EXTRA_LTLIBRARIES too, so that a plain `make` leaves it out.
 EXTRA_PROGRAMS =
 EXTRA_LTLIBRARIES =
 GUEST_FILES =
-# Those of them that run under ThreadSanitizer.
-THREADED_GUEST_FILES =
 PRELOAD_FLAGS = $(AM_LDFLAGS) -module -avoid-version -shared -rpath $(pkglibdir)
 
 include proto/Makefile.inc
@@ -77,17 +75,16 @@ include doc/Makefile.inc
 include test/unit/frozen/Makefile.inc
 include test/sim/Makefile.inc
 include test/fuzz/Makefile.inc
-include test/vm/Makefile.inc
+include test/harness/Makefile.inc
+include test/loopback/Makefile.inc
 include test/bench/Makefile.inc
 
 CLEANFILES += $(GUEST_FILES)
 
 # For ./run. The second make starts once the generated sources exist.
-.PHONY: built-sources guest-files threaded-guest-files check-programs
+.PHONY: built-sources guest-files check-programs
 built-sources: $(BUILT_SOURCES)
 guest-files: built-sources
 	@$(MAKE) $(AM_MAKEFLAGS) all-am $(GUEST_FILES)
-threaded-guest-files: built-sources
-	@$(MAKE) $(AM_MAKEFLAGS) $(THREADED_GUEST_FILES)
 check-programs: built-sources
 	@$(MAKE) $(AM_MAKEFLAGS) all-am $(check_LIBRARIES) $(check_LTLIBRARIES) $(check_PROGRAMS)

@@ -28,13 +28,13 @@ lib_rdmacm_libqplink_rdmacm_la_LDFLAGS = $(PRELOAD_FLAGS) -Wl,-Bsymbolic-functio
 EXTRA_lib_rdmacm_libqplink_rdmacm_la_DEPENDENCIES = lib/rdmacm/rdmacm.map
 EXTRA_DIST += lib/rdmacm/rdmacm.map test/unit/rdmacm_symbols.sh
 
-EXTRA_PROGRAMS += test/vm/programs/cm-transcript
+EXTRA_PROGRAMS += test/harness/programs/cm-transcript
 if HAVE_RDMACM
-GUEST_FILES += test/vm/programs/cm-transcript
+GUEST_FILES += test/harness/programs/cm-transcript
 endif
-test_vm_programs_cm_transcript_SOURCES = \
-	test/vm/programs/rdmacm/calls.c \
-	test/vm/programs/rdmacm/lifetimes.c \
-	test/vm/programs/rdmacm/scenarios.c \
-	test/vm/programs/rdmacm/transcript.c test/vm/programs/rdmacm/transcript.h
-test_vm_programs_cm_transcript_LDADD = $(RDMACM_LIBS) $(IBVERBS_LIBS)
+test_harness_programs_cm_transcript_SOURCES = \
+	test/harness/programs/rdmacm/calls.c \
+	test/harness/programs/rdmacm/lifetimes.c \
+	test/harness/programs/rdmacm/scenarios.c \
+	test/harness/programs/rdmacm/transcript.c test/harness/programs/rdmacm/transcript.h
+test_harness_programs_cm_transcript_LDADD = $(RDMACM_LIBS) $(IBVERBS_LIBS)

@@ -11,6 +11,7 @@ from functools import partial
 from typing import Protocol
 
 import lab
+from guests import open_pair
 from lab import Event, Unmet
 
 PATIENCE = 600.0
@@ -191,7 +192,7 @@ def open_machines(hosts: list[str] | None, shell: str) -> Iterator[tuple[Machine
                 stack.callback(remote.close)
                 machines.append(remote)
         else:
-            for guest in stack.enter_context(lab.open_pair()):
+            for guest in stack.enter_context(open_pair()):
                 stack.enter_context(guest.scope())
                 machines.append(Guest(guest))
         for machine in machines:

@@ -3,6 +3,6 @@
 
 main() {
 	need build guests bench
-	build_for_guests plain
-	PYTHONPATH=$PWD/test/vm exec "$python" test/bench/bench.py "$@"
+	build_for_hosts plain
+	run_in_lab test/bench/bench.py "$@"
 }

@@ -3,9 +3,11 @@
 
 main() {
 	(($# == 0)) || usage_error "check takes no arguments: choose tests with 'unit' or 'test'"
-	need build fuzz guests
+	need build fuzz loopback guests
 	build plain guest-files
 	unit_tests
+	loopback_tests
+	loopback_tests --build=tsan
 	build_fuzzers
 	fuzz 10
 	guest_tests

@@ -62,7 +62,7 @@ count_check() {
 }
 
 main() {
-	local folder releases release version commit library before status=0
+	local folder releases release version commit library
 
 	need build guests compat
 	folder=$(build_folder plain)/compat
@@ -71,8 +71,8 @@ main() {
 		read -r version commit <<<"$release"
 		build_release "$version" "$commit"
 	done
-	build_for_guests plain
-	rm -rf "$folder/current" "$folder/junit.xml"
+	build_for_hosts plain
+	rm -rf "$folder/current"
 	quietly make_in plain install DESTDIR="$folder/current" || die "make install failed"
 
 	for version in "${releases[@]%% *}"; do
@@ -85,10 +85,6 @@ main() {
 	done
 
 	step "Running the releases with this tree on the guests"
-	before=$failed
-	QPLINK_RELEASES=$folder PYTHONPATH=$PWD/test/vm "$python" -m pytest -p lab.plugin \
-		--junitxml="$folder/junit.xml" test/compat "$@" || status=$?
-	count_report "$folder/junit.xml"
-	((status == 0 || failed > before)) || ((failed += 1))
+	QPLINK_RELEASES=$folder run_pytest compat "${lab_pytest[@]}" -p guests.plugin test/compat "$@"
 	summarise
 }

@@ -4,6 +4,6 @@
 main() {
 	need build guests
 	# These run nothing in the guests, so they work while the build is broken.
-	[[ ${1-} =~ ^(fetch|status|down|-h|--help|)$ ]] || build_for_guests plain
-	run_in_lab -m lab "$@"
+	[[ ${1-} =~ ^(fetch|status|down|-h|--help|)$ ]] || build_for_hosts plain
+	run_in_lab -m guests "$@"
 }

@@ -5,8 +5,8 @@ main() {
 	local fetching
 
 	(($# == 0)) || usage_error "prepare takes no arguments"
-	need build format lint fuzz guests
-	(need_unpacked promtool && run_in_lab -m lab fetch) &
+	need build format lint fuzz loopback guests
+	(need_unpacked promtool && run_in_lab -m guests fetch) &
 	fetching=$!
 	trap wait EXIT
 	build plain guest-files

@@ -4,6 +4,6 @@
 main() {
 	(($# == 0)) || usage_error "promises takes no arguments"
 	need build guests
-	build_for_guests plain
+	build_for_hosts plain
 	run_in_lab promises.py
 }

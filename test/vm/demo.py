@@ -14,7 +14,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from lab import Event, LabError, Unmet, build_folder, open_pair, together
+from guests import open_pair
+from lab import Event, LabError, Unmet, build_folder, together
 
 SERVE = ["qplink", "serve", "demo", "--rd-in", "2", "--json"]
 TIME_LIMIT = 120

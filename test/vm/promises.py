@@ -6,7 +6,8 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from lab import Pair, open_pair, wait_until
+from guests import open_pair
+from lab import Pair, wait_until
 from support import Conn, wait_for_status
 from support.lanes import Lane, Lanes
 

@@ -5,7 +5,7 @@ import re
 import tarfile
 
 import pytest
-from support.release import run
+from guests.release import run
 
 
 def letters(text):

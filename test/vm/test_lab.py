@@ -106,7 +106,7 @@ def test_a_kernel_crash_is_noticed_and_the_guest_reboots(a, b):
     b.start(["sh", "-c", "read _; echo c >/proc/sysrq-trigger"]).send("")
     wait_until(lambda: not b.is_up)
     with pytest.raises(Unmet, match="Kernel panic"):
-        b.check_kernel()
+        b.check_health()
     b.reboot()
     assert b.read(BOOT_ID) != before
     assert not sleeper.running

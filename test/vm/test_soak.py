@@ -17,7 +17,7 @@ from support.stress import stress
 
 CYCLES = int(os.environ.get("QPLINK_SOAK_CYCLES", 1500))
 SEED = int(os.environ.get("QPLINK_SOAK_SEED", 1))
-CYCLES_PER_KILL = max(CYCLES // 50, 250)
+CYCLES_PER_KILL = max(CYCLES // 150, 250)
 HEAP_SLACK = 16 << 10  # what idle workers and caches hold
 FAILURE_SIZE = 1024  # at most, for an entry in the bounded list that `qplink failures` shows
 QUICK_TO_FORGET = {

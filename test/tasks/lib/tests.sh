@@ -3,6 +3,8 @@
 
 # The system's Python, since that is where the distribution installs pytest.
 readonly python=/usr/bin/python3
+readonly lab_path=$PWD/test/harness:$PWD/test/vm:$PWD/test/loopback
+readonly lab_pytest=(env "PYTHONPATH=$lab_path" "$python" -m pytest -p lab.plugin -p support.fixtures)
 
 passed=0
 failed=0
@@ -56,13 +58,12 @@ unit_tests() {
 	((status == 0 || failed > before)) || ((failed += 1))
 }
 
-# Builds what the guests run, and names the folder to the harness.
-build_for_guests() {
-	local variable=QPLINK_BUILD target=guest-files
+# Builds what the hosts run, and names the folder to the harness.
+build_for_hosts() {
+	local variable=QPLINK_BUILD
 
 	[[ $1 == plain ]] || variable+=_${1^^}
-	[[ $1 != tsan ]] || target=threaded-guest-files
-	build "$1" "$target"
+	build "$1" guest-files
 	export "$variable=$(build_folder "$1")"
 }
 
@@ -75,33 +76,65 @@ count_report() {
 	((passed += good, failed += bad, 1))
 }
 
+# choose_tests FOLDERS [PYTEST ARGUMENT]...: sets `chosen` to the arguments, in which a bare file
+# name has got its folder. If none names a file, the folders follow.
+choose_tests() {
+	local folders argument folder everything
+
+	read -ra folders <<<"$1"
+	everything=("${folders[@]}")
+	chosen=()
+	for argument in "${@:2}"; do
+		for folder in "${folders[@]}"; do
+			[[ ! -f $folder/${argument%%::*} ]] || argument=$folder/$argument
+		done
+		[[ ${argument#./} != test/* && $argument != "$PWD"/test/* ]] || everything=()
+		chosen+=("$argument")
+	done
+	chosen+=("${everything[@]}")
+}
+
+# run_pytest REPORT COMMAND...: runs the tests, and adds them to the counts.
+run_pytest() {
+	local report before=$failed status=0
+
+	report=$(build_folder plain)/junit-$1.xml
+	rm -f "$report"
+	"${@:2}" --junitxml="$report" || status=$?
+	count_report "$report"
+	((status == 0 || failed > before)) || ((failed += 1))
+}
+
 # guest_tests [PYTEST ARGUMENT]...: a sanitizer build is made only if a chosen test, one of its
 # parameters or one of its fixtures has the word asan or tsan in its name.
 guest_tests() {
-	local pytest=("$python" -m pytest) everything=(test/vm) argument plan kind report
-	local before=$failed status=0
+	local pytest=("${lab_pytest[@]}" -p guests.plugin -p guests.release) chosen plan kind
 
-	for argument; do
-		[[ ! -f test/vm/${argument%%::*} ]] || argument=test/vm/$argument
-		[[ ${argument#./} != test/vm* && $argument != "$PWD"/test/vm* ]] || everything=()
-		pytest+=("$argument")
-	done
-	pytest+=("${everything[@]}")
-
-	build_for_guests plain
+	choose_tests "test/vm test/loopback" "$@"
+	build_for_hosts plain
 	# What is wrong with the arguments, the real run will say.
-	plan=$("${pytest[@]}" --setup-plan 2>&1 || true)
+	plan=$("${pytest[@]}" "${chosen[@]}" --setup-plan 2>&1 || true)
 	[[ $plan != *promtool* ]] || need_unpacked promtool
 	for kind in asan tsan; do
-		[[ ! $plan =~ [^[:alpha:]]${kind}[^[:alpha:]] ]] || build_for_guests "$kind"
+		[[ ! $plan =~ [^[:alpha:]]${kind}[^[:alpha:]] ]] || build_for_hosts "$kind"
 	done
+	step "Running the end-to-end tests on the guests"
+	run_pytest guests "${pytest[@]}" "${chosen[@]}"
+}
 
-	step "Running the end-to-end tests"
-	report=$(build_folder plain)/junit.xml
-	rm -f "$report"
-	"${pytest[@]}" --junitxml="$report" || status=$?
-	count_report "$report"
-	((status == 0 || failed > before)) || ((failed += 1))
+# loopback_tests [PYTEST ARGUMENT]...: several modules run at once, since they mostly wait.
+loopback_tests() {
+	local pytest=("${lab_pytest[@]}" -p namespaces.plugin) chosen kind=asan
+
+	[[ ! " $* " =~ \ --build[=\ ](plain|tsan)\  ]] || kind=${BASH_REMATCH[1]}
+	(($# > 1)) || [[ ${1---build} != --build* ]] ||
+		pytest+=(--numprocesses="$((2 * $(nproc)))" --dist=loadfile)
+	choose_tests test/loopback "$@"
+	need_unpacked promtool
+	build plain loopback-tools
+	build_for_hosts "$kind"
+	step "Running the loopback tests on the $kind build"
+	run_pytest "loopback-$kind" "${pytest[@]}" "${chosen[@]}"
 }
 
 # Prints the counts. Succeeds only if tests ran and all passed.
@@ -112,5 +145,5 @@ summarise() {
 
 # run_in_lab [PYTHON ARGUMENT]...: hands over to Python, with the harness on its path.
 run_in_lab() {
-	cd test/vm && exec "$python" "$@"
+	PYTHONPATH=$lab_path exec "$python" "$@"
 }

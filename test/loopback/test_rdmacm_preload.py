@@ -1,0 +1,38 @@
+# SPDX-License-Identifier: BSD-2-Clause
+"""A librdmacm program over the preload. The guests compare the same one with the kernel's CM."""
+
+import pytest
+
+from support.transcript import RESOLVED, play, read
+
+
+@pytest.mark.parametrize("transport", ["tcp", "ud"])
+def test_a_program_connects_is_rejected_and_gets_safe_depths(a, b, transport):
+    for host in (a, b):
+        host.daemon({"network.transport": transport})
+
+    seen = play(a, b, "qplink run")
+
+    assert seen["caller.reject.data"] == "REJECTED 148 'go away'"
+    assert seen["caller.no_listener.event"] == f"{RESOLVED}, REJECTED 8"
+    assert seen["caller.shallow_listener.rd_out"] == seen["listener.greedy_listener.rd_out"] == "2"
+    assert seen["calls.bind.taken"] == "EADDRINUSE"
+
+
+@pytest.mark.soft_roce
+def test_ids_and_channels_end_safely(a):
+    """The program checks the order of events itself."""
+    a.daemon({"network.transport": "tcp"})
+
+    program = a.run(f"qplink run cm-transcript lifetimes {a.ip}", user="alice")
+
+    seen = read("own", program)
+    assert seen["own.given_up.accept"] == "EINVAL"
+    assert seen["own.given_up.multicast"] == "EOPNOTSUPP"
+    assert seen["own.notify.again"] == "EISCONN"
+    assert seen["own.broken_qp.event"].endswith("CONNECT_ERROR -22, REJECTED 28")
+    assert "qplink: the librdmacm program's QP did not move to RTR" in program.stderr
+    assert seen["own.late.data"].startswith("CONNECT_REQUEST 56 'again'")
+    assert seen["own.fork.data"].endswith("REJECTED 148 'parent'")
+    assert seen["own.signal.read"] == "EINTR"
+    assert "own.abandoned.read" not in seen
