@@ -182,7 +182,8 @@ void qplink_close(struct qplink_context *context)
 	close_handles(context);
 	session_send(context, &(struct ipc_msg){ .op = IPC_BYE });
 	loop_wait_alone(context, daemon_has_finished, clock_now() + CLOSE_TIMEOUT);
-	/* In the application's own verbs context, a QP's handle could be reused under the daemon. */
+	/* In the application's own verbs context, a QP's handle could be reused under the daemon.
+	 */
 	loop_wait_alone(context, daemon_can_be_left, NEVER);
 	qps_leave_to_daemon(context);
 	session_close(context->session);

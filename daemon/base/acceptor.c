@@ -75,8 +75,7 @@ struct acceptor *acceptor_new(struct loop *loop, int fd, accept_fn *accepted, vo
 		.arg = arg,
 	};
 	loop_timer_init(&acceptor->pause_timer, on_pause_over);
-	if (acceptor->readable && !listen(fd, SOMAXCONN) &&
-	    !event_add(acceptor->readable, NULL))
+	if (acceptor->readable && !listen(fd, SOMAXCONN) && !event_add(acceptor->readable, NULL))
 		return acceptor;
 	error = errno;
 	acceptor_free(acceptor);
@@ -107,8 +106,8 @@ static int bind_tcp(const struct address *address)
 	return -1;
 }
 
-struct acceptor *acceptor_new_tcp(struct loop *loop, const struct address *address,
-				  uint16_t port, accept_fn *accepted, void *arg)
+struct acceptor *acceptor_new_tcp(struct loop *loop, const struct address *address, uint16_t port,
+				  accept_fn *accepted, void *arg)
 {
 	const struct address any_ipv4 = { .bytes = { [10] = 0xff, 0xff }, .port = port };
 	struct address local = *address;

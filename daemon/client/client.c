@@ -110,7 +110,8 @@ static void flush(struct client *client)
 	const size_t size = client->output.at;
 
 	client->output.at = 0;
-	if (size && (client->backlog || !try_send(client, client->buffer, size)) && !client->output_closed)
+	if (size && (client->backlog || !try_send(client, client->buffer, size)) &&
+	    !client->output_closed)
 		keep_for_later(client, size);
 }
 
@@ -133,8 +134,7 @@ static void on_writable(evutil_socket_t fd, short what, void *arg)
 static void leave_flush_list(struct client *client)
 {
 	if (client->unflushed_prev)
-		DL_DELETE2(client->clients->unflushed, client, unflushed_prev,
-			   unflushed_next);
+		DL_DELETE2(client->clients->unflushed, client, unflushed_prev, unflushed_next);
 	client->unflushed_prev = NULL;
 }
 
@@ -157,8 +157,7 @@ void client_send(struct client *client, const struct ipc_msg *msg)
 		ipc_encode(&client->output, msg);
 	}
 	if (!client->unflushed_prev)
-		DL_APPEND2(client->clients->unflushed, client, unflushed_prev,
-			   unflushed_next);
+		DL_APPEND2(client->clients->unflushed, client, unflushed_prev, unflushed_next);
 	loop_wake(client->clients->loop);
 }
 
@@ -299,7 +298,7 @@ static int dispatch(struct client *client, const struct ipc_msg *msg, int *fd, s
 }
 
 static int dispatch_packet(struct client *client, const struct mmsghdr *header, int *fd,
-		       struct fault *fault)
+			   struct fault *fault)
 {
 	struct wire packet = wire_reader(header->msg_hdr.msg_iov->iov_base, header->msg_len);
 	struct ipc_msg msg;
@@ -402,8 +401,10 @@ static struct client *client_new(struct clients *clients, int fd, const struct u
 	client->process.pid = (uint32_t)credentials->pid;
 	client->process.birth = process_birth(client->process.pid);
 	client->output = wire_writer(client->buffer, sizeof(client->buffer));
-	client->readable = event_new(clients->loop->base, fd, EV_READ | EV_PERSIST, on_readable, client);
-	client->writable = event_new(clients->loop->base, fd, EV_WRITE | EV_PERSIST, on_writable, client);
+	client->readable =
+		event_new(clients->loop->base, fd, EV_READ | EV_PERSIST, on_readable, client);
+	client->writable =
+		event_new(clients->loop->base, fd, EV_WRITE | EV_PERSIST, on_writable, client);
 	if (client->readable && client->writable && !event_add(client->readable, NULL))
 		return client;
 	event_discard(client->readable);

@@ -51,9 +51,9 @@ static void keep(struct client *client, const struct ipc_msg *msg, int fd)
 	}
 	clients->loan_count++;
 	loan->handle = msg->handle;
-	loan->file = verbs_file_new(clients->mover, fd,
-				    devices_find(clients->devices, msg->verbs.name),
-				    client_lane(client));
+	loan->file =
+		verbs_file_new(clients->mover, fd, devices_find(clients->devices, msg->verbs.name),
+			       client_lane(client));
 	if (!loan->file || !table_add(client->loans, by_handle, handle, loan))
 		loan_free(client, loan);
 }

@@ -51,8 +51,7 @@ static int bind_for_everyone(int fd, const struct sockaddr_un *address)
 	return error;
 }
 
-static int listen_on(struct unix_socket *self, struct loop *loop, accept_fn *accepted,
-		     void *arg)
+static int listen_on(struct unix_socket *self, struct loop *loop, accept_fn *accepted, void *arg)
 {
 	const int fd = socket(AF_UNIX, SOCKET_TYPE, 0);
 	const int error = fd < 0 ? errno : bind_for_everyone(fd, &self->address);

@@ -6,7 +6,8 @@
 #include "daemon/base/identity.h"
 #include "daemon/conn/service.h"
 
-/* This is not part of the attempt, since in a storm most attempts only wait, and should be small. */
+/* This is not part of the attempt, since in a storm most attempts only wait, and should be small.
+ */
 struct attempt_move {
 	struct move move;
 	struct attempt *attempt;

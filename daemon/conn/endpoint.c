@@ -11,8 +11,7 @@
 #include "daemon/conn/service.h"
 
 struct endpoint *endpoint_new(struct conn_manager *manager, struct client *client, uint64_t handle,
-			      struct transport *transport, struct port *port,
-			      struct fault *fault)
+			      struct transport *transport, struct port *port, struct fault *fault)
 {
 	struct endpoint *endpoint;
 
@@ -64,11 +63,14 @@ static void begin_handshake(struct endpoint *endpoint, struct conn *conn)
 	observer->began(observer, endpoint);
 }
 
-static struct endpoint *endpoint_new_with_attempt(struct conn_manager *manager, struct client *client, uint64_t handle, const char *service,
-			      const struct resolution *resolution, struct fault *fault)
+static struct endpoint *endpoint_new_with_attempt(struct conn_manager *manager,
+						  struct client *client, uint64_t handle,
+						  const char *service,
+						  const struct resolution *resolution,
+						  struct fault *fault)
 {
-	struct endpoint *endpoint =
-		endpoint_new(manager, client, handle, resolution->transport, resolution->path.port, fault);
+	struct endpoint *endpoint = endpoint_new(manager, client, handle, resolution->transport,
+						 resolution->path.port, fault);
 
 	if (!endpoint)
 		return NULL;
@@ -147,8 +149,8 @@ static int check_start(const struct endpoint *endpoint, const struct ipc_msg *ms
 }
 
 /* Takes in what CONNECT and ACCEPT have in common. */
-static int propose(struct endpoint *endpoint, const struct ipc_msg *msg,
-		   struct proposal *proposal, struct fault *fault)
+static int propose(struct endpoint *endpoint, const struct ipc_msg *msg, struct proposal *proposal,
+		   struct fault *fault)
 {
 	const struct ipc_start *start = &msg->start;
 	const int error = check_start(endpoint, msg, fault);
@@ -156,8 +158,8 @@ static int propose(struct endpoint *endpoint, const struct ipc_msg *msg,
 	if (error)
 		return error;
 	if (start->drive == QPLINK_DRIVE_DAEMON) {
-		struct verbs_file *file =
-			loan_find_file(endpoint->client, start->verbs, endpoint->port->device, fault);
+		struct verbs_file *file = loan_find_file(endpoint->client, start->verbs,
+							 endpoint->port->device, fault);
 
 		if (!file)
 			return -reason_errno(fault->reason);
@@ -192,15 +194,15 @@ static int send_request(struct endpoint *endpoint, const struct ipc_msg *msg,
 		.uid = endpoint->client->uid,
 		.service = endpoint->service,
 		.called = &endpoint->peer,
-		.timeout =
-			timeout_ms ? timeout_ms * MILLISECOND : settings->handshake.timeout,
+		.timeout = timeout_ms ? timeout_ms * MILLISECOND : settings->handshake.timeout,
 	};
 	struct conn *conn = NULL;
 	struct peer_link *link = NULL;
 
 	fix_terms(endpoint);
 	if (!propose(endpoint, msg, &request.proposal, fault))
-		link = endpoint->transport->ops->reach(endpoint->transport, &request, &resolution->path, fault);
+		link = endpoint->transport->ops->reach(endpoint->transport, &request,
+						       &resolution->path, fault);
 	if (link)
 		conn = engine_connect(link, &request, fault);
 	if (!conn)
@@ -211,7 +213,8 @@ static int send_request(struct endpoint *endpoint, const struct ipc_msg *msg,
 	return 0;
 }
 
-void endpoint_connect(struct conn_manager *manager, struct client *client, const struct ipc_msg *msg)
+void endpoint_connect(struct conn_manager *manager, struct client *client,
+		      const struct ipc_msg *msg)
 {
 	const struct ipc_start *start = &msg->start;
 	struct endpoint *endpoint = NULL;
@@ -221,13 +224,14 @@ void endpoint_connect(struct conn_manager *manager, struct client *client, const
 	if (!start->service[0])
 		fault_set(&cause, QPLINK_REASON_INVALID, "no service was named");
 	else if (!resolve_route(manager->transports, &start->route, &resolution, &cause))
-		endpoint = endpoint_new_with_attempt(manager, client, msg->handle, start->service, &resolution, &cause);
+		endpoint = endpoint_new_with_attempt(manager, client, msg->handle, start->service,
+						     &resolution, &cause);
 	if (endpoint && !send_request(endpoint, msg, &resolution, &cause))
 		return;
 	explain_refusal(start, &cause, &fault);
-	manager->observer->refused(manager->observer,
-		       &(struct refusal){ "connect", client, start->service, &start->route.peer },
-		       &fault);
+	manager->observer->refused(
+		manager->observer,
+		&(struct refusal){ "connect", client, start->service, &start->route.peer }, &fault);
 	client_send_fault(client, msg->handle, &fault);
 	if (!endpoint || !endpoint->attempt->file)
 		release_at_once(client, msg);
@@ -239,8 +243,9 @@ struct endpoint *endpoint_for_request(struct client *client, struct conn *conn,
 				      const struct msg *req, const struct resolution *resolution,
 				      struct fault *fault)
 {
-	struct endpoint *endpoint = endpoint_new_with_attempt(manager_of(conn->link->peer), client, conn->local.serial | IPC_HANDLE_DAEMON,
-					  req->service, resolution, fault);
+	struct endpoint *endpoint = endpoint_new_with_attempt(
+		manager_of(conn->link->peer), client, conn->local.serial | IPC_HANDLE_DAEMON,
+		req->service, resolution, fault);
 
 	if (!endpoint)
 		return NULL;
@@ -324,8 +329,9 @@ void endpoint_accept(struct client *client, const struct ipc_msg *msg)
 	if (endpoint->holder.conn->hs.state != HS_DECIDING)
 		return;
 	/*
-	 * Other connections may have drawn on the device's rd_in since the request was shown. A manual
-	 * accept keeps what it was shown regardless, since it may have moved its QP by that already.
+	 * Other connections may have drawn on the device's rd_in since the request was shown. A
+	 * manual accept keeps what it was shown regardless, since it may have moved its QP by that
+	 * already.
 	 */
 	if (msg->start.drive != QPLINK_DRIVE_MANUAL)
 		limit_to_pool(endpoint);
@@ -359,7 +365,7 @@ static void close_for_client(struct endpoint *endpoint, const struct ipc_end *en
 	if (reason != QPLINK_REASON_QP_FAILED && reason != QPLINK_REASON_NO_RESOURCES &&
 	    reason != QPLINK_REASON_DEVICE_REMOVED && reason != QPLINK_REASON_TIMED_OUT)
 		reason = endpoint->holder.conn->hs.state == HS_DECIDING ? QPLINK_REASON_REJECTED :
-								   QPLINK_REASON_CLOSED;
+									  QPLINK_REASON_CLOSED;
 	if (end->text.size)
 		memcpy(cause, end->text.data, end->text.size);
 	endpoint->shown_to_client = false;

@@ -17,10 +17,10 @@ struct attempt {
 	struct client *client;
 	uint64_t handle;
 	struct qp_terms terms; /* for an acceptor, fixed when the request is shown */
-	struct address local; /* the IP address that routing picked, or that the caller dialled */
-	bool authenticated;  /* when the request came, whatever has changed since */
-	usec_t stage_at;     /* when the present stage began */
-	uint8_t *data;	     /* the peer's private data, until the client gets it */
+	struct address local;  /* the IP address that routing picked, or that the caller dialled */
+	bool authenticated;    /* when the request came, whatever has changed since */
+	usec_t stage_at;       /* when the present stage began */
+	uint8_t *data;	       /* the peer's private data, until the client gets it */
 	size_t data_size;
 
 	struct listener *listener; /* while undecided */
@@ -52,8 +52,7 @@ struct endpoint {
 
 /* Returns an endpoint with no connection and no attempt yet, or NULL with a fault. */
 struct endpoint *endpoint_new(struct conn_manager *manager, struct client *client, uint64_t handle,
-			      struct transport *transport, struct port *port,
-			      struct fault *fault);
+			      struct transport *transport, struct port *port, struct fault *fault);
 void endpoint_free(struct endpoint *endpoint);
 
 /* Makes the endpoint the holder of @conn. */
@@ -71,7 +70,8 @@ struct endpoint *endpoint_for_request(struct client *client, struct conn *conn,
 void endpoint_show_request(struct endpoint *endpoint, uint64_t listener);
 
 /* These act on the client's CONNECT and ACCEPT. */
-void endpoint_connect(struct conn_manager *manager, struct client *client, const struct ipc_msg *msg);
+void endpoint_connect(struct conn_manager *manager, struct client *client,
+		      const struct ipc_msg *msg);
 void endpoint_accept(struct client *client, const struct ipc_msg *msg);
 
 /* Acts on a CLOSE, REJECT, MOVED or NOTIFY. One for an unknown handle is ignored. */

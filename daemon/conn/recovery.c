@@ -160,8 +160,8 @@ static void restore(struct endpoint *endpoint, struct conn *conn, const struct r
 	endpoint->started_at = MIN(record->started_at, loop_now(endpoint->manager->loop));
 }
 
-static int resume(struct conn_manager *manager, struct client *client, uint64_t handle, struct transport *transport,
-		  struct record *record, struct fault *fault)
+static int resume(struct conn_manager *manager, struct client *client, uint64_t handle,
+		  struct transport *transport, struct record *record, struct fault *fault)
 {
 	const struct device *device = devices_find(manager->transports->devices, record->device);
 	struct port *port = device ? device_port(device, record->plan.port_num) : NULL;
@@ -193,11 +193,13 @@ static int resume(struct conn_manager *manager, struct client *client, uint64_t 
 	return 0;
 }
 
-static int claim(struct conn_manager *manager, struct client *client, const struct ipc_msg *msg, struct record *record,
-		 struct fault *fault)
+static int claim(struct conn_manager *manager, struct client *client, const struct ipc_msg *msg,
+		 struct record *record, struct fault *fault)
 {
 	struct transport *transport =
-		record_read(msg->data, record) ? transports_find(manager->transports, record->transport) : NULL;
+		record_read(msg->data, record) ?
+			transports_find(manager->transports, record->transport) :
+			NULL;
 
 	if (!transport)
 		return fault_set(fault, QPLINK_REASON_PROTOCOL_ERROR,

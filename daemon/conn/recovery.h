@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Recovers the connections after a restart. The daemon stores nothing: libraries claim their connections, and
- * peers name theirs. One that a peer names and nobody has claimed is an orphan. It ends only
- * when its owner has come back without it, or is known to be gone: it may be in a debugger.
- * Nor can the daemon know which listeners will return, so at first it refuses no caller for want of one.
+ * Recovers the connections after a restart. The daemon stores nothing: libraries claim their
+ * connections, and peers name theirs. One that a peer names and nobody has claimed is an orphan. It
+ * ends only when its owner has come back without it, or is known to be gone: it may be in a
+ * debugger. Nor can the daemon know which listeners will return, so at first it refuses no caller
+ * for want of one.
  */
 #ifndef DAEMON_CONN_RECOVERY_H
 #define DAEMON_CONN_RECOVERY_H

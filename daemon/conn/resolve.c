@@ -3,7 +3,7 @@
 #include "daemon/conn/resolve.h"
 
 static struct transport *choose_transport(const struct transports *transports,
-						const struct ipc_route *route)
+					  const struct ipc_route *route)
 {
 	if (route->transport != QPLINK_TRANSPORT_DEFAULT)
 		return transports_find(transports, route->transport);
@@ -15,7 +15,8 @@ static struct transport *choose_transport(const struct transports *transports,
 int resolve_route(const struct transports *transports, const struct ipc_route *route,
 		  struct resolution *resolution, struct fault *fault)
 {
-	const struct path_constraints constraints = { route->device, route->port_num, route->source };
+	const struct path_constraints constraints = { route->device, route->port_num,
+						      route->source };
 	const struct path_view view = transports_path_view(transports);
 	struct address *peer = &resolution->peer;
 	int error;
@@ -31,7 +32,8 @@ int resolve_route(const struct transports *transports, const struct ipc_route *r
 	if (!error)
 		error = path_for_caller(&view, peer, &constraints, &resolution->path, fault);
 	if (!error && resolution->transport->ops->fit_path)
-		error = resolution->transport->ops->fit_path(resolution->transport, &resolution->path, fault);
+		error = resolution->transport->ops->fit_path(resolution->transport,
+							     &resolution->path, fault);
 	return error;
 }
 

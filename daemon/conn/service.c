@@ -80,7 +80,8 @@ static struct listener *listener_overlapping(struct service *service, const stru
 	return listener;
 }
 
-static int pick_port(struct conn_manager *manager, const struct client *client, char name[QPLINK_SERVICE_MAX + 1], struct fault *fault)
+static int pick_port(struct conn_manager *manager, const struct client *client,
+		     char name[QPLINK_SERVICE_MAX + 1], struct fault *fault)
 {
 	const uint64_t start = random_u64() % FREE_PORT_COUNT;
 
@@ -94,7 +95,8 @@ static int pick_port(struct conn_manager *manager, const struct client *client, 
 	return fault_set(fault, QPLINK_REASON_SERVICE_TAKEN, "no port number is free");
 }
 
-static int check_name(struct conn_manager *manager, const struct client *client, const struct ipc_listen *options, struct fault *fault)
+static int check_name(struct conn_manager *manager, const struct client *client,
+		      const struct ipc_listen *options, struct fault *fault)
 {
 	const struct listener *other =
 		listener_overlapping(service_find(manager, options->service), &options->address);
@@ -129,8 +131,8 @@ static void listener_free(struct listener *listener)
 	free(listener);
 }
 
-static int listener_new(struct conn_manager *manager, struct client *client, uint64_t handle, const struct ipc_listen *options,
-			struct fault *fault)
+static int listener_new(struct conn_manager *manager, struct client *client, uint64_t handle,
+			const struct ipc_listen *options, struct fault *fault)
 {
 	struct listener *listener = calloc(1, sizeof(*listener));
 	int error = listener ? quota_charge(manager->quotas, client->uid, QUOTA_LISTENERS, fault) :
@@ -178,7 +180,8 @@ void listener_open(struct conn_manager *manager, struct client *client, const st
 		text_make_printable(fault.text);
 		client_send_fault(client, msg->handle, &fault);
 		manager->observer->refused(manager->observer,
-			       &(struct refusal){ "listen", client, options->service }, &fault);
+					   &(struct refusal){ "listen", client, options->service },
+					   &fault);
 	} else {
 		client_send(client, &answer);
 		recovery_listener_opened(manager);
@@ -360,8 +363,7 @@ static int check_request(struct listener *listener, struct peer_link *link, cons
 	return make_room(listener, &caller, fault);
 }
 
-int service_admit(struct peer_link *link, const struct msg *req, uint32_t *uid,
-		  struct fault *fault)
+int service_admit(struct peer_link *link, const struct msg *req, uint32_t *uid, struct fault *fault)
 {
 	struct conn_manager *manager = manager_of(link->peer);
 	struct listener *listener = listener_for(manager, req);
@@ -395,7 +397,8 @@ static int resolve_request(const struct listener *listener, const struct peer_li
 	error = path_for_acceptor(&view, &req->offer.port, named ? &called : NULL,
 				  listener->options.device, &resolution->path, fault);
 	if (!error && resolution->transport->ops->fit_path)
-		error = resolution->transport->ops->fit_path(resolution->transport, &resolution->path, fault);
+		error = resolution->transport->ops->fit_path(resolution->transport,
+							     &resolution->path, fault);
 	return error;
 }
 

@@ -92,7 +92,8 @@ static void on_uevents_readable(evutil_socket_t fd, short what, void *arg)
 		hotplug->ops->devices_changed(hotplug->arg);
 }
 
-/* The folder comes with the first device and goes with the last, so this is done again and again. */
+/* The folder comes with the first device and goes with the last, so this is done again and again.
+ */
 static void watch_node_folder(int fd)
 {
 	inotify_add_watch(fd, VERBS_NODE_FOLDER, IN_CREATE | IN_DELETE | IN_MOVE | IN_ATTRIB);
@@ -135,7 +136,8 @@ static int open_inotify(void)
 /* Returns NULL on failure, which includes an @fd of -1. */
 static struct event *follow(struct event_base *base, int fd, event_callback_fn readable, void *arg)
 {
-	struct event *event = fd < 0 ? NULL : event_new(base, fd, EV_READ | EV_PERSIST, readable, arg);
+	struct event *event =
+		fd < 0 ? NULL : event_new(base, fd, EV_READ | EV_PERSIST, readable, arg);
 
 	if (event && !event_add(event, NULL))
 		return event;

@@ -134,7 +134,7 @@ static void send_port(struct row *row, const struct port *port)
 	const struct address loopback = { .bytes = { [10] = 0xff, 0xff, 127, 0, 0, 1 },
 					  .kind = ADDRESS_IP };
 	const struct path_constraints constraints = { .device = port->device->name,
-					       .port_num = port->number };
+						      .port_num = port->number };
 	const struct path_view view = transports_path_view(row->report->manager->transports);
 	struct fault fault;
 	struct path path;
@@ -155,7 +155,8 @@ static int answer_devices(struct row *row, const struct ipc_query *query, struct
 	struct resolution resolution;
 
 	if (query->host.count) {
-		const int error = resolve_first_usable(report->manager->transports, &query->host, &resolution, fault);
+		const int error = resolve_first_usable(report->manager->transports, &query->host,
+						       &resolution, fault);
 
 		if (error)
 			return error;
@@ -182,7 +183,7 @@ static const struct topic {
 	const char *name;
 	topic_fn *answer;
 } topics[] = {
-	{ "status", answer_status },   { "list", answer_list },	    { "peers", answer_peers },
+	{ "status", answer_status },   { "list", answer_list },		{ "peers", answer_peers },
 	{ "devices", answer_devices }, { "failures", answer_failures }, { "watch", answer_watch },
 	{ "metrics", answer_metrics }, { "doctor", answer_doctor },
 };
@@ -191,8 +192,9 @@ static int answer_topic(struct row *row, const struct ipc_query *query, struct f
 {
 	/* One packet holds hundreds of queries, and each answer may list every connection. */
 	if (client_is_over_output_limit(row->client))
-		return fault_set(fault, QPLINK_REASON_BUSY,
-				 "more than limits.output of earlier answers is unread; read those first");
+		return fault_set(
+			fault, QPLINK_REASON_BUSY,
+			"more than limits.output of earlier answers is unread; read those first");
 	for (size_t i = 0; i < sizeof(topics) / sizeof(*topics); i++)
 		if (!strcmp(topics[i].name, query->topic))
 			return topics[i].answer(row, query, fault);

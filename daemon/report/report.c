@@ -31,7 +31,8 @@ static void keep_failure(struct report *report, const struct refusal *refusal,
 	}
 }
 
-static void on_refused(struct conn_observer *observer, const struct refusal *refusal, const struct fault *fault)
+static void on_refused(struct conn_observer *observer, const struct refusal *refusal,
+		       const struct fault *fault)
 {
 	keep_failure(report_of(observer), refusal, fault, LEVEL_INFO, "failed");
 }
@@ -73,7 +74,8 @@ void report_device(struct report *report, const struct device *device, enum devi
 }
 
 /* Begins a watcher's row about an endpoint. False if nobody watches. */
-static bool begin_row(struct report *report, struct row *row, const struct endpoint *endpoint, const char *event)
+static bool begin_row(struct report *report, struct row *row, const struct endpoint *endpoint,
+		      const char *event)
 {
 	if (!watch_begin(report, row, event))
 		return false;
@@ -110,8 +112,8 @@ static void on_ready(struct conn_observer *observer, const struct endpoint *endp
 	watch_send(report, &row, endpoint->client->uid);
 }
 
-static void on_ended(struct conn_observer *observer, const struct endpoint *endpoint, const struct ending *ending,
-		  const struct fault *fault)
+static void on_ended(struct conn_observer *observer, const struct endpoint *endpoint,
+		     const struct ending *ending, const struct fault *fault)
 {
 	struct report *report = report_of(observer);
 	const struct refusal refusal = { hs_state_name(ending->stage), endpoint->client,
@@ -125,7 +127,8 @@ static void on_ended(struct conn_observer *observer, const struct endpoint *endp
 	else
 		keep_failure(report, &refusal, fault,
 			     ending_is_routine(ending) ? LEVEL_DEBUG : LEVEL_INFO, NULL);
-	if (!begin_row(report, &row, endpoint, ending->stage == HS_READY ? "disconnected" : "failed"))
+	if (!begin_row(report, &row, endpoint,
+		       ending->stage == HS_READY ? "disconnected" : "failed"))
 		return;
 	row_text(&row, "stage", refusal.stage);
 	row_text(&row, "reason", reason_name(fault->reason));

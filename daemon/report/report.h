@@ -4,8 +4,8 @@
  *
  * The daemon owns one struct report, which observes the connection manager. It owns the recent
  * failures, the watchers and the doctor's checkups; the last two end with their client. The
- * observer's calls are on the connect path: while nothing fails and nobody watches, each costs a few
- * loads and stores. Everything runs on the loop's thread.
+ * observer's calls are on the connect path: while nothing fails and nobody watches, each costs a
+ * few loads and stores. Everything runs on the loop's thread.
  */
 #ifndef DAEMON_REPORT_REPORT_H
 #define DAEMON_REPORT_REPORT_H

@@ -48,7 +48,7 @@ static struct user *user_new(struct quotas *quotas, uint32_t uid)
 }
 
 int quota_charge_many(struct quotas *quotas, uint32_t uid, enum quota quota, size_t amount,
-		     struct fault *fault)
+		      struct fault *fault)
 {
 	const struct limit limit = limit_of(quotas->settings, quota);
 	struct user *user = table_find(quotas->users, by_uid, &uid);

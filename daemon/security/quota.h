@@ -13,7 +13,7 @@ enum quota {
 	QUOTA_CONNECTIONS, /* pending ones too, so that a handshake never fails at its very end */
 	QUOTA_DESCRIPTORS,
 	QUOTA_NEW_PEERS, /* hosts that the user has called, and that have not answered yet */
-	QUOTA_OUTPUT, /* in bytes */
+	QUOTA_OUTPUT,	 /* in bytes */
 	QUOTA_KINDS,
 };
 
@@ -28,11 +28,11 @@ void quotas_destroy(struct quotas *quotas);
 
 /* Fails, naming the setting, if the user may have no more. */
 int quota_charge_many(struct quotas *quotas, uint32_t uid, enum quota quota, size_t amount,
-		     struct fault *fault);
+		      struct fault *fault);
 void quota_refund_many(struct quotas *quotas, uint32_t uid, enum quota quota, size_t amount);
 
 static inline int quota_charge(struct quotas *quotas, uint32_t uid, enum quota quota,
-			      struct fault *fault)
+			       struct fault *fault)
 {
 	return quota_charge_many(quotas, uid, quota, 1, fault);
 }

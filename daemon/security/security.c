@@ -146,7 +146,7 @@ int security_refuse(struct security *security, const struct address *peer, enum 
 }
 
 void security_refused_by(struct security *security, const struct address *peer,
-		      const struct refusal_frame *refusal, struct fault *fault)
+			 const struct refusal_frame *refusal, struct fault *fault)
 {
 	const struct address_text name = host_text(peer);
 	const struct party us = this_host(security);

@@ -28,7 +28,8 @@ bool session_export(struct session *session, struct tls *tls, const struct key *
 	return tls_export(tls, EXPORT_LABEL, &session->secret, sizeof(session->secret));
 }
 
-static struct session *find_session(struct sessions *sessions, const uint8_t name[SESSION_NAME_SIZE])
+static struct session *find_session(struct sessions *sessions,
+				    const uint8_t name[SESSION_NAME_SIZE])
 {
 	struct session *const both[] = { &sessions->current, &sessions->other };
 

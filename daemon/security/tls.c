@@ -225,7 +225,8 @@ static struct wire take_sent(struct evbuffer *sent, uint8_t bytes[2 * SELF_TEST_
 	return wire_reader(bytes, (size_t)MAX(size, 0));
 }
 
-static bool exchange_message(struct tls *const ends[2], struct evbuffer *plain, struct evbuffer *sent)
+static bool exchange_message(struct tls *const ends[2], struct evbuffer *plain,
+			     struct evbuffer *sent)
 {
 	uint8_t bytes[2 * SELF_TEST_SIZE], message[SELF_TEST_SIZE] = { 0 };
 	struct wire in, received = wire_writer(message, sizeof(message));
@@ -249,7 +250,8 @@ static bool self_test(struct tls_context *context)
 	struct tls *const ends[2] = { tls_new(context, &key, &(struct key_ids){ { key.id } }),
 				      tls_new(context, &key, NULL) };
 	struct evbuffer *plain = evbuffer_new(), *sent = evbuffer_new();
-	const bool works = ends[0] && ends[1] && plain && sent && exchange_message(ends, plain, sent);
+	const bool works =
+		ends[0] && ends[1] && plain && sent && exchange_message(ends, plain, sent);
 
 	tls_free(ends[0]);
 	tls_free(ends[1]);
@@ -264,7 +266,8 @@ struct tls_context *tls_context_new(struct fault *fault)
 {
 	struct tls_context *context = calloc(1, sizeof(*context));
 
-	if (context && OPENSSL_init_ssl(INIT_OPTIONS, NULL) && set_up(context) && self_test(context))
+	if (context && OPENSSL_init_ssl(INIT_OPTIONS, NULL) && set_up(context) &&
+	    self_test(context))
 		return context;
 	fault_set(fault, QPLINK_REASON_NO_RESOURCES,
 		  "OpenSSL cannot do TLS 1.3 with " SUITE " and " GROUPS

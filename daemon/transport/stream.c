@@ -21,19 +21,20 @@ struct stream {
 	int fd;
 	int error; /* found inside a call, and to be reported from the loop */
 	bool connecting;
-	bool full; /* drained() is due once the output is empty */
+	bool full;     /* drained() is due once the output is empty */
 	bool in_input; /* input() is running, so stream_close() must not free the stream */
 	bool closed;
 	struct event *readable, *writable;
 	struct evbuffer *output;
 	struct tls *tls;
 	struct evbuffer *plain; /* with TLS: this pass's writes, which will share a record */
-	uint8_t *leftover; /* what input() has not used yet */
+	uint8_t *leftover;	/* what input() has not used yet */
 	size_t leftover_size;
 	struct stream *prev, *next; /* among the unflushed */
 };
 
-/* All streams share these, so an idle one needs no buffer. TLS decrypts the second into the first. */
+/* All streams share these, so an idle one needs no buffer. TLS decrypts the second into the first.
+ */
 static uint8_t input_buffer[STREAM_LEFTOVER_MAX + READ_SIZE], record_buffer[sizeof(input_buffer)];
 
 /* Callbacks must not come from inside a call, so on_readable() reports the error. */
@@ -238,7 +239,8 @@ static void on_readable(evutil_socket_t fd, short what, void *arg)
 		stream->ops->ended(stream->arg, stream->error);
 		return;
 	}
-	size = read(fd, stream->tls ? record_buffer : input_buffer + stream->leftover_size, READ_SIZE);
+	size = read(fd, stream->tls ? record_buffer : input_buffer + stream->leftover_size,
+		    READ_SIZE);
 	if (size > 0) {
 		if (stream->tls)
 			take_records(stream, (size_t)size);
@@ -311,7 +313,8 @@ static struct stream *stream_new(struct streams *streams, int fd, const struct s
 		.ops = ops,
 		.arg = arg,
 		.fd = fd,
-		.readable = event_new(streams->loop->base, fd, EV_READ | EV_PERSIST, on_readable, stream),
+		.readable = event_new(streams->loop->base, fd, EV_READ | EV_PERSIST, on_readable,
+				      stream),
 		.writable = event_new(streams->loop->base, fd, EV_WRITE, on_writable, stream),
 		.output = evbuffer_new(),
 	};
@@ -324,7 +327,8 @@ static struct stream *stream_new(struct streams *streams, int fd, const struct s
 	return stream;
 }
 
-struct stream *stream_adopt(struct streams *streams, int fd, const struct stream_ops *ops, void *arg)
+struct stream *stream_adopt(struct streams *streams, int fd, const struct stream_ops *ops,
+			    void *arg)
 {
 	struct stream *stream = stream_new(streams, fd, ops, arg);
 

@@ -38,7 +38,8 @@ struct stream_ops {
 /* These return NULL only if memory ran out; stream_adopt() has then closed @fd. */
 struct stream *stream_dial(struct streams *streams, const struct address *to,
 			   const struct stream_ops *ops, void *arg);
-struct stream *stream_adopt(struct streams *streams, int fd, const struct stream_ops *ops, void *arg);
+struct stream *stream_adopt(struct streams *streams, int fd, const struct stream_ops *ops,
+			    void *arg);
 
 /* Sends what the socket takes at once, and frees the stream. No callback follows. Accepts NULL. */
 void stream_close(struct stream *stream);

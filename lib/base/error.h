@@ -34,8 +34,9 @@ int options_copy(void *options, size_t size, const void *given);
 int flags_check(uint64_t flags, uint64_t known_flags);
 
 /* Does both, and yields 0 or a negative errno. */
-#define read_options(options, given, known_flags)                         \
-	(options_copy(options, sizeof(*(options)), given) ? last_error() : \
+#define read_options(options, given, known_flags)           \
+	(options_copy(options, sizeof(*(options)), given) ? \
+		 last_error() :                             \
 		 flags_check((options)->flags, known_flags))
 
 /* Checks, and later fills, a struct of the caller's that starts with its size. */

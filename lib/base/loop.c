@@ -197,8 +197,7 @@ static void wait_once(struct qplink_context *context, usec_t deadline)
 	serve(context, sources);
 }
 
-int loop_wait(struct qplink_context *context, condition_fn *done, const void *arg,
-	      int timeout_ms)
+int loop_wait(struct qplink_context *context, condition_fn *done, const void *arg, int timeout_ms)
 {
 	struct loop *loop = &context->loop;
 	usec_t deadline;

@@ -181,7 +181,8 @@ static int check_operands(const struct command *command, char **operands, int co
 /* What getopt_long() returns. The option at index N of a command's table gives FIRST_OPTION + N. */
 enum { FOUND_OPERAND = 1, FOUND_HELP = 'h', FOUND_JSON = 256, FIRST_OPTION };
 
-/* The caller frees the result. A flag's value is let through, so that set_option() can refuse it. */
+/* The caller frees the result. A flag's value is let through, so that set_option() can refuse it.
+ */
 static struct option *long_options_of(const struct command *command)
 {
 	struct option *table;

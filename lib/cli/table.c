@@ -222,8 +222,9 @@ void table_print(struct table *table, const char *const *spare)
 	puts(strsep(&rest, "\n"));
 	while (rest && !scols_table_next_line(table->cells, lines, &line)) {
 		const char *sentence =
-			sentences ? scols_cell_get_data(scols_line_get_column_cell(line, sentences)) :
-				    NOTHING;
+			sentences ?
+				scols_cell_get_data(scols_line_get_column_cell(line, sentences)) :
+				NOTHING;
 
 		puts(strsep(&rest, "\n"));
 		if (strcmp(sentence, NOTHING) != 0)

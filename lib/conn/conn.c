@@ -154,7 +154,8 @@ static enum conn_event act(struct qplink_conn *conn, unsigned int actions,
 	if (actions & CONN_POST_READY)
 		post_success(conn, QPLINK_EVENT_READY);
 	if (actions & CONN_SEND_CLAIM)
-		send_simple(conn, IPC_CLAIM, (struct bytes){ conn->record.data, conn->record.size });
+		send_simple(conn, IPC_CLAIM,
+			    (struct bytes){ conn->record.data, conn->record.size });
 	if (actions & CONN_RECORD_END)
 		record_end(conn, input->fault);
 	if (actions & CONN_SEND_CLOSE)

@@ -53,7 +53,7 @@ struct qplink_conn {
 	struct qp_plan plan;   /* its MTU is 0 until there is one */
 	bool notify_sent;
 	struct copied_bytes unsent_data; /* the private data, during CONN_UNSENT */
-	struct copied_bytes record;	 /* what the next daemon needs to take the connection back */
+	struct copied_bytes record; /* what the next daemon needs to take the connection back */
 
 	/* The QP. A manual connection has only its type and number. */
 	enum qplink_drive drive;

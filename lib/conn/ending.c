@@ -65,7 +65,8 @@ static int close_call(struct qplink_conn *conn, enum close_reports reports)
 	handle_get(&conn->handle);
 	conn_close(conn);
 	if (!conn->qp || !qp_is_in_transition(conn->qp)) {
-		/* The wait is for a flush that another thread had begun, and for what follows it. */
+		/* The wait is for a flush that another thread had begun, and for what follows it.
+		 */
 		work_run_here(context);
 		loop_wait(context, has_no_qp, conn, UNTIL_OUTCOME);
 	} else if (reports == ANY_QP || conn->qp->uses_application_objects) {

@@ -22,7 +22,7 @@ int route_from_options(struct ipc_route *route, const struct qplink_resolve_opti
 
 /* Looks the name up on a worker. Then calls @found, with a NULL fault on success. */
 int host_look_up(struct host *host, struct handle *owner,
-		  void (*found)(struct handle *owner, const struct fault *fault));
+		 void (*found)(struct handle *owner, const struct fault *fault));
 
 /* Abandons the lookup, if there is one, without waiting. Call it when the owner is closed. */
 void host_cancel(struct host *host);

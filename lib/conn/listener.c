@@ -9,7 +9,7 @@
 struct qplink_listener {
 	struct handle handle;
 	struct ipc_listen options; /* what each daemon is sent */
-	bool listening; /* a daemon has said so once */
+	bool listening;		   /* a daemon has said so once */
 	bool request_events;
 	struct qplink_conn *requests; /* those that the application has not taken, oldest first */
 };
@@ -125,7 +125,7 @@ static void listener_close(struct handle *handle)
 }
 
 static int read_listen_options(struct ipc_listen *terms, const char *service,
-		      const struct qplink_listen_options *options)
+			       const struct qplink_listen_options *options)
 {
 	int error;
 

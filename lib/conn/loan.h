@@ -10,8 +10,8 @@
 
 struct loan {
 	struct verbs_device *device;
-	uint64_t id;		 /* under which the daemon has the descriptor, or 0 if it has none */
-	unsigned int refs;	 /* connections whose QP has been, or is, with the daemon */
+	uint64_t id;	   /* under which the daemon has the descriptor, or 0 if it has none */
+	unsigned int refs; /* connections whose QP has been, or is, with the daemon */
 	unsigned int handshakes; /* those of them whose QP still is */
 	struct loop_timer idle;
 	struct loan *prev, *next;

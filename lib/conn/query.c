@@ -71,7 +71,8 @@ static struct row *row_parse(struct bytes data, struct fault *fault)
 static void withdraw_question(struct qplink_query *query)
 {
 	if (query->state == QUERY_ASKED)
-		session_send_close(query->handle.context, query->handle.id, QPLINK_REASON_CLOSED, "");
+		session_send_close(query->handle.context, query->handle.id, QPLINK_REASON_CLOSED,
+				   "");
 	query->state = QUERY_OVER;
 }
 

@@ -91,7 +91,8 @@ static struct conn_transition end(enum conn_state state, enum conn_event event)
 		to.next = was_ready ? CONN_DISCONNECTED : CONN_FAILED;
 	else
 		to.next = was_ready ? CONN_DISCONNECTING : CONN_FAILING;
-	if ((event == CONN_EV_END || event == CONN_EV_CLOSE) && conn_state_is_known_to_daemon(state))
+	if ((event == CONN_EV_END || event == CONN_EV_CLOSE) &&
+	    conn_state_is_known_to_daemon(state))
 		to.actions |= CONN_SEND_CLOSE;
 	return to;
 }

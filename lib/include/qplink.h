@@ -23,9 +23,9 @@
  * Blocking. A call with a twin named _start is that twin plus a wait. The twin never blocks; if it
  * returns 0, one event reports the outcome. The blocking call returns the outcome instead, and
  * leaves no event. A call that makes, flushes or destroys verbs objects takes as long as the driver
- * does, but holds up no other thread. Calls made in a burst may be held to share a packet, for about
- * 1 ms. They go at once with qplink_flush(), and when a thread waits or finds no event left. A close
- * or a reject is never held.
+ * does, but holds up no other thread. Calls made in a burst may be held to share a packet, for
+ * about 1 ms. They go at once with qplink_flush(), and when a thread waits or finds no event left.
+ * A close or a reject is never held.
  *
  * Structs. Set `size` to sizeof the struct and the rest to zero, then fill in what you need. NULL
  * in place of options means all defaults. Nothing that options point to is needed after the
@@ -111,8 +111,8 @@ int qplink_open(const struct qplink_open_options *options, struct qplink_context
 /*
  * Closes every handle that is still open, in order, and frees the context. Waits for the
  * transitions in flight on QPs in your own verbs contexts, however long a stopped daemon takes. On
- * the library's devices it waits up to 3 s for the daemon, and then leaves such a QP to end with its
- * device. Destroy what you made on the library's devices first. NULL is allowed.
+ * the library's devices it waits up to 3 s for the daemon, and then leaves such a QP to end with
+ * its device. Destroy what you made on the library's devices first. NULL is allowed.
  */
 void qplink_close(struct qplink_context *context);
 
@@ -461,8 +461,8 @@ void *qplink_conn_user(struct qplink_conn *conn);
 
 /*
  * Ends the connection at any stage, with QPLINK_REASON_CLOSED, tells the peer and flushes the
- * QP. It waits for neither the daemon nor a transition, and does nothing if the connection has ended
- * already. Let your sends complete first.
+ * QP. It waits for neither the daemon nor a transition, and does nothing if the connection has
+ * ended already. Let your sends complete first.
  */
 int qplink_disconnect(struct qplink_conn *conn);
 
@@ -475,10 +475,10 @@ int qplink_wait_end(struct qplink_conn *conn, int timeout_ms);
 /*
  * Disconnects, frees the handle and destroys what the library made for it; NULL is allowed. Returns
  * 0 once the QP is flushed and destroyed, or given back, so that none of your objects or buffers is
- * in use. Like ibv_destroy_qp(), it waits until the QP's asynchronous events have been acknowledged.
- * It does not wait for a transition in flight, but returns -EINPROGRESS: the handle is gone all the
- * same, and QPLINK_EVENT_RELEASED brings its user pointer once the QP is too. That cannot happen once
- * the connection has been ready, or after qplink_wait_end() has returned 0.
+ * in use. Like ibv_destroy_qp(), it waits until the QP's asynchronous events have been
+ * acknowledged. It does not wait for a transition in flight, but returns -EINPROGRESS: the handle
+ * is gone all the same, and QPLINK_EVENT_RELEASED brings its user pointer once the QP is too. That
+ * cannot happen once the connection has been ready, or after qplink_wait_end() has returned 0.
  */
 int qplink_conn_close(struct qplink_conn *conn);
 

@@ -16,10 +16,10 @@
 struct daemon_socket {
 	struct loop *loop;
 	struct sockaddr_un address;
-	int fd;		/* -1 while there is no daemon */
-	bool trusted;	/* the daemon may be given verbs descriptors */
-	bool congested; /* the socket is full, and the service thread waits for room */
-	bool hung_up;	/* we have ended our output, and wait for the daemon to close */
+	int fd;			/* -1 while there is no daemon */
+	bool trusted;		/* the daemon may be given verbs descriptors */
+	bool congested;		/* the socket is full, and the service thread waits for room */
+	bool hung_up;		/* we have ended our output, and wait for the daemon to close */
 	struct packet *packets; /* unsent; only the last may have room left */
 	struct packet *spare;
 	usec_t hold_until; /* a message that is queued before then may be held */

@@ -30,7 +30,7 @@ void session_send(struct qplink_context *context, const struct ipc_msg *msg)
 }
 
 void session_send_close(struct qplink_context *context, uint64_t id, enum qplink_reason reason,
-		      const char *cause)
+			const char *cause)
 {
 	const struct ipc_msg msg = {
 		.op = IPC_CLOSE,

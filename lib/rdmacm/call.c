@@ -25,11 +25,14 @@ static int dial(struct id *id)
 {
 	struct proposal *proposal = &id->call->proposal;
 	char service[sizeof("65535")];
+	int error;
 
 	snprintf(service, sizeof(service), "%u", ntohs(rdma_get_dst_port(&id->cm)));
 	proposal->options.data = proposal->data;
-	return explained(qplink_set_manual(id->conn, proposal->qp_type, proposal->qpn) ?:
-				 qplink_connect_start(id->conn, service, &proposal->options));
+	error = qplink_set_manual(id->conn, proposal->qp_type, proposal->qpn);
+	if (!error)
+		error = qplink_connect_start(id->conn, service, &proposal->options);
+	return explained(error);
 }
 
 bool call_end(struct id *id)

@@ -64,8 +64,9 @@ struct id {
 
 	void (*on_alarm)(struct id *id); /* set while it is in the list of alarms */
 	int64_t alarm_at_ms;
-	struct id *prev, *next; /* in that list */
-	struct id *next_to_refuse; /* among the unread requests of a listener that is being destroyed */
+	struct id *prev, *next;	   /* in that list */
+	struct id *next_to_refuse; /* among the unread requests of a listener that is being
+				      destroyed */
 };
 
 static inline struct id *id_of(struct rdma_cm_id *cm)

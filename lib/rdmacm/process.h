@@ -9,6 +9,7 @@
 #include <errno.h>
 #include <qplink.h>
 
+/* The preload sees only the public headers, so it sets uthash up for itself. */
 #define HASH_NONFATAL_OOM 1
 #include <uthash.h>
 #include <utlist.h>

@@ -35,7 +35,7 @@ struct qp {
 	struct ibv_qp *verbs; /* NULL until it has been created */
 	enum qp_job job;
 	bool uses_application_objects; /* it is the application's, or uses its PD, CQ or SRQ */
-	bool is_being_queried; /* by qp_query_is_in_rts(), so the next job has to wait */
+	bool is_being_queried;	       /* by qp_query_is_in_rts(), so the next job has to wait */
 
 	/* The rest is private. */
 	struct ibv_cq *own_cq;
@@ -85,8 +85,8 @@ bool qp_flush(struct qp *qp);
 void qp_release(struct qp *qp);
 
 /*
- * Asks the driver whether the daemon has moved the QP to RTS, which also updates the provider's copy
- * of the state. The lock is let go meanwhile, and the QP may be freed before this returns.
+ * Asks the driver whether the daemon has moved the QP to RTS, which also updates the provider's
+ * copy of the state. The lock is let go meanwhile, and the QP may be freed before this returns.
  */
 bool qp_query_is_in_rts(struct qp *qp);
 

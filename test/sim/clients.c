@@ -190,8 +190,7 @@ void client_gone(struct event *event)
 /* The process that admit() has picked, for the request() that follows it at once. */
 static struct process *admitted_by;
 
-static int admit(struct peer_link *link, const struct msg *req, uint32_t *uid,
-		 struct fault *fault)
+static int admit(struct peer_link *link, const struct msg *req, uint32_t *uid, struct fault *fault)
 {
 	const struct host *host = host_of(link->peer);
 	struct process *listener = PICK(host->processes);

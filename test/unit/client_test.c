@@ -104,7 +104,8 @@ static void a_client_that_does_not_read_is_not_read_and_loses_nothing(void **sta
 
 	app_greet();
 	while (!client_is_over_output_limit(stage.clients.all))
-		client_send(stage.clients.all, &(struct ipc_msg){ .op = IPC_DONE, .handle = sent++ });
+		client_send(stage.clients.all,
+			    &(struct ipc_msg){ .op = IPC_DONE, .handle = sent++ });
 	app_send((struct ipc_msg){ .op = IPC_MOVED, .handle = 1 });
 	assert_int_equal(dispatched, 0);
 	for (; app_receive(&msg); settle())

@@ -64,9 +64,10 @@ static int begin(void **state)
 	struct peer *peer;
 
 	stage_start("[daemon]\ngrace = 2s\n", &loop_ops, &ops);
-	transports = (struct transports){ .settings = stage.settings, .devices = stage.clients.devices };
-	manager = (struct conn_manager){ &stage.loop, stage.settings, &stage.quotas, &stage.clients,
-					 &transports, &observer };
+	transports =
+		(struct transports){ .settings = stage.settings, .devices = stage.clients.devices };
+	manager = (struct conn_manager){ &stage.loop,	 stage.settings, &stage.quotas,
+					 &stage.clients, &transports,	 &observer };
 	manager_fill_engine_ops(&engine_ops);
 	manager_start(&manager, &engine_ops, &(struct hello){ .epoch = 9 });
 	peer = engine_hello(&manager.engine, &from, &(struct hello){ 1, 1, .epoch = 1 }, &fault);
@@ -100,7 +101,8 @@ static void a_service_has_one_listener_until_that_closes(void **state)
 	app_expect(IPC_LISTENING);
 	app_send((struct ipc_msg){ .op = IPC_LISTEN, .handle = 2, .listen.service = "store" });
 	app_expect_ended(2, QPLINK_REASON_SERVICE_TAKEN, "has it");
-	app_send((struct ipc_msg){ .op = IPC_CLOSE, .handle = 1, .end.reason = QPLINK_REASON_CLOSED });
+	app_send((struct ipc_msg){
+		.op = IPC_CLOSE, .handle = 1, .end.reason = QPLINK_REASON_CLOSED });
 	app_send((struct ipc_msg){ .op = IPC_LISTEN, .handle = 3, .listen.service = "store" });
 	app_expect(IPC_LISTENING);
 	assert_int_equal(listeners, 1);
@@ -119,7 +121,9 @@ static void a_refused_connect_still_releases_its_qp(void **state)
 
 static void a_request_without_a_listener_is_refused_only_after_the_grace(void **state)
 {
-	const struct msg req = { .op = MSG_REQ, .src = { 1, 1 }, .offer.qp_kind = QP_RC, .service = "store" };
+	const struct msg req = {
+		.op = MSG_REQ, .src = { 1, 1 }, .offer.qp_kind = QP_RC, .service = "store"
+	};
 
 	receive(req);
 	assert_int_equal(last_sent.op, 0);

@@ -156,7 +156,8 @@ int stage_begin(void **state)
 	memset(&stage, 0, sizeof(stage));
 	stage.now = SECOND;
 	stage.settings = settings_parse("", 0, &error);
-	assert_true(stage.settings && loop_init(&stage.loop, event_base_new(), read_clock, 1, &loop_ops));
+	assert_true(stage.settings &&
+		    loop_init(&stage.loop, event_base_new(), read_clock, 1, &loop_ops));
 	stage.security = (struct security){ .settings = stage.settings, .refused = on_refused };
 	stage.transports = (struct transports){ .loop = &stage.loop,
 						.settings = stage.settings,
@@ -193,7 +194,8 @@ void pass_time(usec_t time)
 		event_base_loop(stage.loop.base, EVLOOP_NONBLOCK);
 		if (stage.now == end)
 			break;
-		stage.now = MIN(MIN(engine_run(&stage.engine), timer_next(&stage.loop.timers)), end);
+		stage.now =
+			MIN(MIN(engine_run(&stage.engine), timer_next(&stage.loop.timers)), end);
 	}
 }
 
@@ -248,8 +250,8 @@ void app_connect(uint16_t lid, uint32_t service_qpn, const char *data)
 	};
 	struct fault fault;
 	struct transport *ucm = &stage.ucm.udapl.transport;
-	struct peer_link *link = ucm->ops->reach(ucm, &request,
-						     &(struct path){ .port = &port }, &fault);
+	struct peer_link *link =
+		ucm->ops->reach(ucm, &request, &(struct path){ .port = &port }, &fault);
 
 	assert_non_null(link);
 	stage.conn = engine_connect(link, &request, &fault);

@@ -157,7 +157,8 @@ static unsigned int merits_of(const struct search *search, const struct port *po
 	return merits;
 }
 
-static enum path_check try_gid(struct search *search, struct port *port, const struct gid_entry *gid)
+static enum path_check try_gid(struct search *search, struct port *port,
+			       const struct gid_entry *gid)
 {
 	unsigned int merits;
 
@@ -270,9 +271,11 @@ static void aim_at_port(struct search *search, const struct port_address *remote
 }
 
 int path_for_caller(const struct path_view *view, const struct address *peer,
-		    const struct path_constraints *constraints, struct path *path, struct fault *fault)
+		    const struct path_constraints *constraints, struct path *path,
+		    struct fault *fault)
 {
-	const uint8_t *source = constraints->source.kind == ADDRESS_IP ? constraints->source.bytes : NULL;
+	const uint8_t *source =
+		constraints->source.kind == ADDRESS_IP ? constraints->source.bytes : NULL;
 	struct search search = {
 		.view = view,
 		.device = name_or_null(constraints->device),

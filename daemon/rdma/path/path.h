@@ -45,7 +45,8 @@ struct path {
  * UNREACHABLE if there is no route to an IP address, or with NO_PATH.
  */
 int path_for_caller(const struct path_view *view, const struct address *peer,
-		    const struct path_constraints *constraints, struct path *path, struct fault *fault);
+		    const struct path_constraints *constraints, struct path *path,
+		    struct fault *fault);
 
 /*
  * For an acceptor: a GID of the same fabric and family as @caller's, with a route to it.

@@ -27,7 +27,7 @@ struct sender {
 	struct destination *destinations;
 	struct destination *ready; /* those with a handle, and datagrams that wait for a slot */
 	unsigned int waiting;	   /* datagrams, over all destinations */
-	struct ah_entry *retired;	   /* to be destroyed once no send uses them */
+	struct ah_entry *retired;  /* to be destroyed once no send uses them */
 };
 
 struct service_qp {

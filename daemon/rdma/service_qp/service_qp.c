@@ -301,9 +301,8 @@ struct service_qp *service_qp_open(struct loop *loop, struct port *port,
 			  device->name);
 		return NULL;
 	}
-	*service = (struct service_qp){
-		.options = *options, .loop = loop, .port = port, .holds = 1
-	};
+	*service =
+		(struct service_qp){ .options = *options, .loop = loop, .port = port, .holds = 1 };
 	service->options.max_payload = MIN(options->max_payload, PAYLOAD_MAX);
 	if (!options->hop_limit)
 		service->options.hop_limit = DEFAULT_HOP_LIMIT;

@@ -101,7 +101,7 @@ static const struct conn_holder_ops request_ops = { .ended = on_request_ended };
 
 /* @then follows from the loop, however the request ends. */
 static void send_request(struct checkup *checkup, struct transport *transport,
-		  void (*then)(struct checkup *checkup))
+			 void (*then)(struct checkup *checkup))
 {
 	const struct resolution *resolution = &checkup->resolution;
 	const struct client *client = checkup->row.client;

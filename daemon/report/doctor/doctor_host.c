@@ -12,13 +12,14 @@
 static const char *failed_check(const struct report *report, const struct ipc_route *route,
 				const struct fault *fault)
 {
-	const char *wanted = route->device[0] ? route->device : report->manager->settings->network.device;
+	const char *wanted =
+		route->device[0] ? route->device : report->manager->settings->network.device;
 	const char *check = "device";
 
 	if (fault->reason != QPLINK_REASON_NO_DEVICE)
 		return fault->reason == QPLINK_REASON_NO_PATH ? "gid" : "route";
-	for (const struct device *device = devices_first(report->manager->transports->devices); device;
-	     device = device->next) {
+	for (const struct device *device = devices_first(report->manager->transports->devices);
+	     device; device = device->next) {
 		if (device->is_iwarp || (wanted[0] && strcmp(wanted, device->name) != 0))
 			continue;
 		for (uint8_t i = 0; i < device->port_count; i++) {
@@ -50,7 +51,8 @@ static int find_path(struct report *report, const struct ipc_resolve *host,
 		     struct resolution *resolution, struct fault *fault)
 {
 	const struct ipc_route *route = &host->route;
-	const struct path_constraints constraints = { route->device, route->port_num, route->source };
+	const struct path_constraints constraints = { route->device, route->port_num,
+						      route->source };
 	const struct path_view view = transports_path_view(report->manager->transports);
 	const struct address nobody = { .kind = ADDRESS_NONE };
 	struct ipc_resolve native = *host;

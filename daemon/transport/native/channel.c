@@ -133,7 +133,8 @@ static bool is_crossed_duplicate(const struct channel *channel, const struct cha
 
 	return current && current->epoch == channel->epoch &&
 	       current->dialled != channel->dialled &&
-	       channel->greeted_at < current->greeted_at + CROSSING_TIME && current->dialled == we_are_lower;
+	       channel->greeted_at < current->greeted_at + CROSSING_TIME &&
+	       current->dialled == we_are_lower;
 }
 
 /* Gives a channel that has just been greeted to its peer. Returns false if it had to be closed. */
@@ -195,7 +196,7 @@ static bool export_session(struct channel *channel, const struct hello *hello)
 
 /* Gives the HELLO to the engine. Returns who sent it, or NULL with a fault. */
 static struct native_peer *identify(struct channel *channel, const struct hello *hello,
-			       struct fault *fault)
+				    struct fault *fault)
 {
 	struct engine *engine = channel->native->shared->engine;
 	struct hello checked = *hello;
@@ -377,7 +378,8 @@ static size_t on_input(void *arg, const uint8_t *data, size_t size)
 static void on_connected(void *arg)
 {
 	struct channel *channel = arg;
-	const enum refusal_kind refusal = security_check_peer(channel->native->shared->security, &channel->address);
+	const enum refusal_kind refusal =
+		security_check_peer(channel->native->shared->security, &channel->address);
 	struct opening *opening = &channel->opening;
 	enum opening_result result;
 	struct fault fault;

@@ -39,8 +39,8 @@ static void greet_again(struct native_peer *remote)
 	tcp_greet(remote);
 }
 
-static bool drop(const struct native_peer *remote, enum incident incident, const struct address *from,
-		 const char *why)
+static bool drop(const struct native_peer *remote, enum incident incident,
+		 const struct address *from, const char *why)
 {
 	remote->native->shared->security->counters[incident]++;
 	log_warn("dropping a datagram from %s in the name of %s: %s", address_text(from).text,
@@ -83,8 +83,8 @@ static bool is_named_port(const struct native_peer *remote, const struct address
 	return !memcmp(from->bytes, remote->to.port.gid, GID_SIZE);
 }
 
-bool filter_datagram(struct native *native, const struct received_datagram *received, const struct address *from,
-		     const uint8_t *data)
+bool filter_datagram(struct native *native, const struct received_datagram *received,
+		     const struct address *from, const uint8_t *data)
 {
 	struct native_peer *remote = native_peer_get(native, received->peer);
 

@@ -59,7 +59,7 @@ struct native_peer {
 	uint64_t sequence;	   /* of the last datagram that we sent */
 	struct sessions sessions;
 	usec_t regreet_at; /* until then, a datagram of an unknown session brings no greeting */
-	struct datagram datagram; /* the messages gathered in this pass */
+	struct datagram datagram;	 /* the messages gathered in this pass */
 	struct native_peer *prev, *next; /* in ud.unflushed */
 };
 

@@ -97,7 +97,8 @@ static enum opening_result on_refusal(struct opening *opening, const struct refu
 	return OPENING_REFUSED;
 }
 
-static enum opening_result on_input_as_dialler(struct opening *opening, struct wire *in, struct fault *fault)
+static enum opening_result on_input_as_dialler(struct opening *opening, struct wire *in,
+					       struct fault *fault)
 {
 	struct refusal_frame refusal;
 
@@ -134,7 +135,8 @@ static enum opening_result on_offer(struct opening *opening, const struct key_id
 }
 
 /* Only a caller that names a key of ours gets as far as OpenSSL. */
-static enum opening_result on_input_as_acceptor(struct opening *opening, struct wire *in, struct fault *fault)
+static enum opening_result on_input_as_acceptor(struct opening *opening, struct wire *in,
+						struct fault *fault)
 {
 	struct refusal_frame refusal;
 	struct key_ids offer;
@@ -163,7 +165,8 @@ enum opening_result opening_input(struct opening *opening, struct wire *in, stru
 {
 	if (opening->peer_started && opening->tls)
 		return continue_tls(opening, in);
-	return opening->dialled ? on_input_as_dialler(opening, in, fault) : on_input_as_acceptor(opening, in, fault);
+	return opening->dialled ? on_input_as_dialler(opening, in, fault) :
+				  on_input_as_acceptor(opening, in, fault);
 }
 
 void opening_release(struct opening *opening)

@@ -15,7 +15,7 @@ struct opening {
 	const struct address *address; /* of the other side */
 	bool dialled;
 	bool peer_started; /* the other side's first bytes have come, and were no refusal */
-	bool key_shown; /* a caller's first TLS message had our key, and we have answered it */
+	bool key_shown;	   /* a caller's first TLS message had our key, and we have answered it */
 	struct key key;	   /* offered, and proved once the stream is secure; or none */
 	uint32_t fallback; /* our other key, if it has not been tried */
 	struct tls *tls;   /* until the stream takes it over */

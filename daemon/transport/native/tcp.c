@@ -21,7 +21,8 @@ static void on_accept(void *arg, int fd, const struct address *from)
 	const struct tcp *tcp = &native->tcp;
 
 	channel_accept(native, fd, from);
-	while (tcp->ungreeted && tcp->ungreeted_count > native->shared->settings->limits.greetings) {
+	while (tcp->ungreeted &&
+	       tcp->ungreeted_count > native->shared->settings->limits.greetings) {
 		struct channel *channel = tcp->ungreeted;
 
 		while (channel->opening.key_shown && channel->next)

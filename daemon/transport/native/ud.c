@@ -126,7 +126,8 @@ void ud_adopt_session(struct native_peer *remote, const struct session *session)
 void ud_recheck(struct native_peer *remote)
 {
 	const struct security *security = remote->native->shared->security;
-	const bool needs_session = remote->base.authenticated || peer_must_tag(remote->native, remote->peer);
+	const bool needs_session =
+		remote->base.authenticated || peer_must_tag(remote->native, remote->peer);
 
 	sessions_withdraw(&remote->sessions, &security->keyring);
 	remote->base.authenticated = sessions_exist(&remote->sessions);
@@ -171,7 +172,8 @@ static bool find_service_path(const struct native_peer *remote, const struct hel
 	return false;
 }
 
-bool ud_link_from_hello(struct native_peer *remote, const struct hello *hello, const struct address *local)
+bool ud_link_from_hello(struct native_peer *remote, const struct hello *hello,
+			const struct address *local)
 {
 	struct ud *ud = &remote->native->ud;
 	struct service_peer to = { .port = hello->fabric, .qpn = hello->service_qpn };
@@ -204,8 +206,8 @@ struct ud_port *ud_port_towards(const struct native *native, const struct addres
 	return ud_find_port(&native->ud, path.port);
 }
 
-void ud_fill_hello(const struct native *native, const struct address *peer, const struct native_peer *remote,
-		  struct hello *hello)
+void ud_fill_hello(const struct native *native, const struct address *peer,
+		   const struct native_peer *remote, struct hello *hello)
 {
 	const struct ud_port *port = remote ? remote->port : NULL;
 

@@ -123,7 +123,7 @@ bool ud_receive_refusal(struct native *native, const uint8_t *data, size_t size)
 }
 
 void ud_receive_hello(struct ud_port *port, const struct service_peer *from,
-		   const struct received_datagram *received)
+		      const struct received_datagram *received)
 {
 	struct engine *engine = port->native->shared->engine;
 	const struct hello *hello = &received->hello;
@@ -131,8 +131,7 @@ void ud_receive_hello(struct ud_port *port, const struct service_peer *from,
 	/* An answer repeats the address that we called, which is where our requests wait. */
 	const struct address address =
 		hello->is_answer && address_is_fabric(&hello->called) ? hello->called : source;
-	const enum refusal_kind refusal =
-		filter_hello(port->native, &source, &address, hello);
+	const enum refusal_kind refusal = filter_hello(port->native, &source, &address, hello);
 	struct native_peer *remote;
 	struct fault fault;
 	struct peer *peer;

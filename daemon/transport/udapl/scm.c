@@ -163,7 +163,7 @@ static void fail_dial_for_good(struct scm_call *call, int error)
 static void dial_failed(struct scm_call *call, int error)
 {
 	const bool transient = !error || error == ECONNREFUSED || error == ECONNRESET ||
-			     error == EPIPE || error == ETIMEDOUT;
+			       error == EPIPE || error == ETIMEDOUT;
 
 	if (!transient || call->answered || call->dials >= DIALS) {
 		fail_dial_for_good(call, error);
@@ -348,7 +348,7 @@ static void send_end(struct scm_call *call, const struct msg *msg, const struct 
 	if (call->phase == AWAITING_RTU) {
 		call->phase = LINGERING;
 		udapl_call_start_timer(&call->base,
-				   shared_by(call)->settings->network.greeting_timeout);
+				       shared_by(call)->settings->network.greeting_timeout);
 	} else {
 		call->phase = CLOSED;
 		close_socket(call);
@@ -403,7 +403,8 @@ void scm_take_socket(struct scm *scm, int fd, const struct address *from, uint16
 	udapl_call_start_timer(&call->base, shared->settings->network.greeting_timeout);
 }
 
-static int scm_complete_address(struct transport *transport, struct address *peer, struct fault *fault)
+static int scm_complete_address(struct transport *transport, struct address *peer,
+				struct fault *fault)
 {
 	if (peer->kind != ADDRESS_IP || !gid_is_ipv4(peer->bytes))
 		return fault_set(fault, QPLINK_REASON_INVALID,
@@ -419,8 +420,9 @@ static int scm_fit_path(struct transport *transport, struct path *path, struct f
 	return path_use_first_gid(path, fault);
 }
 
-static struct peer_link *scm_reach(struct transport *transport, const struct connect_request *request,
-				   const struct path *path, struct fault *fault)
+static struct peer_link *scm_reach(struct transport *transport,
+				   const struct connect_request *request, const struct path *path,
+				   struct fault *fault)
 {
 	const struct udapl_host_key key = { .address = *request->called };
 	const uint16_t qualifier = udapl_check_request(transport->shared->settings, request, fault);

@@ -8,7 +8,8 @@
 struct scm {
 	struct udapl_transport udapl;
 	struct scm_listener *listeners;
-	struct scm_call *ungreeted; /* accepted sockets that have sent no request yet, oldest first */
+	struct scm_call
+		*ungreeted; /* accepted sockets that have sent no request yet, oldest first */
 	uint32_t ungreeted_count;
 };
 

@@ -73,8 +73,8 @@ int scm_listen(struct transport *transport, const struct ipc_listen *options, st
 	listener->scm = scm_of(transport);
 	listener->options = options;
 	listener->qualifier = qualifier;
-	listener->acceptor = acceptor_new_tcp(transport->shared->loop, &address, udapl_tcp_port(qualifier),
-					      on_accept, listener);
+	listener->acceptor = acceptor_new_tcp(transport->shared->loop, &address,
+					      udapl_tcp_port(qualifier), on_accept, listener);
 	if (!listener->acceptor) {
 		error = explain_bind(udapl_tcp_port(qualifier), errno, fault);
 		free(listener);

@@ -177,7 +177,9 @@ static void ucm_send(struct peer_link *link, const struct msg *msg)
 
 static struct ucm_header header_for(struct udapl_host *host, const struct udapl_msg *udapl)
 {
-	return (struct ucm_header){ { host, udapl->dport, udapl->sport }, udapl->s_id, udapl->saddr };
+	return (struct ucm_header){ { host, udapl->dport, udapl->sport },
+				    udapl->s_id,
+				    udapl->saddr };
 }
 
 static void on_request(struct ucm_port *local, const struct udapl_host_key *from,
@@ -370,12 +372,14 @@ struct address ucm_address(const struct ucm *ucm, const struct port *port)
 }
 
 /* scm has checked the qualifier and the policy. */
-static int ucm_listen(struct transport *transport, const struct ipc_listen *options, struct fault *fault)
+static int ucm_listen(struct transport *transport, const struct ipc_listen *options,
+		      struct fault *fault)
 {
 	if (!options->udapl)
 		return 0;
 	ucm_of(transport)->listeners++;
-	for (struct device *device = devices_first(transport->shared->devices); device; device = device->next)
+	for (struct device *device = devices_first(transport->shared->devices); device;
+	     device = device->next)
 		open_for_listeners(ucm_of(transport), device);
 	return 0;
 }
@@ -400,7 +404,8 @@ static void ucm_device_changed(struct transport *transport, struct device *devic
 			close_port(ucm_of(transport), local);
 }
 
-static int ucm_complete_address(struct transport *transport, struct address *peer, struct fault *fault)
+static int ucm_complete_address(struct transport *transport, struct address *peer,
+				struct fault *fault)
 {
 	if (peer->kind == ADDRESS_LID)
 		return 0;
@@ -424,8 +429,9 @@ static int ucm_fit_path(struct transport *transport, struct path *path, struct f
 			 path->port->device->name, path->port->number);
 }
 
-static struct peer_link *ucm_reach(struct transport *transport, const struct connect_request *request,
-				   const struct path *path, struct fault *fault)
+static struct peer_link *ucm_reach(struct transport *transport,
+				   const struct connect_request *request, const struct path *path,
+				   struct fault *fault)
 {
 	struct udapl_host_key key = { .address = *request->called };
 	const struct udapl_host *host = NULL;

@@ -4,7 +4,8 @@
 
 #include <stdlib.h>
 
-int udapl_check_policy(const struct settings *settings, const struct address *peer, struct fault *fault)
+int udapl_check_policy(const struct settings *settings, const struct address *peer,
+		       struct fault *fault)
 {
 	if (settings->security.key_file[0] && !settings->security.allow_udapl)
 		return fault_set(fault, QPLINK_REASON_DENIED,

@@ -19,7 +19,7 @@ struct udapl_call;
 
 struct udapl_host_key {
 	struct address address; /* an IP address without a port, or a LID and service QP */
-	void *via;		/* for ucm, the local service QP through which that address is reached */
+	void *via; /* for ucm, the local service QP through which that address is reached */
 };
 
 /* A uDAPL peer. It goes when its last connection does. */
@@ -50,7 +50,7 @@ struct udapl_call {
 	struct udapl_host *host; /* NULL until the engine is to know of it */
 	uint64_t serial;	 /* of the id that stands for the peer's end */
 	struct conn_id caller;	 /* our end, if we called; else zeros */
-	bool refused;	 /* the engine has refused it and kept nothing */
+	bool refused;		 /* the engine has refused it and kept nothing */
 	struct loop_timer timer;
 	UT_hash_handle by_serial;
 };

@@ -58,7 +58,9 @@ class Address:
             checksum = struct.pack("!H", -sum(struct.unpack("!10H", ip)) % 0xFFFF)
             return bytes(20) + ip[:10] + checksum + ip[12:]
         first = 6 << 28 | tos << 20 | self.fields["flow_label"]
-        return struct.pack("!IHBB", first, payload, UDP if is_v2 else IBA, hops) + source + destination
+        return (
+            struct.pack("!IHBB", first, payload, UDP if is_v2 else IBA, hops) + source + destination
+        )
 
 
 class AddressHandle(Object):

@@ -69,7 +69,9 @@ class Fabric:
             if not qp.sends or qp.sends[0] is not send:
                 return
             limit = qp.attr["retry_cnt"]
-            if send.retries > limit and not (limit == FOR_EVER and qp.profile.retries_for_ever_at_7):
+            if send.retries > limit and not (
+                limit == FOR_EVER and qp.profile.retries_for_ever_at_7
+            ):
                 qp.complete_send(Status.RETRY_EXC_ERR)
                 qp.fail()
             self.carry(qp)
@@ -190,7 +192,9 @@ def after_atomic(send: Send, before: bytes) -> bytes:
     return word.to_bytes(8, "little")
 
 
-def receive(peer: Qp, send: Send, data: bytes | None, flags: int = 0, **more: int) -> Status | Delay:
+def receive(
+    peer: Qp, send: Send, data: bytes | None, flags: int = 0, **more: int
+) -> Status | Delay:
     """Uses up one receive. With no data, it only tells of a WRITE with an immediate value."""
     if not peer.receives.posted:
         return Delay.RECEIVER_NOT_READY

@@ -216,7 +216,9 @@ class Qp(Object):
         send = self.sends.popleft()
         if status or self.signal_all or send.fields["flags"] & SendFlag.SIGNALED:
             done: Row = {"opcode": COMPLETES_AS[send.opcode], "length": send.buffers.length}
-            self.send_cq.add({"id": send.fields["id"], "status": status, "qpn": self.number, **done})
+            self.send_cq.add(
+                {"id": send.fields["id"], "status": status, "qpn": self.number, **done}
+            )
 
     def complete_receive(self, wr_id: int, status: Status, **details: int) -> None:
         row: Row = {"id": wr_id, "status": status, "qpn": self.number, "opcode": Completed.RECV}
@@ -242,6 +244,8 @@ class Qp(Object):
             if len(self.sends) == self.capacity["max_send_wr"]:
                 raise Refused(errno.ENOMEM, posted=done)
             handle = self.context.find(AddressHandle, row["ah"]) if self.type == UD else self
-            self.sends.append(Send(row, buffers, buffers.gather() if inline else None, handle.address))
+            self.sends.append(
+                Send(row, buffers, buffers.gather() if inline else None, handle.address)
+            )
         if self.state == State.ERR:
             self.fail()

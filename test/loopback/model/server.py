@@ -189,7 +189,9 @@ class Model:
             return
         (operation, *words), *rows = (line.split() for line in text.decode().split("\n"))
         parsed: list[Fields] = [_parse(row) for row in rows]
-        request = Request(session, operation, _parse(words), parsed, descriptors.pop(0), descriptors)
+        request = Request(
+            session, operation, _parse(words), parsed, descriptors.pop(0), descriptors
+        )
         self.calls[session.device.host, operation] += 1
         for interception in self._interceptions:
             if interception.matches(request):
@@ -224,14 +226,18 @@ class Model:
                 return None
         if not session.context or session.context.closed:
             raise Refused(errno.EIO)
-        call = Call(self._fabric, session.context, request.fields, request.rows, request.descriptors)
+        call = Call(
+            self._fabric, session.context, request.fields, request.rows, request.descriptors
+        )
         reply: Reply = getattr(call, request.operation)()
         return reply
 
 
 def _answer(request: Request, reply: Reply) -> None:
     rows = [{}, *reply] if isinstance(reply, list) else [reply or {}]
-    lines = (" ".join(f"{k}={v if isinstance(v, str) else int(v)}" for k, v in r.items()) for r in rows)
+    lines = (
+        " ".join(f"{k}={v if isinstance(v, str) else int(v)}" for k, v in r.items()) for r in rows
+    )
     # An empty message would read as the end of the file.
     with suppress(BrokenPipeError):
         os.write(request.reply_fd, ("reply " + "\n".join(lines)).encode())

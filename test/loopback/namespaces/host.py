@@ -67,7 +67,9 @@ class LoopbackHost(Host):
         for folder in FOLDERS:
             (root / folder).mkdir(parents=True)
         (root / "boot_id").write_text(f"{uuid.uuid4()}\n")
-        (root / "hosts").write_text("127.0.0.1 localhost\n::1 localhost\n192.0.2.1 a\n192.0.2.2 b\n")
+        (root / "hosts").write_text(
+            "127.0.0.1 localhost\n::1 localhost\n192.0.2.1 a\n192.0.2.2 b\n"
+        )
         ours, theirs = socket.socketpair()
         init = [INIT, self.name, root, CHECKOUT, binaries("plain")["bin/agent"]]
         with theirs:

@@ -52,8 +52,9 @@ struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, ui
 	if (iova != (uintptr_t)addr)
 		return creation_failed(mr, EOPNOTSUPP);
 	if (mr)
-		error = request(pd->context, &reply, "reg_mr pd=%u address=%ju length=%zu access=%u",
-				pd->handle, (uintmax_t)iova, length, access);
+		error = request(pd->context, &reply,
+				"reg_mr pd=%u address=%ju length=%zu access=%u", pd->handle,
+				(uintmax_t)iova, length, access);
 	if (error)
 		return creation_failed(mr, error);
 	*mr = (struct ibv_mr){ .context = pd->context, .pd = pd, .addr = addr, .length = length };

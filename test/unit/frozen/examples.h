@@ -15,7 +15,6 @@
 #include "proto/codec/refusal.h"
 #include "test/unit/proto_test.h"
 
-
 /* clang-format off */
 #define FOUR(n) (n), (n) + 1, (n) + 2, (n) + 3
 #define SIXTEEN(n) { FOUR(n), FOUR((n) + 4), FOUR((n) + 8), FOUR((n) + 12) }

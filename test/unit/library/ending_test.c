@@ -57,7 +57,8 @@ static void close_and_reject_are_sent_before_the_call_returns(void **state)
 	const uint64_t service = listening(&listener);
 
 	for (int i = 0; i < COUNT; i++) {
-		daemon_send(stage_result(IPC_MOVE, connecting_conn(QPLINK_DRIVE_CLIENT, &conns[i])));
+		daemon_send(
+			stage_result(IPC_MOVE, connecting_conn(QPLINK_DRIVE_CLIENT, &conns[i])));
 		daemon_send(stage_result(IPC_READY, daemon_expect(IPC_MOVED).handle));
 		expect_event(QPLINK_EVENT_READY);
 	}

@@ -179,7 +179,9 @@ class Guest(Host):
         self.store(record, json.dumps(unchanged))
         for kind in ("bin", "lib"):
             self.mkdir(f"{root}/{kind}")
-            sources = [wanted[name][0] for name in wanted.keys() - unchanged if name.startswith(kind)]
+            sources = [
+                wanted[name][0] for name in wanted.keys() - unchanged if name.startswith(kind)
+            ]
             if sources:
                 self.run(["busybox", "cp", "-fp", *sources, f"{root}/{kind}"], build=None)
         self.store(record, json.dumps(wanted))
