@@ -87,23 +87,24 @@ static void read_qp_settings(const struct endpoint *endpoint, struct qp_settings
 	settings_qp(endpoint->manager->settings, endpoint->port->device->name, &endpoint->peer, qp);
 }
 
-/* Lowers the attempt's limit on rd_in to what is left of the device's total. */
-static void limit_to_pool(const struct endpoint *endpoint)
+/* Sets the attempt's limit on rd_in, by the settings and what is left of the device's total. */
+static void limit_rd_in(const struct endpoint *endpoint)
 {
 	const struct device *device = endpoint->port->device;
 	struct qp_terms *terms = &endpoint->attempt->terms;
 	struct qp_settings qp;
 	uint32_t total;
-	uint8_t left;
+	uint8_t most, left;
 
 	read_qp_settings(endpoint, &qp);
 	total = device_total_rd_in(device, qp.total_rd_in);
 	left = depth_pool_limit(&device->rd_in_pool, total, endpoint->rd_in_held);
-	if (left < MIN(terms->path.max_rd_in, terms->defaults.rd_in))
+	most = (uint8_t)MIN(device->max_rd_in, qp.max_rd_in);
+	if (left < MIN(most, terms->defaults.rd_in))
 		log_warn("%s has an rd_in of only %u left for a connection, out of %u for all; "
 			 "lower qp.max_rd_in to share it",
 			 device->name, left, total);
-	terms->path.max_rd_in = MIN(terms->path.max_rd_in, left);
+	terms->path.max_rd_in = MIN(most, left);
 }
 
 /* Completes the attempt's terms with the configured defaults and limits. */
@@ -114,9 +115,8 @@ static void fix_terms(const struct endpoint *endpoint)
 
 	read_qp_settings(endpoint, &qp);
 	terms->defaults = qp.defaults;
-	terms->path.max_rd_in = (uint8_t)MIN(terms->path.max_rd_in, qp.max_rd_in);
 	terms->path.max_rd_out = (uint8_t)MIN(terms->path.max_rd_out, qp.max_rd_out);
-	limit_to_pool(endpoint);
+	limit_rd_in(endpoint);
 }
 
 static int check_data(const struct endpoint *endpoint, struct bytes data, struct fault *fault)
@@ -329,12 +329,12 @@ void endpoint_accept(struct client *client, const struct ipc_msg *msg)
 	if (endpoint->holder.conn->hs.state != HS_DECIDING)
 		return;
 	/*
-	 * Other connections may have drawn on the device's rd_in since the request was shown. A
-	 * manual accept keeps what it was shown regardless, since it may have moved its QP by that
+	 * What is left of the device's rd_in may have changed since the request was shown. A manual
+	 * accept keeps what it was shown regardless, since it may have moved its QP by that
 	 * already.
 	 */
 	if (msg->start.drive != QPLINK_DRIVE_MANUAL)
-		limit_to_pool(endpoint);
+		limit_rd_in(endpoint);
 	if (propose(endpoint, msg, &proposal, &fault)) {
 		engine_close(endpoint->holder.conn, fault.reason, fault.text, (struct bytes){ 0 });
 		release_at_once(client, msg);

@@ -432,7 +432,7 @@ static void on_devices_changed(void *arg)
 }
 
 /* No verbs event tells of a new MTU on Ethernet. */
-static void on_link_changed(void *arg, uint32_t ifindex)
+static void on_link_changed(void *arg, uint32_t ifindex, uint32_t mtu)
 {
 	const struct devices *devices = arg;
 
@@ -442,7 +442,7 @@ static void on_link_changed(void *arg, uint32_t ifindex)
 
 			if (port->is_ethernet &&
 			    (ifindex == HOTPLUG_ANY_LINK || port_uses_interface(port, ifindex)))
-				port_read_later(port, PORT_STATE);
+				port_follow_link(port, mtu);
 		}
 	}
 }

@@ -8,6 +8,7 @@
 #include "daemon/rdma/hotplug.h"
 
 #include <linux/rtnetlink.h>
+#include <netlink/attr.h>
 #include <netlink/msg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -32,16 +33,25 @@ struct hotplug {
 	struct event *network_readable, *uevents_readable, *inotify_readable;
 };
 
+static void take_link_notice(const struct hotplug *hotplug, struct nlmsghdr *notice)
+{
+	const struct ifinfomsg *link = nlmsg_data(notice);
+	struct nlattr *mtu;
+
+	if (!nlmsg_valid_hdr(notice, sizeof(*link)))
+		return;
+	mtu = nlmsg_find_attr(notice, sizeof(*link), IFLA_MTU);
+	hotplug->ops->link_changed(hotplug->arg, (uint32_t)link->ifi_index,
+				   mtu ? nla_get_u32(mtu) : 0);
+}
+
 static void take_network_notices(const struct hotplug *hotplug, struct nlmsghdr *notice, int size)
 {
 	for (; nlmsg_ok(notice, size); notice = nlmsg_next(notice, &size)) {
-		const struct ifinfomsg *link = nlmsg_data(notice);
-
 		if (notice->nlmsg_type == RTM_NEWADDR || notice->nlmsg_type == RTM_DELADDR)
 			hotplug->ops->addresses_changed(hotplug->arg);
-		else if ((notice->nlmsg_type == RTM_NEWLINK || notice->nlmsg_type == RTM_DELLINK) &&
-			 nlmsg_valid_hdr(notice, sizeof(*link)))
-			hotplug->ops->link_changed(hotplug->arg, (uint32_t)link->ifi_index);
+		else if (notice->nlmsg_type == RTM_NEWLINK || notice->nlmsg_type == RTM_DELLINK)
+			take_link_notice(hotplug, notice);
 	}
 }
 
@@ -67,7 +77,7 @@ static void on_network_readable(evutil_socket_t fd, short what, void *arg)
 		if (size > 0) {
 			take_network_notices(hotplug, (void *)bytes, size);
 		} else {
-			hotplug->ops->link_changed(hotplug->arg, HOTPLUG_ANY_LINK);
+			hotplug->ops->link_changed(hotplug->arg, HOTPLUG_ANY_LINK, 0);
 			hotplug->ops->addresses_changed(hotplug->arg);
 		}
 		free(bytes);

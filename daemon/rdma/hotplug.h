@@ -17,8 +17,8 @@ struct hotplug;
 struct hotplug_ops {
 	/* A device has come or gone, or has a new name or new permissions. */
 	void (*devices_changed)(void *arg);
-	/* An interface has come or gone, or has a new state or MTU. */
-	void (*link_changed)(void *arg, uint32_t ifindex);
+	/* An interface has come or gone, or has a new state or MTU. @mtu is 0 if unknown. */
+	void (*link_changed)(void *arg, uint32_t ifindex, uint32_t mtu);
 	void (*addresses_changed)(void *arg);
 	/* This follows each batch of the last two as well. */
 	void (*routes_changed)(void *arg);

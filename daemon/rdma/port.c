@@ -13,6 +13,9 @@
 
 #define PKEY_FULL_MEMBER 0x8000U
 
+/* The kernel takes this much off an interface's MTU, in iboe_get_mtu(). */
+#define ROCE_HEADERS 96
+
 static enum fabric_kind fabric_of(const struct port *port, const struct ibv_gid_entry *entry)
 {
 	if (!port->is_ethernet)
@@ -135,11 +138,16 @@ static void reading_run(struct job *job)
 
 static void set_state(struct port *port, const struct ibv_port_attr *attr)
 {
-	if (attr->state != port->state || attr->active_mtu != port->mtu || attr->lid != port->lid)
+	/* If the link has changed again since it was read, its MTU may have fallen. */
+	const bool is_outdated = port->stale_parts & PORT_STATE;
+	const uint8_t mtu =
+		is_outdated && port->mtu < attr->active_mtu ? port->mtu : (uint8_t)attr->active_mtu;
+
+	if (attr->state != port->state || mtu != port->mtu || attr->lid != port->lid)
 		device_report_change(port->device);
 	port->state = attr->state;
 	port->is_ethernet = attr->link_layer == IBV_LINK_LAYER_ETHERNET;
-	port->mtu = (uint8_t)attr->active_mtu;
+	port->mtu = mtu;
 	port->lid = attr->lid;
 	port->gid_slots = (uint32_t)attr->gid_tbl_len;
 	port_read_gids(port);
@@ -243,6 +251,15 @@ void port_read_later(struct port *port, unsigned int parts)
 	port->is_being_read = true;
 	device_hold_context(port->device);
 	workers_submit(device_loop(port->device)->workers, &reading->job);
+}
+
+void port_follow_link(struct port *port, uint32_t link_mtu)
+{
+	while (link_mtu && port->mtu > MTU_256 && mtu_bytes(port->mtu) + ROCE_HEADERS > link_mtu) {
+		port->mtu--;
+		device_report_change(port->device);
+	}
+	port_read_later(port, PORT_STATE);
 }
 
 bool port_uses_interface(const struct port *port, uint32_t ifindex)

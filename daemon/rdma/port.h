@@ -29,6 +29,13 @@ void port_read_later(struct port *port, unsigned int parts);
 
 void port_read_gids(struct port *port);
 
+/*
+ * An interface of this RoCE port has changed. If @link_mtu is not 0 and too small for the port's
+ * MTU, that falls at once, so that no QP gets one that the link cannot carry. The rest is read
+ * later.
+ */
+void port_follow_link(struct port *port, uint32_t link_mtu);
+
 /* Whether one of the port's GIDs belongs to this interface. */
 bool port_uses_interface(const struct port *port, uint32_t ifindex);
 

@@ -4,7 +4,7 @@
 import pytest
 
 from lab import wait_until
-from support import connect
+from support import connect, rows
 
 pytestmark = pytest.mark.soft_roce
 
@@ -25,10 +25,16 @@ def test_the_mtu_is_the_smaller_of_the_two_links(client, server, a, b):
         caller.check_write(acceptor)
         acceptor.check_write(caller)
 
+    def await_jumbo(puppet):
+        """A higher MTU counts once the daemon has read the port, and a lower one at once."""
+        wait_until(lambda: rows(puppet, "devices")[0]["mtu"] == 4096, "the new MTU")
+
     with a.mtu(9000):
+        await_jumbo(client)
         check(1024, client, server)
         check(1024, server, client)
         with b.mtu(9000):
+            await_jumbo(server)
             check(4096, client, server)
     check(1024, client, server)
 

@@ -51,3 +51,14 @@ def test_a_port_is_read_off_the_loop_and_only_for_its_own_interface(a, b):
             connect(client, listener)[0].ping()
             assert len(held) == 1
         wait_until(lambda: rows(client, "devices")[0]["mtu"] == 4096, "the new MTU")
+
+
+def test_a_lower_mtu_counts_before_the_port_has_been_read(a, b):
+    for host in (a, b):
+        host.daemon()
+    client, listener = Puppet(a), Puppet(b).listen()
+
+    with b.mtu(9000), a.mtu(9000):
+        wait_until(lambda: connect(client, listener)[0].qp.mtu == 4096, "the higher MTU")
+        with a.intercept("query_port"), a.mtu(2100):
+            assert connect(client, listener)[0].qp.mtu == 1024

@@ -6,8 +6,9 @@ import re
 from contextlib import contextmanager
 
 import pytest
+from guests import release
 from lab import CHECKOUT, wait_until
-from support import Puppet, connect, release, wait_for_status
+from support import Puppet, connect, wait_for_status
 
 pytestmark = pytest.mark.systemd
 

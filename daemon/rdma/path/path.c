@@ -300,6 +300,8 @@ int path_for_caller(const struct path_view *view, const struct address *peer,
 	error = choose(&search, path, fault);
 	if (error)
 		return error;
+	if (route_error == -ENOMEM)
+		return fault_no_memory(fault);
 	if (route_error)
 		return fault_set(fault, QPLINK_REASON_UNREACHABLE,
 				 "there is no route to %s%s%s (%s)", ip_text(peer->bytes).text,
