@@ -72,3 +72,4 @@ test_harness_programs_stress_stress_SOURCES = test/harness/programs/stress/stres
 	test/harness/programs/stress/fork.c test/harness/programs/stress/starve.c \
 	test/harness/programs/stress/threads.c
 test_harness_programs_stress_stress_LDADD = lib/libqplink.la $(IBVERBS_LIBS) -ldl
+EXTRA_DIST += test/harness/README.md

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-2-Clause
-# Usage: lint [PATH]...: check formatting, and run the linters and the static analyser
+# Usage: lint [PATH]...: check formatting and the layers, and run the linters and the static analyser
 
 complaints=()
 
@@ -46,6 +46,7 @@ main() {
 	linter black --quiet --check --diff --config test/pyproject.toml -- "${python_files[@]}"
 	linter flake8 -- "${python_files[@]}"
 	linter mypy --config-file test/pyproject.toml -- "${typed[@]}"
+	check_layers "$@" || complaints+=(layers)
 	((${#units[@]} == 0)) || tidy "${units[@]}"
 
 	((${#complaints[@]} == 0)) ||
