@@ -19,7 +19,7 @@ struct context_parts {
 	struct session session;
 };
 
-/* All of the process's contexts, under fork_hold(). */
+/* All of the process's contexts, under fork_lock(). */
 static struct qplink_context *contexts;
 
 /* A child that kept the socket would hide its parent's death from the daemon. */
@@ -33,12 +33,12 @@ static void disown_in_child(void)
 			close(context->session->socket.fd);
 	}
 	contexts = NULL;
-	fork_release();
+	fork_unlock();
 }
 
 static void watch_forks(void)
 {
-	pthread_atfork(fork_hold, fork_release, disown_in_child);
+	pthread_atfork(fork_lock, fork_unlock, disown_in_child);
 }
 
 static void on_daemon_lost(struct qplink_context *context)
@@ -51,10 +51,13 @@ static void on_device_changed(struct qplink_context *context, const struct ipc_d
 {
 	lookups_forget(context);
 	device_events_take(context, notice);
+	/* We may know the device by a name that it had before. */
+	if (notice->change == IPC_DEVICE_REMOVED)
+		device_events_catch_up(context);
 }
 
 static const struct session_ops session_ops = {
-	.daemon_back = device_events_catch_up,
+	.daemon_connected = device_events_catch_up,
 	.daemon_lost = on_daemon_lost,
 	.device_changed = on_device_changed,
 	.daemon_holds_qps = loans_are_in_use,
@@ -72,9 +75,9 @@ static int context_init(struct context_parts *parts, const struct qplink_open_op
 	loop_init(&context->loop, &session_loop_ops);
 
 	pthread_once(&once, watch_forks);
-	fork_hold();
+	fork_lock();
 	DL_APPEND(contexts, context);
-	fork_release();
+	fork_unlock();
 	return error;
 }
 
@@ -160,9 +163,9 @@ static void close_handles(struct qplink_context *context)
 /* No other thread uses the context any more, except workers that wait for a name server. */
 static void context_free(struct qplink_context *context)
 {
-	fork_hold();
+	fork_lock();
 	DL_DELETE(contexts, context);
-	fork_release();
+	fork_unlock();
 	workers_detach(context->workers);
 	gate_clear(&context->gate);
 	devices_close_all(context);

@@ -25,6 +25,7 @@ proto_libformats_la_SOURCES = \
 noinst_LTLIBRARIES += proto/libproto.la
 proto_libproto_la_LIBADD = proto/libformats.la
 proto_libproto_la_SOURCES = \
+	proto/engine/claim.c \
 	proto/engine/conn.c \
 	proto/engine/contact.c proto/engine/contact.h \
 	proto/engine/datagram.c proto/engine/datagram.h \

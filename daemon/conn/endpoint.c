@@ -108,7 +108,7 @@ static void limit_rd_in(const struct endpoint *endpoint)
 }
 
 /* Completes the attempt's terms with the configured defaults and limits. */
-static void fix_terms(const struct endpoint *endpoint)
+static void complete_terms(const struct endpoint *endpoint)
 {
 	struct qp_terms *terms = &endpoint->attempt->terms;
 	struct qp_settings qp;
@@ -149,8 +149,8 @@ static int check_start(const struct endpoint *endpoint, const struct ipc_msg *ms
 }
 
 /* Takes in what CONNECT and ACCEPT have in common. */
-static int propose(struct endpoint *endpoint, const struct ipc_msg *msg, struct proposal *proposal,
-		   struct fault *fault)
+static int fill_proposal(struct endpoint *endpoint, const struct ipc_msg *msg,
+			 struct proposal *proposal, struct fault *fault)
 {
 	const struct ipc_start *start = &msg->start;
 	const int error = check_start(endpoint, msg, fault);
@@ -179,7 +179,7 @@ static int propose(struct endpoint *endpoint, const struct ipc_msg *msg, struct 
 }
 
 /* Sends the RELEASED for a CONNECT or ACCEPT that failed before an attempt took over the QP. */
-static void release_at_once(struct client *client, const struct ipc_msg *msg)
+static void send_released(struct client *client, const struct ipc_msg *msg)
 {
 	if (msg->start.drive == QPLINK_DRIVE_DAEMON)
 		client_send(client, &(struct ipc_msg){ .op = IPC_RELEASED, .handle = msg->handle });
@@ -199,15 +199,15 @@ static int send_request(struct endpoint *endpoint, const struct ipc_msg *msg,
 	struct conn *conn = NULL;
 	struct peer_link *link = NULL;
 
-	fix_terms(endpoint);
-	if (!propose(endpoint, msg, &request.proposal, fault))
+	complete_terms(endpoint);
+	if (!fill_proposal(endpoint, msg, &request.proposal, fault))
 		link = endpoint->transport->ops->reach(endpoint->transport, &request,
 						       &resolution->path, fault);
 	if (link)
 		conn = engine_connect(link, &request, fault);
 	if (!conn)
 		return -reason_errno(fault->reason);
-	endpoint->is_caller = endpoint->shown_to_client = true;
+	endpoint->is_caller = endpoint->known_to_client = true;
 	endpoint_hold_rd_in(endpoint, conn->offer.rd_in);
 	begin_handshake(endpoint, conn);
 	return 0;
@@ -234,7 +234,7 @@ void endpoint_connect(struct conn_manager *manager, struct client *client,
 		&(struct refusal){ "connect", client, start->service, &start->route.peer }, &fault);
 	client_send_fault(client, msg->handle, &fault);
 	if (!endpoint || !endpoint->attempt->file)
-		release_at_once(client, msg);
+		send_released(client, msg);
 	if (endpoint)
 		endpoint_free(endpoint);
 }
@@ -260,7 +260,7 @@ struct endpoint *endpoint_for_request(struct client *client, struct conn *conn,
 }
 
 /* Shows what an accept without options would come to. A failure shows only at the accept. */
-static void draft_plan(const struct endpoint *endpoint, struct ipc_request *shown)
+static void plan_default_accept(const struct endpoint *endpoint, struct ipc_request *shown)
 {
 	const struct offer *request = &endpoint->holder.conn->peer_offer;
 	struct local_end end = { .terms = endpoint->attempt->terms, .qp_kind = request->qp_kind };
@@ -275,7 +275,7 @@ static void draft_plan(const struct endpoint *endpoint, struct ipc_request *show
 	port_find_pkey(endpoint->port, reply.pkey, &shown->plan.pkey_index, &ignored);
 }
 
-void endpoint_show_request(struct endpoint *endpoint, uint64_t listener)
+void endpoint_send_request(struct endpoint *endpoint, uint64_t listener)
 {
 	struct attempt *attempt = endpoint->attempt;
 	const struct conn *conn = endpoint->holder.conn;
@@ -298,32 +298,32 @@ void endpoint_show_request(struct endpoint *endpoint, uint64_t listener)
 	};
 
 	resolve_describe(endpoint->manager->transports, &resolution, &msg.request.path);
-	fix_terms(endpoint);
-	draft_plan(endpoint, &msg.request);
+	complete_terms(endpoint);
+	plan_default_accept(endpoint, &msg.request);
 	endpoint_hold_rd_in(endpoint, msg.request.plan.rd_in);
 	client_send(endpoint->client, &msg);
-	endpoint->shown_to_client = true;
+	endpoint->known_to_client = true;
 	free(attempt->data);
 	attempt->data = NULL;
 	attempt->data_size = 0;
 }
 
 /* A request that still waits in its listener's queue is not the client's to act on. */
-static struct endpoint *find_shown(struct client *client, uint64_t handle)
+static struct endpoint *find_known(struct client *client, uint64_t handle)
 {
 	struct endpoint *endpoint = table_find(client->endpoints, by_handle, &handle);
 
-	return endpoint && endpoint->shown_to_client ? endpoint : NULL;
+	return endpoint && endpoint->known_to_client ? endpoint : NULL;
 }
 
 void endpoint_accept(struct client *client, const struct ipc_msg *msg)
 {
-	struct endpoint *endpoint = find_shown(client, msg->handle);
+	struct endpoint *endpoint = find_known(client, msg->handle);
 	struct proposal proposal;
 	struct fault fault;
 
 	if (!endpoint) {
-		release_at_once(client, msg);
+		send_released(client, msg);
 		return;
 	}
 	if (endpoint->holder.conn->hs.state != HS_DECIDING)
@@ -335,9 +335,9 @@ void endpoint_accept(struct client *client, const struct ipc_msg *msg)
 	 */
 	if (msg->start.drive != QPLINK_DRIVE_MANUAL)
 		limit_rd_in(endpoint);
-	if (propose(endpoint, msg, &proposal, &fault)) {
+	if (fill_proposal(endpoint, msg, &proposal, &fault)) {
 		engine_close(endpoint->holder.conn, fault.reason, fault.text, (struct bytes){ 0 });
-		release_at_once(client, msg);
+		send_released(client, msg);
 	} else {
 		listener_forget(endpoint->attempt);
 		engine_accept(endpoint->holder.conn, &proposal);
@@ -348,7 +348,7 @@ static void reject(struct endpoint *endpoint, struct bytes data)
 {
 	struct fault fault;
 
-	endpoint->shown_to_client = false;
+	endpoint->known_to_client = false;
 	if (check_data(endpoint, data, &fault))
 		engine_close(endpoint->holder.conn, QPLINK_REASON_REJECTED, fault.text,
 			     (struct bytes){ 0 });
@@ -368,13 +368,13 @@ static void close_for_client(struct endpoint *endpoint, const struct ipc_end *en
 									  QPLINK_REASON_CLOSED;
 	if (end->text.size)
 		memcpy(cause, end->text.data, end->text.size);
-	endpoint->shown_to_client = false;
+	endpoint->known_to_client = false;
 	engine_close(endpoint->holder.conn, reason, cause, (struct bytes){ 0 });
 }
 
 void endpoint_command(struct client *client, const struct ipc_msg *msg)
 {
-	struct endpoint *endpoint = find_shown(client, msg->handle);
+	struct endpoint *endpoint = find_known(client, msg->handle);
 
 	if (!endpoint)
 		return;
@@ -418,7 +418,7 @@ static struct bytes write_record(const struct endpoint *endpoint, uint8_t buffer
 		.started_at = endpoint->started_at,
 	};
 
-	engine_describe(conn, &record.claim);
+	engine_make_claim(conn, &record.claim);
 	memcpy(record.service, endpoint->service, sizeof(record.service));
 	memcpy(record.device, endpoint->port->device->name, sizeof(record.device));
 	return record_write(&record, buffer);
@@ -475,7 +475,7 @@ static void on_ended(struct conn_holder *holder, const struct ending *ending)
 
 	explain_ending(endpoint, ending, &fault);
 	observer->ended(observer, endpoint, ending, &fault);
-	if (endpoint->shown_to_client) {
+	if (endpoint->known_to_client) {
 		msg.end.text = (struct bytes){ (const uint8_t *)fault.text, strlen(fault.text) };
 		client_send(endpoint->client, &msg);
 	}

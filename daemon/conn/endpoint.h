@@ -43,8 +43,8 @@ struct endpoint {
 	char service[QPLINK_SERVICE_MAX + 1];
 	enum qplink_drive drive;
 	bool is_caller;
-	bool shown_to_client;		   /* so the client must be told if it ends */
-	uint8_t rd_in_held;		   /* of its device's pool */
+	bool known_to_client; /* and so gets ENDED; its own CLOSE or REJECT clears this */
+	uint8_t rd_in_held;   /* of its device's pool */
 	int16_t rd_in_asked, rd_out_asked; /* OPTION_UNSET if left to us */
 	usec_t started_at;
 	UT_hash_handle by_handle;
@@ -67,7 +67,7 @@ struct endpoint *endpoint_for_request(struct client *client, struct conn *conn,
 				      struct fault *fault);
 
 /* Sends the client the REQUEST, and fixes the terms on which it may accept. */
-void endpoint_show_request(struct endpoint *endpoint, uint64_t listener);
+void endpoint_send_request(struct endpoint *endpoint, uint64_t listener);
 
 /* These act on the client's CONNECT and ACCEPT. */
 void endpoint_connect(struct conn_manager *manager, struct client *client,

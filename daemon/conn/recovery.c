@@ -153,7 +153,7 @@ static void restore(struct endpoint *endpoint, struct conn *conn, const struct r
 	memcpy(endpoint->service, record->service, sizeof(endpoint->service));
 	endpoint->drive = record->drive;
 	endpoint->is_caller = record->is_caller;
-	endpoint->shown_to_client = true;
+	endpoint->known_to_client = true;
 	endpoint->rd_in_asked = (int16_t)record->rd_in_asked;
 	endpoint->rd_out_asked = (int16_t)record->rd_out_asked;
 	endpoint_hold_rd_in(endpoint, record->plan.rd_in);

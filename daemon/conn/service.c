@@ -243,7 +243,7 @@ static bool has_room(const struct listener *listener)
 static void show(struct listener *listener, struct endpoint *endpoint)
 {
 	listener->shown++;
-	endpoint_show_request(endpoint, listener->handle);
+	endpoint_send_request(endpoint, listener->handle);
 }
 
 static void show_waiting(struct listener *listener)

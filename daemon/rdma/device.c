@@ -36,8 +36,9 @@ struct devices {
 /* By enum rdma_driver_id, which older headers have only in part. */
 static const struct driver_kind {
 	const char *name;
-	bool stateless; /* its provider keeps nothing from RTR and RTS in the client's memory */
-	bool unmetered; /* it states a total for rd_in, but gives each QP memory of its own */
+	bool daemon_can_move; /* its provider keeps nothing from RTR and RTS in the client's memory
+			       */
+	bool has_no_total;    /* it states a total for rd_in, but gives each QP memory of its own */
 } driver_kinds[] = {
 	[1] = { "mlx5" },
 	[2] = { "mlx4", true },
@@ -78,12 +79,12 @@ uint32_t device_total_rd_in(const struct device *device, uint32_t setting)
 {
 	if (setting)
 		return setting;
-	return driver_kind(device)->unmetered ? 0 : device->total_rd_in;
+	return driver_kind(device)->has_no_total ? 0 : device->total_rd_in;
 }
 
 enum qplink_drive device_drive(const struct device *device, enum qplink_drive setting)
 {
-	if (setting == QPLINK_DRIVE_AUTO ? driver_kind(device)->stateless :
+	if (setting == QPLINK_DRIVE_AUTO ? driver_kind(device)->daemon_can_move :
 					   setting == QPLINK_DRIVE_DAEMON && device->driver_id)
 		return QPLINK_DRIVE_DAEMON;
 	return QPLINK_DRIVE_CLIENT;
@@ -154,27 +155,27 @@ struct routes *devices_routes(const struct devices *devices)
 	return devices->routes;
 }
 
-static void report_change(struct device *device, enum device_change change)
+static void notify_now(struct device *device, enum device_change change)
 {
-	const struct devices *devices = device->table;
+	const struct devices *devices = device->devices;
 
 	device->changed = false;
 	if (devices->changed && !device->open_error)
 		devices->changed(devices->arg, device, change);
 }
 
-void device_report_change(struct device *device)
+void device_mark_changed(struct device *device)
 {
 	device->changed = true;
-	loop_timer_start(device->table->loop, &device->table->report, 0);
+	loop_timer_start(device->devices->loop, &device->devices->report, 0);
 }
 
 struct loop *device_loop(const struct device *device)
 {
-	return device->table->loop;
+	return device->devices->loop;
 }
 
-static void report_changes(struct loop_timer *timer)
+static void on_report_timer(struct loop_timer *timer)
 {
 	const struct devices *devices = container_of(timer, struct devices, report);
 
@@ -182,11 +183,11 @@ static void report_changes(struct loop_timer *timer)
 		if (!device->changed)
 			continue;
 		log_debug("%s has changed", device->name);
-		report_change(device, DEVICE_CHANGED);
+		notify_now(device, DEVICE_CHANGED);
 	}
 }
 
-/* Gives up all that the table itself holds open. */
+/* Gives up all that the list itself holds open. */
 static void device_close(struct device *device)
 {
 	for (unsigned int i = 0; i < device->port_count; i++)
@@ -200,10 +201,10 @@ static void device_close(struct device *device)
 
 static void device_remove(struct device *device)
 {
-	LL_DELETE(device->table->list, device);
+	LL_DELETE(device->devices->list, device);
 	device->removed = true;
 	device_close(device);
-	report_change(device, DEVICE_REMOVED);
+	notify_now(device, DEVICE_REMOVED);
 	device_put(device);
 }
 
@@ -241,7 +242,7 @@ static void follow_port_event(const struct device *device, const struct ibv_asyn
 static void async_readable(evutil_socket_t fd, short what, void *arg)
 {
 	struct device *device = arg;
-	struct devices *devices = device->table;
+	struct devices *devices = device->devices;
 	struct ibv_async_event event;
 	bool fatal = false;
 
@@ -289,17 +290,14 @@ static int device_open(struct device *device, struct ibv_device *found)
 	device->driver_id = uverbs_find_driver(context->cmd_fd);
 
 	evutil_make_socket_nonblocking(context->async_fd);
-	device->async_event = event_new(device->table->loop->base, context->async_fd,
+	device->async_event = event_new(device->devices->loop->base, context->async_fd,
 					EV_READ | EV_PERSIST, async_readable, device);
 	device->ports = calloc(attr.phys_port_cnt, sizeof(*device->ports));
 	if (!device->ports || !device->async_event || event_add(device->async_event, NULL))
 		return ENOMEM;
 	device->port_count = attr.phys_port_cnt;
-	for (unsigned int i = 0; i < device->port_count; i++) {
-		device->ports[i].device = device;
-		device->ports[i].number = (uint8_t)(i + 1);
-		port_read_now(&device->ports[i]);
-	}
+	for (unsigned int i = 0; i < device->port_count; i++)
+		port_init(&device->ports[i], device, (uint8_t)(i + 1));
 	return 0;
 }
 
@@ -336,7 +334,7 @@ static void device_try_open(struct device *device, struct ibv_device *found)
 	}
 	log_info("found %s (driver %s)%s", device->name, device_driver_name(device),
 		 device->is_iwarp ? ", but iWARP cannot be connected out of band" : "");
-	report_change(device, DEVICE_ADDED);
+	notify_now(device, DEVICE_ADDED);
 }
 
 static int by_name(const struct device *a, const struct device *b)
@@ -361,7 +359,7 @@ static struct device *device_add(struct devices *devices, const struct ibv_devic
 	device->is_iwarp = found->transport_type == IBV_TRANSPORT_IWARP;
 	device->node = node.st_rdev;
 	device->node_inode = node.st_ino;
-	device->table = devices;
+	device->devices = devices;
 	device->references = 1;
 	LL_INSERT_INORDER(devices->list, device, by_name);
 	return device;
@@ -371,9 +369,9 @@ static void device_rename(struct device *device, const char *name)
 {
 	log_info("%s is now called %s", device->name, name);
 	snprintf(device->name, sizeof(device->name), "%s", name);
-	LL_DELETE(device->table->list, device);
-	LL_INSERT_INORDER(device->table->list, device, by_name);
-	device_report_change(device);
+	LL_DELETE(device->devices->list, device);
+	LL_INSERT_INORDER(device->devices->list, device, by_name);
+	device_mark_changed(device);
 }
 
 static void device_found(struct devices *devices, struct ibv_device *found)
@@ -390,7 +388,7 @@ static void device_found(struct devices *devices, struct ibv_device *found)
 		device_try_open(device, found);
 }
 
-/* Most drivers raise no event when they are removed: the node goes, and then they wait for us. */
+/* Most drivers raise no event on removal: the node goes, and the kernel waits for our close. */
 static bool device_is_gone(const struct device *device)
 {
 	struct stat node;
@@ -478,7 +476,7 @@ struct devices *devices_new(struct loop *loop, device_change_fn *changed, void *
 	if (!devices)
 		return NULL;
 	devices->loop = loop;
-	loop_timer_init(&devices->report, report_changes);
+	loop_timer_init(&devices->report, on_report_timer);
 	devices->routes = routes_new();
 	if (devices->routes)
 		devices->hotplug = hotplug_new(loop->base, &hotplug_ops, devices);

@@ -16,6 +16,7 @@
 #ifndef DAEMON_RDMA_DEVICE_H
 #define DAEMON_RDMA_DEVICE_H
 
+#include "daemon/base/loop.h"
 #include "daemon/rdma/depth_pool.h"
 #include "proto/base/timing.h"
 #include "proto/qp/negotiate.h"
@@ -24,7 +25,6 @@
 #include <sys/types.h>
 
 struct devices;
-struct loop;
 
 struct gid_entry {
 	uint8_t gid[GID_SIZE];
@@ -57,6 +57,7 @@ struct port {
 	/* The rest is private to daemon/rdma. */
 	uint32_t gid_slots;
 	unsigned int stale_parts; /* enum port_part: what the next read must cover */
+	struct loop_timer retry;  /* it runs after a read has failed */
 	bool is_being_read;
 	bool gids_are_stale;
 	uint8_t confirmed_index; /* the GID that the kernel last confirmed */
@@ -81,7 +82,7 @@ struct device {
 	struct port *ports; /* port N is ports[N - 1] */
 
 	/* Private to daemon/rdma. */
-	struct devices *table;
+	struct devices *devices;
 	struct ibv_context *context;
 	struct event *async_event;
 	char node_name[IBV_SYSFS_NAME_MAX];

@@ -12,6 +12,7 @@
 #include <string.h>
 
 #define PKEY_FULL_MEMBER 0x8000U
+#define READ_RETRY SECOND
 
 /* The kernel takes this much off an interface's MTU, in iboe_get_mtu(). */
 #define ROCE_HEADERS 96
@@ -47,7 +48,7 @@ static void set_gids(struct port *port, struct gid_entry *gids, size_t count)
 {
 	if (!same_table(port->gids, port->gid_count, gids, count, sizeof(*gids))) {
 		port->gid_generation++;
-		device_report_change(port->device);
+		device_mark_changed(port->device);
 	}
 	free(port->gids);
 	port->gids = gids;
@@ -144,7 +145,7 @@ static void set_state(struct port *port, const struct ibv_port_attr *attr)
 		is_outdated && port->mtu < attr->active_mtu ? port->mtu : (uint8_t)attr->active_mtu;
 
 	if (attr->state != port->state || mtu != port->mtu || attr->lid != port->lid)
-		device_report_change(port->device);
+		device_mark_changed(port->device);
 	port->state = attr->state;
 	port->is_ethernet = attr->link_layer == IBV_LINK_LAYER_ETHERNET;
 	port->mtu = mtu;
@@ -157,7 +158,7 @@ static void set_state(struct port *port, const struct ibv_port_attr *attr)
 static void set_pkeys(struct port *port, uint16_t *pkeys, size_t count)
 {
 	if (!same_table(port->pkeys, port->pkey_count, pkeys, count, sizeof(*pkeys)))
-		device_report_change(port->device);
+		device_mark_changed(port->device);
 	free(port->pkeys);
 	port->pkeys = pkeys;
 	port->pkey_count = count;
@@ -175,7 +176,7 @@ static void set_ipoib(struct port *port, const struct ifaddrs *interfaces)
 	}
 	if (!same_table(port->ipoib.ips, port->ipoib.count, fresh.ips, fresh.count,
 			sizeof(*fresh.ips)))
-		device_report_change(port->device);
+		device_mark_changed(port->device);
 	free(port->ipoib.ips);
 	port->ipoib = fresh;
 }
@@ -187,6 +188,8 @@ static void reading_finish(struct port_reading *reading)
 
 	if (!port->device->removed && reading->error) {
 		warn_unreadable(port, "attributes", reading->error);
+		port->stale_parts |= reading->parts;
+		loop_timer_start(device_loop(port->device), &port->retry, READ_RETRY);
 	} else if (!port->device->removed) {
 		if (reading->parts & PORT_STATE)
 			set_state(port, &reading->attr);
@@ -212,10 +215,18 @@ static struct port_reading reading_of(struct port *port, unsigned int parts)
 	};
 }
 
-void port_read_now(struct port *port)
+static void on_retry(struct loop_timer *timer)
 {
-	struct port_reading reading = reading_of(port, PORT_EVERYTHING);
+	port_read_later(container_of(timer, struct port, retry), 0);
+}
 
+void port_init(struct port *port, struct device *device, uint8_t number)
+{
+	struct port_reading reading;
+
+	*port = (struct port){ .device = device, .number = number };
+	loop_timer_init(&port->retry, on_retry);
+	reading = reading_of(port, PORT_EVERYTHING);
 	reading_run(&reading.job);
 	reading_finish(&reading);
 }
@@ -228,7 +239,7 @@ static void reading_done(struct job *job)
 	reading_finish(reading);
 	free(reading);
 	port->is_being_read = false;
-	if (port->stale_parts && !port->device->removed)
+	if (port->stale_parts && !port->device->removed && !loop_timer_is_running(&port->retry))
 		port_read_later(port, 0);
 	device_release_context(port->device);
 }
@@ -248,6 +259,7 @@ void port_read_later(struct port *port, unsigned int parts)
 	*reading = reading_of(port, port->stale_parts);
 	reading->job = (struct job){ reading_run, reading_done, LANE_PORT_READS };
 	port->stale_parts = 0;
+	loop_timer_cancel(device_loop(port->device), &port->retry);
 	port->is_being_read = true;
 	device_hold_context(port->device);
 	workers_submit(device_loop(port->device)->workers, &reading->job);
@@ -257,7 +269,7 @@ void port_follow_link(struct port *port, uint32_t link_mtu)
 {
 	while (link_mtu && port->mtu > MTU_256 && mtu_bytes(port->mtu) + ROCE_HEADERS > link_mtu) {
 		port->mtu--;
-		device_report_change(port->device);
+		device_mark_changed(port->device);
 	}
 	port_read_later(port, PORT_STATE);
 }
@@ -272,6 +284,7 @@ bool port_uses_interface(const struct port *port, uint32_t ifindex)
 
 void port_clear(struct port *port)
 {
+	loop_timer_cancel(device_loop(port->device), &port->retry);
 	free(port->gids);
 	free(port->pkeys);
 	free(port->ipoib.ips);

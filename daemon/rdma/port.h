@@ -19,11 +19,11 @@ enum port_part {
 };
 
 /* Reads the whole port on the calling thread. It is for a device that is being opened. */
-void port_read_now(struct port *port);
+void port_init(struct port *port, struct device *device, uint8_t number);
 
 /*
  * Has a worker read @parts again. Requests that come meanwhile are merged into one more read. If
- * that fails, the old values stay.
+ * that fails, the old values stay until a later try succeeds.
  */
 void port_read_later(struct port *port, unsigned int parts);
 
@@ -43,7 +43,7 @@ bool port_uses_interface(const struct port *port, uint32_t ifindex);
 void port_clear(struct port *port);
 
 /* These two are in device.c. The first has DEVICE_CHANGED reported at the end of the pass. */
-void device_report_change(struct device *device);
+void device_mark_changed(struct device *device);
 struct loop *device_loop(const struct device *device);
 
 #endif

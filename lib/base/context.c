@@ -2,17 +2,17 @@
 /* Takes and releases the locks around a public call, and around fork(). */
 #include "lib/base/context.h"
 
-static pthread_mutex_t fork_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t fork_mutex = PTHREAD_MUTEX_INITIALIZER;
 static _Thread_local int caller_cancel_state;
 
-void fork_hold(void)
+void fork_lock(void)
 {
-	pthread_mutex_lock(&fork_lock);
+	pthread_mutex_lock(&fork_mutex);
 }
 
-void fork_release(void)
+void fork_unlock(void)
 {
-	pthread_mutex_unlock(&fork_lock);
+	pthread_mutex_unlock(&fork_mutex);
 }
 
 int context_enter(struct qplink_context *context)

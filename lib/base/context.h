@@ -2,14 +2,14 @@
 /*
  * The context, on which the rest of the library is built.
  *
- * Lock: each context has one, which guards everything that hangs off it. Unless a comment says
+ * Lock: each context has one, which guards it and every object that it owns. Unless a comment says
  * otherwise, every inner function of the library is called with it held. No verbs call is made
  * under it: such a call is a struct work (work.h), which runs once the lock has been let go.
  *
  * Threads: the application's threads make the public calls. One of them, or else the service
  * thread, reads the daemon's socket (loop.h). Workers run what can block.
  *
- * Ownership: the context owns its handles (handle.h), and whatever the higher layers hang on it.
+ * Ownership: the context owns its handles (handle.h), and the higher layers' objects listed below.
  */
 #ifndef LIB_BASE_CONTEXT_H
 #define LIB_BASE_CONTEXT_H
@@ -26,7 +26,7 @@ struct qplink_context {
 	bool inherited; /* this is a forked child's copy */
 	bool closing;
 	bool drive_client;		    /* QPLINK_OPEN_DRIVE_CLIENT */
-	struct qplink_context *prev, *next; /* among the process's contexts, under fork_hold() */
+	struct qplink_context *prev, *next; /* among the process's contexts, under fork_lock() */
 
 	struct loop loop;
 	struct workers *workers;
@@ -36,9 +36,9 @@ struct qplink_context {
 
 	struct handle *handles; /* all of them, oldest first */
 	struct handle *by_id;
-	struct handle *dead; /* those that handles_reap() is to free */
+	struct handle *to_free; /* those that handles_reap() is to free */
 	uint64_t last_id;
-	struct notice *events; /* for the application to take, oldest first */
+	struct queued_event *events; /* for the application to take, oldest first */
 
 	/* These belong to the higher layers. */
 	struct session *session;
@@ -47,7 +47,8 @@ struct qplink_context {
 	struct loan *loans;
 	struct lookup *lookups;
 	struct device_events *device_events;
-	unsigned int removal_flushes; /* under way for connections that have lost their device */
+	unsigned int
+		removal_flushes; /* after a device's removal; its events wait until this is 0 */
 };
 
 /*
@@ -58,7 +59,7 @@ int context_enter(struct qplink_context *context);
 int context_leave(struct qplink_context *context, int result);
 
 /* These keep fork() out while a descriptor that a child must close is made or closed. */
-void fork_hold(void);
-void fork_release(void);
+void fork_lock(void);
+void fork_unlock(void);
 
 #endif

@@ -4,35 +4,36 @@
 
 #include <stdio.h>
 
-static void enqueue(struct handle *handle, struct notice *notice)
+static void enqueue(struct handle *handle, struct queued_event *slot)
 {
-	if (!notice->handle || notice->prev || notice->awaited)
+	if (!slot->handle || slot->prev || slot->awaited)
 		return;
 	handle_get(handle);
-	DL_APPEND(handle->context->events, notice);
+	DL_APPEND(handle->context->events, slot);
+	handle->context->loop.changed = true;
 }
 
-static void dequeue(struct handle *handle, struct notice *notice)
+static void dequeue(struct handle *handle, struct queued_event *slot)
 {
-	if (!notice->prev)
+	if (!slot->prev)
 		return;
-	DL_DELETE(handle->context->events, notice);
-	notice->prev = NULL;
+	DL_DELETE(handle->context->events, slot);
+	slot->prev = NULL;
 	handle_put(handle);
 }
 
 void event_withdraw(struct handle *handle, enum qplink_event_type type)
 {
-	handle->notices[type].handle = NULL;
-	dequeue(handle, &handle->notices[type]);
+	handle->event_slots[type].handle = NULL;
+	dequeue(handle, &handle->event_slots[type]);
 }
 
 void event_post(struct handle *handle, enum qplink_event_type type)
 {
 	event_withdraw(handle, type);
-	handle->notices[type].handle = handle;
+	handle->event_slots[type].handle = handle;
 	handle->context->loop.changed = true;
-	enqueue(handle, &handle->notices[type]);
+	enqueue(handle, &handle->event_slots[type]);
 }
 
 struct handle_wait {
@@ -56,8 +57,8 @@ int handle_wait(struct handle *handle, bool (*done)(const struct handle *handle)
 	handle_get(handle);
 	for (int type = 0; type < EVENT_TYPES; type++) {
 		if (events & 1U << type) {
-			handle->notices[type].awaited++;
-			dequeue(handle, &handle->notices[type]);
+			handle->event_slots[type].awaited++;
+			dequeue(handle, &handle->event_slots[type]);
 		}
 	}
 	error = loop_wait(handle->context, wait_is_over, &wait, timeout_ms);
@@ -65,10 +66,10 @@ int handle_wait(struct handle *handle, bool (*done)(const struct handle *handle)
 		error = fail(CLOSED, "another thread closed the handle");
 	for (int type = 0; type < EVENT_TYPES; type++) {
 		if (events & 1U << type) {
-			handle->notices[type].awaited--;
+			handle->event_slots[type].awaited--;
 			if (!error)
 				event_withdraw(handle, type);
-			enqueue(handle, &handle->notices[type]);
+			enqueue(handle, &handle->event_slots[type]);
 		}
 	}
 	handle_put(handle);
@@ -79,7 +80,7 @@ static void take_event(struct qplink_context *context, struct qplink_event *resu
 {
 	struct handle *handle = context->events->handle;
 	struct qplink_event event = {
-		.type = (enum qplink_event_type)(context->events - handle->notices),
+		.type = (enum qplink_event_type)(context->events - handle->event_slots),
 		.user = handle->user,
 	};
 

@@ -66,7 +66,7 @@ void handle_put(struct handle *handle)
 	if (--handle->refs)
 		return;
 	handle_drop_id(handle);
-	LL_PREPEND2(handle->context->dead, handle, next_dead);
+	LL_PREPEND2(handle->context->to_free, handle, next_to_free);
 }
 
 void handle_close(struct handle *handle)
@@ -81,10 +81,10 @@ void handle_close(struct handle *handle)
 
 void handles_reap(struct qplink_context *context)
 {
-	while (context->dead) {
-		struct handle *handle = context->dead;
+	while (context->to_free) {
+		struct handle *handle = context->to_free;
 
-		context->dead = handle->next_dead;
+		context->to_free = handle->next_to_free;
 		DL_DELETE(context->handles, handle);
 		if (handle->ops->free)
 			handle->ops->free(handle);

@@ -30,17 +30,17 @@ struct handle_ops {
 	void (*free)(struct handle *handle);
 
 	/* These are called only on open handles. */
-	void (*daemon_back)(struct handle *handle);
+	void (*daemon_connected)(struct handle *handle);
 	void (*device_removed)(struct handle *handle, const char *name);
 	void (*expire)(struct handle *handle);
 	void (*close)(struct handle *handle);
 };
 
 /* A handle has room for one event of each type, so that reporting needs no memory. */
-struct notice {
-	struct notice *prev, *next; /* prev is set while it is in the context's queue */
-	struct handle *handle;	    /* set from when it happens until it is taken */
-	unsigned int awaited;	    /* by so many blocking calls, which keep it out of the queue */
+struct queued_event {
+	struct queued_event *prev, *next; /* prev is set while it is in the context's queue */
+	struct handle *handle;		  /* set from when it happens until it is taken */
+	unsigned int awaited; /* by so many blocking calls, which keep it out of the queue */
 };
 
 /* It is the first member of a listener, connection, lookup or query. */
@@ -54,11 +54,11 @@ struct handle {
 	enum qplink_reason reason; /* NONE until it has ended */
 	char *message;
 	struct loop_timer deadline;
-	struct notice notices[EVENT_TYPES];
+	struct queued_event event_slots[EVENT_TYPES];
 
 	UT_hash_handle by_id;
 	struct handle *prev, *next;
-	struct handle *next_dead;
+	struct handle *next_to_free;
 };
 
 /* Returns a zeroed object of @size bytes, or NULL. An @id of 0 takes the next free one. */

@@ -2,9 +2,9 @@
 /*
  * Work is a call that must not be made under the context's lock, such as any verbs call.
  *
- * It is queued under the lock, and started when the lock is let go. What an application's call has
- * queued, that same thread runs before the call returns, which saves two thread switches. What the
- * daemon's messages or a timer have caused goes to the workers.
+ * It is queued under the lock, and started when the lock is let go. An application's call runs its
+ * first piece of work itself, and whatever follows from that, which saves two thread switches. All
+ * other work, such as what the daemon's messages or a timer have caused, goes to the workers.
  */
 #ifndef LIB_BASE_WORK_H
 #define LIB_BASE_WORK_H

@@ -12,6 +12,9 @@
 /* The daemon knows better why a deadline has passed, so it gets this long to say so first. */
 #define DAEMON_GRACE SECOND
 
+/* A failure is reported without its flush if the daemon keeps the QP for longer than this. */
+#define RELEASE_WAIT (20 * MILLISECOND)
+
 bool bytes_copy(struct copied_bytes *copy, struct bytes bytes)
 {
 	/* The application may hold a pointer to the first copy. */
@@ -117,12 +120,20 @@ static void record_end(struct qplink_conn *conn, const struct fault *fault)
 }
 
 /* Returns whether the end's event should wait for the flush. */
-static bool flush_qp(struct qplink_conn *conn)
+static bool flush_qp(struct qplink_conn *conn, enum conn_event event)
 {
 	if (!conn->qp)
 		return false;
 	qp_cancel(conn->qp);
-	return !(conn->flags & QPLINK_CONN_NO_FLUSH) && qp_flush(conn->qp);
+	if (conn->flags & QPLINK_CONN_NO_FLUSH)
+		return false;
+	if (qp_flush(conn->qp))
+		return true;
+	if (event != CONN_EV_ENDED || conn->qp->job != QP_WITH_DAEMON)
+		return false;
+	/* The daemon's RELEASED follows its ENDED at once, unless a transition is in flight. */
+	handle_set_deadline(&conn->handle, clock_now() + RELEASE_WAIT);
+	return true;
 }
 
 /* A request that the application has not taken yet is never shown to it; see conn_apply(). */
@@ -161,7 +172,7 @@ static enum conn_event act(struct qplink_conn *conn, unsigned int actions,
 	if (actions & CONN_SEND_CLOSE)
 		session_send_close(conn->handle.context, conn->handle.id, conn->handle.reason,
 				   input->cause);
-	if (actions & CONN_FLUSH_QP && !flush_qp(conn))
+	if (actions & CONN_FLUSH_QP && !flush_qp(conn, input->event))
 		return CONN_EV_FLUSHED;
 	if (actions & CONN_POST_END)
 		post_end(conn);
@@ -380,7 +391,7 @@ static void conn_daemon_lost(struct handle *handle)
 	conn_apply(conn, (struct conn_input){ CONN_EV_DAEMON_LOST, .fault = &fault });
 }
 
-static void conn_daemon_back(struct handle *handle)
+static void conn_daemon_connected(struct handle *handle)
 {
 	struct qplink_conn *conn = (struct qplink_conn *)handle;
 	const struct bytes data = { conn->unsent_data.data, conn->unsent_data.size };
@@ -405,6 +416,11 @@ static void conn_expire(struct handle *handle)
 	char what[sizeof(struct address_text) + 32];
 	struct fault fault;
 
+	if (conn_state_has_ended(conn->state)) {
+		if (qp_is_with_daemon(conn))
+			conn_apply(conn, (struct conn_input){ CONN_EV_FLUSHED });
+		return;
+	}
 	if (conn->lookup) {
 		lookup_explain_timeout(conn, &fault);
 	} else if (conn->state == CONN_MOVING) {
@@ -459,7 +475,7 @@ struct qplink_conn *conn_new(struct qplink_context *context, uint64_t id)
 		.socket_closed = take_qp_back,
 		.describe = conn_describe,
 		.free = conn_free,
-		.daemon_back = conn_daemon_back,
+		.daemon_connected = conn_daemon_connected,
 		.device_removed = conn_device_removed,
 		.expire = conn_expire,
 		.close = conn_close_handle,

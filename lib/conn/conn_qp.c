@@ -149,7 +149,7 @@ static struct ibv_pd *own_pd(struct qplink_conn *conn)
 	if (!conn->device)
 		return NULL;
 	device = device_get(conn->device);
-	pd = device_open_here(device) ? NULL : device->pd;
+	pd = device_open_dropping_lock(device) ? NULL : device->pd;
 	device_put(device);
 	return pd;
 }

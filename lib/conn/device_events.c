@@ -90,7 +90,7 @@ void device_events_take(struct qplink_context *context, const struct ipc_device 
 		post(context, notice->name, QPLINK_EVENT_DEVICE_CHANGED);
 		break;
 	case IPC_DEVICE_REMOVED:
-		devices_remove(context, notice->name);
+		devices_mark_removed(context, notice->name);
 		DL_FOREACH(context->handles, handle)
 			if (!handle->closed && handle->ops->device_removed)
 				handle->ops->device_removed(handle, notice->name);

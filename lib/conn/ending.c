@@ -2,14 +2,28 @@
 /* The application's calls that end a connection, wait for its end, or close it. */
 #include "lib/conn/conn.h"
 
+static bool is_not_flushing(const void *arg)
+{
+	const struct qplink_conn *conn = arg;
+
+	return !conn->qp || conn->qp->job != QP_FLUSHING;
+}
+
 static int end_call(struct qplink_conn *conn, enum qplink_reason reason, const char *cause)
 {
 	const int error = handle_enter(handle_of(conn));
+	struct qplink_context *context;
 
 	if (error)
 		return error;
+	context = conn->handle.context;
+	handle_get(&conn->handle);
 	conn_fail(conn, reason, cause);
-	return context_leave(conn->handle.context, 0);
+	work_run_here(context);
+	/* If the peer's end came first, a worker may still be flushing. */
+	loop_wait(context, is_not_flushing, conn, UNTIL_OUTCOME);
+	handle_put(&conn->handle);
+	return context_leave(context, 0);
 }
 
 int qplink_disconnect(struct qplink_conn *conn)

@@ -165,7 +165,7 @@ static int listen_call(struct qplink_context *context, const char *service,
 {
 	static const struct handle_ops ops = {
 		.receive = listener_receive,
-		.daemon_back = listener_register,
+		.daemon_connected = listener_register,
 		.expire = listener_expire,
 		.describe = listener_describe,
 		.close = listener_close,

@@ -2,6 +2,8 @@
 /*
  * A loan is the daemon's copy of one verbs context's descriptor, with which it moves QPs. The loan
  * is recalled soon after its last handshake, so that the daemon holds it no longer than it must.
+ *
+ * The context owns the loans, and each connection holds a reference. All calls need the lock.
  */
 #ifndef LIB_CONN_LOAN_H
 #define LIB_CONN_LOAN_H
@@ -10,9 +12,9 @@
 
 struct loan {
 	struct verbs_device *device;
-	uint64_t id;	   /* under which the daemon has the descriptor, or 0 if it has none */
-	unsigned int refs; /* connections whose QP has been, or is, with the daemon */
-	unsigned int handshakes; /* those of them whose QP still is */
+	uint64_t id;		 /* by which the daemon knows it, or 0 if it is not lent */
+	unsigned int refs;	 /* connections whose QP has been, or is, with the daemon */
+	unsigned int handshakes; /* those of them whose QP the daemon may still be modifying */
 	struct loop_timer idle;
 	struct loan *prev, *next;
 };
@@ -30,7 +32,7 @@ void loan_recall(struct loan *loan);
 /* The daemon has gone, and its descriptors with it. */
 void loans_forget(struct qplink_context *context);
 
-/* Whether the daemon may be inside a call on any QP. */
+/* Whether the daemon may be modifying any QP. */
 bool loans_are_in_use(const struct qplink_context *context);
 
 #endif

@@ -208,7 +208,7 @@ int qplink_query(struct qplink_context *context, const char *topic, const char *
 	static const struct handle_ops ops = {
 		.receive = query_receive,
 		.daemon_lost = query_daemon_lost,
-		.daemon_back = ask,
+		.daemon_connected = ask,
 		.expire = query_expire,
 		.describe = query_describe,
 		.close = query_close,

@@ -147,7 +147,7 @@ static int lookup_start(struct qplink_context *context, const struct lookup_key 
 {
 	static const struct handle_ops ops = {
 		.receive = lookup_receive,
-		.daemon_back = ask_daemon,
+		.daemon_connected = ask_daemon,
 		.expire = lookup_close,
 		.close = lookup_close,
 	};

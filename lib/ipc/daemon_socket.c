@@ -59,10 +59,10 @@ int daemon_socket_connect(struct daemon_socket *self)
 {
 	int error;
 
-	fork_hold();
+	fork_lock();
 	self->fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	error = errno;
-	fork_release();
+	fork_unlock();
 	if (self->fd < 0)
 		return error;
 	if (connect(self->fd, (const struct sockaddr *)&self->address, sizeof(self->address)))
@@ -108,10 +108,10 @@ void daemon_socket_close(struct daemon_socket *self)
 	if (self->fd < 0)
 		return;
 	loop_forget_socket(self->loop, self->fd);
-	fork_hold();
+	fork_lock();
 	close(self->fd);
 	self->fd = -1;
-	fork_release();
+	fork_unlock();
 	drop_output(self);
 	self->hung_up = false;
 }

@@ -55,25 +55,26 @@ void session_explain_timeout(const struct qplink_context *context, struct fault 
 		fault_set(fault, QPLINK_REASON_TIMED_OUT,
 			  "%s: this host's qplinkd did not answer in time; is it stopped?", what);
 	else
-		fault_set(fault, session->absence.reason, "%s: %s", what, session->absence.text);
+		fault_set(fault, session->down_reason.reason, "%s: %s", what,
+			  session->down_reason.text);
 }
 
-static void set_absence(struct session *session, const char *what, const char *cause)
+static void set_down_reason(struct session *session, const char *what, const char *cause)
 {
-	fault_set(&session->absence, QPLINK_REASON_NO_DAEMON, "qplinkd %s at %s: %s", what,
+	fault_set(&session->down_reason, QPLINK_REASON_NO_DAEMON, "qplinkd %s at %s: %s", what,
 		  session->socket.address.sun_path, cause);
 }
 
 static void explain_no_connection(struct session *session, int error)
 {
 	if (error == ENOENT || error == ECONNREFUSED)
-		set_absence(session, "is not running", "start it, or set QPLINK_SOCKET");
+		set_down_reason(session, "is not running", "start it, or set QPLINK_SOCKET");
 	else
-		set_absence(session, "cannot be reached", strerror(error));
+		set_down_reason(session, "cannot be reached", strerror(error));
 	if (error == EACCES || error == EPERM)
-		session->absence.reason = QPLINK_REASON_DENIED;
+		session->down_reason.reason = QPLINK_REASON_DENIED;
 	else if (error == EMFILE || error == ENFILE || error == ENOMEM)
-		session->absence.reason = QPLINK_REASON_NO_RESOURCES;
+		session->down_reason.reason = QPLINK_REASON_NO_RESOURCES;
 }
 
 static void reconnect_after(struct session *session, usec_t delay)
@@ -98,7 +99,7 @@ static int greet(struct session *session)
 		reconnect_after(session, RECONNECT_AFTER_LOSS);
 		return error;
 	}
-	set_absence(session, "does not answer", "check whether it is stopped or overloaded");
+	set_down_reason(session, "does not answer", "check whether it is stopped or overloaded");
 	daemon_socket_queue(&session->socket, &hello);
 	return 0;
 }
@@ -157,7 +158,7 @@ static void on_hello(struct session *session, const struct ipc_hello *hello)
 	struct handle *handle;
 
 	if (hello->version_min > IPC_VERSION_MAX || hello->version_max < IPC_VERSION_MIN) {
-		fault_set(&session->absence, QPLINK_REASON_VERSION_MISMATCH,
+		fault_set(&session->down_reason, QPLINK_REASON_VERSION_MISMATCH,
 			  "qplinkd speaks client protocol %u to %u and this libqplink %u to %u; "
 			  "upgrade the older one",
 			  hello->version_min, hello->version_max, IPC_VERSION_MIN, IPC_VERSION_MAX);
@@ -166,12 +167,12 @@ static void on_hello(struct session *session, const struct ipc_hello *hello)
 	}
 	if (hello->timeout_ms)
 		session->timeout_ms = hello->timeout_ms;
-	session->ops->daemon_back(context);
+	session->ops->daemon_connected(context);
 	session->is_up = true;
 	context->loop.changed = true;
 	DL_FOREACH(context->handles, handle)
-		if (!handle->closed && handle->ops->daemon_back)
-			handle->ops->daemon_back(handle);
+		if (!handle->closed && handle->ops->daemon_connected)
+			handle->ops->daemon_connected(handle);
 	session_send(context, &(struct ipc_msg){ .op = IPC_REGISTERED });
 }
 
@@ -194,7 +195,7 @@ static void dispatch(struct session *session, const struct ipc_msg *msg)
 		if (!session->is_up)
 			on_hello(session, &msg->hello);
 	} else if (msg->op == IPC_ENDED && !msg->handle) {
-		fault_from_end(&session->absence, &msg->end);
+		fault_from_end(&session->down_reason, &msg->end);
 		hang_up(session);
 	} else if (msg->op == IPC_DEVICE) {
 		session->ops->device_changed(session->context, &msg->device);
@@ -237,13 +238,13 @@ static void receive(struct qplink_context *context)
 			return;
 		if (error == -EPIPE) {
 			if (is_listening(session))
-				set_absence(session, "has gone away", "start it again");
+				set_down_reason(session, "has gone away", "start it again");
 			session_close(session);
 			reconnect_after(session, RECONNECT_AFTER_LOSS);
 		} else if (is_listening(session) && (error || !dispatch_packet(session, &packet))) {
-			set_absence(session, "sent a malformed message",
-				    "is that really its socket?");
-			session->absence.reason = QPLINK_REASON_PROTOCOL_ERROR;
+			set_down_reason(session, "sent a malformed message",
+					"is that really its socket?");
+			session->down_reason.reason = QPLINK_REASON_PROTOCOL_ERROR;
 			hang_up(session);
 		}
 	}
@@ -313,6 +314,6 @@ int session_open(struct session *session, uint32_t timeout_ms)
 		loop_wait(session->context, error ? is_up : is_up_or_refused, session, wait_ms);
 	if (session->is_up)
 		return 0;
-	*last_fault() = session->absence;
+	*last_fault() = session->down_reason;
 	return last_error();
 }

@@ -2,6 +2,8 @@
 /*
  * The context's session with its daemon: the greeting, the messages that come, the daemon's loss,
  * and the greeting of the next one. Each message goes to the handle that it names.
+ *
+ * The context owns the session. The reader or the service thread runs it, under the lock.
  */
 #ifndef LIB_IPC_SESSION_H
 #define LIB_IPC_SESSION_H
@@ -11,8 +13,8 @@
 
 /* The session's calls about what belongs to no handle. */
 struct session_ops {
-	/* A daemon has answered. This comes before the handles' daemon_back(). */
-	void (*daemon_back)(struct qplink_context *context);
+	/* A daemon has answered. This comes before the handles' daemon_connected(). */
+	void (*daemon_connected)(struct qplink_context *context);
 	/* This comes before the handles' daemon_lost(). */
 	void (*daemon_lost)(struct qplink_context *context);
 	void (*device_changed)(struct qplink_context *context, const struct ipc_device *notice);
@@ -23,17 +25,17 @@ struct session_ops {
 struct session {
 	struct qplink_context *context;
 	const struct session_ops *ops;
-	uint64_t identity;    /* the same for every daemon that this context meets */
-	bool is_up;	      /* a daemon has answered the greeting, and is still there */
-	uint32_t timeout_ms;  /* the daemon's default for a handshake */
-	struct fault absence; /* why it is not up */
+	uint64_t identity;	  /* the same for every daemon that this context meets */
+	bool is_up;		  /* a daemon has answered the greeting, and is still there */
+	uint32_t timeout_ms;	  /* the daemon's default for a handshake */
+	struct fault down_reason; /* why it is not up */
 	struct loop_timer reconnect;
 	struct daemon_socket socket;
 };
 
 extern const struct loop_ops session_loop_ops;
 
-/* Makes the context's session the zeroed @session. Call session_destroy() even if this fails. */
+/* Attaches the zeroed @session to @context. Call session_destroy() even if this fails. */
 int session_init(struct session *session, struct qplink_context *context,
 		 const struct session_ops *ops, const char *path);
 void session_destroy(struct session *session);
@@ -56,7 +58,7 @@ void session_send(struct qplink_context *context, const struct ipc_msg *msg);
 void session_send_close(struct qplink_context *context, uint64_t id, enum qplink_reason reason,
 			const char *cause);
 
-/* Returns the moment that lies @timeout_ms from now, or the daemon's default if that is 0. */
+/* Returns now plus @timeout_ms. A timeout of 0 stands for the daemon's default. */
 usec_t session_deadline(const struct qplink_context *context, uint32_t timeout_ms);
 
 /* Explains a deadline that has passed while we waited for the daemon to do @what. */

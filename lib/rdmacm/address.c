@@ -78,7 +78,8 @@ static int find_device(const struct address *address, struct qplink_conn **conn,
 {
 	const struct qplink_resolve_options options = { .size = sizeof(options),
 							.source = address->ip };
-	const int error = explained(qplink_resolve(process_context(), address->ip, &options, conn));
+	const int error =
+		warn_if_failed(qplink_resolve(process_context(), address->ip, &options, conn));
 
 	if (!error)
 		return qplink_get_info(*conn, info);
@@ -104,7 +105,7 @@ static int take_port(const struct id *id, struct address *address, const char *d
 	error = qplink_listen(process_context(), *port ? service : NULL, &options, listener);
 	if (!error)
 		*port = htons((uint16_t)strtoul(qplink_listener_service(*listener), NULL, 10));
-	return explained(error);
+	return warn_if_failed(error);
 }
 
 /* Waits for the daemon, so it runs without the lock. */
@@ -212,7 +213,7 @@ static int start_resolving(struct id *id, const struct sockaddr *from, const str
 		options.source = source.ip;
 	if (peer.is_wildcard)
 		host = peer.socket.ss_family == AF_INET ? "127.0.0.1" : "::1";
-	error = explained(qplink_resolve_start(process_context(), host, &options, &conn));
+	error = warn_if_failed(qplink_resolve_start(process_context(), host, &options, &conn));
 	if (error)
 		return error;
 	qplink_listener_close(id->listener);

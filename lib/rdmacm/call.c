@@ -32,7 +32,7 @@ static int dial(struct id *id)
 	error = qplink_set_manual(id->conn, proposal->qp_type, proposal->qpn);
 	if (!error)
 		error = qplink_connect_start(id->conn, service, &proposal->options);
-	return explained(error);
+	return warn_if_failed(error);
 }
 
 bool call_end(struct id *id)

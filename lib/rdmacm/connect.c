@@ -116,7 +116,7 @@ static int move_to_rts(struct id *id)
 		return 0;
 	snprintf(cause, sizeof(cause), "the librdmacm program's QP did not move to %s: %s",
 		 stage == IBV_QPS_RTR ? "RTR" : "RTS", strerror(-error));
-	explain(QPLINK_REASON_QP_FAILED, cause);
+	warn_once(QPLINK_REASON_QP_FAILED, cause);
 	process_lock();
 	id->state = ID_ENDED;
 	qplink_abort(id->conn, cause);
@@ -163,9 +163,9 @@ int rdma_accept(struct rdma_cm_id *cm, struct rdma_conn_param *conn_param)
 	process_lock();
 	error = propose(&proposal, id, param, true);
 	if (!error)
-		error = explained(qplink_plan_accept(id->conn, &proposal.options));
+		error = warn_if_failed(qplink_plan_accept(id->conn, &proposal.options));
 	if (!error)
-		error = explained(qplink_set_manual(id->conn, proposal.qp_type, proposal.qpn));
+		error = warn_if_failed(qplink_set_manual(id->conn, proposal.qp_type, proposal.qpn));
 	process_unlock();
 	if (!error && cm->qp)
 		error = move_to_rts(id);
@@ -173,7 +173,7 @@ int rdma_accept(struct rdma_cm_id *cm, struct rdma_conn_param *conn_param)
 		return to_errno(error);
 
 	process_lock();
-	error = explained(qplink_accept_start(id->conn, &proposal.options));
+	error = warn_if_failed(qplink_accept_start(id->conn, &proposal.options));
 	if (!error)
 		id->state = ID_ACCEPTING;
 	process_unlock();
@@ -189,7 +189,7 @@ int rdma_reject(struct rdma_cm_id *cm, const void *private_data, uint8_t private
 
 	process_lock();
 	if (id->state == ID_REQUESTED)
-		error = explained(qplink_reject(id->conn, private_data, private_data_len));
+		error = warn_if_failed(qplink_reject(id->conn, private_data, private_data_len));
 	else if (id->state == ID_RESPONDED)
 		error = qplink_disconnect(id->conn);
 	if (!error) {

@@ -20,7 +20,7 @@ struct event *event_post(struct id *id, enum rdma_cm_event_type type, int status
 	struct event *event = calloc(1, sizeof(*event));
 
 	if (!event) {
-		explain(QPLINK_REASON_NO_RESOURCES, "an event was lost for lack of memory");
+		warn_once(QPLINK_REASON_NO_RESOURCES, "an event was lost for lack of memory");
 		return NULL;
 	}
 	event->cm = (struct rdma_cm_event){ .id = &id->cm, .event = type, .status = status };
@@ -87,7 +87,7 @@ static bool hand_over_request(struct event *event)
 	if (event->owner->synchronous)
 		error = id_migrate(id, NULL);
 	if (error) {
-		explain(QPLINK_REASON_NO_RESOURCES, "a request was refused: out of descriptors");
+		warn_once(QPLINK_REASON_NO_RESOURCES, "a request was refused: out of descriptors");
 		id_free(id);
 	}
 	process_unlock();

@@ -154,7 +154,7 @@ int id_take_path(struct id *id, const struct qplink_info *info)
 {
 	id->cm.verbs = qplink_verbs(id->conn);
 	if (!id->cm.verbs)
-		return explained(-qplink_reason_errno(qplink_last_reason()));
+		return warn_if_failed(-qplink_reason_errno(qplink_last_reason()));
 	if (!id->cm.pd)
 		id->cm.pd = qplink_pd(id->conn);
 	id->cm.port_num = (uint8_t)info->port_num;

@@ -62,31 +62,31 @@ unsigned int process_generation(void)
 	return generation;
 }
 
-void explain(enum qplink_reason reason, const char *message)
+void warn_once(enum qplink_reason reason, const char *message)
 {
-	/* The usual events and errnos say all that there is to say about these. */
-	static _Atomic uint64_t said = REASON_BIT(CLOSED) | REASON_BIT(PEER_CLOSED) |
-				       REASON_BIT(PEER_DIED) | REASON_BIT(NO_SERVICE) |
-				       REASON_BIT(SERVICE_TAKEN) | REASON_BIT(REJECTED) |
-				       REASON_BIT(CANCELLED);
+	/* These reasons are never printed, since the usual events and errnos describe them. */
+	static _Atomic uint64_t reported = REASON_BIT(CLOSED) | REASON_BIT(PEER_CLOSED) |
+					   REASON_BIT(PEER_DIED) | REASON_BIT(NO_SERVICE) |
+					   REASON_BIT(SERVICE_TAKEN) | REASON_BIT(REJECTED) |
+					   REASON_BIT(CANCELLED);
 	const uint64_t bit = UINT64_C(1) << (reason % 64);
 
-	if (!(atomic_fetch_or(&said, bit) & bit))
+	if (!(atomic_fetch_or(&reported, bit) & bit))
 		fprintf(stderr, "qplink: %s\n", message);
 }
 
-int explained(int result)
+int warn_if_failed(int result)
 {
 	if (result)
-		explain(qplink_last_reason(), qplink_last_message());
+		warn_once(qplink_last_reason(), qplink_last_message());
 	return result;
 }
 
 int unsupported(const char *what)
 {
-	static atomic_flag said = ATOMIC_FLAG_INIT;
+	static atomic_flag reported = ATOMIC_FLAG_INIT;
 
-	if (!atomic_flag_test_and_set(&said))
+	if (!atomic_flag_test_and_set(&reported))
 		fprintf(stderr, "qplink: the librdmacm preload does not support %s\n", what);
 	return -EOPNOTSUPP;
 }
@@ -138,7 +138,7 @@ static int start_reader(void)
 }
 
 /* The parent keeps its connections. The child opens a context of its own if it needs one. */
-static void start_afresh(void)
+static void reset_in_child(void)
 {
 	context = NULL;
 	generation++;
@@ -149,10 +149,10 @@ static void start_afresh(void)
 
 static void watch_forks(void)
 {
-	pthread_atfork(process_lock, process_unlock, start_afresh);
+	pthread_atfork(process_lock, process_unlock, reset_in_child);
 }
 
-/* As in librdmacm. Otherwise a server's first caller would wait for the dynamic loader. */
+/* librdmacm loads them now too, so that the first request does not wait for dlopen(). */
 static void load_providers(void)
 {
 	struct ibv_device **devices = ibv_get_device_list(NULL);
@@ -168,8 +168,8 @@ int process_open(void)
 
 	if (context)
 		return 0;
-	error = explained(qplink_open(NULL, &context));
-	/* Only now, so that a fork takes our lock before the library's, as every call does. */
+	error = warn_if_failed(qplink_open(NULL, &context));
+	/* This follows qplink_open(), so that fork() takes our lock before the library's. */
 	pthread_once(&once, watch_forks);
 	if (error)
 		return qplink_last_reason() == QPLINK_REASON_NO_DAEMON ? -ENODEV : error;

@@ -14,7 +14,8 @@
 #include <uthash.h>
 #include <utlist.h>
 
-/* The lock guards all ids, channels and events. It is never held while something slow goes on. */
+/* The lock guards all ids, channels and events. It is not held during RTR, or a wait for an event.
+ */
 void process_lock(void);
 void process_unlock(void);
 
@@ -30,10 +31,10 @@ struct qplink_context *process_context(void);
 unsigned int process_generation(void);
 
 /* librdmacm has no place for a sentence, so those that it could not express go to stderr, once. */
-void explain(enum qplink_reason reason, const char *message);
+void warn_once(enum qplink_reason reason, const char *message);
 
 /* Passes on the result of a libqplink call, after explaining a failure. */
-int explained(int result);
+int warn_if_failed(int result);
 
 /* Refuses what the preload does not offer. */
 int unsupported(const char *what);

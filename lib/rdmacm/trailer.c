@@ -7,10 +7,10 @@
 
 #define RETRY_MAX 7
 
-enum { AT_PORT = 0, AT_RETRIES = 2, AT_FLAGS = 3, AT_MARK = 4 };
+enum { AT_PORT = 0, AT_RETRIES = 2, AT_FLAGS = 3, AT_MAGIC = 4 };
 enum { FLOW_CONTROL = 1 << 0, USES_SRQ = 1 << 1 };
 
-static const uint8_t mark[TRAILER_SIZE - AT_MARK] = { 0xd1, 'C', 'M', 1 };
+static const uint8_t magic[TRAILER_SIZE - AT_MAGIC] = { 0xd1, 'C', 'M', 1 };
 
 void trailer_write(const struct trailer *trailer, uint8_t bytes[TRAILER_SIZE])
 {
@@ -19,7 +19,7 @@ void trailer_write(const struct trailer *trailer, uint8_t bytes[TRAILER_SIZE])
 				      MIN(trailer->rnr_retry_count, RETRY_MAX));
 	bytes[AT_FLAGS] =
 		(trailer->flow_control ? FLOW_CONTROL : 0) | (trailer->srq ? USES_SRQ : 0);
-	memcpy(bytes + AT_MARK, mark, sizeof(mark));
+	memcpy(bytes + AT_MAGIC, magic, sizeof(magic));
 }
 
 size_t trailer_read(struct trailer *trailer, const uint8_t *data, size_t size)
@@ -27,7 +27,7 @@ size_t trailer_read(struct trailer *trailer, const uint8_t *data, size_t size)
 	const uint8_t *bytes = size >= TRAILER_SIZE ? data + size - TRAILER_SIZE : NULL;
 
 	*trailer = (struct trailer){ 0 };
-	if (!bytes || memcmp(bytes + AT_MARK, mark, sizeof(mark)) != 0)
+	if (!bytes || memcmp(bytes + AT_MAGIC, magic, sizeof(magic)) != 0)
 		return size;
 	trailer->present = true;
 	memcpy(&trailer->port, bytes + AT_PORT, sizeof(trailer->port));

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What librdmacm's two ends tell each other and qplink's do not. It follows the private data. */
+/* The trailer follows the private data, with the librdmacm parameters that a handshake lacks. */
 #ifndef LIB_RDMACM_TRAILER_H
 #define LIB_RDMACM_TRAILER_H
 
@@ -13,7 +13,7 @@
 struct trailer {
 	bool present;		 /* a peer that uses libqplink itself sends none */
 	in_port_t port;		 /* the sender's, in network order */
-	uint8_t retry_count;	 /* the caller's serves both QPs */
+	uint8_t retry_count;	 /* the caller's value applies to both QPs */
 	uint8_t rnr_retry_count; /* for the receiver's QP */
 	bool flow_control;
 	bool srq;

@@ -249,7 +249,7 @@ static void on_end(struct id *id, const struct qplink_event *event)
 {
 	if (id->state == ID_ENDED)
 		return;
-	explain(event->reason, event->message);
+	warn_once(event->reason, event->message);
 	if (can_vanish(id))
 		id_free(id);
 	else if (id->state == ID_RESOLVING)
@@ -295,7 +295,7 @@ void translate(const struct qplink_event *event)
 	} else if (event->type == QPLINK_EVENT_DEVICE_REMOVED) {
 		on_device_removed(event->device);
 	} else if (id && event->type == QPLINK_EVENT_LISTEN_FAILED) {
-		explain(event->reason, event->message);
+		warn_once(event->reason, event->message);
 		event_post(id, RDMA_CM_EVENT_ADDR_ERROR, -qplink_reason_errno(event->reason));
 	} else if (id && event->conn && !call_take_event(id, event) && event->conn == id->conn) {
 		on_conn_event(id, event);

@@ -16,7 +16,7 @@ static void device_free(struct verbs_device *device)
 
 static void run_close(struct work *work)
 {
-	struct verbs_device *device = container_of(work, struct verbs_device, closing);
+	struct verbs_device *device = container_of(work, struct verbs_device, close_work);
 
 	if (ibv_dealloc_pd(device->pd) == EBUSY)
 		return;
@@ -26,7 +26,7 @@ static void run_close(struct work *work)
 
 static void close_done(struct work *work)
 {
-	struct verbs_device *device = container_of(work, struct verbs_device, closing);
+	struct verbs_device *device = container_of(work, struct verbs_device, close_work);
 
 	if (!device->verbs) {
 		device_free(device);
@@ -45,14 +45,18 @@ static void close_if_unused(struct verbs_device *device)
 	DL_DELETE(context->devices, device);
 	loop_timer_set(&context->loop, &device->close_retry, NEVER);
 	if (device->pd)
-		work_queue(context, &device->closing);
+		work_queue(context, &device->close_work);
 	else
 		device_free(device);
 }
 
 static void on_close_retry(struct loop_timer *timer)
 {
-	close_if_unused(container_of(timer, struct verbs_device, close_retry));
+	struct verbs_device *device = container_of(timer, struct verbs_device, close_retry);
+
+	/* A context that is closing waits for no new work, and closes its devices itself. */
+	if (!device->context->closing)
+		close_if_unused(device);
 }
 
 /* @verbs is the application's, or NULL for a device that is to be ours. */
@@ -71,7 +75,7 @@ static struct verbs_device *device_new(struct qplink_context *context, const cha
 		.refs = 1,
 		.verbs = verbs,
 		.open_lock = PTHREAD_MUTEX_INITIALIZER,
-		.closing = { run_close, close_done, LANE_END },
+		.close_work = { run_close, close_done, LANE_END },
 	};
 	snprintf(device->name, sizeof(device->name), "%s", name);
 	loop_timer_init(&device->close_retry, on_close_retry);
@@ -170,7 +174,7 @@ int device_open(struct verbs_device *device, struct fault *fault)
 	return error;
 }
 
-int device_open_here(struct verbs_device *device)
+int device_open_dropping_lock(struct verbs_device *device)
 {
 	int error;
 
@@ -182,7 +186,7 @@ int device_open_here(struct verbs_device *device)
 	return error;
 }
 
-void devices_remove(struct qplink_context *context, const char *name)
+void devices_mark_removed(struct qplink_context *context, const char *name)
 {
 	struct verbs_device *device, *next;
 
@@ -231,7 +235,7 @@ int qplink_hold_device(struct qplink_context *context, const char *name, struct 
 	if (error)
 		return error;
 	device = device_by_name(context, name);
-	error = device ? device_open_here(device) : last_error();
+	error = device ? device_open_dropping_lock(device) : last_error();
 	*pd = error ? NULL : device->pd;
 	if (error)
 		device_put(device);

@@ -13,16 +13,17 @@
 struct verbs_device {
 	struct qplink_context *context;
 	char name[IBV_SYSFS_NAME_MAX];
-	bool is_ours;
+	bool is_ours; /* the library opens and closes it, not the application */
 	bool removed;
 	unsigned int refs;
 
-	/* Ours is opened without the context's lock, so until then these two are NULL. */
+	/* These are NULL until device_open() sets them, which it does without the context's lock.
+	 */
 	struct ibv_context *_Atomic verbs;
 	struct ibv_pd *_Atomic pd; /* only if it is ours */
 	pthread_mutex_t open_lock; /* never taken with the context's lock held */
 
-	struct work closing;
+	struct work close_work; /* run by whichever thread puts the last reference, or a worker */
 	struct loop_timer close_retry;
 	struct verbs_device *prev, *next;
 };
@@ -40,10 +41,10 @@ void device_put(struct verbs_device *device);
 int device_open(struct verbs_device *device, struct fault *fault);
 
 /* The same for a caller that holds the lock, which is let go meanwhile. Sets the last error. */
-int device_open_here(struct verbs_device *device);
+int device_open_dropping_lock(struct verbs_device *device);
 
 /* Marks the devices with this name as removed, and closes those that nothing uses. */
-void devices_remove(struct qplink_context *context, const char *name);
+void devices_mark_removed(struct qplink_context *context, const char *name);
 
 /* Returns a device whose node has gone but which is not marked as removed yet, or NULL. */
 const struct verbs_device *devices_find_vanished(const struct qplink_context *context);

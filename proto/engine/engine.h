@@ -299,7 +299,7 @@ void engine_close(struct conn *conn, enum qplink_reason reason, const char *caus
 		  struct bytes data);
 
 /* Fills in what engine_claim() will need after a restart. */
-void engine_describe(const struct conn *conn, struct claim *claim);
+void engine_make_claim(const struct conn *conn, struct claim *claim);
 
 /*
  * Returns the connection, which is new or was an orphan; or NULL, with why it has ended or

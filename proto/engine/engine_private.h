@@ -98,4 +98,9 @@ void peer_update_state(struct peer *peer, enum peer_cause cause);
 void peer_signal_all(struct peer *peer, enum hs_event event);
 void peer_drop_aliases(struct peer *peer);
 
+/* claim.c */
+
+bool host_id_equal(const struct host_id *a, const struct host_id *b);
+struct peer_link *link_for_claim(struct peer *peer, enum link_kind kind);
+
 #endif

@@ -1,16 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Finds the connection that a message or a claim is about, or decides what to do without one. */
+/* Finds the connection that a message is about, or decides what to do without one. */
 #include <errno.h>
 
 #include "proto/engine/engine_private.h"
 
-/* A SYNC names the user whose quota its orphan spends, so quotas alone would not bound orphans. */
+/* The peer chooses the uid that an orphan is charged to, so the quotas do not bound the total. */
 #define ORPHANS_MAX 1048576
-
-static bool host_id_equal(const struct host_id *a, const struct host_id *b)
-{
-	return a->port == b->port && !memcmp(a->boot, b->boot, sizeof(a->boot));
-}
 
 /* Answers for a connection that we do not have. */
 static void answer_without_conn(struct peer_link *link, const struct msg *msg, enum msg_op op,
@@ -28,23 +23,17 @@ static void answer_without_conn(struct peer_link *link, const struct msg *msg, e
 		link_send(link, &reply);
 }
 
-/* A peer that we know only from the fabric cannot be dialled, so its claims do without a stream. */
-static struct peer_link *link_for_claim(struct peer *peer, enum link_kind kind)
-{
-	return &peer->links[address_is_fabric(&peer->address) ? LINK_DATAGRAM : kind];
-}
-
 /*
  * Whether the connection is with @peer. A claimed one waits on an unidentified peer until we learn
  * who is at its address; if @peer is the host that the claim named, it is moved there now.
  */
-static bool conn_match_peer(struct conn *conn, struct peer *peer)
+static bool conn_bind_to_peer(struct conn *conn, struct peer *peer)
 {
-	const struct peer *holder = conn->link->peer;
+	const struct peer *current = conn->link->peer;
 
-	if (holder == peer)
+	if (current == peer)
 		return true;
-	if (holder->contact.epoch || holder->foreign || peer->foreign || !conn->hs.was_ready ||
+	if (current->contact.epoch || current->foreign || peer->foreign || !conn->hs.was_ready ||
 	    !host_id_equal(&conn->host, &peer->id))
 		return false;
 	conn_move(conn, link_for_claim(peer, conn->link->kind));
@@ -62,7 +51,7 @@ static struct conn *conn_find(struct peer_link *link, const struct msg *msg)
 	conn = table_find(peer->engine->by_local, by_local, &msg->dst);
 	if (!conn || (conn->remote.serial && !conn_id_equal(&conn->remote, &msg->src)))
 		return NULL;
-	return conn_match_peer(conn, peer) ? conn : NULL;
+	return conn_bind_to_peer(conn, peer) ? conn : NULL;
 }
 
 static void deliver(struct conn *conn, const struct msg *msg)
@@ -70,7 +59,7 @@ static void deliver(struct conn *conn, const struct msg *msg)
 	const struct hs_input input = {
 		.event = HS_MESSAGE,
 		.op = msg->op,
-		/* The sender should have done this, but a faulty one must not speak for us. */
+		/* The sender converts it too, but a faulty one must not give a local reason. */
 		.reason = reason_for_peer(msg->reason),
 		.timeout = msg->timeout_ms * MILLISECOND,
 	};
@@ -144,8 +133,8 @@ static void on_new_request(struct peer_link *link, const struct msg *req)
 	deliver(conn, req);
 }
 
-/* Remembers an end that came before its REQ, or before the application's claim. */
-static void on_unknown_end(struct peer_link *link, const struct msg *msg)
+/* Remembers a REJ or DREQ that came before its REQ, or before the application's claim. */
+static void on_unknown_rej_or_dreq(struct peer_link *link, const struct msg *msg)
 {
 	const struct peer *peer = link->peer;
 	struct conn *conn = NULL;
@@ -202,84 +191,6 @@ void conn_receive(struct peer_link *link, const struct msg *msg)
 		if (msg->op == MSG_REP)
 			answer_without_conn(link, msg, MSG_REJ, QPLINK_REASON_CANCELLED, NULL);
 		else if (msg->op == MSG_REJ || msg->op == MSG_DREQ)
-			on_unknown_end(link, msg);
+			on_unknown_rej_or_dreq(link, msg);
 	}
-}
-
-void engine_describe(const struct conn *conn, struct claim *claim)
-{
-	const struct peer *peer = conn->link->peer;
-
-	*claim = (struct claim){
-		.local = conn->local,
-		.remote = conn->remote,
-		.host = peer->id,
-		.address = peer->address,
-		.link = conn->link->kind,
-		.process = conn->process,
-		.peer_process = conn->peer_process,
-		.features = conn->features,
-	};
-}
-
-static struct conn *claim_known(struct conn *conn, const struct claim *claim, struct fault *fault)
-{
-	if (!conn_id_equal(&conn->remote, &claim->remote) ||
-	    (hs_is_live(conn->hs.state) && !conn->hs.unclaimed)) {
-		fault_set(fault, QPLINK_REASON_DENIED, "the connection belongs to someone else");
-		return NULL;
-	}
-	conn->features = claim->features;
-	conn_signal(conn, HS_CLAIM);
-	if (conn->hs.state == HS_READY)
-		return conn;
-	fault_set(fault, conn->hs.reason, "%s", reason_advice(conn->hs.reason));
-	return NULL;
-}
-
-/*
- * A claim comes from an application, so it may add a peer but never changes a known peer's address.
- */
-static struct peer *peer_for_claim(struct engine *engine, const struct claim *claim,
-				   struct fault *fault)
-{
-	struct peer *peer = engine_peer_by_id(engine, &claim->host);
-
-	if (!peer)
-		peer = engine_peer_at(engine, &claim->address, fault);
-	if (peer && peer->contact.epoch && !host_id_equal(&peer->id, &claim->host)) {
-		fault_set(fault, QPLINK_REASON_HOST_REBOOTED, "%s",
-			  reason_advice(QPLINK_REASON_HOST_REBOOTED));
-		return NULL;
-	}
-	return peer;
-}
-
-struct conn *engine_claim(struct engine *engine, const struct claim *claim, struct fault *fault)
-{
-	struct conn *conn = table_find(engine->by_local, by_local, &claim->local);
-	struct peer *peer;
-
-	if (conn)
-		return claim_known(conn, claim, fault);
-	if (conn_id_is_ours(engine, &claim->local)) {
-		fault_set(fault, QPLINK_REASON_NO_DAEMON,
-			  "qplinkd ended it when it lost touch with this process");
-		return NULL;
-	}
-	peer = peer_for_claim(engine, claim, fault);
-	if (!peer)
-		return NULL;
-	conn = conn_new(link_for_claim(peer, claim->link), &claim->local, claim->local.uid);
-	if (!conn) {
-		fault_no_memory(fault);
-		return NULL;
-	}
-	conn->remote = claim->remote;
-	conn->host = claim->host;
-	conn->process = claim->process;
-	conn->peer_process = claim->peer_process;
-	conn->features = claim->features;
-	conn_signal(conn, HS_CLAIM);
-	return conn;
 }

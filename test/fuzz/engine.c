@@ -175,7 +175,7 @@ static void act_restart(void)
 
 	for (struct conn *conn = host.engine.by_local; conn; conn = conn->by_local.next)
 		if (conn->hs.state == HS_READY && !conn->link->peer->foreign && count < CLAIMS_MAX)
-			engine_describe(conn, &claims[count++]);
+			engine_make_claim(conn, &claims[count++]);
 	engine_goodbye(&host.engine);
 	host_restart();
 	for (size_t i = 0; i < count; i++)

@@ -195,6 +195,7 @@ def test_an_idle_daemon_still_reports_the_lines_that_it_suppressed(pair, b):
 
 
 @pytest.mark.soft_roce
+@pytest.mark.not_under_tsan("it has a thread of its own that wakes")
 def test_an_idle_daemon_never_wakes(pair):
     def switches(daemon):
         tasks = f"/proc/{daemon.pid}/task"

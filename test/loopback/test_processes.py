@@ -14,6 +14,7 @@ def daemons(pair):
     pair.each(lambda host: host.daemon(keep=True))
 
 
+@pytest.mark.not_under_tsan("it cannot start threads in a forked child")
 @pytest.mark.soft_roce
 @pytest.mark.parametrize("transport", ["tcp", "ud"])
 def test_a_child_neither_harms_its_parent_nor_hides_its_death(a, b, transport):

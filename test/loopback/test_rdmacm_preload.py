@@ -19,6 +19,7 @@ def test_a_program_connects_is_rejected_and_gets_safe_depths(a, b, transport):
     assert seen["calls.bind.taken"] == "EADDRINUSE"
 
 
+@pytest.mark.not_under_tsan("it cannot start threads in a forked child")
 @pytest.mark.soft_roce
 def test_ids_and_channels_end_safely(a):
     """The program checks the order of events itself."""

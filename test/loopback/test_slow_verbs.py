@@ -62,3 +62,10 @@ def test_a_lower_mtu_counts_before_the_port_has_been_read(a, b):
         wait_until(lambda: connect(client, listener)[0].qp.mtu == 4096, "the higher MTU")
         with a.intercept("query_port"), a.mtu(2100):
             assert connect(client, listener)[0].qp.mtu == 1024
+
+
+def test_a_port_that_could_not_be_read_is_read_again(a):
+    with a.intercept("query_port", errno.EIO):
+        a.daemon()
+    client = Puppet(a)
+    wait_until(lambda: rows(client, "devices")[0]["state"] == "active", "the port")

@@ -241,7 +241,7 @@ static void ready(struct conn *conn)
 	TRACE(end->process->host, "qp %u is ready, with qp %u", end->qpn, end->qp.dest_qpn);
 	end->was_ready = true;
 	check_ready(end);
-	engine_describe(conn, &claim);
+	engine_make_claim(conn, &claim);
 	tell(end, app_ready, BYTES_OF(claim));
 }
 

@@ -205,7 +205,7 @@ static void a_request_waits_for_the_first_hello_to_learn_the_features(void **sta
 	hear(reply(conn, QP_RC, FEATURE));
 	assert_int_equal(conn->hs.state, HS_READY);
 
-	engine_describe(conn, &claim);
+	engine_make_claim(conn, &claim);
 	start_afresh();
 	assert_int_equal(engine_claim(&engine, &claim, &(struct fault){ 0 })->features, FEATURE);
 }

@@ -17,7 +17,7 @@
 enum phase {
 	AWAITING_REQ,
 	AWAITING_REPLY,
-	AWAITING_US, /* nothing: the peer waits for our REP or RTU */
+	AWAITING_LOCAL_REPLY, /* nothing: the peer waits for our REP or RTU */
 	AWAITING_RTU,
 	CONNECTED,
 	LINGERING, /* we have ended it, but an RTU may still be on its way */
@@ -49,20 +49,20 @@ static struct scm_call *call_of(struct udapl_call *base)
 	return container_of(base, struct scm_call, base);
 }
 
-static struct transports *shared_by(const struct scm_call *call)
+static struct transports *transports_of(const struct scm_call *call)
 {
 	return call->base.udapl->transport.shared;
 }
 
-static void leave_ungreeted_list(struct scm_call *call)
+static void leave_waiting_list(struct scm_call *call)
 {
 	struct scm *scm = scm_of(&call->base.udapl->transport);
 
 	if (!call->prev)
 		return;
-	DL_DELETE(scm->ungreeted, call);
+	DL_DELETE(scm->awaiting_request, call);
 	call->prev = NULL;
-	scm->ungreeted_count--;
+	scm->awaiting_request_count--;
 }
 
 static void close_socket(struct scm_call *call)
@@ -73,7 +73,7 @@ static void close_socket(struct scm_call *call)
 
 static void release(struct udapl_call *base)
 {
-	leave_ungreeted_list(call_of(base));
+	leave_waiting_list(call_of(base));
 	close_socket(call_of(base));
 	free(call_of(base));
 }
@@ -126,7 +126,7 @@ static void dial(struct scm_call *call)
 
 	server.port = udapl_tcp_port(call->qualifier);
 	call->dials++;
-	call->stream = stream_dial(&shared_by(call)->streams, &server, &stream_ops, call);
+	call->stream = stream_dial(&transports_of(call)->streams, &server, &stream_ops, call);
 	if (!call->stream)
 		udapl_call_start_timer(&call->base, FIRST_PAUSE);
 }
@@ -138,7 +138,7 @@ static void on_connected(void *arg)
 	transmit(call, call->request);
 }
 
-static void fail_dial_for_good(struct scm_call *call, int error)
+static void fail_after_last_dial(struct scm_call *call, int error)
 {
 	char cause[MSG_TEXT_MAX];
 
@@ -166,10 +166,10 @@ static void dial_failed(struct scm_call *call, int error)
 			       error == EPIPE || error == ETIMEDOUT;
 
 	if (!transient || call->answered || call->dials >= DIALS) {
-		fail_dial_for_good(call, error);
+		fail_after_last_dial(call, error);
 		return;
 	}
-	/* Up to version 7 a server finds our request two bytes short, and closes in order. */
+	/* A server up to version 7 expects a longer header, and closes without an error. */
 	call->long_header = !error && !call->long_header;
 	close_socket(call);
 	udapl_call_start_timer(&call->base, FIRST_PAUSE << (call->dials - 1));
@@ -182,7 +182,7 @@ static void on_request(struct scm_call *call, const struct udapl_msg *request)
 	struct udapl_host *host =
 		udapl_admit(call->base.udapl, &from, call->qualifier, request, &req);
 
-	leave_ungreeted_list(call);
+	leave_waiting_list(call);
 	udapl_call_cancel_timer(&call->base);
 	call->long_header = udapl_needs_long_header(request->version);
 	if (!host) {
@@ -192,7 +192,7 @@ static void on_request(struct scm_call *call, const struct udapl_msg *request)
 		return;
 	}
 	memcpy(req.called, stream_local_address(call->stream).bytes, GID_SIZE);
-	call->phase = AWAITING_US;
+	call->phase = AWAITING_LOCAL_REPLY;
 	udapl_call_present(&call->base, host, &req);
 }
 
@@ -209,7 +209,7 @@ static void on_reply(struct scm_call *call, const struct udapl_msg *reply)
 	} else if (msg.op == MSG_REJ) {
 		end_call(call, &msg);
 	} else {
-		call->phase = AWAITING_US;
+		call->phase = AWAITING_LOCAL_REPLY;
 		udapl_call_deliver(&call->base, &msg);
 	}
 }
@@ -301,7 +301,8 @@ static const struct stream_ops stream_ops = {
 	.ended = on_ended,
 };
 
-/* What the timer means depends on the phase: no request came, an ending is over, or dial again. */
+/* What the timer means depends on the phase: no request came, the wait after a disconnect has
+ * ended, or it is time to dial again. */
 static void on_timer(struct udapl_call *base)
 {
 	struct scm_call *call = call_of(base);
@@ -313,10 +314,10 @@ static void on_timer(struct udapl_call *base)
 	else if (call->dials < DIALS)
 		dial(call);
 	else
-		fail_dial_for_good(call, ENOMEM);
+		fail_after_last_dial(call, ENOMEM);
 }
 
-/* Without memory the request is as good as lost, and its deadline says so. */
+/* If memory is short, the request is dropped and the attempt times out. */
 static void place_call(struct peer_link *link, const struct msg *req,
 		       const struct udapl_msg *request)
 {
@@ -338,7 +339,7 @@ static void send_end(struct scm_call *call, const struct msg *msg, const struct 
 {
 	const bool peer_may_be_ready = call->phase == AWAITING_RTU || call->phase == CONNECTED;
 
-	if (call->phase == AWAITING_US && !call->base.caller.serial)
+	if (call->phase == AWAITING_LOCAL_REPLY && udapl_call_is_incoming(&call->base))
 		transmit(call, *udapl);
 	/* The peer takes a close without the DREQ marker to mean that the process has died. */
 	if (call->phase == AWAITING_RTU ||
@@ -348,7 +349,7 @@ static void send_end(struct scm_call *call, const struct msg *msg, const struct 
 	if (call->phase == AWAITING_RTU) {
 		call->phase = LINGERING;
 		udapl_call_start_timer(&call->base,
-				       shared_by(call)->settings->network.greeting_timeout);
+				       transports_of(call)->settings->network.greeting_timeout);
 	} else {
 		call->phase = CLOSED;
 		close_socket(call);
@@ -373,7 +374,8 @@ static void scm_send(struct peer_link *link, const struct msg *msg)
 	udapl.rtns = 0;
 	if (msg->op == MSG_REJ || msg->op == MSG_DREQ) {
 		send_end(call, msg, &udapl);
-	} else if (call->phase == AWAITING_US && (msg->op == MSG_REP || msg->op == MSG_RTU)) {
+	} else if (call->phase == AWAITING_LOCAL_REPLY &&
+		   (msg->op == MSG_REP || msg->op == MSG_RTU)) {
 		call->phase = msg->op == MSG_REP ? AWAITING_RTU : CONNECTED;
 		transmit(call, udapl);
 	}
@@ -396,10 +398,11 @@ void scm_take_socket(struct scm *scm, int fd, const struct address *from, uint16
 		udapl_call_free(&call->base);
 		return;
 	}
-	while (scm->ungreeted && scm->ungreeted_count >= shared->settings->limits.greetings)
-		udapl_call_free(&scm->ungreeted->base);
-	DL_APPEND(scm->ungreeted, call);
-	scm->ungreeted_count++;
+	while (scm->awaiting_request &&
+	       scm->awaiting_request_count >= shared->settings->limits.greetings)
+		udapl_call_free(&scm->awaiting_request->base);
+	DL_APPEND(scm->awaiting_request, call);
+	scm->awaiting_request_count++;
 	udapl_call_start_timer(&call->base, shared->settings->network.greeting_timeout);
 }
 
@@ -437,9 +440,9 @@ static void scm_stop(struct transport *transport)
 {
 	struct scm *scm = scm_of(transport);
 
-	while (scm->ungreeted)
-		udapl_call_free(&scm->ungreeted->base);
-	assert(!scm->ungreeted_count && !scm->listeners && !scm->udapl.hosts);
+	while (scm->awaiting_request)
+		udapl_call_free(&scm->awaiting_request->base);
+	assert(!scm->awaiting_request_count && !scm->listeners && !scm->udapl.hosts);
 }
 
 static const struct transport_ops scm_ops = {

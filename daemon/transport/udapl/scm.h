@@ -8,9 +8,9 @@
 struct scm {
 	struct udapl_transport udapl;
 	struct scm_listener *listeners;
-	struct scm_call
-		*ungreeted; /* accepted sockets that have sent no request yet, oldest first */
-	uint32_t ungreeted_count;
+	struct scm_call *
+		awaiting_request; /* accepted sockets that have sent no request yet, oldest first */
+	uint32_t awaiting_request_count;
 };
 
 /* Adds the transport to @shared, which stops it too. */

@@ -7,7 +7,8 @@
  *
  * Ownership: a struct udapl_transport has a table of udapl_hosts, each of which is freed with the
  * engine's peer. A host owns its calls. A call lasts exactly as long as the engine's connection,
- * time-wait included. Everything runs on the loop's thread.
+ * time-wait included. An accepted scm socket that has sent no request yet belongs to struct scm.
+ * Everything runs on the loop's thread.
  */
 #ifndef DAEMON_TRANSPORT_UDAPL_UDAPL_H
 #define DAEMON_TRANSPORT_UDAPL_UDAPL_H
@@ -83,6 +84,11 @@ void udapl_detach_hosts(struct udapl_transport *udapl, const void *via);
 static inline struct udapl_host *udapl_host_of(const struct peer_link *link)
 {
 	return container_of(transport_peer_of(link->peer), struct udapl_host, base);
+}
+
+static inline bool udapl_call_is_incoming(const struct udapl_call *call)
+{
+	return !call->caller.serial;
 }
 
 void udapl_call_init(struct udapl_call *call, struct udapl_transport *udapl);

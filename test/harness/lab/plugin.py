@@ -29,6 +29,7 @@ FAILED = pytest.StashKey[bool]()
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "soft_roce: a loopback test that the guests run too")
     config.addinivalue_line("markers", "guests_only(why): the model lacks what this one needs")
+    config.addinivalue_line("markers", "not_under_tsan(why): ThreadSanitizer cannot run it")
     config.addinivalue_line("markers", f"time_limit(seconds): instead of {TIME_LIMIT}")
     if not config.option.maxfail and not os.environ.get("CI"):
         config.option.maxfail = MAX_FAILURES

@@ -21,6 +21,7 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
         item
         for item in items
         if not item.get_closest_marker("guests_only")
+        and not (config.option.build == "tsan" and item.get_closest_marker("not_under_tsan"))
         and not item.name.partition("[")[0].endswith(other_builds)
     ]
 

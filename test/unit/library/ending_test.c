@@ -151,6 +151,45 @@ static void a_disconnect_has_flushed_when_it_returns(void **state)
 	assert_int_equal(event.type, QPLINK_EVENT_DISCONNECTED);
 }
 
+static int disconnect(void *conn)
+{
+	return qplink_disconnect(conn);
+}
+
+static void a_disconnect_waits_for_the_flush_that_the_peers_end_began(void **state)
+{
+	static struct call call;
+	struct qplink_conn *conn;
+	const uint64_t handle = ready_conn(&conn);
+
+	fake.blocking = FAKE_FLUSH;
+	daemon_end(handle, QPLINK_REASON_PEER_CLOSED, "");
+	fake_await_blocked();
+	call_start(&call, disconnect, conn);
+	assert_false(call_ends_within(&call, 50));
+	fake_unblock();
+	assert_int_equal(call_finish(&call), 0);
+	assert_int_equal(fake.moves[IBV_QPS_ERR], 1);
+}
+
+static void a_refused_connect_is_flushed_before_its_event(void **state)
+{
+	uint8_t bytes[IPC_FRAME_MAX];
+	struct wire packet = wire_writer(bytes, sizeof(bytes));
+	struct qplink_conn *conn;
+	const uint64_t handle = connecting_conn(QPLINK_DRIVE_DAEMON, &conn);
+
+	ipc_encode(&packet,
+		   &(struct ipc_msg){ IPC_ENDED, handle, .end.reason = QPLINK_REASON_REJECTED });
+	ipc_encode(&packet, &(struct ipc_msg){ IPC_RELEASED, handle });
+	fake.blocking = FAKE_FLUSH;
+	daemon_send_bytes(bytes, packet.at);
+	fake_await_blocked();
+	expect_no_event();
+	fake_unblock();
+	expect_event(QPLINK_EVENT_FAILED);
+}
+
 /* Until the QP is flushed, the peer can write to the buffers of the receives posted on it. */
 static void a_close_during_a_move_says_when_a_default_qp_is_gone(void **state)
 {
@@ -262,6 +301,8 @@ int main(void)
 		STAGED(the_event_of_an_end_waits_for_a_slow_flush),
 		STAGED(closing_a_connection_that_was_ready_waits_for_its_flush),
 		STAGED(a_disconnect_has_flushed_when_it_returns),
+		STAGED(a_disconnect_waits_for_the_flush_that_the_peers_end_began),
+		STAGED(a_refused_connect_is_flushed_before_its_event),
 		STAGED(a_close_during_a_move_says_when_a_default_qp_is_gone),
 		STAGED(a_refusal_does_not_take_a_qp_back_from_the_daemon),
 		STAGED(a_malformed_packet_does_not_take_a_qp_back_from_the_daemon),
