@@ -253,9 +253,11 @@ void qp_cancel(struct qp *qp)
 
 bool qp_flush(struct qp *qp)
 {
+	const bool is_soon = qp->verbs && !qp_is_in_transition(qp);
+
 	qp->wants_flush = true;
 	start_next_job(qp);
-	return qp->verbs && !qp_is_in_transition(qp);
+	return is_soon;
 }
 
 void qp_release(struct qp *qp)

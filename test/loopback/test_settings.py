@@ -5,7 +5,6 @@ import signal
 from configparser import ConfigParser
 
 import pytest
-from lab import build_folder
 from support import Puppet, connect, trap_env
 
 FILE = "/tmp/qplinkd.conf"

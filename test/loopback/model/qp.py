@@ -243,9 +243,8 @@ class Qp(Object):
                 raise Refused(errno.EINVAL, posted=done)
             if len(self.sends) == self.capacity["max_send_wr"]:
                 raise Refused(errno.ENOMEM, posted=done)
-            handle = self.context.find(AddressHandle, row["ah"]) if self.type == UD else self
-            self.sends.append(
-                Send(row, buffers, buffers.gather() if inline else None, handle.address)
-            )
+            is_ud = self.type == UD
+            address = self.context.find(AddressHandle, row["ah"]).address if is_ud else self.address
+            self.sends.append(Send(row, buffers, buffers.gather() if inline else None, address))
         if self.state == State.ERR:
             self.fail()

@@ -24,7 +24,7 @@ from .adapter import Device
 from .calls import Call, NoNeighbour, Reply
 from .fabric import Fabric
 from .objects import Context
-from .verbs import Event, Fields, Refused, Transport
+from .verbs import Event, Fields, Refused, Row, Transport
 
 MESSAGE_MAX = 32768
 NEIGHBOUR_TIMEOUT = 1.0
@@ -85,18 +85,19 @@ class Model:
         self._timers: list[tuple[float, int, Callable[[], None]]] = []
         self._timer_order = count()
         self._selector = selectors.EpollSelector()
-        self._wake_up = os.eventfd(0)
-        self._selector.register(self._wake_up, selectors.EVENT_READ, self._woken)
+        self._woken_by, self._wake_up = os.pipe()
+        self._selector.register(self._woken_by, selectors.EVENT_READ, self._woken)
         self._running = True
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()
 
     def close(self) -> None:
         self._running = False
-        os.eventfd_write(self._wake_up, 1)
+        os.write(self._wake_up, b"!")
         self._thread.join()
         self._selector.close()
         os.close(self._wake_up)
+        os.close(self._woken_by)
 
     def plug(self, device: Device, root: Path) -> None:
         """Makes the device appear in the host whose /dev and /sys/class lie under `root`."""
@@ -155,10 +156,10 @@ class Model:
     def _later(self, seconds: float, action: Callable[[], None]) -> None:
         heappush(self._timers, (time.monotonic() + seconds, next(self._timer_order), action))
         if threading.current_thread() is not self._thread:
-            os.eventfd_write(self._wake_up, 1)
+            os.write(self._wake_up, b"!")
 
     def _woken(self) -> None:
-        os.eventfd_read(self._wake_up)
+        os.read(self._woken_by, 4096)
 
     def _serve(self) -> None:
         while self._running:
@@ -234,7 +235,7 @@ class Model:
 
 
 def _answer(request: Request, reply: Reply) -> None:
-    rows = [{}, *reply] if isinstance(reply, list) else [reply or {}]
+    rows: list[Row] = [{}, *reply] if isinstance(reply, list) else [reply or {}]
     lines = (
         " ".join(f"{k}={v if isinstance(v, str) else int(v)}" for k, v in r.items()) for r in rows
     )

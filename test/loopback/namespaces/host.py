@@ -74,7 +74,7 @@ class LoopbackHost(Host):
         init = [INIT, self.name, root, CHECKOUT, binaries("plain")["bin/agent"]]
         with theirs:
             command = self.cluster.entering("unshare", *NAMESPACES, *init)
-            self._init = subprocess.Popen(command, stdin=theirs, env={"PATH": SYSTEM_PATH})
+            self._init = subprocess.Popen(command, stdin=theirs.fileno(), env={"PATH": SYSTEM_PATH})
         self.agent = Agent(self.name, ours)
         self.agent.call("exists", "/")
         eth0 = f"name eth0 address 52:54:00:00:00:{self.number:02x} netns {self._init.pid}"
@@ -231,7 +231,10 @@ class LoopbackHost(Host):
     def _set_address(self, prefix: str, link: str, present: bool) -> None:
         with self.model.lock:
             for port in self._ports(link):
-                (port.add_address if present else port.remove_address)(prefix.partition("/")[0])
+                if present:
+                    port.add_address(prefix.partition("/")[0])
+                else:
+                    port.remove_address(prefix.partition("/")[0])
 
     @contextmanager
     def address(self, prefix: str, link: str = "eth0") -> Iterator[None]:
