@@ -40,7 +40,7 @@ def test_every_page_of_the_manual_is_installed(source, prefixes):
 def test_every_exported_call_has_a_man_page(tarball_prefix):
     prefix = tarball_prefix
     symbols = run("nm", "--dynamic", "--defined-only", "lib/libqplink.so", cwd=prefix)
-    calls = re.findall(r" T (\w+)", symbols)
+    calls = set(re.findall(r" T (\w+)", symbols))  # A call can have several versions.
     manuals = prefix / "share/man"
     overview = (manuals / "man7/qplink.7").read_text()
 
