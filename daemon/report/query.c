@@ -121,6 +121,7 @@ static void add_port(struct row *row, const struct port *port)
 
 	settings_qp(row->report->manager->settings, device->name, NULL, &qp);
 	row_text(row, "device", device->name);
+	row_text(row, "driver", device_driver_name(device));
 	row_number(row, "port", port->number);
 	row_text(row, "state", port->state == IBV_PORT_ACTIVE ? "active" : "down");
 	row_text(row, "link", port->is_ethernet ? "ethernet" : "infiniband");

@@ -4,6 +4,7 @@
 bin_PROGRAMS += lib/cli/qplink
 lib_cli_qplink_SOURCES = \
 	lib/cli/bench.c lib/cli/bench.h lib/cli/bench_check.c \
+	lib/cli/checker.c lib/cli/checker.h \
 	lib/cli/conn.c lib/cli/conn.h \
 	lib/cli/command.c lib/cli/command.h \
 	lib/cli/doctor.c \
@@ -17,6 +18,7 @@ lib_cli_qplink_SOURCES = \
 	lib/cli/queues.c lib/cli/queues.h \
 	lib/cli/responder.c lib/cli/responder.h \
 	lib/cli/run.c \
+	lib/cli/selftest.c \
 	lib/cli/serve.c \
 	lib/cli/show.c \
 	lib/cli/table.c lib/cli/table.h

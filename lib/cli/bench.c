@@ -59,6 +59,7 @@ static const struct queues_shape shape = {
 	.sends = CHECK_LANES,
 	.slot_size = PROBE_HEADER_SIZE + CHECK_PAYLOAD,
 	.completions = 8 * CHECK_LANES,
+	.send_depth = 1,
 };
 
 void link_set_state(struct bench *bench, struct bench_conn *link, enum link_state state)
@@ -155,7 +156,7 @@ static void create_qp(struct bench *bench, struct bench_conn *link)
 			return;
 		}
 	}
-	expect_success(bench, link, queues_create_qp(&bench->queues, link->conn));
+	expect_success(bench, link, queues_create_qp(&bench->queues, link->conn, IBV_QPT_RC));
 }
 
 static void take_event(struct race *race, const struct qplink_event *event)
@@ -284,6 +285,8 @@ static void bench_close(struct bench *bench)
 
 	for (uint32_t i = 0; i < bench->count; i++)
 		conn_finish(bench->links[i].conn);
+	for (size_t i = 0; i < CHECK_LANES; i++)
+		region_close(&bench->receives[i].slot);
 	queues_close(&bench->queues);
 	qplink_close(bench->context);
 	LL_FOREACH_SAFE(bench->failures, failure, next)

@@ -29,6 +29,7 @@ struct bench_conn {
 struct bench {
 	struct qplink_context *context;
 	struct queues queues;
+	struct own_receive receives[CHECK_LANES]; /* the check posts each to one QP after another */
 	struct bench_conn *links;
 	uint32_t count;
 	uint32_t in_state[LINK_STATES];

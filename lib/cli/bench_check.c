@@ -15,7 +15,7 @@ struct lane {
 	int completions_due;
 };
 
-struct checker {
+struct check {
 	struct bench *bench;
 	struct lane lanes[CHECK_LANES];
 	uint32_t next; /* link */
@@ -30,7 +30,7 @@ static void fail_work(struct bench *bench, struct bench_conn *link, const char *
 	link_fail(bench, link, QPLINK_REASON_QP_FAILED, message);
 }
 
-static void send_message(struct checker *checker, uint32_t slot, struct bench_conn *link)
+static void send_message(struct check *checker, uint32_t slot, struct bench_conn *link)
 {
 	struct ibv_qp *qp = qplink_qp(link->conn);
 	struct lane *lane = &checker->lanes[slot];
@@ -42,7 +42,9 @@ static void send_message(struct checker *checker, uint32_t slot, struct bench_co
 		.request = { .kind = PROBE_SENT, .size = CHECK_PAYLOAD, .seed = qp->qp_num },
 		.completions_due = 2, /* the send and its answer */
 	};
-	error = queues_send_request(&checker->bench->queues, qp, slot, &lane->request);
+	error = queues_prepare_qp(&checker->bench->queues, &checker->bench->receives[slot], qp);
+	if (!error)
+		error = queues_send_request(&checker->bench->queues, qp, slot, &lane->request);
 	if (error)
 		fail_work(checker->bench, link, strerror(-error));
 }
@@ -52,7 +54,7 @@ static bool is_busy(const struct lane *lane)
 	return lane->link && lane->link->state == LINK_READY;
 }
 
-static void fill_lanes(struct checker *checker)
+static void fill_lanes(struct check *checker)
 {
 	struct bench *bench = checker->bench;
 
@@ -74,14 +76,14 @@ static void advance(struct bench *bench, struct lane *lane, const struct ibv_wc 
 
 	if (completion->status != IBV_WC_SUCCESS)
 		fail_work(bench, lane->link, ibv_wc_status_str(completion->status));
-	else if (queues_message(&bench->queues, completion) &&
+	else if (completion_is_receive(completion) &&
 		 !probe_answer_is_good(answer, &lane->request, problem, sizeof(problem)))
 		link_fail(bench, lane->link, QPLINK_REASON_PROTOCOL_ERROR, problem);
 	else if (--lane->completions_due == 0)
 		link_set_state(bench, lane->link, LINK_CHECKED);
 }
 
-static void take_completions(struct checker *checker)
+static void take_completions(struct check *checker)
 {
 	struct queues *queues = &checker->bench->queues;
 	struct ibv_wc completion;
@@ -94,8 +96,8 @@ static void take_completions(struct checker *checker)
 				checker->deadline = clock_after_ms(SILENCE_MS);
 			}
 		}
-		if (queues_message(queues, &completion))
-			queues_repost(queues, &completion);
+		if (completion_is_receive(&completion))
+			queues_repost(queues, NULL, &completion);
 	}
 }
 
@@ -110,7 +112,7 @@ static void take_events(struct bench *bench)
 
 bool bench_check(struct bench *bench)
 {
-	struct checker checker = { .bench = bench, .deadline = clock_after_ms(SILENCE_MS) };
+	struct check checker = { .bench = bench, .deadline = clock_after_ms(SILENCE_MS) };
 	enum wake wake = WAKE_READY;
 
 	while (wake == WAKE_READY) {

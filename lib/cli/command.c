@@ -21,7 +21,7 @@
 
 static const char *const placeholders[] = {
 	[OPTION_FLAG] = "",	      [OPTION_NUMBER] = "N",	   [OPTION_BYTES] = "BYTES",
-	[OPTION_SECONDS] = "SECONDS", [OPTION_TRANSPORT] = "NAME",
+	[OPTION_SECONDS] = "SECONDS", [OPTION_TRANSPORT] = "NAME", [OPTION_NAME] = "NAME",
 };
 
 int usage_error(const struct command *command, const char *format, ...)
@@ -159,6 +159,9 @@ static int set_option(const struct command *command, const struct command_option
 		snprintf(wanted, sizeof(wanted), "%.10g to %.10g seconds",
 			 (double)option->min / 1000, (double)option->max / 1000);
 		break;
+	case OPTION_NAME:
+		*option->text = text;
+		return 0;
 	case OPTION_TRANSPORT:
 		if (parse_transport(text, option->value))
 			return 0;
@@ -255,8 +258,9 @@ int command_run(const struct command *command, char **arguments)
 
 	while (argv[argc])
 		argc++;
+	optind = 0; /* this makes getopt_long() start afresh, at argv[1] */
 	while (status == KEEP_PARSING) {
-		const char *word = argv[optind];
+		const char *word = argv[optind ?: 1];
 		const int found = getopt_long(argc, argv, letters, table, NULL);
 
 		if (found == -1)

@@ -25,6 +25,7 @@ enum option_type {
 	OPTION_BYTES,	  /* a number with an optional k or M */
 	OPTION_SECONDS,	  /* a decimal; stored, and bounded, in milliseconds */
 	OPTION_TRANSPORT, /* stores an enum qplink_transport */
+	OPTION_NAME,
 };
 
 struct command_option {
@@ -34,6 +35,7 @@ struct command_option {
 	int64_t min;
 	int64_t max;
 	const char *help;
+	const char **text; /* for OPTION_NAME, in place of @value */
 };
 
 struct command {
@@ -74,6 +76,7 @@ extern const struct command watch_command;
 extern const struct command run_command;
 extern const struct command metrics_command;
 extern const struct command doctor_command;
+extern const struct command selftest_command;
 extern const struct command keygen_command;
 
 #endif

@@ -23,6 +23,7 @@ static const struct command *const commands[] = {
 	&run_command,
 	&metrics_command,
 	&doctor_command,
+	&selftest_command,
 	&keygen_command,
 	/* clang-format on */
 };

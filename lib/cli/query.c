@@ -35,6 +35,15 @@ static struct field convert(const struct qplink_field *field)
 	return field_text(field->key, field->text);
 }
 
+struct field *fields_from_row(const struct qplink_field *row, size_t count)
+{
+	struct field *fields = allocated(calloc(count + 1, sizeof(*fields)));
+
+	for (size_t i = 0; i < count; i++)
+		fields[i] = convert(&row[i]);
+	return fields;
+}
+
 static int fail(const struct query *query, enum qplink_reason reason, const char *message)
 {
 	if (!query->take_failure)
@@ -56,10 +65,8 @@ static int take_rows(const struct query *query, struct qplink_query *handle, int
 	int error;
 
 	while ((error = qplink_query_next(handle, &row, &count, 0)) == 0) {
-		struct field *fields = allocated(calloc(count + 1, sizeof(*fields)));
+		struct field *fields = fields_from_row(row, count);
 
-		for (size_t i = 0; i < count; i++)
-			fields[i] = convert(&row[i]);
 		query->take_row(fields, query->user);
 		free(fields);
 		if (*deadline != NEVER)

@@ -3,6 +3,8 @@
 #ifndef LIB_CLI_QUERY_H
 #define LIB_CLI_QUERY_H
 
+#include <qplink.h>
+
 #include "lib/cli/output.h"
 
 struct query {
@@ -16,6 +18,9 @@ struct query {
 	void (*take_failure)(enum qplink_reason reason, const char *message, void *user);
 	void *user;
 };
+
+/* The caller frees the result, whose text stays the row's. */
+struct field *fields_from_row(const struct qplink_field *row, size_t count);
 
 /* NULL if the row has no such key. */
 const struct field *fields_find(const struct field *fields, const char *key);

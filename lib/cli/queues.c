@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* One CQ, one SRQ and one registration for any number of QPs, so that a connection is cheap. */
+/* Shares one CQ, one SRQ if the device has any, and one registration among any number of QPs. */
 #include "lib/cli/queues.h"
 
 #include <errno.h>
@@ -39,22 +39,28 @@ void region_close(struct region *region)
 	*region = (struct region){ 0 };
 }
 
+/* Without an SRQ, every QP that ends flushes a receive into the CQ, and many may end at once. */
+#define FLUSHES_MAX 65536
+
 static uint32_t slot_offset(const struct queues *queues, uint32_t slot)
 {
 	return slot * queues->shape.slot_size;
 }
 
-static int post_receive(struct queues *queues, uint32_t slot)
+static int post_receive(const struct queues *queues, const struct own_receive *own, uint32_t slot)
 {
+	const struct region *region = queues->srq ? &queues->slots : &own->slot;
 	struct ibv_sge sge = {
-		.addr = (uintptr_t)(queues->slots.data + slot_offset(queues, slot)),
+		.addr = (uintptr_t)(region->data + slot_offset(queues, slot)),
 		.length = queues->shape.slot_size,
-		.lkey = queues->slots.mr->lkey,
+		.lkey = region->mr->lkey,
 	};
 	struct ibv_recv_wr request = { .wr_id = RECEIVE_BIT | slot, .sg_list = &sge, .num_sge = 1 };
 	struct ibv_recv_wr *bad;
 
-	return -abs(ibv_post_srq_recv(queues->srq, &request, &bad));
+	if (queues->srq)
+		return -abs(ibv_post_srq_recv(queues->srq, &request, &bad));
+	return -abs(ibv_post_recv(own->qp, &request, &bad));
 }
 
 static bool give_up(struct queues *queues, const char *step, int error)
@@ -69,25 +75,30 @@ static bool give_up(struct queues *queues, const char *step, int error)
 bool queues_open(struct queues *queues, struct ibv_pd *pd, const struct queues_shape *shape)
 {
 	struct ibv_srq_init_attr srq = { .attr = { .max_wr = shape->receives, .max_sge = 1 } };
-	int error;
+	struct ibv_device_attr device;
+	int error = ibv_query_device(pd->context, &device), completions = (int)shape->completions;
 
 	*queues = (struct queues){ .shape = *shape, .pd = pd };
+	if (error)
+		return give_up(queues, "query the device", error);
+	if (!device.max_srq)
+		completions = MIN(completions + FLUSHES_MAX, device.max_cqe);
 	queues->channel = ibv_create_comp_channel(pd->context);
 	if (!queues->channel || fcntl(queues->channel->fd, F_SETFL, O_NONBLOCK) ||
 	    loop_watch(queues->channel->fd))
 		return give_up(queues, "create a completion channel", errno);
-	queues->cq = ibv_create_cq(pd->context, (int)shape->completions, NULL, queues->channel, 0);
+	queues->cq = ibv_create_cq(pd->context, completions, NULL, queues->channel, 0);
 	if (!queues->cq || ibv_req_notify_cq(queues->cq, 0))
 		return give_up(queues, "create a completion queue", errno);
-	queues->srq = ibv_create_srq(pd, &srq);
-	if (!queues->srq)
+	queues->srq = device.max_srq ? ibv_create_srq(pd, &srq) : NULL;
+	if (device.max_srq && !queues->srq)
 		return give_up(queues, "create a shared receive queue", errno);
 	error = region_open(&queues->slots, pd, slot_offset(queues, shape->receives + shape->sends),
 			    0);
 	if (error)
 		return give_up(queues, "register memory", error);
-	for (uint32_t slot = 0; slot < shape->receives; slot++) {
-		error = post_receive(queues, slot);
+	for (uint32_t slot = 0; queues->srq && slot < shape->receives; slot++) {
+		error = post_receive(queues, NULL, slot);
 		if (error)
 			return give_up(queues, "post a receive", error);
 	}
@@ -108,7 +119,7 @@ void queues_close(struct queues *queues)
 	queues->channel = NULL;
 }
 
-int queues_create_qp(const struct queues *queues, struct qplink_conn *conn)
+int queues_create_qp(const struct queues *queues, struct qplink_conn *conn, enum ibv_qp_type type)
 {
 	const struct qplink_qp_options options = {
 		.size = sizeof(options),
@@ -116,7 +127,8 @@ int queues_create_qp(const struct queues *queues, struct qplink_conn *conn)
 		.send_cq = queues->cq,
 		.recv_cq = queues->cq,
 		.srq = queues->srq,
-		.cap = { .max_send_wr = 1, .max_recv_wr = 1, .max_send_sge = 1, .max_recv_sge = 1 },
+		.cap = { .max_send_wr = queues->shape.send_depth, .max_recv_wr = 1, .max_send_sge = 1, .max_recv_sge = 1 },
+		.qp_type = type,
 	};
 
 	return qplink_create_qp_start(conn, &options);
@@ -146,17 +158,39 @@ int queues_poll(struct queues *queues, struct ibv_wc *completions, int count)
 	return MAX(count, -1);
 }
 
-const uint8_t *queues_message(const struct queues *queues, const struct ibv_wc *completion)
+int queues_prepare_qp(struct queues *queues, struct own_receive *own, struct ibv_qp *qp)
 {
-	if (!(completion->wr_id & RECEIVE_BIT))
-		return NULL;
+	int error = 0;
+
+	if (queues->srq)
+		return 0;
+	own->qp = qp;
+	if (!own->slot.mr)
+		error = region_open(&own->slot, queues->pd, queues->shape.slot_size, 0);
+	if (error)
+		return error;
+	return post_receive(queues, own, 0);
+}
+
+bool completion_is_receive(const struct ibv_wc *completion)
+{
+	return completion->wr_id & RECEIVE_BIT;
+}
+
+const uint8_t *queues_message(const struct queues *queues, const struct own_receive *own,
+			      const struct ibv_wc *completion)
+{
+	if (!queues->srq)
+		return own->slot.data;
 	return queues->slots.data + slot_offset(queues, (uint32_t)completion->wr_id);
 }
 
-void queues_repost(struct queues *queues, const struct ibv_wc *completion)
+void queues_repost(struct queues *queues, const struct own_receive *own,
+		   const struct ibv_wc *completion)
 {
 	/* There is room for it, so this fails only on a dead device, which polling reports. */
-	post_receive(queues, (uint32_t)completion->wr_id);
+	if (queues->srq || (own && completion->status == IBV_WC_SUCCESS))
+		post_receive(queues, own, (uint32_t)completion->wr_id);
 }
 
 int queues_send_request(struct queues *queues, struct ibv_qp *qp, uint32_t slot,
@@ -172,24 +206,39 @@ int queues_send_request(struct queues *queues, struct ibv_qp *qp, uint32_t slot,
 	return work_post(qp, &work);
 }
 
+int work_post_in_parts(struct ibv_qp *qp, const struct work *work, uint8_t parts)
+{
+	const uint32_t count = MAX(MIN(parts, work->length), 1);
+	struct ibv_send_wr requests[UINT8_MAX], *bad;
+	struct ibv_sge pieces[UINT8_MAX];
+
+	for (uint32_t i = 0; i < count; i++) {
+		const uint32_t start = work->length / count * i;
+		const bool is_last = i == count - 1;
+
+		requests[i] = (struct ibv_send_wr){
+			.wr_id = work->id,
+			.next = is_last ? NULL : &requests[i + 1],
+			.sg_list = &pieces[i],
+			.opcode = work->opcode,
+			.send_flags = is_last ? IBV_SEND_SIGNALED : 0,
+			.imm_data = work->immediate,
+			.wr.rdma = { work->remote.address + start, work->remote.rkey },
+		};
+		/* To some devices an element of length 0 means 2 GiB. */
+		if (!work->length)
+			continue;
+		requests[i].num_sge = 1;
+		pieces[i] = (struct ibv_sge){
+			.addr = (uintptr_t)(work->region->data + work->offset + start),
+			.length = is_last ? work->length - start : work->length / count,
+			.lkey = work->region->mr->lkey,
+		};
+	}
+	return -abs(ibv_post_send(qp, requests, &bad));
+}
+
 int work_post(struct ibv_qp *qp, const struct work *work)
 {
-	struct ibv_sge sge = { .length = work->length };
-	struct ibv_send_wr request = {
-		.wr_id = work->id,
-		.sg_list = &sge,
-		.opcode = work->opcode,
-		.send_flags = IBV_SEND_SIGNALED,
-		.imm_data = work->immediate,
-		.wr.rdma = { .remote_addr = work->remote.address, .rkey = work->remote.rkey },
-	};
-	struct ibv_send_wr *bad;
-
-	/* To some devices an element of length 0 means 2 GiB. */
-	if (work->length) {
-		sge.addr = (uintptr_t)(work->region->data + work->offset);
-		sge.lkey = work->region->mr->lkey;
-		request.num_sge = 1;
-	}
-	return -abs(ibv_post_send(qp, &request, &bad));
+	return work_post_in_parts(qp, work, 1);
 }

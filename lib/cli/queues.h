@@ -25,6 +25,7 @@ struct queues_shape {
 	uint32_t sends;	   /* slots to send from */
 	uint32_t slot_size;
 	uint32_t completions;
+	uint32_t send_depth; /* work requests that each QP can have posted */
 };
 
 /* Starts out zeroed. */
@@ -33,9 +34,15 @@ struct queues {
 	struct ibv_pd *pd;
 	struct ibv_comp_channel *channel;
 	struct ibv_cq *cq;
-	struct ibv_srq *srq;
+	struct ibv_srq *srq; /* NULL if the device has none */
 	struct region slots;
 	char problem[256]; /* why queues_open() failed */
+};
+
+/* On a device without an SRQ, each QP has one receive of its own. Starts out zeroed. */
+struct own_receive {
+	struct ibv_qp *qp;
+	struct region slot;
 };
 
 /* Also has the loop wake up for completions. After a failure, nothing is left to close. */
@@ -44,15 +51,24 @@ bool queues_open(struct queues *queues, struct ibv_pd *pd, const struct queues_s
 /* The QPs must be gone by now. */
 void queues_close(struct queues *queues);
 
-/* Starts creating the smallest QP there is: one send at a time, and no queue but that. */
-int queues_create_qp(const struct queues *queues, struct qplink_conn *conn);
+/* Starts creating the smallest QP that will do. A @type of 0 is the request's, or else RC. */
+int queues_create_qp(const struct queues *queues, struct qplink_conn *conn, enum ibv_qp_type type);
+
+/* Call it before the QP can get a message. Returns 0 or a negative errno. Close @own->slot later. */
+int queues_prepare_qp(struct queues *queues, struct own_receive *own, struct ibv_qp *qp);
 
 /* Returns how many completions it took, or -1 if the device has failed. Take all before waiting. */
 int queues_poll(struct queues *queues, struct ibv_wc *completions, int count);
 
-/* The message of a receive's completion, valid until it is reposted; NULL for other work. */
-const uint8_t *queues_message(const struct queues *queues, const struct ibv_wc *completion);
-void queues_repost(struct queues *queues, const struct ibv_wc *completion);
+bool completion_is_receive(const struct ibv_wc *completion);
+
+/* The message of a receive that has succeeded, which is valid until the receive is reposted. */
+const uint8_t *queues_message(const struct queues *queues, const struct own_receive *own,
+			      const struct ibv_wc *completion);
+
+/* @own is NULL if the QP is not known any more. */
+void queues_repost(struct queues *queues, const struct own_receive *own,
+		   const struct ibv_wc *completion);
 
 /* Sends a request from one of the send slots. Returns 0 or a negative errno. */
 int queues_send_request(struct queues *queues, struct ibv_qp *qp, uint32_t slot,
@@ -71,5 +87,8 @@ struct work {
 
 /* Returns 0 or a negative errno. */
 int work_post(struct ibv_qp *qp, const struct work *work);
+
+/* The same in up to @parts work requests, which leave together. Only the last is signalled. */
+int work_post_in_parts(struct ibv_qp *qp, const struct work *work, uint8_t parts);
 
 #endif

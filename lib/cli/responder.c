@@ -19,6 +19,7 @@
 static const struct queues_shape shape = {
 	.receives = RECEIVES,
 	.slot_size = PROBE_REQUEST_MAX,
+	.send_depth = 1,
 	.completions = RECEIVES + 2 * ANSWERS_MAX, /* closed sessions may leave theirs behind */
 };
 
@@ -46,11 +47,12 @@ struct session *session_open(struct responder *responder, struct qplink_conn *co
 	return session;
 }
 
-void session_attach(struct session *session)
+int session_attach(struct session *session)
 {
 	session->qp = qplink_qp(session->conn);
 	session->qpn = session->qp->qp_num;
 	HASH_ADD(hh, session->responder->by_qpn, qpn, sizeof(session->qpn), session);
+	return queues_prepare_qp(&session->responder->queues, &session->receive, session->qp);
 }
 
 static bool is_waiting(const struct session *session)
@@ -82,6 +84,7 @@ void session_close(struct session *session)
 	DL_DELETE(responder->sessions, session);
 	responder->reserved -= session->buffer.size;
 	region_close(&session->buffer);
+	region_close(&session->receive.slot);
 	free(session);
 }
 
@@ -160,15 +163,15 @@ static void take_message(struct session *session, const uint8_t *message, uint32
 
 static void take_completion(struct responder *responder, const struct ibv_wc *completion)
 {
-	const uint8_t *message = queues_message(&responder->queues, completion);
+	struct queues *queues = &responder->queues;
 	struct session *session;
 
 	HASH_FIND(hh, responder->by_qpn, &completion->qp_num, sizeof(completion->qp_num), session);
-	if (message) {
+	if (completion_is_receive(completion)) {
 		if (session && completion->status == IBV_WC_SUCCESS &&
 		    completion->opcode == IBV_WC_RECV)
-			take_message(session, message, completion->byte_len);
-		queues_repost(&responder->queues, completion);
+			take_message(session, queues_message(queues, &session->receive, completion), completion->byte_len);
+		queues_repost(queues, session ? &session->receive : NULL, completion);
 	} else if (session && session->sending == completion->wr_id) { /* QP numbers are reused */
 		session->sending = 0;
 		responder->sending--;

@@ -18,6 +18,7 @@ struct session {
 	struct ibv_qp *qp;
 	uint32_t qpn;
 	UT_hash_handle hh;
+	struct own_receive receive;
 
 	struct region buffer; /* its grant, then what a ping has reserved */
 	struct work answer;
@@ -48,8 +49,11 @@ bool responder_run(struct responder *responder);
 /* Becomes the connection's user pointer. NULL if memory has run out. */
 struct session *session_open(struct responder *responder, struct qplink_conn *conn);
 
-/* The connection has its QP. Call this before accepting: data may overtake the ready event. */
-void session_attach(struct session *session);
+/*
+ * The connection has its QP. Call this before accepting, since data may overtake the ready event.
+ * Returns 0 or a negative errno.
+ */
+int session_attach(struct session *session);
 
 /* The connection has been closed. Its QP may linger, and so hold on to the responder's queues. */
 void session_detach(struct session *session);

@@ -120,7 +120,7 @@ static void take_request(struct server *server, const struct qplink_event *event
 		qplink_abort(conn, server->problem);
 	else if (!session_open(&device->responder, conn))
 		qplink_abort(conn, "out of memory");
-	else if (queues_create_qp(&device->responder.queues, conn))
+	else if (queues_create_qp(&device->responder.queues, conn, 0))
 		abort_with_last_error(conn);
 }
 
@@ -161,8 +161,9 @@ static void take_event(struct server *server, const struct qplink_event *event)
 		take_request(server, event);
 		break;
 	case QPLINK_EVENT_QP_CREATED:
-		session_attach(session);
-		if (qplink_accept_start(event->conn, &server->options))
+		if (session_attach(session))
+			qplink_abort(event->conn, "cannot register a buffer; check 'ulimit -l'");
+		else if (qplink_accept_start(event->conn, &server->options))
 			abort_with_last_error(event->conn);
 		break;
 	case QPLINK_EVENT_READY:

@@ -111,7 +111,7 @@ static int show_list(const struct command *command, char **operands)
 {
 	return show(command, NULL,
 		    (struct view){ LAYOUT_TABLE, "connection", "No listeners or connections.",
-				   SPARE("UID", "TRANSPORT", "DEVICE", "PID") });
+				   SPARE("PKEY", "SL", "UID", "TRANSPORT", "DEVICE", "PID") });
 }
 
 static int show_peers(const struct command *command, char **operands)
@@ -125,7 +125,7 @@ static int show_devices(const struct command *command, char **operands)
 {
 	return show(command, operands[0],
 		    (struct view){ LAYOUT_TABLE, "device", "No RDMA devices.",
-				   SPARE("LINK", "GID_INDEX", "DRIVEN_BY", "GID") });
+				   SPARE("DRIVER", "LINK", "GID_INDEX", "DRIVEN_BY", "GID") });
 }
 
 static int show_failures(const struct command *command, char **operands)

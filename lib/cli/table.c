@@ -113,10 +113,12 @@ void table_add(struct table *table, const struct field *fields)
 	if (!table->cells)
 		table->cells = new_cells();
 	for (const struct field *field = fields; field->key; field++)
-		column = column_for(table, field, column);
+		if (field->type != FIELD_ABSENT)
+			column = column_for(table, field, column);
 	line = allocated(scols_table_new_line(table->cells, NULL));
 	for (const struct field *field = fields; field->key; field++)
-		must_succeed(scols_cell_refer_data(
+		if (field->type != FIELD_ABSENT)
+			must_succeed(scols_cell_refer_data(
 			scols_line_get_column_cell(line, column_for(table, field, NULL)),
 			show_value(field)));
 	table->rows++;

@@ -73,3 +73,11 @@ test_harness_programs_stress_stress_SOURCES = test/harness/programs/stress/stres
 	test/harness/programs/stress/threads.c
 test_harness_programs_stress_stress_LDADD = lib/libqplink.la $(IBVERBS_LIBS) -ldl
 EXTRA_DIST += test/harness/README.md
+
+EXTRA_PROGRAMS += test/harness/programs/conformance
+GUEST_FILES += test/harness/programs/conformance
+test_harness_programs_conformance_LDADD = $(IBVERBS_LIBS)
+
+EXTRA_PROGRAMS += test/harness/programs/cm-ece
+GUEST_FILES += test/harness/programs/cm-ece
+test_harness_programs_cm_ece_LDADD = $(RDMACM_LIBS) $(IBVERBS_LIBS)

@@ -19,10 +19,10 @@ if TYPE_CHECKING:
 
 LINK_LOCAL = 0xFE80 << 112
 DEFAULT_PKEY = 0xFFFF
-# What iboe_get_mtu in include/rdma/ib_addr.h takes off an interface's MTU.
-ROCE_HEADERS = 96
+MTU_4096 = 5
 
 _guids = count(0x0002C90300000010, 0x10)
+_lids = count(100)
 
 
 def gid_of(address: str) -> int:
@@ -40,6 +40,11 @@ class Network:
 
     name: str
     ports: list[Port] = field(default_factory=list)
+    # The rest is for InfiniBand: a subnet, the smallest MTU of its links, and a router out of it.
+    prefix: int = LINK_LOCAL
+    mtu: int = MTU_4096
+    router_lid: int = 0
+    routes_to: Network | None = None
 
 
 @dataclass(eq=False)
@@ -70,7 +75,8 @@ class Port:
         self.network = network
         self.interface = interface
         self.active = True
-        self.lid = 0
+        self.lid = device.profile.ethernet_lid if self.is_ethernet else next(_lids)
+        self.sm_lid = 0
         self.pkeys = [DEFAULT_PKEY]
         self.gids: dict[int, GidEntry] = {}
         # While a count is above 0, what arrives from QPs of that type on other hosts is dropped.
@@ -80,12 +86,13 @@ class Port:
         device.ports.append(self)
         network.ports.append(self)
         port_guid = interface.eui64 if interface else device.guid + self.number
-        self._add_gid(LINK_LOCAL | port_guid, interface)
+        self._add_gid(network.prefix | port_guid, interface)
 
     @property
     def active_mtu(self) -> int:
-        assert self.interface
-        room = self.interface.mtu - ROCE_HEADERS
+        if not self.interface:
+            return MTU_4096
+        room = self.interface.mtu - self.device.profile.mtu_headers
         return max(code for code in range(1, 6) if code == 1 or mtu_bytes(code) <= room)
 
     @property
@@ -106,6 +113,10 @@ class Port:
         gid = gid_of(address)
         self.gids = {slot: entry for slot, entry in self.gids.items() if entry.gid != gid}
         self.tell(Event.GID_CHANGE)
+
+    def set_pkeys(self, *pkeys: int) -> None:
+        self.pkeys = list(pkeys)
+        self.tell(Event.PKEY_CHANGE)
 
     def set_active(self, active: bool) -> None:
         self.active = active

@@ -8,11 +8,13 @@ import struct
 
 from .adapter import Device, Port, is_ipv4
 from .objects import Object, Pd
-from .verbs import Fields, GidType, Refused, Row, gid_field
+from .verbs import Fields, GidType, Refused, Row, gid_field, mtu_bytes
 
 FIELDS = "dlid sl src_path_bits static_rate is_global av_port sgid_index".split()
 FIELDS += ["hop_limit", "traffic_class", "flow_label"]
 UDP, IBA = 17, 0x1B
+# IPv4, UDP, BTH, RETH and ICRC.
+PACKET_HEADERS = 20 + 8 + 12 + 16 + 4
 
 
 class Address:
@@ -22,7 +24,7 @@ class Address:
         self.port = device.port(fields["av_port"])
         self.is_global = bool(fields["is_global"])
         self.dgid = fields["dgid"]
-        if self.port.is_ethernet and not self.is_global:
+        if (self.port.is_ethernet or device.profile.requires_grh) and not self.is_global:
             raise Refused(errno.EINVAL)
         self.source = self.port.gid(fields["sgid_index"] if self.is_global else 0)
         # rdma_addr_find_l2_eth_by_grh in core/addr.c resolves within one address family.
@@ -33,17 +35,42 @@ class Address:
         return {**self.fields, "dgid": gid_field(self.dgid)}
 
     def holder(self) -> Port | None:
-        """The port on this network that has the destination's address now."""
+        """The port that has the destination's address now."""
+        if not self.port.is_ethernet:
+            return self._infiniband_holder()
         for port in self.port.network.ports:
             if port.active and any(entry.gid == self.dgid for entry in port.gids.values()):
                 return port
         return None
+
+    def _infiniband_holder(self) -> Port | None:
+        """Switches go by the DLID, and routers and virtual ports by the GRH."""
+        network, dlid = self.port.network, self.fields["dlid"]
+        if network.routes_to and dlid == network.router_lid:
+            may_leave = self.is_global and self.fields["hop_limit"] > 1
+            ports = network.routes_to.ports if may_leave else []
+        else:
+            ports = [port for port in network.ports if port.lid == dlid]
+        for port in ports:
+            if port.gid(0).gid == self.dgid if self.is_global else not port.device.profile.requires_grh:
+                return port
+        return None
+
+    def carries(self, payload: int) -> bool:
+        """Whether a packet of this size fits every link on the way."""
+        port = self.holder()
+        if not self.port.is_ethernet or not port:
+            return payload <= mtu_bytes(self.port.network.mtu)
+        entries = [self.source, *(e for e in port.gids.values() if e.gid == self.dgid)]
+        return all(payload + PACKET_HEADERS <= e.interface.mtu for e in entries if e.interface)
 
     def destination(self) -> Port | None:
         """The port that takes a packet, or None if it is dropped on the way."""
         port = self.holder()
         if not port or not self.port.active or self.source not in self.port.gids.values():
             return None
+        if not port.is_ethernet:
+            return port
         wanted = (self.dgid, self.source.type)
         return port if any((e.gid, e.type) == wanted for e in port.gids.values()) else None
 

@@ -10,11 +10,9 @@ from .adapter import GidEntry, Port
 from .address import Address, AddressHandle
 from .fabric import Fabric
 from .objects import Channel, Context, Cq, Pd, Region, Srq
-from .qp import MAX_SGE, MAX_WR, Qp
+from .qp import MAX_SGE, MAX_WR, PROVIDER, Qp
 from .verbs import Fields, Refused, Row, gid_field
 
-# The driver id with which the preload marks a call that the QP's own provider makes.
-PROVIDER = 0xFFFFFFFF
 PORT_DOWN, PORT_ACTIVE = 1, 4
 MAX_QP, MAX_CQE = 1 << 20, 32767
 
@@ -62,7 +60,7 @@ class Call:
             "max_qp_wr": MAX_WR,
             "max_sge": MAX_SGE,
             "max_cqe": MAX_CQE,
-            "max_srq": MAX_QP,
+            "max_srq": MAX_QP if device.profile.has_srq else 0,
             "max_qp_rd_atom": device.profile.max_rd_in,
             "max_qp_init_rd_atom": device.profile.max_rd_out,
             "max_res_rd_atom": device.profile.max_res_rd_atom,
@@ -77,6 +75,8 @@ class Call:
             "gid_slots": profile.gid_slots,
             "pkey_slots": profile.pkey_slots,
             "lid": port.lid,
+            "sm_lid": port.sm_lid,
+            "flags": int(profile.requires_grh),
             "link_layer": profile.link_layer,
         }
 
@@ -129,6 +129,8 @@ class Call:
         self.context.find(Cq, self.fields["handle"]).armed = True
 
     def create_srq(self) -> Reply:
+        if not self.context.device.profile.has_srq:
+            raise Refused(errno.EOPNOTSUPP)
         srq = Srq(self._pd(), self.fields)
         return {"handle": srq.handle, "max_wr": srq.queue.max_wr}
 
@@ -170,10 +172,10 @@ class Call:
         return self.context.destroy(Qp, self.fields["handle"])
 
     def query_ece(self) -> Reply:
-        raise Refused(errno.EOPNOTSUPP)
+        return self._qp().query_ece()
 
-    def set_ece(self) -> Reply:
-        raise Refused(errno.EOPNOTSUPP)
+    def set_ece(self) -> None:
+        self._qp().set_ece(self.fields)
 
     def post_recv(self) -> None:
         self._qp().post_receives(self.rows)
@@ -182,7 +184,7 @@ class Call:
         qp = self._qp()
         was_idle = not qp.sends
         try:
-            qp.post_sends(self.rows)
+            qp.post_sends(self.rows, self.fields["state"])
         finally:
             if was_idle:
                 self.fabric.carry(qp)

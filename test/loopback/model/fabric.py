@@ -99,6 +99,8 @@ class Fabric:
         if not peer or not peer.address or not qp.address:
             return None
         ours, theirs = qp.address, peer.address
+        if not qp.port.is_ethernet:
+            return peer if theirs.holder() is qp.port else None
         return peer if (theirs.dgid, theirs.source.gid) == (ours.source.gid, ours.dgid) else None
 
     def _try(self, qp: Qp, send: Send) -> Status | Delay:
@@ -112,7 +114,7 @@ class Fabric:
             return Status.SUCCESS
         if send.needs_depth and not qp.attr["max_rd_atomic"]:
             return Delay.NO_ANSWER
-        peer = self._peer(qp)
+        peer = self._peer(qp) if packets_fit(qp, send) else None
         if qp.type == QpType.UC:
             if peer:
                 self._respond(qp, peer, send)
@@ -144,7 +146,7 @@ class Fabric:
         if opcode in (Opcode.SEND, Opcode.SEND_WITH_IMM):
             return receive(peer, send, send.data())
         access = REMOTE_ACCESS[opcode]
-        if not peer.attr["access"] & access:
+        if not (peer.attr["access"] | peer.profile.access_always_on) & access:
             return Status.REM_INV_REQ_ERR
         if send.needs_depth and reads_overrun(qp, peer):
             return Status.REM_INV_REQ_ERR
@@ -169,11 +171,18 @@ class Fabric:
             return
         if send.buffers.length > mtu_bytes(min(qp.port.active_mtu, peer.port.active_mtu)):
             return
+        if not address.carries(send.buffers.length):
+            return
         header = address.header(send.buffers.length) if address.is_global else bytes(GRH_SIZE)
         flags = CompletionFlag.GRH if address.is_global else 0
         origin = {"src_qp": qp.number, "slid": qp.port.lid, "sl": address.fields["sl"]}
         if receive(peer, send, header + send.data(), flags, **origin) == Status.REM_INV_REQ_ERR:
             peer.fail()
+
+
+def packets_fit(qp: Qp, send: Send) -> bool:
+    payload = min(send.buffers.length, mtu_bytes(qp.attr["path_mtu"]))
+    return bool(qp.address and qp.address.carries(payload))
 
 
 def reads_overrun(qp: Qp, peer: Qp) -> bool:

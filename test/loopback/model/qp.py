@@ -13,6 +13,8 @@ from .objects import Buffers, Cq, Object, Pd, ReceiveQueue, Srq, ring_size
 from .verbs import Completed, Event, Fields, Mask, Opcode, QpType, Refused, Row, SendFlag, State
 from .verbs import Status
 
+# The driver id with which the preload marks a call that the QP's own provider makes.
+PROVIDER = 0xFFFFFFFF
 NONE = Mask(0)
 RC, UC, UD = QpType.RC, QpType.UC, QpType.UD
 _INIT = Mask.PKEY_INDEX | Mask.PORT
@@ -99,7 +101,7 @@ class Qp(Object):
         self.profile = self.device.profile
         if fields["type"] not in self.profile.qp_types:
             raise Refused(errno.EOPNOTSUPP)
-        if max(fields["max_send_sge"], fields["max_recv_sge"]) > MAX_SGE:
+        if fields["max_send_sge"] > MAX_SGE or fields["max_recv_sge"] > self.profile.max_recv_sge:
             raise Refused(errno.EINVAL)
         if max(fields["max_send_wr"], fields["max_recv_wr"]) > MAX_WR:
             raise Refused(errno.EINVAL)
@@ -111,6 +113,11 @@ class Qp(Object):
         self.cookie = fields["cookie"]
         self.signal_all = fields["signal_all"]
         self.state = State.RESET
+        # The last state that the QP's own provider has applied.
+        self.providers_state = State.RESET
+        self.is_broken = False
+        self.ece_options = self.profile.ece[1] if self.profile.ece else 0
+        self._ece_wanted: int | None = None
         self.attr = dict.fromkeys(ATTRIBUTES.values(), 0)
         self.address: Address | None = None
         self.sends: deque[Send] = deque()
@@ -150,6 +157,8 @@ class Qp(Object):
         state = State(fields["qp_state"]) if mask & Mask.STATE else self.state
         if (self.state, state) not in TRANSITIONS:
             raise Refused(errno.EINVAL)
+        if self.is_broken and state == State.INIT:
+            raise Refused(errno.EINVAL)
         required, optional = (t.get(self.type, NONE) for t in TRANSITIONS[self.state, state])
         if mask & required != required or mask & ~int(required | optional | Mask.STATE):
             raise Refused(errno.EINVAL)
@@ -162,6 +171,9 @@ class Qp(Object):
             port.pkey(fields["pkey_index"])
         if mask & Mask.PATH_MTU and not 1 <= fields["path_mtu"] <= 5:
             raise Refused(errno.EINVAL)
+        if self.profile.refuses_mtu_above_interface and mask & Mask.PATH_MTU:
+            if fields["path_mtu"] > self.port.active_mtu:
+                raise Refused(errno.EINVAL)
         if given(Mask.TIMEOUT) > 31:
             raise Refused(errno.EINVAL)
         if self.profile.refuses_high_rd_in and given(Mask.RD_IN) > self.profile.max_rd_in:
@@ -185,15 +197,40 @@ class Qp(Object):
             given["max_dest_rd_atomic"] = self.profile.round_rd_in(given["max_dest_rd_atomic"])
         if mask & Mask.RD_OUT:
             given["max_rd_atomic"] = self.profile.round_rd_out(given["max_rd_atomic"])
+        if mask & Mask.ACCESS and self.profile.keeps_access:
+            given["access"] |= self.attr["access"]
+        if mask & Mask.PATH_MTU and self.profile.always_uses_port_mtu:
+            given["path_mtu"] = self.port.active_mtu
         self.attr |= given
         if not mask & Mask.STATE:
             return
+        if fields["driver_id"] == PROVIDER:
+            self.providers_state = State(fields["qp_state"])
+        if fields["qp_state"] == State.RTR and self.profile.ece:
+            wanted = self._ece_wanted if fields["driver_id"] == PROVIDER else None
+            self.ece_options = (wanted or 0) & self.profile.ece[1]
         if fields["qp_state"] == State.ERR:
             self.fail()
         elif fields["qp_state"] == State.RESET:
+            self.is_broken |= self.profile.reset_breaks_new_qp or (
+                self.profile.reset_breaks_used_qp and self.state != State.RESET
+            )
             self._reset()
         else:
             self.state = State(fields["qp_state"])
+
+    def query_ece(self) -> Row:
+        if not self.profile.ece:
+            raise Refused(errno.EOPNOTSUPP)
+        return {"vendor_id": self.profile.ece[0], "options": self.ece_options}
+
+    def set_ece(self, fields: Fields) -> None:
+        """As mlx5_set_ece: the next transition carries it, and until then a query gives 0."""
+        if not self.profile.ece:
+            raise Refused(errno.EOPNOTSUPP)
+        if fields["vendor_id"] != self.profile.ece[0]:
+            raise Refused(errno.EINVAL)
+        self._ece_wanted, self.ece_options = fields["options"], 0
 
     def _reset(self) -> None:
         """What was posted vanishes without a completion."""
@@ -231,8 +268,11 @@ class Qp(Object):
         if self.state == State.ERR:
             self.fail()
 
-    def post_sends(self, rows: list[Fields]) -> None:
-        if self.state < State.RTS:
+    def post_sends(self, rows: list[Fields], cached_state: int) -> None:
+        """Every model refuses a send before RTS, since some providers corrupt the QP instead."""
+        if self.providers_state < State.RTS and self.profile.error_without_providers_rts:
+            raise Refused(self.profile.error_without_providers_rts, posted=0)
+        if self.state < State.RTS or self.profile.checks_cached_state and cached_state < State.RTS:
             raise Refused(errno.EINVAL, posted=0)
         for done, row in enumerate(rows):
             buffers = Buffers.of(self.pd, row)

@@ -14,7 +14,7 @@ import signal
 import socket
 import subprocess
 import uuid
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -26,7 +26,7 @@ from lab.staging import binaries
 from lab.system import SYSTEM_PATH
 from model import RXE, Device, Interface, Port, Profile
 from model.server import Request
-from model.verbs import QpType
+from model.verbs import LinkLayer, QpType
 
 if TYPE_CHECKING:
     from .cluster import Cluster
@@ -164,18 +164,49 @@ class LoopbackHost(Host):
     def has_device(self, name: str = "rxe0") -> bool:
         return name in self.devices
 
-    def add_device(self, name: str = "rxe0", link: str = "eth0", profile: Profile = RXE) -> None:
-        """Its port is on the model's network that has the link's name."""
+    def add_device(
+        self,
+        name: str = "rxe0",
+        link: str = "eth0",
+        profile: Profile = RXE,
+        prepare: Callable[[Port], object] | None = None,
+    ) -> None:
+        """Its port is on the model's network called `link`, which for RoCE is also the interface."""
+        is_roce = profile.link_layer == LinkLayer.ETHERNET
+        device = self.devices[name] = Device(self.name, name, profile)
+        interface, addresses = self._follow_interface(link) if is_roce else (None, [])
+        with self.model.lock:
+            port = Port(device, self.cluster.network(link), interface)
+            for address in addresses:
+                port.add_address(address)
+            if prepare:
+                prepare(port)
+        self.model.plug(device, self._root)
+
+    def _follow_interface(self, link: str) -> tuple[Interface, list[str]]:
         state = self.link(link)
         mac = int(state["address"].replace(":", ""), 16)
         interface = self._interfaces[link] = Interface(state["ifindex"], mac, state["mtu"])
-        device = self.devices[name] = Device(self.name, name, profile)
-        with self.model.lock:
-            port = Port(device, self.cluster.network(link), interface)
-            for address in state["addr_info"]:
-                if address["scope"] == "global":
-                    port.add_address(address["local"])
-        self.model.plug(device, self._root)
+        return interface, [each["local"] for each in state["addr_info"] if each["scope"] == "global"]
+
+    @contextmanager
+    def adapter(
+        self,
+        profile: Profile,
+        name: str = "hca0",
+        subnet: str = "fabric",
+        prepare: Callable[[Port], object] | None = None,
+    ) -> Iterator[Port]:
+        """Meanwhile this is the host's only device. Processes started in the block end with it."""
+        self.remove_device()
+        is_roce = profile.link_layer == LinkLayer.ETHERNET
+        self.add_device(name, "eth0" if is_roce else subnet, profile, prepare)
+        try:
+            with self.scope():
+                yield self.devices[name].ports[0]
+        finally:
+            self.remove_device(name)
+            self.add_device()
 
     def remove_device(self, name: str = "rxe0") -> None:
         """Unlike on a guest, it does not wait for the processes that hold the device."""
