@@ -11,7 +11,7 @@ ACLOCAL_AMFLAGS = -I build-aux/m4
 AM_CPPFLAGS = -D_GNU_SOURCE -include $(top_builddir)/build-aux/config.h \
 	-DSYSCONFDIR='"$(sysconfdir)"' -DPKGLIBDIR='"$(pkglibdir)"' \
 	-I$(top_srcdir) -I$(top_srcdir)/lib/include -I$(top_srcdir)/proto/include \
-	$(IBVERBS_CFLAGS) $(EVENT_CFLAGS) $(OPENSSL_CFLAGS) $(NETLINK_CFLAGS) \
+	$(IBVERBS_CFLAGS) $(IBUMAD_CFLAGS) $(EVENT_CFLAGS) $(OPENSSL_CFLAGS) $(NETLINK_CFLAGS) \
 	$(SYSTEMD_CFLAGS) $(JSON_CFLAGS) $(SMARTCOLS_CFLAGS) \
 	$(INIPARSER_CFLAGS) $(RDMACM_CFLAGS) $(CMOCKA_CFLAGS)
 AM_CFLAGS = $(QPLINK_CFLAGS)

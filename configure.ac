@@ -18,6 +18,7 @@ PKG_INSTALLDIR
 
 # Libraries
 PKG_CHECK_MODULES([IBVERBS], [libibverbs])
+PKG_CHECK_MODULES([IBUMAD], [libibumad])
 PKG_CHECK_MODULES([EVENT], [libevent_core >= 2.1])
 PKG_CHECK_MODULES([OPENSSL], [openssl >= 3])
 PKG_CHECK_MODULES([SYSTEMD], [libsystemd])

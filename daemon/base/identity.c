@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <time.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "daemon/base/log.h"
@@ -127,7 +128,7 @@ static bool thread_is_gone(const struct process_id *process)
 {
 	const pid_t thread = (pid_t)(process->context & CONTEXT_THREAD);
 
-	return thread && tgkill((pid_t)process->pid, thread, 0) && errno == ESRCH;
+	return thread && syscall(SYS_tgkill, (pid_t)process->pid, thread, 0) && errno == ESRCH;
 }
 
 /* In another PID namespace, the client knows its threads by other numbers. */

@@ -321,6 +321,16 @@ static bool check_override(struct builder *builder, const struct qp_override *ov
 		override_header(override).text);
 }
 
+static bool check_required_key(struct builder *builder)
+{
+	if (!builder->settings->security.require_key || builder->settings->security.key_file[0])
+		return true;
+	begin_source(builder, "settings conflict");
+	return ini_fail(&builder->place,
+			"security.require_key is set, but there is no key: set "
+			"security.key_file, or provide the systemd credential " KEY_CREDENTIAL);
+}
+
 static bool settle(struct builder *builder)
 {
 	struct settings *settings = builder->settings;
@@ -333,7 +343,7 @@ static bool settle(struct builder *builder)
 				 setting_find(orderings[i].section, orderings[i].upper));
 	for (uint32_t i = 0; ok && i < settings->override_count; i++)
 		ok = check_override(builder, &settings->overrides[i]);
-	return ok;
+	return ok && check_required_key(builder);
 }
 
 struct settings *builder_finish(struct builder *builder, bool ok)

@@ -66,6 +66,7 @@ struct settings {
 		enum qplink_transport transport;
 		char device[QPLINK_DEVICE_MAX + 1];
 		struct subnet_list subnet; /* empty: no preference */
+		bool path_records;
 		uint64_t greeting_timeout;
 		uint64_t idle_timeout;
 	} network;
@@ -106,7 +107,8 @@ struct settings {
 	} limits;
 	struct {
 		char key_file[SETTINGS_PATH_SIZE]; /* by default the systemd credential, if any */
-		struct subnet_list allow;	   /* see settings_allow_peer() */
+		bool require_key;
+		struct subnet_list allow; /* see settings_allow_peer() */
 		bool allow_udapl;
 		bool allow_fabric_addresses;
 		struct account admin_group;

@@ -72,6 +72,10 @@ const struct setting setting_table[] = {
 	{ KEY(network, subnet), OPTIONAL(type_subnets, "none"),
 	  .help = "The subnets preferred for RDMA traffic, for hosts that reach each other's "
 		  "daemons over another network." },
+	{ KEY(network, path_records), CHOICE("no", switches),
+	  .help = "Whether to ask InfiniBand's subnet administrator for each path's service "
+		  "level, MTU, rate and router. The daemon must be allowed to open "
+		  "/dev/infiniband/umad*." },
 	{ KEY(network, greeting_timeout), DURATION("5s", 10 * MILLISECOND, HOUR),
 	  .help = "How long a new TCP channel may take to connect and introduce itself." },
 	{ KEY(network, idle_timeout), DURATION("10s", 10 * MILLISECOND, 30 * DAY),
@@ -147,7 +151,8 @@ const struct setting setting_table[] = {
 	{ WISH(sl), NUMBER(0, 0, 15),
 	  .help = "The service level." },
 	{ WISH(pkey), RANGE(type_hex, "0", 0, UINT16_MAX),
-	  .help = "The partition key itself, not its index. 0 takes the port's first." },
+	  .help = "The partition key itself, not its index. 0 takes that of the IPoIB interface, "
+		  "or else the port's first with full membership." },
 	{ WISH(hop_limit), NUMBER(64, 1, UINT8_MAX),
 	  .help = "The routers that a packet may cross. On RoCE v2 the kernel takes the IP "
 		  "route's limit instead." },
@@ -187,6 +192,9 @@ const struct setting setting_table[] = {
 	{ KEY(security, key_file), OPTIONAL(type_path, "none"),
 	  .help = "The cluster key, made by qplink keygen. With one, peers must prove that they "
 		  "hold it. The systemd credential qplink.key replaces the default." },
+	{ KEY(security, require_key), CHOICE("no", switches),
+	  .help = "Whether to refuse to start or reload without a cluster key, as when systemd "
+		  "did not find the credential." },
 	{ KEY(security, allow), OPTIONAL(type_subnets, "all"),
 	  .help = "The subnets in which peers may be." },
 	{ KEY(security, allow_udapl), CHOICE("no", switches),

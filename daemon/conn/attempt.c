@@ -5,6 +5,7 @@
 #include "daemon/conn/endpoint.h"
 #include "daemon/base/identity.h"
 #include "daemon/conn/service.h"
+#include "daemon/rdma/partition.h"
 
 /* This is not part of the attempt, since in a storm most attempts only wait, and should be small.
  */
@@ -49,6 +50,64 @@ bool attempt_keep_data(struct attempt *attempt, struct bytes data)
 	return true;
 }
 
+void attempt_drop_data(struct attempt *attempt)
+{
+	free(attempt->data);
+	attempt->data = NULL;
+	attempt->data_size = 0;
+}
+
+static void attempt_fail(const struct attempt *attempt, const struct fault *fault)
+{
+	engine_close(attempt->endpoint->holder.conn, fault->reason, fault->text,
+		     (struct bytes){ 0 });
+}
+
+static void on_record(struct record_wait *wait, const struct path_answer *answer)
+{
+	struct attempt *attempt = container_of(wait, struct attempt, record_wait);
+	const struct offer *theirs = &attempt->endpoint->holder.conn->peer_offer;
+	struct local_path *path = &attempt->terms.path;
+	struct fault fault;
+	int error = 0;
+
+	path->record = answer->record;
+	if (answer->verdict == PATH_UNANSWERED)
+		error = negotiate_without_record(&path->address, &theirs->port, &fault);
+	else if (answer->verdict == PATH_NONE)
+		error = fault_set(&fault, QPLINK_REASON_NO_PATH,
+				  "the subnet administrator knows no path from %s to %s: they have "
+				  "no partition in common, or are on different fabrics",
+				  gid_text(path->address.gid).text,
+				  gid_text(theirs->port.gid).text);
+	if (error)
+		attempt_fail(attempt, &fault);
+	else
+		attempt->after_record(attempt);
+}
+
+void attempt_find_record(struct attempt *attempt, uint16_t pkey,
+			 void (*then)(struct attempt *attempt))
+{
+	const struct endpoint *endpoint = attempt->endpoint;
+	const struct port_address *ours = &attempt->terms.path.address;
+	const struct port_address *theirs = &endpoint->holder.conn->peer_offer.port;
+	struct path_question question = {
+		.slid = ours->lid,
+		.dlid = ports_are_in_different_subnets(ours, theirs) ? 0 : theirs->lid,
+		.pkey = pkey ? pkey | PKEY_FULL_MEMBER : 0,
+	};
+
+	memcpy(question.sgid, ours->gid, GID_SIZE);
+	memcpy(question.dgid, theirs->gid, GID_SIZE);
+	attempt->after_record = then;
+	attempt->record_wait.answered = on_record;
+	if (ours->fabric == FABRIC_INFINIBAND && endpoint->manager->settings->network.path_records)
+		path_record_ask(endpoint->port, &question, &attempt->record_wait);
+	else
+		on_record(&attempt->record_wait, &(struct path_answer){ PATH_UNANSWERED });
+}
+
 static void attempt_free(struct attempt *attempt, bool ready)
 {
 	struct client *client = attempt->client;
@@ -64,6 +123,7 @@ static void attempt_free(struct attempt *attempt, bool ready)
 
 void attempt_end(struct attempt *attempt, bool ready)
 {
+	path_record_cancel(&attempt->record_wait);
 	listener_forget(attempt);
 	attempt->endpoint->attempt = NULL;
 	attempt->endpoint = NULL;
@@ -86,34 +146,24 @@ static void on_moved(struct move *move, const struct fault *fault)
 	if (!attempt->endpoint)
 		attempt_free(attempt, false);
 	else if (fault)
-		engine_close(attempt->endpoint->holder.conn, fault->reason, fault->text,
-			     (struct bytes){ 0 });
+		attempt_fail(attempt, fault);
 	else
 		engine_moved(attempt->endpoint->holder.conn);
 	client_move_ended(client);
 }
 
-/* Indexes move when addresses come and go, so they are looked up by value, at the last moment. */
-static int find_indexes(struct port *port, struct conn *conn, struct fault *fault)
+static void ask_client_to_move(struct attempt *attempt)
 {
-	const int error = port_find_gid(port, &conn->offer.port, &conn->plan.sgid_index, fault);
-
-	if (error)
-		return error;
-	return port_find_pkey(port, conn->offer.pkey, &conn->plan.pkey_index, fault);
-}
-
-static void ask_client_to_move(const struct endpoint *endpoint, struct bytes data)
-{
-	const struct conn *conn = endpoint->holder.conn;
+	const struct conn *conn = attempt->endpoint->holder.conn;
 	const struct ipc_msg msg = {
 		.op = IPC_MOVE,
-		.handle = endpoint->handle,
-		.data = data,
+		.handle = attempt->handle,
+		.data = { attempt->data, attempt->data_size },
 		.move = { conn->plan, conn->peer_offer, conn->offer.port, { 0 } },
 	};
 
-	client_send(endpoint->client, &msg);
+	client_send(attempt->client, &msg);
+	attempt_drop_data(attempt);
 }
 
 static bool start_move(struct attempt *attempt, const struct conn *conn)
@@ -128,17 +178,55 @@ static bool start_move(struct attempt *attempt, const struct conn *conn)
 	return true;
 }
 
+/* Indexes move when addresses come and go, so the GID is looked up by value, at the last moment. */
+static void apply_plan(struct attempt *attempt)
+{
+	struct conn *conn = attempt->endpoint->holder.conn;
+	struct fault fault;
+
+	if (port_find_gid(attempt->endpoint->port, &conn->offer.port, &conn->plan.sgid_index,
+			  &fault))
+		attempt_fail(attempt, &fault);
+	else if (!attempt->file)
+		ask_client_to_move(attempt);
+	else if (!start_move(attempt, conn))
+		engine_close(conn, QPLINK_REASON_NO_RESOURCES, NULL, (struct bytes){ 0 });
+}
+
+static void apply_callers_plan(struct attempt *attempt)
+{
+	struct conn *conn = attempt->endpoint->holder.conn;
+	struct fault fault;
+
+	conn->offer.record = attempt->terms.path.record;
+	if (negotiate_path(&conn->offer, &conn->peer_offer, attempt->timeout_is_named, &conn->plan,
+			   &fault))
+		attempt_fail(attempt, &fault);
+	else
+		apply_plan(attempt);
+}
+
 void attempt_move_qp(struct attempt *attempt, struct bytes data)
 {
 	struct endpoint *endpoint = attempt->endpoint;
 	struct conn *conn = endpoint->holder.conn;
+	const struct offer *theirs = &conn->peer_offer;
 	struct fault fault;
 
 	endpoint_hold_rd_in(endpoint, conn->plan.rd_in);
-	if (find_indexes(endpoint->port, conn, &fault))
-		engine_close(conn, fault.reason, fault.text, (struct bytes){ 0 });
-	else if (!attempt->file)
-		ask_client_to_move(endpoint, data);
-	else if (!attempt_keep_data(attempt, data) || !start_move(attempt, conn))
+	if (partition_settle(endpoint->port, &conn->offer, theirs, endpoint->is_caller,
+			     &conn->plan.pkey_index, &fault)) {
+		attempt_fail(attempt, &fault);
+	} else if (!attempt_keep_data(attempt, data)) {
 		engine_close(conn, QPLINK_REASON_NO_RESOURCES, NULL, (struct bytes){ 0 });
+	} else if (!endpoint->is_caller) {
+		apply_plan(attempt);
+	} else if (theirs->record.dlid &&
+		   !ports_are_in_different_subnets(&conn->offer.port, &theirs->port)) {
+		/* Within a subnet, the acceptor's record is reversible and serves both ends. */
+		attempt->terms.path.record = theirs->record;
+		apply_callers_plan(attempt);
+	} else {
+		attempt_find_record(attempt, conn->offer.held.chosen, apply_callers_plan);
+	}
 }

@@ -9,6 +9,8 @@
 #include "daemon/conn/explain.h"
 #include "proto/ipc/record.h"
 #include "daemon/conn/service.h"
+#include "daemon/rdma/driver.h"
+#include "daemon/rdma/partition.h"
 
 struct endpoint *endpoint_new(struct conn_manager *manager, struct client *client, uint64_t handle,
 			      struct transport *transport, struct port *port, struct fault *fault)
@@ -130,6 +132,18 @@ static int check_data(const struct endpoint *endpoint, struct bytes data, struct
 			 data.size, transport->max_data, transport_name(transport->id));
 }
 
+static int check_mtu(const struct endpoint *endpoint, int32_t wanted, struct fault *fault)
+{
+	const struct qp_terms *terms = &endpoint->attempt->terms;
+	const int32_t bound = wanted != OPTION_UNSET ? wanted : terms->defaults.mtu;
+	const uint32_t mtu = mtu_bytes(terms->path.address.mtu);
+
+	if (!(terms->path.address.flags & PORT_FIXED_MTU) || (uint32_t)bound >= mtu)
+		return 0;
+	return fault_set(fault, QPLINK_REASON_NO_PATH, "%s can use only an MTU of %u, not %d",
+			 endpoint->port->device->name, mtu, bound);
+}
+
 static int check_start(const struct endpoint *endpoint, const struct ipc_msg *msg,
 		       struct fault *fault)
 {
@@ -143,9 +157,11 @@ static int check_start(const struct endpoint *endpoint, const struct ipc_msg *ms
 	if (start->drive < QPLINK_DRIVE_DAEMON || start->drive > QPLINK_DRIVE_MANUAL)
 		return fault_set(fault, QPLINK_REASON_INVALID, "nobody is to move the QP");
 	error = check_data(endpoint, msg->data, fault);
-	if (error)
-		return error;
-	return qp_options_check(&start->options, fault);
+	if (!error)
+		error = qp_options_check(&start->options, fault);
+	if (!error)
+		error = check_mtu(endpoint, start->options.mtu, fault);
+	return error;
 }
 
 /* Takes in what CONNECT and ACCEPT have in common. */
@@ -169,10 +185,18 @@ static int fill_proposal(struct endpoint *endpoint, const struct ipc_msg *msg,
 	endpoint->drive = start->drive;
 	endpoint->rd_in_asked = (int16_t)MIN(start->options.rd_in, INT16_MAX);
 	endpoint->rd_out_asked = (int16_t)MIN(start->options.rd_out, INT16_MAX);
-	proposal->end.terms = endpoint->attempt->terms;
-	proposal->end.options = start->options;
-	proposal->end.qpn = start->qpn;
-	proposal->end.qp_kind = start->qp_kind;
+	endpoint->attempt->timeout_is_named = start->options.timeout != OPTION_UNSET;
+	proposal->end = (struct local_end){
+		.terms = endpoint->attempt->terms,
+		.options = start->options,
+		.qpn = start->qpn,
+		.qp_kind = start->qp_kind,
+		.ece = start->ece,
+	};
+	/* A record holds only for its own partition. */
+	if (start->options.pkey > 0 &&
+	    !is_same_partition((uint16_t)start->options.pkey, proposal->end.terms.path.record.pkey))
+		proposal->end.terms.path.record = (struct path_record){ 0 };
 	proposal->process = endpoint->client->process;
 	proposal->data = msg->data;
 	return 0;
@@ -185,6 +209,14 @@ static void send_released(struct client *client, const struct ipc_msg *msg)
 		client_send(client, &(struct ipc_msg){ .op = IPC_RELEASED, .handle = msg->handle });
 }
 
+static int propose_partition(const struct path *path, struct local_end *end, struct fault *fault)
+{
+	const int32_t named =
+		end->options.pkey != OPTION_UNSET ? end->options.pkey : end->terms.defaults.pkey;
+
+	return partition_propose(path->port, (uint16_t)named, path->ipoib_pkey, &end->held, fault);
+}
+
 static int send_request(struct endpoint *endpoint, const struct ipc_msg *msg,
 			const struct resolution *resolution, struct fault *fault)
 {
@@ -195,12 +227,14 @@ static int send_request(struct endpoint *endpoint, const struct ipc_msg *msg,
 		.service = endpoint->service,
 		.called = &endpoint->peer,
 		.timeout = timeout_ms ? timeout_ms * MILLISECOND : settings->handshake.timeout,
+		.features = endpoint->port->flags & PORT_NEEDS_GRH ? PEER_FEATURE_GRH : 0,
 	};
 	struct conn *conn = NULL;
 	struct peer_link *link = NULL;
 
 	complete_terms(endpoint);
-	if (!fill_proposal(endpoint, msg, &request.proposal, fault))
+	if (!fill_proposal(endpoint, msg, &request.proposal, fault) &&
+	    !propose_partition(&resolution->path, &request.proposal.end, fault))
 		link = endpoint->transport->ops->reach(endpoint->transport, &request,
 						       &resolution->path, fault);
 	if (link)
@@ -259,6 +293,17 @@ struct endpoint *endpoint_for_request(struct client *client, struct conn *conn,
 	return endpoint;
 }
 
+uint16_t endpoint_request_pkey(const struct endpoint *endpoint)
+{
+	const struct offer *request = &endpoint->holder.conn->peer_offer;
+	struct qp_settings qp;
+
+	read_qp_settings(endpoint, &qp);
+	return request->pkey			  ?:
+		       (uint16_t)qp.defaults.pkey ?:
+						    partition_in_common(endpoint->port, request);
+}
+
 /* Shows what an accept without options would come to. A failure shows only at the accept. */
 static void plan_default_accept(const struct endpoint *endpoint, struct ipc_request *shown)
 {
@@ -272,7 +317,7 @@ static void plan_default_accept(const struct endpoint *endpoint, struct ipc_requ
 	shown->terms = end.terms;
 	shown->has_terms = true;
 	negotiate_accept(&end, request, &reply, &shown->plan, &ignored);
-	port_find_pkey(endpoint->port, reply.pkey, &shown->plan.pkey_index, &ignored);
+	partition_settle(endpoint->port, &reply, request, false, &shown->plan.pkey_index, &ignored);
 }
 
 void endpoint_send_request(struct endpoint *endpoint, uint64_t listener)
@@ -303,9 +348,7 @@ void endpoint_send_request(struct endpoint *endpoint, uint64_t listener)
 	endpoint_hold_rd_in(endpoint, msg.request.plan.rd_in);
 	client_send(endpoint->client, &msg);
 	endpoint->known_to_client = true;
-	free(attempt->data);
-	attempt->data = NULL;
-	attempt->data_size = 0;
+	attempt_drop_data(attempt);
 }
 
 /* A request that still waits in its listener's queue is not the client's to act on. */
@@ -372,6 +415,15 @@ static void close_for_client(struct endpoint *endpoint, const struct ipc_end *en
 	engine_close(endpoint->holder.conn, reason, cause, (struct bytes){ 0 });
 }
 
+static void take_moved(const struct endpoint *endpoint, const struct ece *agreed)
+{
+	struct conn *conn = endpoint->holder.conn;
+
+	if (conn->hs.state == HS_ACCEPTING)
+		conn->offer.ece = *agreed;
+	engine_moved(conn);
+}
+
 void endpoint_command(struct client *client, const struct ipc_msg *msg)
 {
 	struct endpoint *endpoint = find_known(client, msg->handle);
@@ -383,7 +435,7 @@ void endpoint_command(struct client *client, const struct ipc_msg *msg)
 	else if (msg->op == IPC_REJECT && endpoint->holder.conn->hs.state == HS_DECIDING)
 		reject(endpoint, msg->data);
 	else if (msg->op == IPC_MOVED && endpoint->drive != QPLINK_DRIVE_DAEMON)
-		engine_moved(endpoint->holder.conn);
+		take_moved(endpoint, &msg->agreed);
 	else if (msg->op == IPC_NOTIFY)
 		engine_notify(endpoint->holder.conn);
 }

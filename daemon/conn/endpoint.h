@@ -10,6 +10,7 @@
 #include "daemon/conn/fair_queue.h"
 #include "daemon/rdma/mover/mover.h"
 #include "daemon/conn/resolve.h"
+#include "daemon/rdma/sa/path_records.h"
 
 /* What only the handshake needs. It outlives its endpoint while a worker is inside the QP. */
 struct attempt {
@@ -23,6 +24,11 @@ struct attempt {
 	uint8_t *data;	       /* the peer's private data, until the client gets it */
 	size_t data_size;
 
+	bool timeout_is_named; /* by the application, so a path record leaves it alone */
+	struct record_wait record_wait;
+	void (*after_record)(struct attempt *attempt);
+
+	uint64_t listener_handle;  /* for finding the listener again, after the wait for a record */
 	struct listener *listener; /* while undecided */
 	struct fair_item place;	   /* in its queue, until shown */
 
@@ -66,6 +72,9 @@ struct endpoint *endpoint_for_request(struct client *client, struct conn *conn,
 				      const struct msg *req, const struct resolution *resolution,
 				      struct fault *fault);
 
+/* The partition that an accept without options would be in, or 0 if that is still open. */
+uint16_t endpoint_request_pkey(const struct endpoint *endpoint);
+
 /* Sends the client the REQUEST, and fixes the terms on which it may accept. */
 void endpoint_send_request(struct endpoint *endpoint, uint64_t listener);
 
@@ -87,6 +96,15 @@ int attempt_begin(struct endpoint *endpoint, const struct path *path, struct fau
 
 /* Copies the peer's private data. Returns false if memory is short. */
 bool attempt_keep_data(struct attempt *attempt, struct bytes data);
+void attempt_drop_data(struct attempt *attempt);
+
+/*
+ * Calls @then, at once or from the loop, with the terms' path record filled in if one is to be had.
+ * If there is no path, or none without a record, it ends the connection instead. @pkey may
+ * be 0 for any partition.
+ */
+void attempt_find_record(struct attempt *attempt, uint16_t pkey,
+			 void (*then)(struct attempt *attempt));
 
 /* Has a worker or the client move the QP to RTS. For a caller, @data is the accept's. */
 void attempt_move_qp(struct attempt *attempt, struct bytes data);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Chooses the transport, the port and the GID for the peer that a caller names. */
 #include "daemon/conn/resolve.h"
+#include "daemon/rdma/driver.h"
 
 static struct transport *choose_transport(const struct transports *transports,
 					  const struct ipc_route *route)
@@ -42,7 +43,7 @@ void resolve_describe(const struct transports *transports, const struct resoluti
 {
 	const struct path *path = &resolution->path;
 	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): fault_set() never returns 0 */
-	const struct device *device = path->port->device;
+	struct device *device = path->port->device;
 	struct qp_settings qp;
 
 	settings_qp(transports->settings, device->name, &resolution->peer, &qp);
@@ -55,6 +56,14 @@ void resolve_describe(const struct transports *transports, const struct resoluti
 		.drive = device_drive(device, qp.drive),
 	};
 	memcpy(resolved->route.device, device->name, sizeof(resolved->route.device));
+	if (qp.drive == QPLINK_DRIVE_DAEMON && resolved->drive != qp.drive &&
+	    !device->has_warned_of_drive) {
+		device->has_warned_of_drive = true;
+		log_warn(
+			"qp.drive = daemon cannot work on %s (driver %s), so its applications move "
+			"their own QPs",
+			device->name, device_driver(device)->name);
+	}
 }
 
 int resolve_first_usable(const struct transports *transports, const struct ipc_resolve *question,

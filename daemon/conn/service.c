@@ -208,6 +208,12 @@ static void detach_shown_requests(struct listener *listener)
 	}
 }
 
+static void refuse_for_closed_listener(const struct attempt *attempt)
+{
+	engine_close(attempt->endpoint->holder.conn, QPLINK_REASON_NO_SERVICE,
+		     "the listener closed before the request's turn came", (struct bytes){ 0 });
+}
+
 void listener_close(struct listener *listener)
 {
 	struct fair_item *place;
@@ -216,9 +222,7 @@ void listener_close(struct listener *listener)
 		return;
 	while ((place = fair_queue_take(&listener->queue))) {
 		attempt_at(place)->listener = NULL;
-		engine_close(attempt_at(place)->endpoint->holder.conn, QPLINK_REASON_NO_SERVICE,
-			     "the listener closed before the request's turn came",
-			     (struct bytes){ 0 });
+		refuse_for_closed_listener(attempt_at(place));
 	}
 	detach_shown_requests(listener);
 	listener->manager->observer->listener_closed(listener->manager->observer, listener);
@@ -275,10 +279,9 @@ void listener_forget(struct attempt *attempt)
 	}
 }
 
-static struct fair_key caller_of(const struct peer_link *link, const struct msg *req)
+static struct fair_key caller_key(const struct peer_link *link, uint32_t uid, uint32_t pid)
 {
-	return (struct fair_key){ (uintptr_t)link->peer,
-				  (uint64_t)req->src.uid << 32 | req->process.pid };
+	return (struct fair_key){ (uintptr_t)link->peer, (uint64_t)uid << 32 | pid };
 }
 
 static int busy(const struct listener *listener, struct fault *fault)
@@ -349,7 +352,7 @@ static void report_request(const struct listener *listener, const struct peer_li
 static int check_request(struct listener *listener, struct peer_link *link, const struct msg *req,
 			 struct fault *fault)
 {
-	const struct fair_key caller = caller_of(link, req);
+	const struct fair_key caller = caller_key(link, req->src.uid, req->process.pid);
 	int error;
 
 	if (!listener || (link->peer->foreign && !listener->options.udapl))
@@ -399,12 +402,37 @@ static int resolve_request(const struct listener *listener, const struct peer_li
 	if (!error && resolution->transport->ops->fit_path)
 		error = resolution->transport->ops->fit_path(resolution->transport,
 							     &resolution->path, fault);
+	if (!error && resolution->path.port->flags & PORT_NEEDS_GRH &&
+	    !(link->peer->contact.features & PEER_FEATURE_GRH))
+		return fault_set(
+			fault, QPLINK_REASON_VERSION_MISMATCH,
+			"%s needs a GRH, which the caller's qplinkd cannot be asked for; upgrade it",
+			resolution->path.port->device->name);
 	return error;
+}
+
+static void show_or_queue(struct attempt *attempt)
+{
+	struct conn *conn = attempt->endpoint->holder.conn;
+	const struct fair_key caller =
+		caller_key(conn->link, conn->remote.uid, conn->peer_process.pid);
+	struct listener *listener =
+		table_find(attempt->client->listeners, by_handle, &attempt->listener_handle);
+
+	if (!listener) {
+		refuse_for_closed_listener(attempt);
+	} else if (!listener->queue.length && has_room(listener)) {
+		attempt->listener = listener;
+		show(listener, attempt->endpoint);
+	} else if (fair_queue_add(&listener->queue, &caller, &attempt->place)) {
+		attempt->listener = listener;
+	} else {
+		engine_close(conn, QPLINK_REASON_NO_RESOURCES, NULL, (struct bytes){ 0 });
+	}
 }
 
 void service_request(struct conn *conn, const struct msg *req)
 {
-	const struct fair_key caller = caller_of(conn->link, req);
 	struct listener *listener = listener_for(manager_of(conn->link->peer), req);
 	struct endpoint *endpoint = NULL;
 	struct resolution resolution;
@@ -415,12 +443,8 @@ void service_request(struct conn *conn, const struct msg *req)
 	if (!endpoint) {
 		report_request(listener, conn->link, req, &fault);
 		engine_close(conn, fault.reason, fault.text, (struct bytes){ 0 });
-	} else if (!listener->queue.length && has_room(listener)) {
-		endpoint->attempt->listener = listener;
-		show(listener, endpoint);
-	} else if (fair_queue_add(&listener->queue, &caller, &endpoint->attempt->place)) {
-		endpoint->attempt->listener = listener;
-	} else {
-		engine_close(conn, QPLINK_REASON_NO_RESOURCES, NULL, (struct bytes){ 0 });
+		return;
 	}
+	endpoint->attempt->listener_handle = listener->handle;
+	attempt_find_record(endpoint->attempt, endpoint_request_pkey(endpoint), show_or_queue);
 }

@@ -9,6 +9,8 @@
 #include "daemon/rdma/port.h"
 #include "daemon/rdma/path/route.h"
 #include "daemon/rdma/mover/uverbs.h"
+#include "daemon/rdma/driver.h"
+#include "daemon/rdma/sa/path_records.h"
 
 #include <errno.h>
 #include <event2/event.h>
@@ -32,63 +34,6 @@ struct devices {
 	device_change_fn *changed;
 	void *arg;
 };
-
-/* By enum rdma_driver_id, which older headers have only in part. */
-static const struct driver_kind {
-	const char *name;
-	bool daemon_can_move; /* its provider keeps nothing from RTR and RTS in the client's memory
-			       */
-	bool has_no_total;    /* it states a total for rd_in, but gives each QP memory of its own */
-} driver_kinds[] = {
-	[1] = { "mlx5" },
-	[2] = { "mlx4", true },
-	[4] = { "cxgb4" },
-	[5] = { "mthca", true },
-	[6] = { "bnxt_re" },
-	[7] = { "ocrdma" },
-	[9] = { "irdma" },
-	[10] = { "vmw_pvrdma" },
-	[11] = { "qedr" },
-	[12] = { "hns" },
-	[14] = { "rxe", true, true },
-	[15] = { "hfi1", true },
-	[16] = { "qib", true },
-	[17] = { "efa" },
-	[18] = { "siw" },
-	[19] = { "erdma" },
-	[20] = { "mana" },
-	[21] = { "ionic" },
-};
-
-static const struct driver_kind *driver_kind(const struct device *device)
-{
-	static const struct driver_kind unknown = { "unknown" };
-	const size_t id = device->driver_id;
-
-	if (id >= sizeof(driver_kinds) / sizeof(*driver_kinds) || !driver_kinds[id].name)
-		return &unknown;
-	return &driver_kinds[id];
-}
-
-const char *device_driver_name(const struct device *device)
-{
-	return driver_kind(device)->name;
-}
-
-uint32_t device_total_rd_in(const struct device *device, uint32_t setting)
-{
-	if (setting)
-		return setting;
-	return driver_kind(device)->has_no_total ? 0 : device->total_rd_in;
-}
-
-enum qplink_drive device_drive(const struct device *device, enum qplink_drive setting)
-{
-	if (setting == QPLINK_DRIVE_AUTO ? driver_kind(device)->daemon_can_move :
-					   setting == QPLINK_DRIVE_DAEMON && device->driver_id)
-		return QPLINK_DRIVE_DAEMON;
-	return QPLINK_DRIVE_CLIENT;
-}
 
 struct device *device_get(struct device *device)
 {
@@ -170,6 +115,11 @@ void device_mark_changed(struct device *device)
 	loop_timer_start(device->devices->loop, &device->devices->report, 0);
 }
 
+int devices_socket(const struct devices *devices)
+{
+	return hotplug_socket(devices->hotplug);
+}
+
 struct loop *device_loop(const struct device *device)
 {
 	return device->devices->loop;
@@ -235,8 +185,10 @@ static void follow_port_event(const struct device *device, const struct ibv_asyn
 	default:
 		return;
 	}
-	if (port && parts)
+	if (port && parts) {
+		path_records_forget(port);
 		port_read_later(port, parts);
+	}
 }
 
 static void async_readable(evutil_socket_t fd, short what, void *arg)
@@ -332,8 +284,8 @@ static void device_try_open(struct device *device, struct ibv_device *found)
 				 strerror(device->open_error));
 		return;
 	}
-	log_info("found %s (driver %s)%s", device->name, device_driver_name(device),
-		 device->is_iwarp ? ", but iWARP cannot be connected out of band" : "");
+	log_info("found %s (driver %s)%s", device->name, device_driver(device)->name,
+		 device_is_supported(device) ? "" : ", but it is neither InfiniBand nor RoCE");
 	notify_now(device, DEVICE_ADDED);
 }
 
@@ -356,7 +308,7 @@ static struct device *device_add(struct devices *devices, const struct ibv_devic
 	}
 	snprintf(device->name, sizeof(device->name), "%s", found->name);
 	snprintf(device->node_name, sizeof(device->node_name), "%s", found->dev_name);
-	device->is_iwarp = found->transport_type == IBV_TRANSPORT_IWARP;
+	device->transport = found->transport_type;
 	device->node = node.st_rdev;
 	device->node_inode = node.st_ino;
 	device->devices = devices;
@@ -430,7 +382,7 @@ static void on_devices_changed(void *arg)
 }
 
 /* No verbs event tells of a new MTU on Ethernet. */
-static void on_link_changed(void *arg, uint32_t ifindex, uint32_t mtu)
+static void on_link_changed(void *arg, uint32_t ifindex)
 {
 	const struct devices *devices = arg;
 
@@ -440,7 +392,7 @@ static void on_link_changed(void *arg, uint32_t ifindex, uint32_t mtu)
 
 			if (port->is_ethernet &&
 			    (ifindex == HOTPLUG_ANY_LINK || port_uses_interface(port, ifindex)))
-				port_follow_link(port, mtu);
+				port_follow_link(port);
 		}
 	}
 }

@@ -6,6 +6,7 @@
  *   devices     The list of devices, with the route cache       The daemon
  *   device      One adapter, with its ports                     The list, and each reference
  *   path        A choice of port and GID (path/)                Plain data
+ *   path_records  What a port's subnet administrator said (sa/)  Its port
  *   verbs_file  A descriptor that a client has lent (mover/)    Each reference
  *   service_qp  A UD QP for the daemon's datagrams              Its transport
  *
@@ -31,11 +32,17 @@ struct gid_entry {
 	uint32_t ifindex; /* 0 on InfiniBand */
 	uint8_t index;
 	uint8_t fabric; /* enum fabric_kind */
+	uint8_t mtu;	/* enum mtu_code: what its interface has room for; 0 if unknown */
 };
 
-/* The addresses of the IPoIB interfaces on a port, with IPv4 mapped. */
+/* An address of an IPoIB interface, with IPv4 mapped, and that interface's partition. */
+struct ipoib_address {
+	uint8_t ip[GID_SIZE];
+	uint16_t pkey; /* 0 if unknown */
+};
+
 struct ipoib_table {
-	uint8_t (*ips)[GID_SIZE];
+	struct ipoib_address *addresses;
 	size_t count;
 };
 
@@ -47,6 +54,7 @@ struct port {
 	bool is_ethernet;
 	uint8_t mtu; /* enum mtu_code: the active one */
 	uint16_t lid;
+	uint32_t flags;		/* enum port_flag */
 	struct gid_entry *gids; /* by rising index, without the empty slots */
 	size_t gid_count;
 	uint16_t *pkeys;
@@ -56,8 +64,11 @@ struct port {
 
 	/* The rest is private to daemon/rdma. */
 	uint32_t gid_slots;
-	unsigned int stale_parts; /* enum port_part: what the next read must cover */
-	struct loop_timer retry;  /* it runs after a read has failed */
+	uint16_t sm_lid;
+	uint8_t sm_sl;
+	struct path_records *records; /* NULL until one is asked for */
+	unsigned int stale_parts;     /* enum port_part: what the next read must cover */
+	struct loop_timer retry;      /* it runs after a read has failed */
 	bool is_being_read;
 	bool gids_are_stale;
 	uint8_t confirmed_index; /* the GID that the kernel last confirmed */
@@ -69,12 +80,13 @@ struct device {
 	struct device *next; /* in order of name */
 	char name[QPLINK_DEVICE_MAX + 1];
 	int open_error; /* above 0: why it could not be opened; it then has no ports */
-	bool is_iwarp;	/* listed, but never chosen */
+	enum ibv_transport_type transport;
 	bool removed;
 	uint8_t max_rd_in;
 	uint8_t max_rd_out;
 	uint32_t total_rd_in; /* for all QPs together; 0 if the driver states none */
 	struct depth_pool rd_in_pool;
+	bool has_warned_of_drive;
 	uint32_t driver_id; /* enum rdma_driver_id; 0 if the kernel takes no commands by ioctl */
 	uint64_t node_guid; /* in network order */
 	dev_t node;	    /* the number of its character device */
@@ -115,20 +127,20 @@ void device_put(struct device *device);
 struct port *port_get(struct port *port);
 void port_put(struct port *port);
 
-/* DAEMON or CLIENT: what a qp.drive of @setting comes to on this device. */
-enum qplink_drive device_drive(const struct device *device, enum qplink_drive setting);
-
-/* Such as "rxe" or "mlx5"; "unknown" if the kernel does not tell. */
-const char *device_driver_name(const struct device *device);
-
 /* The deepest that one QP may go, from the limit that a device reports. */
 uint8_t device_depth_limit(int reported);
 
-/* What the rd_in of all its QPs may add up to under qp.total_rd_in, or 0 for no limit. */
-uint32_t device_total_rd_in(const struct device *device, uint32_t setting);
+/* Whether it is InfiniBand or RoCE. Any other device is listed, but never chosen. */
+static inline bool device_is_supported(const struct device *device)
+{
+	return device->transport == IBV_TRANSPORT_IB;
+}
 
-/* Active, and not iWARP. */
+/* Active, and on a supported device. */
 bool port_is_usable(const struct port *port);
+
+/* The MTU of packets from this GID: the port's, unless the GID's own interface has less room. */
+uint8_t port_gid_mtu(const struct port *port, const uint8_t gid[GID_SIZE]);
 
 /* Finds a P_Key by value, preferring full membership. 0 stands for the port's first. */
 int port_find_pkey(const struct port *port, uint16_t pkey, uint16_t *index, struct fault *fault);

@@ -8,7 +8,6 @@
 #include "daemon/rdma/hotplug.h"
 
 #include <linux/rtnetlink.h>
-#include <netlink/attr.h>
 #include <netlink/msg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,10 +19,10 @@
 
 #define READS_MAX 256 /* in one pass of the loop */
 #define KERNEL_UEVENTS 1
-#define GROUP(name) (1 << (RTNLGRP_##name - 1))
+#define GROUP(name) (1U << (RTNLGRP_##name - 1))
 #define NETWORK_GROUPS                                                               \
 	(GROUP(LINK) | GROUP(IPV4_IFADDR) | GROUP(IPV6_IFADDR) | GROUP(IPV4_ROUTE) | \
-	 GROUP(IPV6_ROUTE) | GROUP(IPV4_RULE) | GROUP(IPV6_RULE))
+	 GROUP(IPV6_ROUTE) | GROUP(IPV4_RULE) | GROUP(IPV6_RULE) | GROUP(NEXTHOP))
 
 struct hotplug {
 	const struct hotplug_ops *ops;
@@ -36,13 +35,9 @@ struct hotplug {
 static void take_link_notice(const struct hotplug *hotplug, struct nlmsghdr *notice)
 {
 	const struct ifinfomsg *link = nlmsg_data(notice);
-	struct nlattr *mtu;
 
-	if (!nlmsg_valid_hdr(notice, sizeof(*link)))
-		return;
-	mtu = nlmsg_find_attr(notice, sizeof(*link), IFLA_MTU);
-	hotplug->ops->link_changed(hotplug->arg, (uint32_t)link->ifi_index,
-				   mtu ? nla_get_u32(mtu) : 0);
+	if (nlmsg_valid_hdr(notice, sizeof(*link)))
+		hotplug->ops->link_changed(hotplug->arg, (uint32_t)link->ifi_index);
 }
 
 static void take_network_notices(const struct hotplug *hotplug, struct nlmsghdr *notice, int size)
@@ -77,7 +72,7 @@ static void on_network_readable(evutil_socket_t fd, short what, void *arg)
 		if (size > 0) {
 			take_network_notices(hotplug, (void *)bytes, size);
 		} else {
-			hotplug->ops->link_changed(hotplug->arg, HOTPLUG_ANY_LINK, 0);
+			hotplug->ops->link_changed(hotplug->arg, HOTPLUG_ANY_LINK);
 			hotplug->ops->addresses_changed(hotplug->arg);
 		}
 		free(bytes);
@@ -120,12 +115,12 @@ static void on_inotify_readable(evutil_socket_t fd, short what, void *arg)
 }
 
 /* Returns the descriptor, or -1. The caller frees *@socket in either case. */
-static int subscribe(struct nl_sock **socket, int protocol, int groups)
+static int subscribe(struct nl_sock **socket, int protocol, uint32_t groups)
 {
 	*socket = nl_socket_alloc();
 	if (!*socket)
 		return -1;
-	nl_join_groups(*socket, groups);
+	nl_join_groups(*socket, (int)groups);
 	nl_socket_disable_msg_peek(*socket);
 	if (nl_connect(*socket, protocol) || nl_socket_set_nonblocking(*socket))
 		return -1;
@@ -178,6 +173,11 @@ struct hotplug *hotplug_new(struct event_base *base, const struct hotplug_ops *o
 	if (!hotplug->uevents_readable)
 		log_warn("cannot listen to uevents (%m): a renamed device may go unnoticed");
 	return hotplug;
+}
+
+int hotplug_socket(const struct hotplug *hotplug)
+{
+	return nl_socket_get_fd(hotplug->network);
 }
 
 void hotplug_free(struct hotplug *hotplug)

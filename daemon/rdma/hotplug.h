@@ -17,8 +17,8 @@ struct hotplug;
 struct hotplug_ops {
 	/* A device has come or gone, or has a new name or new permissions. */
 	void (*devices_changed)(void *arg);
-	/* An interface has come or gone, or has a new state or MTU. @mtu is 0 if unknown. */
-	void (*link_changed)(void *arg, uint32_t ifindex, uint32_t mtu);
+	/* An interface has come or gone, or has a new state or MTU. */
+	void (*link_changed)(void *arg, uint32_t ifindex);
 	void (*addresses_changed)(void *arg);
 	/* This follows each batch of the last two as well. */
 	void (*routes_changed)(void *arg);
@@ -27,5 +27,8 @@ struct hotplug_ops {
 /* Returns NULL, with errno set, on failure. */
 struct hotplug *hotplug_new(struct event_base *base, const struct hotplug_ops *ops, void *arg);
 void hotplug_free(struct hotplug *hotplug);
+
+/* Its netlink socket, which also serves for ioctl() on interfaces. */
+int hotplug_socket(const struct hotplug *hotplug);
 
 #endif

@@ -13,6 +13,25 @@
 #define LINK_ADDRESS_SIZE 20
 #define GUID_SIZE 8
 
+/* The interface's P_Key is at this place in its broadcast address. */
+#define BROADCAST_PKEY_OFFSET 8
+
+/* The C library lets a long address run on past the end of the structure. */
+static const uint8_t *link_bytes(const struct sockaddr *address)
+{
+	return (const uint8_t *)address + offsetof(struct sockaddr_ll, sll_addr);
+}
+
+static uint16_t pkey_of(const struct ifaddrs *link)
+{
+	const uint8_t *key;
+
+	if (!link->ifa_broadaddr)
+		return 0;
+	key = link_bytes(link->ifa_broadaddr) + BROADCAST_PKEY_OFFSET;
+	return (uint16_t)(key[0] << 8 | key[1]);
+}
+
 static bool is_link_of(const struct port *port, const struct sockaddr *address)
 {
 	struct sockaddr_ll link;
@@ -23,9 +42,7 @@ static bool is_link_of(const struct port *port, const struct sockaddr *address)
 	memcpy(&link, address, sizeof(link));
 	if (link.sll_hatype != ARPHRD_INFINIBAND || link.sll_halen != LINK_ADDRESS_SIZE)
 		return false;
-	/* The C library lets a long address run on past the end of the structure. */
-	guid = (const uint8_t *)address + offsetof(struct sockaddr_ll, sll_addr) +
-	       LINK_ADDRESS_SIZE - GUID_SIZE;
+	guid = link_bytes(address) + LINK_ADDRESS_SIZE - GUID_SIZE;
 	for (size_t i = 0; i < port->gid_count; i++) {
 		if (!memcmp(port->gids[i].gid + GID_SIZE - GUID_SIZE, guid, GUID_SIZE))
 			return true;
@@ -41,21 +58,23 @@ static bool is_on_interface(const struct ifaddrs *entry, const char *name)
 	return !strncmp(entry->ifa_name, name, length) && !name[length];
 }
 
-static int add_addresses(const char *interface, const struct ifaddrs *all,
+static int add_addresses(const struct ifaddrs *link, const struct ifaddrs *all,
 			 struct ipoib_table *found)
 {
 	for (const struct ifaddrs *entry = all; entry; entry = entry->ifa_next) {
 		struct address ip;
 		void *longer;
 
-		if (!entry->ifa_addr || !is_on_interface(entry, interface) ||
+		if (!entry->ifa_addr || !is_on_interface(entry, link->ifa_name) ||
 		    !address_from_socket(&ip, entry->ifa_addr))
 			continue;
-		longer = reallocarray(found->ips, found->count + 1, sizeof(*found->ips));
+		longer =
+			reallocarray(found->addresses, found->count + 1, sizeof(*found->addresses));
 		if (!longer)
 			return ENOMEM;
-		found->ips = longer;
-		memcpy(found->ips[found->count++], ip.bytes, GID_SIZE);
+		found->addresses = longer;
+		found->addresses[found->count].pkey = pkey_of(link);
+		memcpy(found->addresses[found->count++].ip, ip.bytes, GID_SIZE);
 	}
 	return 0;
 }
@@ -67,7 +86,7 @@ int ipoib_find(const struct port *port, const struct ifaddrs *all, struct ipoib_
 	*found = (struct ipoib_table){ 0 };
 	for (const struct ifaddrs *entry = all; entry && !error; entry = entry->ifa_next) {
 		if (is_link_of(port, entry->ifa_addr))
-			error = add_addresses(entry->ifa_name, all, found);
+			error = add_addresses(entry, all, found);
 	}
 	return error;
 }

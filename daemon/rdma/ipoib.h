@@ -7,7 +7,7 @@
 
 #include <ifaddrs.h>
 
-/* Picks the port's from what getifaddrs() gave. Returns 0 or ENOMEM; free @found->ips. */
+/* Picks the port's from what getifaddrs() gave. Returns 0 or ENOMEM; free @found->addresses. */
 int ipoib_find(const struct port *port, const struct ifaddrs *all, struct ipoib_table *found);
 
 #endif

@@ -5,13 +5,18 @@
 #include "daemon/base/log.h"
 #include "daemon/base/loop.h"
 #include "daemon/rdma/ipoib.h"
+#include "daemon/rdma/driver.h"
+#include "daemon/rdma/sa/path_records.h"
+#include "daemon/rdma/partition.h"
 
 #include <endian.h>
 #include <errno.h>
+#include <net/if.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
+#include <sys/param.h>
 
-#define PKEY_FULL_MEMBER 0x8000U
 #define READ_RETRY SECOND
 
 /* The kernel takes this much off an interface's MTU, in iboe_get_mtu(). */
@@ -43,9 +48,35 @@ static void warn_unreadable(const struct port *port, const char *what, int error
 		 strerror(error));
 }
 
+/*
+ * Returns 0 for an interface that this namespace does not have. Unlike a query of the port, these
+ * calls never wait for the RTNL lock.
+ */
+static uint8_t interface_mtu(int socket, uint32_t ifindex)
+{
+	struct ifreq request = { .ifr_ifindex = (int)ifindex };
+	uint8_t mtu = MTU_4096;
+
+	if (ioctl(socket, SIOCGIFNAME, &request) || ioctl(socket, SIOCGIFMTU, &request))
+		return 0;
+	while (mtu > MTU_256 && mtu_bytes(mtu) + ROCE_HEADERS > (uint32_t)request.ifr_mtu)
+		mtu--;
+	return mtu;
+}
+
+/* A VLAN can have a smaller MTU than its port, and some drivers leave no room for headers. */
+static void read_interface_mtus(const struct port *port, struct gid_entry *gids, size_t count)
+{
+	const int any_socket = devices_socket(port->device->devices);
+
+	for (size_t i = 0; port->is_ethernet && i < count; i++)
+		gids[i].mtu = interface_mtu(any_socket, gids[i].ifindex);
+}
+
 /* Takes over @gids. */
 static void set_gids(struct port *port, struct gid_entry *gids, size_t count)
 {
+	read_interface_mtus(port, gids, count);
 	if (!same_table(port->gids, port->gid_count, gids, count, sizeof(*gids))) {
 		port->gid_generation++;
 		device_mark_changed(port->device);
@@ -139,17 +170,22 @@ static void reading_run(struct job *job)
 
 static void set_state(struct port *port, const struct ibv_port_attr *attr)
 {
-	/* If the link has changed again since it was read, its MTU may have fallen. */
-	const bool is_outdated = port->stale_parts & PORT_STATE;
-	const uint8_t mtu =
-		is_outdated && port->mtu < attr->active_mtu ? port->mtu : (uint8_t)attr->active_mtu;
+	const struct driver *driver = device_driver(port->device);
+	const uint16_t lid = driver->has_false_lid ? 0 : attr->lid;
 
-	if (attr->state != port->state || mtu != port->mtu || attr->lid != port->lid)
+	if (attr->state != port->state || attr->active_mtu != port->mtu || lid != port->lid)
 		device_mark_changed(port->device);
 	port->state = attr->state;
 	port->is_ethernet = attr->link_layer == IBV_LINK_LAYER_ETHERNET;
-	port->mtu = mtu;
-	port->lid = attr->lid;
+	port->mtu = (uint8_t)attr->active_mtu;
+	port->lid = lid;
+	port->flags = (attr->flags & IBV_QPF_GRH_REQUIRED ? PORT_NEEDS_GRH : 0) |
+		      (driver->has_fixed_mtu ? PORT_FIXED_MTU : 0);
+	/* Silence from the last subnet manager says nothing about this one. */
+	if (attr->sm_lid != port->sm_lid)
+		path_records_forget(port);
+	port->sm_lid = attr->sm_lid;
+	port->sm_sl = attr->sm_sl;
 	port->gid_slots = (uint32_t)attr->gid_tbl_len;
 	port_read_gids(port);
 }
@@ -171,13 +207,13 @@ static void set_ipoib(struct port *port, const struct ifaddrs *interfaces)
 
 	if (error) {
 		warn_unreadable(port, "IPoIB addresses", error);
-		free(fresh.ips);
+		free(fresh.addresses);
 		return;
 	}
-	if (!same_table(port->ipoib.ips, port->ipoib.count, fresh.ips, fresh.count,
-			sizeof(*fresh.ips)))
+	if (!same_table(port->ipoib.addresses, port->ipoib.count, fresh.addresses, fresh.count,
+			sizeof(*fresh.addresses)))
 		device_mark_changed(port->device);
-	free(port->ipoib.ips);
+	free(port->ipoib.addresses);
 	port->ipoib = fresh;
 }
 
@@ -265,12 +301,9 @@ void port_read_later(struct port *port, unsigned int parts)
 	workers_submit(device_loop(port->device)->workers, &reading->job);
 }
 
-void port_follow_link(struct port *port, uint32_t link_mtu)
+void port_follow_link(struct port *port)
 {
-	while (link_mtu && port->mtu > MTU_256 && mtu_bytes(port->mtu) + ROCE_HEADERS > link_mtu) {
-		port->mtu--;
-		device_mark_changed(port->device);
-	}
+	port_read_gids(port);
 	port_read_later(port, PORT_STATE);
 }
 
@@ -285,9 +318,10 @@ bool port_uses_interface(const struct port *port, uint32_t ifindex)
 void port_clear(struct port *port)
 {
 	loop_timer_cancel(device_loop(port->device), &port->retry);
+	path_records_close(port);
 	free(port->gids);
 	free(port->pkeys);
-	free(port->ipoib.ips);
+	free(port->ipoib.addresses);
 	port->ipoib = (struct ipoib_table){ 0 };
 	port->gids = NULL;
 	port->pkeys = NULL;
@@ -299,7 +333,17 @@ void port_clear(struct port *port)
 
 bool port_is_usable(const struct port *port)
 {
-	return port->state == IBV_PORT_ACTIVE && !port->device->is_iwarp;
+	return port->state == IBV_PORT_ACTIVE && device_is_supported(port->device);
+}
+
+uint8_t port_gid_mtu(const struct port *port, const uint8_t gid[GID_SIZE])
+{
+	uint8_t mtu = port->mtu;
+
+	for (size_t i = 0; i < port->gid_count; i++)
+		if (port->gids[i].mtu && !memcmp(port->gids[i].gid, gid, GID_SIZE))
+			mtu = MIN(mtu, port->gids[i].mtu);
+	return mtu;
 }
 
 static int fail_removed(const struct port *port, struct fault *fault)

@@ -29,12 +29,8 @@ void port_read_later(struct port *port, unsigned int parts);
 
 void port_read_gids(struct port *port);
 
-/*
- * An interface of this RoCE port has changed. If @link_mtu is not 0 and too small for the port's
- * MTU, that falls at once, so that no QP gets one that the link cannot carry. The rest is read
- * later.
- */
-void port_follow_link(struct port *port, uint32_t link_mtu);
+/* An interface of this RoCE port has changed. Its MTU counts at once, and the port's later. */
+void port_follow_link(struct port *port);
 
 /* Whether one of the port's GIDs belongs to this interface. */
 bool port_uses_interface(const struct port *port, uint32_t ifindex);
@@ -42,8 +38,9 @@ bool port_uses_interface(const struct port *port, uint32_t ifindex);
 /* Frees the tables and marks the port as down. */
 void port_clear(struct port *port);
 
-/* These two are in device.c. The first has DEVICE_CHANGED reported at the end of the pass. */
+/* These are in device.c. The first has DEVICE_CHANGED reported at the end of the pass. */
 void device_mark_changed(struct device *device);
+int devices_socket(const struct devices *devices); /* one for ioctl() on interfaces */
 struct loop *device_loop(const struct device *device);
 
 #endif

@@ -2,6 +2,8 @@
 /* The fields that several topics have in common. */
 #include "daemon/report/describe.h"
 
+#include <stdio.h>
+
 void describe_holder(struct row *row, const struct client *client, const char *service)
 {
 	row_number(row, "pid", client->process.pid);
@@ -15,6 +17,26 @@ static void add_asked(struct row *row, const char *key, int16_t asked)
 {
 	if (asked >= 0)
 		row_number(row, key, (uint64_t)asked);
+}
+
+static void add_agreed_path(struct row *row, const struct endpoint *endpoint)
+{
+	const struct conn *conn = endpoint->holder.conn;
+	const struct ece *ece = endpoint->is_caller ? &conn->peer_offer.ece : &conn->offer.ece;
+	char text[sizeof("0xffffffff:0xffffffff")];
+
+	if (conn->offer.held.chosen) {
+		snprintf(text, sizeof(text), "0x%04x", conn->offer.held.chosen);
+		row_text(row, "pkey", text);
+	}
+	if (conn->offer.port.fabric == FABRIC_INFINIBAND) {
+		row_number(row, "sl", conn->plan.sl);
+		row_text(row, "path", conn->offer.record.dlid ? "record" : "guess");
+	}
+	if (ece->vendor_id) {
+		snprintf(text, sizeof(text), "0x%x:0x%x", ece->vendor_id, ece->options);
+		row_text(row, "ece", text);
+	}
 }
 
 void describe_connection(struct row *row, const struct endpoint *endpoint)
@@ -37,5 +59,6 @@ void describe_connection(struct row *row, const struct endpoint *endpoint)
 	if (agreed) {
 		row_number(row, "rd_out", conn->plan.rd_out);
 		row_number(row, "mtu", mtu_bytes(conn->plan.mtu));
+		add_agreed_path(row, endpoint);
 	}
 }

@@ -15,6 +15,18 @@ static uint32_t count_listeners(const struct report *report)
 	return count;
 }
 
+static uint64_t count_path_queries(const struct report *report)
+{
+	uint64_t count = 0;
+
+	for (const struct device *device = devices_first(report->manager->transports->devices);
+	     device; device = device->next) {
+		for (uint8_t i = 0; i < device->port_count; i++)
+			count += path_records_asked(&device->ports[i]);
+	}
+	return count;
+}
+
 void figures_each(struct row *row, void (*use)(struct row *row, const struct figure *figure))
 {
 	const struct report *report = row->report;
@@ -44,6 +56,8 @@ void figures_each(struct row *row, void (*use)(struct row *row, const struct fig
 		  "Messages sent again for want of an answer." },
 		{ "messages_stale", COUNTER, engine->stats.stale,
 		  "Messages for no known connection." },
+		{ "path_queries", COUNTER, count_path_queries(report),
+		  "Path records asked of InfiniBand's subnet administrator." },
 		{ "channels_dropped", COUNTER, report->native->tcp.dropped,
 		  "TCP channels closed for rubbish, silence or want of room." },
 		{ "datagrams_received", COUNTER, ud_count(&report->native->ud, DATAGRAM_GOOD),

@@ -11,6 +11,7 @@
 #include "daemon/report/watch.h"
 #include "daemon/report/visibility.h"
 #include "daemon/conn/service.h"
+#include "daemon/rdma/driver.h"
 
 static void add_figure(struct row *row, const struct figure *figure)
 {
@@ -121,7 +122,7 @@ static void add_port(struct row *row, const struct port *port)
 
 	settings_qp(row->report->manager->settings, device->name, NULL, &qp);
 	row_text(row, "device", device->name);
-	row_text(row, "driver", device_driver_name(device));
+	row_text(row, "driver", device_driver(device)->name);
 	row_number(row, "port", port->number);
 	row_text(row, "state", port->state == IBV_PORT_ACTIVE ? "active" : "down");
 	row_text(row, "link", port->is_ethernet ? "ethernet" : "infiniband");

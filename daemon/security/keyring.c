@@ -135,7 +135,7 @@ static int check_privacy(int fd, const char *path, struct fault *fault)
 		return invalid(fault,
 			       "others can read or change it (mode %04o); give it mode 0600, with "
 			       "qplinkd's user as its owner",
-			       status.st_mode & ALLPERMS);
+			       status.st_mode & ~(mode_t)S_IFMT);
 	return 0;
 }
 

@@ -127,7 +127,8 @@ struct tagger *tagger_new(struct fault *fault)
 	EVP_MAC_free(siphash);
 	if (tagger && tagger->mac && digest(tagger, blank, blank, sizeof(blank), proof))
 		return tagger;
-	fault_set(fault, QPLINK_REASON_NO_RESOURCES, "OpenSSL cannot do SipHash");
+	fault_set(fault, QPLINK_REASON_NO_RESOURCES,
+		  "OpenSSL cannot do SipHash, so there can be no cluster key, as in FIPS mode");
 	tagger_free(tagger);
 	return NULL;
 }

@@ -271,7 +271,7 @@ struct tls_context *tls_context_new(struct fault *fault)
 		return context;
 	fault_set(fault, QPLINK_REASON_NO_RESOURCES,
 		  "OpenSSL cannot do TLS 1.3 with " SUITE " and " GROUPS
-		  "; `openssl errstr %08lX` says why",
+		  ", as in FIPS mode; `openssl errstr %08lX` says why",
 		  ERR_get_error());
 	tls_context_free(context);
 	return NULL;

@@ -33,7 +33,8 @@ static const struct queues_shape shape = {
 	.send_depth = UINT8_MAX,
 };
 
-__attribute__((format(printf, 3, 4))) static int give_up(struct checker *checker, enum qplink_reason reason, const char *format, ...)
+__attribute__((format(printf, 3, 4))) static int
+give_up(struct checker *checker, enum qplink_reason reason, const char *format, ...)
 {
 	va_list values;
 
@@ -72,9 +73,11 @@ static int take_answer(struct checker *checker, const struct ibv_wc *completion)
 	char problem[QPLINK_MESSAGE_MAX + 1];
 
 	if (!(checker->awaited & AWAIT_ANSWER) || !(completion->wc_flags & IBV_WC_WITH_IMM))
-		return give_up(checker, QPLINK_REASON_PROTOCOL_ERROR,
+		return give_up(
+			checker, QPLINK_REASON_PROTOCOL_ERROR,
 			"the server sent something that is no answer; is it 'qplink serve'?");
-	if (!probe_answer_is_good(completion->imm_data, &checker->request, problem, sizeof(problem)))
+	if (!probe_answer_is_good(completion->imm_data, &checker->request, problem,
+				  sizeof(problem)))
 		return give_up(checker, QPLINK_REASON_PROTOCOL_ERROR, "%s", problem);
 	if (checker->request.kind == PROBE_RESERVE)
 		checker->grant = probe_get_grant(message);
@@ -90,7 +93,8 @@ static int take_completions(struct checker *checker)
 
 	while ((count = queues_poll(&checker->queues, &completion, 1)) > 0) {
 		if (completion.status != IBV_WC_SUCCESS)
-			checker->work_error = checker->work_error ?: ibv_wc_status_str(completion.status);
+			checker->work_error =
+				checker->work_error ?: ibv_wc_status_str(completion.status);
 		else if (!completion_is_receive(&completion))
 			checker->awaited &= ~AWAIT_WORK;
 		else if (take_answer(checker, &completion))
@@ -105,22 +109,21 @@ static int time_is_up(struct checker *checker, const char *what)
 {
 	if (checker->work_error)
 		return give_up(checker, QPLINK_REASON_QP_FAILED,
-			"the QP failed while waiting for %s: %s; try 'qplink doctor HOST'", what,
-			checker->work_error);
+			       "the QP failed while waiting for %s: %s; try 'qplink doctor HOST'",
+			       what, checker->work_error);
 	if (checker->awaited & (AWAIT_PAUSE | AWAIT_HOLD))
 		return 0;
 	if (checker->awaited & AWAIT_LIBRARY)
-		return give_up(checker, QPLINK_REASON_TIMED_OUT, "timed out waiting for %s",
-				      what);
+		return give_up(checker, QPLINK_REASON_TIMED_OUT, "timed out waiting for %s", what);
 	if (checker->awaited & AWAIT_WORK)
 		return give_up(checker, QPLINK_REASON_TIMED_OUT,
-			"timed out waiting for %s: the other host has not acknowledged it; "
-			"'qplink doctor HOST' checks that RDMA traffic gets through",
-			what);
+			       "timed out waiting for %s: the other host has not acknowledged it; "
+			       "'qplink doctor HOST' checks that RDMA traffic gets through",
+			       what);
 	return give_up(checker, QPLINK_REASON_TIMED_OUT,
-		"timed out waiting for the answer to %s, which did arrive; is the server "
-		"'qplink serve', and running?",
-		what);
+		       "timed out waiting for the answer to %s, which did arrive; is the server "
+		       "'qplink serve', and running?",
+		       what);
 }
 
 static int await(struct checker *checker, unsigned int awaited, int64_t deadline, const char *what)
@@ -142,7 +145,7 @@ static int await(struct checker *checker, unsigned int awaited, int64_t deadline
 			if (awaited & AWAIT_HOLD)
 				return 0;
 			return give_up(checker, QPLINK_REASON_CLOSED,
-					      "interrupted while waiting for %s", what);
+				       "interrupted while waiting for %s", what);
 		}
 	}
 }
@@ -153,7 +156,8 @@ static int await_library(struct checker *checker, int started, const char *what)
 	if (started)
 		return give_up_as_last_call(checker);
 	return await(checker, AWAIT_LIBRARY,
-		     checker->timeout_ms ? clock_after_ms(checker->timeout_ms + LIBRARY_GRACE_MS) : NEVER,
+		     checker->timeout_ms ? clock_after_ms(checker->timeout_ms + LIBRARY_GRACE_MS) :
+					   NEVER,
 		     what);
 }
 
@@ -162,7 +166,8 @@ static int await_work(struct checker *checker, int posted, unsigned int awaited,
 {
 	if (posted)
 		checker->work_error = strerror(-posted);
-	return await(checker, awaited, clock_after_ms(checker->timeout_ms ?: DATA_TIMEOUT_MS), what);
+	return await(checker, awaited, clock_after_ms(checker->timeout_ms ?: DATA_TIMEOUT_MS),
+		     what);
 }
 
 int checker_connect(struct checker *checker, struct checker_target target)
@@ -173,7 +178,9 @@ int checker_connect(struct checker *checker, struct checker_target target)
 	checker->seed = (uint32_t)clock_now();
 	target.path.size = sizeof(target.path);
 	target.path.timeout_ms = target.options.timeout_ms = checker->timeout_ms;
-	if (await_library(checker, qplink_resolve_start(checker->context, target.host, &target.path, &checker->conn),
+	if (await_library(checker,
+			  qplink_resolve_start(checker->context, target.host, &target.path,
+					       &checker->conn),
 			  "a path to the host"))
 		return EXIT_FAILURE;
 	pd = qplink_pd(checker->conn);
@@ -181,25 +188,33 @@ int checker_connect(struct checker *checker, struct checker_target target)
 		return give_up_as_last_call(checker);
 	if (!queues_open(&checker->queues, pd, &shape))
 		return give_up(checker, QPLINK_REASON_NO_RESOURCES, "%s", checker->queues.problem);
-	if (await_library(checker, queues_create_qp(&checker->queues, checker->conn, target.qp_type), "a new QP"))
+	if (await_library(checker,
+			  queues_create_qp(&checker->queues, checker->conn, target.qp_type),
+			  "a new QP"))
 		return EXIT_FAILURE;
 	error = queues_prepare_qp(&checker->queues, &checker->receive, qplink_qp(checker->conn));
 	if (error)
-		return give_up(checker, QPLINK_REASON_NO_RESOURCES, "cannot post a receive: %s", strerror(-error));
-	return await_library(checker, qplink_connect_start(checker->conn, target.service, &target.options), "the handshake");
+		return give_up(checker, QPLINK_REASON_NO_RESOURCES, "cannot post a receive: %s",
+			       strerror(-error));
+	return await_library(checker,
+			     qplink_connect_start(checker->conn, target.service, &target.options),
+			     "the handshake");
 }
 
 static int ask(struct checker *checker, enum probe_kind kind, uint32_t size, const char *what)
 {
 	int posted;
 
-	checker->request = (struct probe_request){ .kind = kind, .size = size, .seed = checker->seed };
+	checker->request =
+		(struct probe_request){ .kind = kind, .size = size, .seed = checker->seed };
 	checker->seed += SEED_STEP;
-	posted = queues_send_request(&checker->queues, qplink_qp(checker->conn), 0, &checker->request);
+	posted = queues_send_request(&checker->queues, qplink_qp(checker->conn), 0,
+				     &checker->request);
 	return await_work(checker, posted, AWAIT_WORK | AWAIT_ANSWER, what);
 }
 
-static int transfer(struct checker *checker, enum ibv_wr_opcode opcode, uint8_t parts, const char *what)
+static int transfer(struct checker *checker, enum ibv_wr_opcode opcode, uint8_t parts,
+		    const char *what)
 {
 	const struct work work = {
 		.opcode = opcode,
@@ -208,7 +223,8 @@ static int transfer(struct checker *checker, enum ibv_wr_opcode opcode, uint8_t 
 		.remote = checker->grant,
 	};
 
-	return await_work(checker, work_post_in_parts(qplink_qp(checker->conn), &work, parts), AWAIT_WORK, what);
+	return await_work(checker, work_post_in_parts(qplink_qp(checker->conn), &work, parts),
+			  AWAIT_WORK, what);
 }
 
 int checker_reserve(struct checker *checker, uint32_t size)
@@ -217,9 +233,9 @@ int checker_reserve(struct checker *checker, uint32_t size)
 
 	if (error)
 		return give_up(checker, QPLINK_REASON_NO_RESOURCES,
-				      "cannot register %u bytes: %s; try a smaller --size, or "
-				      "raise 'ulimit -l'",
-				      size, strerror(-error));
+			       "cannot register %u bytes: %s; try a smaller --size, or "
+			       "raise 'ulimit -l'",
+			       size, strerror(-error));
 	return ask(checker, PROBE_RESERVE, checker->buffer.size, "the first SEND");
 }
 
@@ -251,12 +267,13 @@ static int check_read(struct checker *checker, uint8_t depth)
 
 	if (transfer(checker, IBV_WR_RDMA_READ, depth, "an RDMA READ"))
 		return EXIT_FAILURE;
-	offset = pattern_mismatch(checker->buffer.data, checker->buffer.size, ~checker->request.seed);
+	offset = pattern_mismatch(checker->buffer.data, checker->buffer.size,
+				  ~checker->request.seed);
 	if (offset == checker->buffer.size)
 		return 0;
 	return give_up(checker, QPLINK_REASON_PROTOCOL_ERROR,
-			      "byte %u of a READ of %u bytes was wrong when it arrived", offset,
-			      checker->buffer.size);
+		       "byte %u of a READ of %u bytes was wrong when it arrived", offset,
+		       checker->buffer.size);
 }
 
 int checker_round(struct checker *checker)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * One connection to `qplink serve`, on which the bytes of SENDs, WRITEs and READs are checked. It is
- * what ping and selftest have in common. A call that returns non-zero has filled in the failure.
+ * One connection to `qplink serve`, on which the bytes of SENDs, WRITEs and READs are checked. It
+ * is what ping and selftest have in common. A call that returns non-zero has filled in the failure.
  */
 #ifndef LIB_CLI_CHECKER_H
 #define LIB_CLI_CHECKER_H

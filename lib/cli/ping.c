@@ -38,8 +38,7 @@ static int run_rounds(struct checker *checker)
 	if (asked.count && checker_reserve(checker, (uint32_t)asked.size))
 		return EXIT_FAILURE;
 	for (int64_t round = 1; round <= asked.count; round++) {
-		if (round > 1 &&
-		    checker_pause(checker, asked.interval_ms))
+		if (round > 1 && checker_pause(checker, asked.interval_ms))
 			return EXIT_FAILURE;
 		if (run_round(checker, (uint64_t)round, can_read))
 			return EXIT_FAILURE;

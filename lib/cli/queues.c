@@ -127,7 +127,10 @@ int queues_create_qp(const struct queues *queues, struct qplink_conn *conn, enum
 		.send_cq = queues->cq,
 		.recv_cq = queues->cq,
 		.srq = queues->srq,
-		.cap = { .max_send_wr = queues->shape.send_depth, .max_recv_wr = 1, .max_send_sge = 1, .max_recv_sge = 1 },
+		.cap = { .max_send_wr = queues->shape.send_depth,
+			 .max_recv_wr = 1,
+			 .max_send_sge = 1,
+			 .max_recv_sge = 1 },
 		.qp_type = type,
 	};
 

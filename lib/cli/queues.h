@@ -54,7 +54,8 @@ void queues_close(struct queues *queues);
 /* Starts creating the smallest QP that will do. A @type of 0 is the request's, or else RC. */
 int queues_create_qp(const struct queues *queues, struct qplink_conn *conn, enum ibv_qp_type type);
 
-/* Call it before the QP can get a message. Returns 0 or a negative errno. Close @own->slot later. */
+/* Call it before the QP can get a message. Returns 0 or a negative errno. Close @own->slot later.
+ */
 int queues_prepare_qp(struct queues *queues, struct own_receive *own, struct ibv_qp *qp);
 
 /* Returns how many completions it took, or -1 if the device has failed. Take all before waiting. */

@@ -170,7 +170,8 @@ static void take_completion(struct responder *responder, const struct ibv_wc *co
 	if (completion_is_receive(completion)) {
 		if (session && completion->status == IBV_WC_SUCCESS &&
 		    completion->opcode == IBV_WC_RECV)
-			take_message(session, queues_message(queues, &session->receive, completion), completion->byte_len);
+			take_message(session, queues_message(queues, &session->receive, completion),
+				     completion->byte_len);
 		queues_repost(queues, session ? &session->receive : NULL, completion);
 	} else if (session && session->sending == completion->wr_id) { /* QP numbers are reused */
 		session->sending = 0;

@@ -34,11 +34,16 @@ static const struct variant {
 	int depth;
 	uint32_t mtu;
 } variants[] = {
-	{ IBV_QPT_RC, OPTION_UNSET },	   { IBV_QPT_RC, 0 },
-	{ IBV_QPT_RC, 1 },		   { IBV_QPT_RC, 3 },
-	{ IBV_QPT_RC, UINT8_MAX },	   { IBV_QPT_RC, OPTION_UNSET, 256 },
-	{ IBV_QPT_RC, OPTION_UNSET, 512 }, { IBV_QPT_RC, OPTION_UNSET, 1024 },
-	{ IBV_QPT_RC, OPTION_UNSET, 2048 }, { IBV_QPT_UC, OPTION_UNSET },
+	{ IBV_QPT_RC, OPTION_UNSET },
+	{ IBV_QPT_RC, 0 },
+	{ IBV_QPT_RC, 1 },
+	{ IBV_QPT_RC, 3 },
+	{ IBV_QPT_RC, UINT8_MAX },
+	{ IBV_QPT_RC, OPTION_UNSET, 256 },
+	{ IBV_QPT_RC, OPTION_UNSET, 512 },
+	{ IBV_QPT_RC, OPTION_UNSET, 1024 },
+	{ IBV_QPT_RC, OPTION_UNSET, 2048 },
+	{ IBV_QPT_UC, OPTION_UNSET },
 };
 
 enum result { PASSED, REFUSED, FAILED, RESULTS };
@@ -118,7 +123,8 @@ static void take_finding(struct selftest *test, const struct field *row)
 		 fields_text(row, "remedy"));
 }
 
-/* Some adapters have no UD, no UC or only one MTU. To say so before any data is sent is no fault. */
+/* Some adapters have no UD, no UC or only one MTU. To say so before any data is sent is no fault.
+ */
 static bool is_refusal(const struct checker *checker, enum qplink_transport transport,
 		       const struct variant *variant)
 {
@@ -206,7 +212,8 @@ static bool run_drive(struct selftest *test, enum qplink_drive drive)
 		for (size_t j = 0; j < ARRAY_SIZE(variants) && !test->stopped; j++) {
 			const unsigned int passed = test->counts[PASSED];
 
-			run_case(test, context, qplink_drive_name(drive), transports[i], &variants[j]);
+			run_case(test, context, qplink_drive_name(drive), transports[i],
+				 &variants[j]);
 			/* If the defaults do not work, no variant of them will. */
 			if (!j && test->counts[PASSED] == passed)
 				break;
@@ -306,9 +313,10 @@ const struct command selftest_command = {
 	.operands = "[HOST]",
 	.operands_max = 1,
 	.summary = "Try an adapter in every mode, with checked data",
-	.details = "Connects with each transport, drive, QP type, read depth and MTU, and checks the\n"
-		   "bytes of SENDs, WRITEs and READs. HOST must run 'qplink serve selftest'; without\n"
-		   "one, this host talks to itself. The output suits a bug report.",
+	.details =
+		"Connects with each transport, drive, QP type, read depth and MTU, and checks the\n"
+		"bytes of SENDs, WRITEs and READs. HOST must run 'qplink serve selftest'; without\n"
+		"one, this host talks to itself. The output suits a bug report.",
 	.options = options,
 	.json = true,
 	.run = run,

@@ -119,8 +119,8 @@ void table_add(struct table *table, const struct field *fields)
 	for (const struct field *field = fields; field->key; field++)
 		if (field->type != FIELD_ABSENT)
 			must_succeed(scols_cell_refer_data(
-			scols_line_get_column_cell(line, column_for(table, field, NULL)),
-			show_value(field)));
+				scols_line_get_column_cell(line, column_for(table, field, NULL)),
+				show_value(field)));
 	table->rows++;
 }
 

@@ -62,7 +62,10 @@ int qp_attr_rtr(const struct qp_plan *plan, struct ibv_qp_attr *attr)
 		.max_dest_rd_atomic = plan->rd_in,
 		.min_rnr_timer = plan->min_rnr_timer,
 		.qp_access_flags = IBV_ACCESS_REMOTE_WRITE,
-		.ah_attr = { .dlid = plan->dlid, .sl = plan->sl, .port_num = plan->port_num },
+		.ah_attr = { .dlid = plan->dlid,
+			     .sl = plan->sl,
+			     .static_rate = (uint8_t)plan->static_rate,
+			     .port_num = plan->port_num },
 	};
 	if (plan->is_global) {
 		attr->ah_attr.is_global = 1;
@@ -140,8 +143,7 @@ int qp_move_fault(struct fault *fault, const struct qp_plan *plan, const char *d
 		  const uint8_t source_gid[GID_SIZE], enum ibv_qp_state stage, int error)
 {
 	struct address_text peer = gid_text(plan->dgid);
-	char buffer[64];
-	const char *name = strerror_r(error, buffer, sizeof(buffer));
+	const char *name = strerror(error);
 
 	if (stage == IBV_QPS_INIT)
 		return fault_set(fault, QPLINK_REASON_QP_FAILED,

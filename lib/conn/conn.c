@@ -64,6 +64,12 @@ static void choose_drive(struct qplink_conn *conn)
 	conn->drive = conn->loan ? QPLINK_DRIVE_DAEMON : QPLINK_DRIVE_CLIENT;
 }
 
+/* The daemon cannot apply ECE, which passes through the provider in this process. */
+static struct ece own_ece(const struct qplink_conn *conn)
+{
+	return conn->drive == QPLINK_DRIVE_CLIENT ? conn->qp->ece : conn->manual_ece;
+}
+
 static void send_start(struct qplink_conn *conn, struct bytes data)
 {
 	struct ipc_msg msg = {
@@ -84,6 +90,7 @@ static void send_start(struct qplink_conn *conn, struct bytes data)
 	}
 	choose_drive(conn);
 	msg.start.drive = conn->drive;
+	msg.start.ece = own_ece(conn);
 	if (conn->drive == QPLINK_DRIVE_DAEMON) {
 		msg.start.verbs = conn->loan->id;
 		msg.start.qp_handle = conn->qp->verbs->handle;
@@ -97,7 +104,7 @@ static void move_qp(struct qplink_conn *conn)
 	if (conn->drive == QPLINK_DRIVE_MANUAL)
 		event_post(&conn->handle, QPLINK_EVENT_MOVE);
 	else
-		qp_start_move(conn->qp, &conn->plan, conn->path.port.gid);
+		qp_start_move(conn->qp, &conn->plan, conn->path.port.gid, conn->peer.ece);
 }
 
 static void post_success(struct qplink_conn *conn, enum qplink_event_type type)
@@ -106,10 +113,24 @@ static void post_success(struct qplink_conn *conn, enum qplink_event_type type)
 	event_post(&conn->handle, type);
 }
 
-static void send_simple(const struct qplink_conn *conn, enum ipc_op op, struct bytes data)
+static void send_moved(const struct qplink_conn *conn)
 {
-	session_send(conn->handle.context,
-		     &(struct ipc_msg){ .op = op, .handle = conn->handle.id, .data = data });
+	const struct ipc_msg msg = { .op = IPC_MOVED,
+				     .handle = conn->handle.id,
+				     .agreed = own_ece(conn) };
+
+	session_send(conn->handle.context, &msg);
+}
+
+static void send_claim(const struct qplink_conn *conn)
+{
+	const struct ipc_msg msg = {
+		.op = IPC_CLAIM,
+		.handle = conn->handle.id,
+		.data = { conn->record.data, conn->record.size },
+	};
+
+	session_send(conn->handle.context, &msg);
 }
 
 static void record_end(struct qplink_conn *conn, const struct fault *fault)
@@ -161,12 +182,11 @@ static enum conn_event act(struct qplink_conn *conn, unsigned int actions,
 	if (actions & CONN_MOVE_QP)
 		move_qp(conn);
 	if (actions & CONN_SEND_MOVED)
-		send_simple(conn, IPC_MOVED, (struct bytes){ 0 });
+		send_moved(conn);
 	if (actions & CONN_POST_READY)
 		post_success(conn, QPLINK_EVENT_READY);
 	if (actions & CONN_SEND_CLAIM)
-		send_simple(conn, IPC_CLAIM,
-			    (struct bytes){ conn->record.data, conn->record.size });
+		send_claim(conn);
 	if (actions & CONN_RECORD_END)
 		record_end(conn, input->fault);
 	if (actions & CONN_SEND_CLOSE)

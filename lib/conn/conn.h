@@ -55,10 +55,11 @@ struct qplink_conn {
 	struct copied_bytes unsent_data; /* the private data, during CONN_UNSENT */
 	struct copied_bytes record; /* what the next daemon needs to take the connection back */
 
-	/* The QP. A manual connection has only its type and number. */
+	/* The QP. A manual connection has only its type, number and ECE. */
 	enum qplink_drive drive;
 	enum qp_kind qp_kind;
 	uint32_t qpn; /* 0 until there is a QP */
+	struct ece manual_ece;
 	struct qp *qp;
 	struct qp_owner qp_owner;
 	struct fault *creation_failure; /* set while a blocking call is creating the QP */

@@ -116,6 +116,30 @@ int qplink_set_manual(struct qplink_conn *conn, enum ibv_qp_type qp_type, uint32
 	return context_leave(conn->handle.context, error);
 }
 
+int qplink_set_ece(struct qplink_conn *conn, const struct ibv_ece *ece)
+{
+	int error = ece ? handle_enter(handle_of(conn)) : fail_null("the ECE");
+
+	if (error)
+		return error;
+	if (conn->drive == QPLINK_DRIVE_MANUAL)
+		conn->manual_ece = (struct ece){ ece->vendor_id, ece->options };
+	else
+		error = fail(INVALID,
+			     "only a manual connection takes an ECE; others agree on one unasked");
+	return context_leave(conn->handle.context, error);
+}
+
+int qplink_peer_ece(struct qplink_conn *conn, struct ibv_ece *ece)
+{
+	const int error = ece ? handle_enter(handle_of(conn)) : fail_null("the ECE");
+
+	if (error)
+		return error;
+	*ece = (struct ibv_ece){ conn->peer.ece.vendor_id, conn->peer.ece.options };
+	return context_leave(conn->handle.context, 0);
+}
+
 struct ibv_qp *qplink_qp(struct qplink_conn *conn)
 {
 	struct ibv_qp *qp;

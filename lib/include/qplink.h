@@ -382,6 +382,15 @@ int qplink_qp_attr(struct qplink_conn *conn, enum ibv_qp_state state, struct ibv
  */
 int qplink_plan_accept(struct qplink_conn *conn, const struct qplink_conn_options *options);
 
+/*
+ * ECE, the vendor options that two adapters can agree on. Other connections do this unasked. A
+ * caller gives what ibv_query_ece() says before it connects. Each side passes the peer's to
+ * ibv_set_ece() before RTR, unless its vendor_id is 0. If that succeeded, an acceptor queries again
+ * after RTS, and gives the result before it confirms, or accepts with QPLINK_CONN_MOVED.
+ */
+int qplink_set_ece(struct qplink_conn *conn, const struct ibv_ece *ece);
+int qplink_peer_ece(struct qplink_conn *conn, struct ibv_ece *ece);
+
 /* Says that the QP is in RTS. The outcome is READY or FAILED. */
 int qplink_confirm(struct qplink_conn *conn);
 int qplink_confirm_start(struct qplink_conn *conn);

@@ -31,6 +31,8 @@ static int dial(struct id *id)
 	proposal->options.data = proposal->data;
 	error = qplink_set_manual(id->conn, proposal->qp_type, proposal->qpn);
 	if (!error)
+		error = qplink_set_ece(id->conn, &id->ece);
+	if (!error)
 		error = qplink_connect_start(id->conn, service, &proposal->options);
 	return warn_if_failed(error);
 }

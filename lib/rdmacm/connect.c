@@ -105,6 +105,7 @@ static int move_to_rts(struct id *id)
 {
 	enum ibv_qp_state stage = IBV_QPS_RTR;
 	char cause[QPLINK_MESSAGE_MAX + 1];
+	const bool has_ece = qp_take_peers_ece(id);
 	int error = qp_move(id, stage);
 
 	/* The kernel waits one second for the neighbour, which one lost probe uses up. */
@@ -112,6 +113,9 @@ static int move_to_rts(struct id *id)
 		error = qp_move(id, stage);
 	if (!error)
 		error = qp_move(id, stage = IBV_QPS_RTS);
+	id->ece = (struct ibv_ece){ 0 };
+	if (!error && has_ece)
+		qp_read_ece(id);
 	if (!error)
 		return 0;
 	snprintf(cause, sizeof(cause), "the librdmacm program's QP did not move to %s: %s",
@@ -173,6 +177,7 @@ int rdma_accept(struct rdma_cm_id *cm, struct rdma_conn_param *conn_param)
 		return to_errno(error);
 
 	process_lock();
+	qplink_set_ece(id->conn, &id->ece);
 	error = warn_if_failed(qplink_accept_start(id->conn, &proposal.options));
 	if (!error)
 		id->state = ID_ACCEPTING;

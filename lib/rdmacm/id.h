@@ -53,6 +53,7 @@ struct id {
 	char device[QPLINK_DEVICE_MAX + 1];
 	struct ibv_sa_path_rec path;
 	struct trailer peer;
+	struct ibv_ece ece;		     /* what our QP offers, or has agreed to */
 	char source[QPLINK_ADDRESS_MAX + 1]; /* the IP to call from, if the program named one */
 	struct call *call;
 
@@ -128,6 +129,10 @@ int complete_connect(struct id *id);
 /* qp.c */
 int qp_move(struct id *id, enum ibv_qp_state state);
 int qp_flush(struct id *id);
+void qp_read_ece(struct id *id);
+
+/* Takes the lock itself. Returns false if the QP goes on without ECE. */
+bool qp_take_peers_ece(struct id *id);
 
 /* address.c. The port of an IPv4 or IPv6 address, in network order; else NULL. */
 in_port_t *port_in(struct sockaddr *address);

@@ -29,6 +29,43 @@ int qp_move(struct id *id, enum ibv_qp_state state)
 	return -ibv_modify_qp(id->cm.qp, &attr, mask);
 }
 
+void qp_read_ece(struct id *id)
+{
+	if (ibv_query_ece(id->cm.qp, &id->ece))
+		id->ece = (struct ibv_ece){ 0 };
+}
+
+bool qp_take_peers_ece(struct id *id)
+{
+	struct ibv_ece ece = { 0 };
+
+	process_lock();
+	qplink_peer_ece(id->conn, &ece);
+	process_unlock();
+	return ece.vendor_id && !ibv_set_ece(id->cm.qp, &ece);
+}
+
+/* As in librdmacm, these two are only for programs that keep their QP to themselves. */
+int rdma_set_local_ece(struct rdma_cm_id *cm, struct ibv_ece *ece)
+{
+	if (!cm || cm->qp || !ece || !ece->vendor_id || ece->comp_mask)
+		return to_errno(-EINVAL);
+	id_of(cm)->ece = *ece;
+	return 0;
+}
+
+int rdma_get_remote_ece(struct rdma_cm_id *cm, struct ibv_ece *ece)
+{
+	if (!cm || cm->qp || !ece)
+		return to_errno(-EINVAL);
+	*ece = (struct ibv_ece){ 0 };
+	process_lock();
+	if (id_of(cm)->conn)
+		qplink_peer_ece(id_of(cm)->conn, ece);
+	process_unlock();
+	return 0;
+}
+
 int qp_flush(struct id *id)
 {
 	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_ERR };
@@ -95,7 +132,10 @@ static int make_qp(struct rdma_cm_id *cm, struct ibv_qp_init_attr_ex *attr)
 	attr->comp_mask |= IBV_QP_INIT_ATTR_PD;
 	attr->srq = attr->srq ?: cm->srq;
 	cm->qp = ibv_create_qp_ex(cm->verbs, attr);
-	return cm->qp ? qp_move(id_of(cm), IBV_QPS_INIT) : -(errno ?: ENOMEM);
+	if (!cm->qp)
+		return -(errno ?: ENOMEM);
+	qp_read_ece(id_of(cm));
+	return qp_move(id_of(cm), IBV_QPS_INIT);
 }
 
 int rdma_create_qp_ex(struct rdma_cm_id *cm, struct ibv_qp_init_attr_ex *qp_init_attr)

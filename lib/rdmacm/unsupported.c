@@ -21,17 +21,6 @@ int rdma_leave_multicast(struct rdma_cm_id *id, struct sockaddr *addr)
 	return to_errno(unsupported("multicast"));
 }
 
-/* Programs try these two and carry on without, so their refusal is silent. */
-int rdma_set_local_ece(struct rdma_cm_id *id, struct ibv_ece *ece)
-{
-	return to_errno(-EOPNOTSUPP);
-}
-
-int rdma_get_remote_ece(struct rdma_cm_id *id, struct ibv_ece *ece)
-{
-	return to_errno(-EOPNOTSUPP);
-}
-
 /* These three came after rdma-core 44, so its headers do not declare them. */
 int rdma_resolve_addrinfo(struct rdma_cm_id *id, const char *node, const char *service,
 			  const struct rdma_addrinfo *hints);

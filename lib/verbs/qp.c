@@ -97,6 +97,7 @@ static void creation_done(struct work *work)
 	qp->creation = NULL;
 	qp->verbs = creation->qp;
 	qp->own_cq = creation->cq;
+	qp->ece = creation->ece;
 	end_job(qp, creation->error ? &creation->fault : NULL);
 	free(creation);
 }
@@ -199,8 +200,13 @@ static int modify(void *verbs, struct ibv_qp_attr *attr, int mask)
 static int run_move(struct gate_job *job)
 {
 	struct qp *qp = container_of(job, struct qp, move.job);
+	struct ibv_ece ece = { qp->move.ece.vendor_id, qp->move.ece.options };
+	/* This fails for another vendor's options, and the QP then goes on without any. */
+	const bool has_ece = ece.vendor_id && !ibv_set_ece(qp->verbs, &ece);
+	const int error = qp_move(&qp->move.plan, modify, qp->verbs, &qp->move.stage);
 
-	return qp_move(&qp->move.plan, modify, qp->verbs, &qp->move.stage);
+	qp->move.ece = has_ece && !error ? qp_read_ece(qp->verbs) : (struct ece){ 0 };
+	return error;
 }
 
 static void move_done(struct gate_job *job, int error)
@@ -213,10 +219,12 @@ static void move_done(struct gate_job *job, int error)
 			      qp->move.stage, error);
 	/* The daemon takes only this reason from a client, and finds the rest in the text. */
 	fault.reason = QPLINK_REASON_QP_FAILED;
+	qp->ece = qp->move.ece;
 	end_job(qp, error ? &fault : NULL);
 }
 
-void qp_start_move(struct qp *qp, const struct qp_plan *plan, const uint8_t source_gid[GID_SIZE])
+void qp_start_move(struct qp *qp, const struct qp_plan *plan, const uint8_t source_gid[GID_SIZE],
+		   struct ece peers_ece)
 {
 	struct gate_key key = { .lane_key = LANE_MOVE };
 
@@ -225,6 +233,7 @@ void qp_start_move(struct qp *qp, const struct qp_plan *plan, const uint8_t sour
 	qp->job = QP_MOVING;
 	qp->move.job = (struct gate_job){ .run = run_move, .done = move_done };
 	qp->move.plan = *plan;
+	qp->move.ece = peers_ece;
 	qp->move.stage = IBV_QPS_RTR;
 	memcpy(qp->move.source_gid, source_gid, GID_SIZE);
 	gate_submit(&context_of(qp)->gate, &qp->move.job, &key);

@@ -34,6 +34,7 @@ struct qp {
 	struct verbs_device *device;
 	struct ibv_qp *verbs; /* NULL until it has been created */
 	enum qp_job job;
+	struct ece ece;		       /* what it can do; after its move, what was agreed */
 	bool uses_application_objects; /* it is the application's, or uses its PD, CQ or SRQ */
 	bool is_being_queried;	       /* by qp_query_is_in_rts(), so the next job has to wait */
 
@@ -47,6 +48,7 @@ struct qp {
 		struct gate_job job;
 		struct qp_plan plan;
 		uint8_t source_gid[GID_SIZE];
+		struct ece ece;		 /* the peer's, and afterwards what was agreed */
 		enum ibv_qp_state stage; /* the state that was not reached */
 	} move;
 	struct qp *prev, *next;
@@ -62,8 +64,9 @@ struct qp *qp_create(struct qplink_context *context, struct qp_owner *owner,
 struct qp *qp_adopt(struct qplink_context *context, struct qp_owner *owner, const char *device_name,
 		    uint8_t port_num, struct ibv_qp *given);
 
-/* Has a worker apply the plan's RTR and RTS. The QP must be idle. */
-void qp_start_move(struct qp *qp, const struct qp_plan *plan, const uint8_t source_gid[GID_SIZE]);
+/* Has a worker apply the peer's ECE and the plan's RTR and RTS. The QP must be idle. */
+void qp_start_move(struct qp *qp, const struct qp_plan *plan, const uint8_t source_gid[GID_SIZE],
+		   struct ece peers_ece);
 
 /* Between these two the daemon may be inside a call on the QP. The QP must be idle before. */
 void qp_give_to_daemon(struct qp *qp);

@@ -16,6 +16,8 @@ static int explain(struct qp_creation *creation, const char *step, int error)
 		hint = "; check the memory-lock limit (ulimit -l) and the device's limits";
 	else if (error == EINVAL)
 		hint = "; check the sizes against the device's limits (ibv_devinfo -v)";
+	else if (error == EOPNOTSUPP)
+		hint = "; many adapters have no UC, and some no SRQ";
 	return fault_set(&creation->fault, QPLINK_REASON_QP_FAILED, "cannot %s on %s: %s%s", step,
 			 creation->device->name, strerror(error ?: EIO), hint);
 }
@@ -87,6 +89,15 @@ static int move_to_init(struct qp_creation *creation)
 	return error ? explain(creation, "move the QP to INIT", error) : 0;
 }
 
+struct ece qp_read_ece(struct ibv_qp *qp)
+{
+	struct ibv_ece ece = { 0 };
+
+	if (ibv_query_ece(qp, &ece))
+		return (struct ece){ 0 };
+	return (struct ece){ ece.vendor_id, ece.options };
+}
+
 void qp_creation_run(struct qp_creation *creation)
 {
 	creation->qp = creation->adopted;
@@ -94,8 +105,10 @@ void qp_creation_run(struct qp_creation *creation)
 		creation->error = make_qp(creation);
 	if (!creation->error)
 		creation->error = move_to_init(creation);
-	if (!creation->error)
+	if (!creation->error) {
+		creation->ece = qp_read_ece(creation->qp);
 		return;
+	}
 	if (creation->qp && !creation->adopted)
 		ibv_destroy_qp(creation->qp);
 	if (creation->cq)

@@ -17,9 +17,13 @@ struct qp_creation {
 	struct fault fault;
 	struct ibv_qp *qp;
 	struct ibv_cq *cq; /* if one had to be made */
+	struct ece ece;
 };
 
 /* Call it without the context's lock. */
 void qp_creation_run(struct qp_creation *creation);
+
+/* Returns the QP's ECE, which is none on most adapters. */
+struct ece qp_read_ece(struct ibv_qp *qp);
 
 #endif

@@ -48,6 +48,8 @@ enum msg_op {
 enum peer_feature {
 	/* It rejects a REQ or REP for an unknown QP type, where 1.0.0 closes the whole channel. */
 	PEER_FEATURE_REJECTS_QP_TYPES = 1 << 0,
+	/* It uses a GRH if the other end's port needs one. */
+	PEER_FEATURE_GRH = 1 << 1,
 };
 
 /*
@@ -88,6 +90,7 @@ struct hello {
 	struct address called;	    /* what the asker dialled; the answer repeats it */
 	struct port_address fabric; /* the sender's service QP, if service_qpn is not 0 */
 	uint32_t service_qpn;
+	uint32_t service_pkey; /* on InfiniBand, as in the port's table; 0: unstated */
 	char name[HOST_NAME_SIZE];
 	uint32_t features; /* enum peer_feature */
 };

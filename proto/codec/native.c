@@ -47,6 +47,8 @@ static void wire_hello(struct wire *wire, struct hello *hello)
 	wire_text(wire, hello->name, sizeof(hello->name));
 	wire_require(wire, hello->epoch && hello->service_qpn <= QPN_MAX);
 	extension_u32(wire, NATIVE_EXTENSION_FEATURES, &hello->features);
+	extension_u32(wire, NATIVE_EXTENSION_PORT_FLAGS, &hello->fabric.flags);
+	extension_u32(wire, NATIVE_EXTENSION_SERVICE_PKEY, &hello->service_pkey);
 }
 
 /* The QP type is not checked here: an unknown one fails its own attempt, not the whole channel. */
@@ -57,6 +59,12 @@ static void wire_proposal(struct wire *wire, struct msg *msg)
 	wire_process_id(wire, &msg->process);
 	wire_bytes(wire, &msg->data, QPLINK_DATA_MAX);
 	wire_require(wire, msg->src.serial && msg->offer.port.mtu >= MTU_256);
+}
+
+static void wire_proposal_tail(struct wire *wire, struct msg *msg)
+{
+	extension_u32(wire, NATIVE_EXTENSION_FEATURES, &msg->features);
+	extension_offer_details(wire, NATIVE_EXTENSION_OFFER_DETAILS, &msg->offer);
 }
 
 static void wire_probe(struct wire *wire, struct probe *probe)
@@ -99,12 +107,12 @@ static bool wire_body(struct wire *wire, struct msg *msg, struct hello *hello)
 		wire_u32(wire, &msg->timeout_ms);
 		wire_raw(wire, msg->called, sizeof(msg->called));
 		wire_text(wire, msg->service, sizeof(msg->service));
-		extension_u32(wire, NATIVE_EXTENSION_FEATURES, &msg->features);
+		wire_proposal_tail(wire, msg);
 		return true;
 	case MSG_REP:
 		wire_ids(wire, msg);
 		wire_proposal(wire, msg);
-		extension_u32(wire, NATIVE_EXTENSION_FEATURES, &msg->features);
+		wire_proposal_tail(wire, msg);
 		return true;
 	case MSG_REJ:
 	case MSG_DREQ:

@@ -10,11 +10,14 @@
 #define NATIVE_VERSION_MAX 1
 
 /* The bits of enum peer_feature that this release sends in its HELLO. */
-#define NATIVE_FEATURES PEER_FEATURE_REJECTS_QP_TYPES
+#define NATIVE_FEATURES (PEER_FEATURE_REJECTS_QP_TYPES | PEER_FEATURE_GRH)
 
 /* The types of extension in a frame's tail. A number is never reused. */
 enum native_extension {
-	NATIVE_EXTENSION_FEATURES = 1, /* HELLO, REQ, REP */
+	NATIVE_EXTENSION_FEATURES = 1,	    /* HELLO, REQ, REP */
+	NATIVE_EXTENSION_OFFER_DETAILS = 2, /* REQ, REP */
+	NATIVE_EXTENSION_PORT_FLAGS = 3,    /* HELLO */
+	NATIVE_EXTENSION_SERVICE_PKEY = 4,  /* HELLO */
 };
 
 #define NATIVE_FRAME_MAX 8192

@@ -250,9 +250,9 @@ static bool close_if_features_missing(struct conn *conn, uint32_t available)
 		return false;
 	fault_set(
 		&fault, QPLINK_REASON_VERSION_MISMATCH,
-		"the acceptor's qplinkd lacks protocol features that this connection needs (bits %#x); "
+		"the acceptor's qplinkd lacks protocol features that this connection needs (bits %#x%s); "
 		"upgrade it",
-		missing);
+		missing, missing & PEER_FEATURE_GRH ? ": this port needs a GRH" : "");
 	engine_close(conn, fault.reason, fault.text, NO_BYTES);
 	return true;
 }

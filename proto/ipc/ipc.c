@@ -69,6 +69,15 @@ static void wire_start(struct wire *wire, enum ipc_op op, struct ipc_start *star
 	wire_u32(wire, &start->qpn);
 	wire_u32(wire, &start->qp_handle);
 	wire_u64(wire, &start->verbs);
+	if (op == IPC_CONNECT)
+		extension_ece(wire, IPC_EXTENSION_ECE, &start->ece);
+}
+
+/* The tail of each message that has the peer's offer and a plan. */
+static void wire_plan_tail(struct wire *wire, struct offer *offer, struct qp_plan *plan)
+{
+	extension_offer_details(wire, IPC_EXTENSION_OFFER_DETAILS, offer);
+	extension_u32(wire, IPC_EXTENSION_STATIC_RATE, &plan->static_rate);
 }
 
 /* A 1.0.0 daemon sends no terms, but its draft plan shows each default and limit that matters. */
@@ -112,6 +121,7 @@ static void wire_request(struct wire *wire, struct ipc_request *request)
 	wire_bool(wire, &request->authenticated);
 	wire_u8(wire, &request->max_rd_in);
 
+	wire_plan_tail(wire, &request->offer, &request->plan);
 	if (extension_begin(wire, IPC_EXTENSION_TERMS, request->has_terms, &value)) {
 		wire_qp_terms(&value, &request->terms);
 		extension_end(wire, &value);
@@ -128,6 +138,7 @@ static void wire_ready(struct wire *wire, struct ipc_ready *ready)
 	wire_offer(wire, &ready->offer);
 	wire_port_address(wire, &ready->port);
 	wire_bytes(wire, &ready->record, IPC_RECORD_MAX);
+	wire_plan_tail(wire, &ready->offer, &ready->plan);
 }
 
 static void wire_body(struct wire *wire, struct ipc_msg *msg)
@@ -158,6 +169,9 @@ static void wire_body(struct wire *wire, struct ipc_msg *msg)
 	case IPC_MOVE:
 	case IPC_READY:
 		wire_ready(wire, &msg->ready);
+		break;
+	case IPC_MOVED:
+		extension_ece(wire, IPC_EXTENSION_ECE, &msg->agreed);
 		break;
 	case IPC_CLOSE:
 	case IPC_ENDED:

@@ -54,7 +54,7 @@ enum ipc_op {
 	IPC_CONNECT = 4,     /* start, with data */
 	IPC_ACCEPT = 5,	     /* start without its route and service, with data */
 	IPC_REJECT = 6,	     /* data */
-	IPC_MOVED = 7,	     /* the QP is in RTS; a failure is a CLOSE with QP_FAILED instead */
+	IPC_MOVED = 7,	     /* agreed; the QP is in RTS. A failure is a CLOSE with QP_FAILED */
 	IPC_NOTIFY = 8,	     /* data has arrived on an accepted QP that is not yet ready */
 	IPC_CLOSE = 9,	     /* end: a connection at any stage, a listener or a query */
 	IPC_VERBS_ADD = 10,  /* verbs; the handle names the descriptor that comes with it */
@@ -91,8 +91,11 @@ enum ipc_feature {
 
 /* The types of extension in a frame's tail. A number is never reused. */
 enum ipc_extension {
-	IPC_EXTENSION_FEATURES = 1, /* HELLO */
-	IPC_EXTENSION_TERMS = 2,    /* REQUEST */
+	IPC_EXTENSION_FEATURES = 1,	 /* HELLO */
+	IPC_EXTENSION_TERMS = 2,	 /* REQUEST */
+	IPC_EXTENSION_OFFER_DETAILS = 3, /* REQUEST, MOVE, READY */
+	IPC_EXTENSION_STATIC_RATE = 4,	 /* REQUEST, MOVE, READY */
+	IPC_EXTENSION_ECE = 5,		 /* CONNECT, MOVED */
 };
 
 /* These bits of a context are the id of a thread that lasts as long as it does, or 0. */
@@ -148,6 +151,7 @@ struct ipc_start {
 	uint32_t qpn;
 	uint32_t qp_handle; /* with DAEMON: ibv_qp.handle */
 	uint64_t verbs;	    /* with DAEMON: the handle of an IPC_VERBS_ADD */
+	struct ece ece;	    /* CONNECT only: what the QP can do */
 };
 
 struct ipc_request {
@@ -208,6 +212,7 @@ struct ipc_msg {
 		struct ipc_request request;
 		struct ipc_ready move;
 		struct ipc_ready ready;
+		struct ece agreed; /* an acceptor's, for its reply */
 		struct ipc_end end;
 		struct ipc_device verbs; /* the name alone */
 		struct ipc_device device;

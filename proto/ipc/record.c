@@ -43,6 +43,8 @@ static void wire_record(struct wire *wire, struct record *record)
 	wire_asked_depth(wire, &record->rd_out_asked);
 	wire_u64(wire, &record->started_at);
 	extension_u32(wire, RECORD_EXTENSION_FEATURES, &record->claim.features);
+	extension_offer_details(wire, RECORD_EXTENSION_OFFER_DETAILS, &record->offer);
+	extension_offer_details(wire, RECORD_EXTENSION_PEER_OFFER_DETAILS, &record->peer_offer);
 }
 
 struct bytes record_write(const struct record *record, uint8_t buffer[IPC_RECORD_MAX])

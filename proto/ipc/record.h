@@ -14,6 +14,8 @@
 /* The types of extension in a record's tail. A number is never reused. */
 enum record_extension {
 	RECORD_EXTENSION_FEATURES = 1,
+	RECORD_EXTENSION_OFFER_DETAILS = 2,
+	RECORD_EXTENSION_PEER_OFFER_DETAILS = 3,
 };
 
 struct record {

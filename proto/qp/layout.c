@@ -2,6 +2,8 @@
 /* The byte layouts of addresses, offers, plans, options and terms. */
 #include "proto/qp/layout.h"
 
+#include "proto/base/extension.h"
+
 void wire_address(struct wire *wire, struct address *address)
 {
 	wire_enum(wire, &address->kind);
@@ -78,6 +80,52 @@ void wire_qp_options(struct wire *wire, struct qp_options *options)
 	wire_i32(wire, &options->hop_limit);
 }
 
+static void wire_path_record(struct wire *wire, struct path_record *record)
+{
+	wire_u16(wire, &record->dlid);
+	wire_u16(wire, &record->pkey);
+	wire_u8(wire, &record->sl);
+	wire_u8(wire, &record->mtu);
+	wire_u8(wire, &record->rate);
+	wire_u8(wire, &record->packet_life);
+	wire_u8(wire, &record->hop_limit);
+	wire_u8(wire, &record->traffic_class);
+	wire_require(wire,
+		     record->sl <= 15 && record->mtu <= MTU_4096 && (record->mtu || !record->dlid));
+}
+
+static void wire_ece(struct wire *wire, struct ece *ece)
+{
+	wire_u32(wire, &ece->vendor_id);
+	wire_u32(wire, &ece->options);
+}
+
+void extension_ece(struct wire *body, uint16_t type, struct ece *ece)
+{
+	struct wire value;
+
+	if (!extension_begin(body, type, ece->vendor_id != 0, &value))
+		return;
+	wire_ece(&value, ece);
+	extension_end(body, &value);
+}
+
+void extension_offer_details(struct wire *body, uint16_t type, struct offer *offer)
+{
+	const bool has_any = offer->port.flags || offer->held.chosen || offer->record.dlid ||
+			     offer->ece.vendor_id;
+	struct wire value;
+
+	if (!extension_begin(body, type, has_any, &value))
+		return;
+	wire_u32(&value, &offer->port.flags);
+	wire_u16(&value, &offer->held.chosen);
+	wire_u16(&value, &offer->held.first);
+	wire_path_record(&value, &offer->record);
+	wire_ece(&value, &offer->ece);
+	extension_end(body, &value);
+}
+
 void wire_qp_terms(struct wire *wire, struct qp_terms *terms)
 {
 	wire_port_address(wire, &terms->path.address);
@@ -87,4 +135,6 @@ void wire_qp_terms(struct wire *wire, struct qp_terms *terms)
 	wire_u8(wire, &terms->path.max_rd_out);
 	wire_qp_options(wire, &terms->defaults);
 	wire_u32(wire, &terms->psn);
+	wire_u32(wire, &terms->path.address.flags);
+	wire_path_record(wire, &terms->path.record);
 }

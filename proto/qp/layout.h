@@ -19,4 +19,9 @@ void wire_plan(struct wire *wire, struct qp_plan *plan);
 void wire_qp_options(struct wire *wire, struct qp_options *options);
 void wire_qp_terms(struct wire *wire, struct qp_terms *terms);
 
+/* These are extensions for a tail, each left out if all its values are 0. */
+void extension_ece(struct wire *body, uint16_t type, struct ece *ece);
+/* The members of an offer that wire_offer() does not cover. */
+void extension_offer_details(struct wire *body, uint16_t type, struct offer *offer);
+
 #endif

@@ -107,6 +107,16 @@ static const char *fabric_name(const struct port_address *port)
 	return port->fabric <= FABRIC_ROCE_V2 ? names[port->fabric] : "an unknown fabric";
 }
 
+bool ports_are_in_different_subnets(const struct port_address *one,
+				    const struct port_address *other)
+{
+	static const uint8_t unstated[GID_SIZE];
+	const size_t prefix_size = GID_SIZE / 2;
+
+	return one->fabric == FABRIC_INFINIBAND && memcmp(other->gid, unstated, GID_SIZE) != 0 &&
+	       memcmp(one->gid, other->gid, prefix_size) != 0;
+}
+
 int negotiate_ports(const struct port_address *local, const struct port_address *remote,
 		    struct fault *fault)
 {
@@ -125,8 +135,11 @@ int negotiate_ports(const struct port_address *local, const struct port_address 
 
 static uint8_t local_mtu(const struct local_end *local)
 {
-	uint8_t mtu = local->terms.path.address.mtu;
+	const struct local_path *path = &local->terms.path;
+	uint8_t mtu = MIN(path->address.mtu, path->record.mtu ?: MTU_4096);
 
+	if (path->address.flags & PORT_FIXED_MTU)
+		return path->address.mtu;
 	while (mtu > MTU_256 && (int32_t)mtu_bytes(mtu) > OPTION(local, mtu))
 		mtu--;
 	return mtu;
@@ -152,6 +165,9 @@ static void describe_local_end(const struct local_end *local, const struct offer
 		.qp_kind = (uint8_t)local->qp_kind,
 		.traffic_class = (uint8_t)OPTION_OR(local, traffic_class, base->traffic_class),
 		.sl = (uint8_t)OPTION_OR(local, sl, base->sl),
+		.held = local->held,
+		.record = path->record,
+		.ece = local->ece,
 	};
 	offer->port.mtu = local_mtu(local);
 	if (type && type->max_depth) {
@@ -207,12 +223,22 @@ static int check_types(const struct offer *ours, const struct offer *theirs, str
 			 first->name_with_article, second->name_with_article);
 }
 
+static int check_fixed_mtu(const struct port_address *port, const struct port_address *other,
+			   struct fault *fault)
+{
+	if (!(port->flags & PORT_FIXED_MTU) || other->mtu >= port->mtu)
+		return 0;
+	return fault_set(fault, QPLINK_REASON_NO_PATH,
+			 "the adapter at %s can use only an MTU of %u, but the other end allows "
+			 "no more than %u",
+			 gid_text(port->gid).text, mtu_bytes(port->mtu), mtu_bytes(other->mtu));
+}
+
 /* Fills in whatever depends on both offers. */
 static int complete_plan(const struct offer *ours, const struct offer *theirs, struct qp_plan *plan,
 			 struct fault *fault)
 {
-	const size_t subnet_prefix = GID_SIZE / 2;
-	const int error = check_types(ours, theirs, fault);
+	int error = check_types(ours, theirs, fault);
 
 	if (error)
 		return error;
@@ -228,8 +254,52 @@ static int complete_plan(const struct offer *ours, const struct offer *theirs, s
 	plan->traffic_class = ours->traffic_class;
 	plan->sl = ours->sl;
 	plan->is_global = ours->port.fabric != FABRIC_INFINIBAND ||
-			  memcmp(ours->port.gid, theirs->port.gid, subnet_prefix) != 0;
-	return negotiate_ports(&ours->port, &theirs->port, fault);
+			  (ours->port.flags | theirs->port.flags) & PORT_NEEDS_GRH ||
+			  ports_are_in_different_subnets(&ours->port, &theirs->port);
+	error = negotiate_ports(&ours->port, &theirs->port, fault);
+	if (!error)
+		error = check_fixed_mtu(&ours->port, &theirs->port, fault);
+	if (!error)
+		error = check_fixed_mtu(&theirs->port, &ours->port, fault);
+	return error;
+}
+
+int negotiate_without_record(const struct port_address *local, const struct port_address *remote,
+			     struct fault *fault)
+{
+	if (!ports_are_in_different_subnets(local, remote))
+		return 0;
+	return fault_set(fault, QPLINK_REASON_NO_PATH,
+			 "%s is in another InfiniBand subnet than %s, and only a path record can "
+			 "name the router; set network.path_records on both hosts",
+			 gid_text(remote->gid).text, gid_text(local->gid).text);
+}
+
+int negotiate_path(const struct offer *ours, const struct offer *theirs, bool timeout_is_named,
+		   struct qp_plan *plan, struct fault *fault)
+{
+	const struct path_record *record = &ours->record;
+
+	if (!record->dlid)
+		return negotiate_without_record(&ours->port, &theirs->port, fault);
+	if (record->mtu < plan->mtu)
+		return fault_set(fault, QPLINK_REASON_NO_PATH,
+				 "the fabric carries an MTU of only %u, but the acceptor chose %u; "
+				 "set network.path_records there too",
+				 mtu_bytes(record->mtu), mtu_bytes(plan->mtu));
+	if (ports_are_in_different_subnets(&ours->port, &theirs->port))
+		plan->dlid = record->dlid;
+	plan->sl = plan->sl ?: record->sl;
+	plan->static_rate = record->rate;
+	/* An acknowledgement can take two lifetimes. A timeout of 0 means for ever. */
+	if (!timeout_is_named && plan->timeout)
+		plan->timeout = (uint8_t)MAX(plan->timeout, MIN(record->packet_life + 1, 31));
+	if (record->hop_limit) {
+		plan->is_global = true;
+		plan->hop_limit = record->hop_limit;
+		plan->traffic_class = plan->traffic_class ?: record->traffic_class;
+	}
+	return 0;
 }
 
 void negotiate_request(const struct local_end *local, struct offer *request, struct qp_plan *plan)
@@ -264,6 +334,9 @@ int negotiate_accept(const struct local_end *local, const struct offer *request,
 	if (request->rd_out_fixed)
 		reply->rd_in = MAX(reply->rd_in, MIN(request->rd_out, local->terms.path.max_rd_in));
 	error = complete_plan(reply, request, plan, fault);
+	if (!error)
+		error = negotiate_path(reply, request, local->options.timeout != OPTION_UNSET, plan,
+				       fault);
 	if (!error)
 		error = check_depths(request, reply, fault);
 	reply->port.mtu = plan->mtu;

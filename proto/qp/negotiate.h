@@ -58,12 +58,47 @@ static inline uint32_t mtu_bytes(enum mtu_code code)
 	return 128U << code;
 }
 
+enum port_flag {
+	PORT_NEEDS_GRH = 1 << 0, /* even within its InfiniBand subnet, as on SR-IOV functions */
+	PORT_FIXED_MTU = 1 << 1, /* its QPs use the port's MTU, whatever RTR says */
+	PORT_LACKS_UD = 1 << 2,	 /* only in a HELLO: this is why it names no service QP */
+};
+
 /* A port as others address it. */
 struct port_address {
 	uint8_t gid[GID_SIZE];
 	uint16_t lid;
 	uint8_t fabric; /* enum fabric_kind */
 	uint8_t mtu;	/* enum mtu_code */
+	uint32_t flags; /* enum port_flag */
+};
+
+/* Whether packets between two InfiniBand ports have to cross a router. */
+bool ports_are_in_different_subnets(const struct port_address *one,
+				    const struct port_address *other);
+
+/* What InfiniBand's subnet administrator says of a path. All is 0 if it has not been heard. */
+struct path_record {
+	uint16_t dlid; /* the peer's, or that of a router towards it */
+	uint16_t pkey;
+	uint8_t sl;
+	uint8_t mtu;	     /* enum mtu_code */
+	uint8_t rate;	     /* enum ibv_rate */
+	uint8_t packet_life; /* in the unit of a QP's timeout */
+	uint8_t hop_limit;   /* above 0, the path needs a GRH */
+	uint8_t traffic_class;
+};
+
+/* Vendor options that two adapters agree on: "enhanced connection establishment". */
+struct ece {
+	uint32_t vendor_id; /* 0: there are none */
+	uint32_t options;
+};
+
+/* P_Keys as they stand in a port's table, so with their membership bits. 0 is unstated. */
+struct held_pkeys {
+	uint16_t chosen;
+	uint16_t first; /* the one at index 0, to which a caller that named none can change */
 };
 
 /* What a REQ or a REP says about its sender's QP. */
@@ -71,7 +106,7 @@ struct offer {
 	struct port_address port;
 	uint32_t qpn;
 	uint32_t psn;	 /* of the first packet that the sender will send */
-	uint16_t pkey;	 /* 0: unstated */
+	uint16_t pkey;	 /* as an application or the settings named it; else 0 */
 	uint8_t qp_kind; /* enum qp_kind */
 	uint8_t rd_in;
 	uint8_t rd_out;
@@ -79,6 +114,11 @@ struct offer {
 	uint8_t traffic_class;
 	uint8_t sl;
 	bool rd_out_fixed; /* it will use its rd_out whatever we answer; never a native peer */
+
+	/* A 1.0.0 or uDAPL peer states none of these, nor the port's flags. */
+	struct held_pkeys held;
+	struct path_record record;
+	struct ece ece; /* in a request, what the caller can do; in a reply, what was agreed */
 };
 
 #define OPTION_UNSET (-1)
@@ -95,7 +135,7 @@ struct qp_options {
 	int32_t min_rnr_timer;
 	int32_t traffic_class;
 	int32_t sl;
-	int32_t pkey; /* a value, not an index; 0: the port's first */
+	int32_t pkey; /* a value, not an index; 0: the daemon chooses */
 	int32_t hop_limit;
 };
 
@@ -111,6 +151,7 @@ struct local_path {
 	uint8_t gid_index;
 	uint8_t max_rd_in;
 	uint8_t max_rd_out;
+	struct path_record record;
 };
 
 /* Every attribute of RTR and RTS, as plain data. */
@@ -119,6 +160,7 @@ struct qp_plan {
 	uint32_t dest_qpn;
 	uint32_t rq_psn;
 	uint32_t sq_psn;
+	uint32_t static_rate; /* enum ibv_rate; 0: the port's own */
 	uint16_t dlid;
 	uint16_t pkey_index;
 	uint8_t qp_kind; /* enum qp_kind */
@@ -156,6 +198,8 @@ struct local_end {
 	struct qp_options options; /* the application's */
 	uint32_t qpn;
 	enum qp_kind qp_kind;
+	struct held_pkeys held; /* a caller's; an acceptor's follow when its QP is moved */
+	struct ece ece;		/* likewise */
 };
 
 /* The largest depth up to @wanted that stays within @peer_rd_in even if a driver rounds it up. */
@@ -175,6 +219,17 @@ int negotiate_accept(const struct local_end *local, const struct offer *request,
 /* Completes the caller's plan, or fails if the reply does not fit the request. */
 int negotiate_reply(const struct offer *request, const struct offer *reply, struct qp_plan *plan,
 		    struct fault *fault);
+
+/*
+ * Makes a completed plan follow @ours->record, or fails if the path needs a record and there is
+ * none. negotiate_accept() includes this step. A caller takes it once it has a record.
+ */
+int negotiate_path(const struct offer *ours, const struct offer *theirs, bool timeout_is_named,
+		   struct qp_plan *plan, struct fault *fault);
+
+/* Fails if the path between two ports cannot be guessed. */
+int negotiate_without_record(const struct port_address *local, const struct port_address *remote,
+			     struct fault *fault);
 
 /* Fails, naming both, unless packets can pass between the two ports. */
 int negotiate_ports(const struct port_address *local, const struct port_address *remote,

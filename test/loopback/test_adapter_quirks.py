@@ -70,7 +70,7 @@ def test_the_mtu_leaves_room_for_headers_where_the_driver_does_not(a, b):
 
 def test_the_mtu_is_bounded_by_the_gids_own_interface(a, b):
     def add_stacked_interface(host):
-        address = f"198.51.100.{host.id}"
+        address = f"198.51.100.{host.number}"
         host.run("ip link add link eth0 name small up mtu 1500 type macvlan")
         host.defer(lambda: host.run("ip link delete small"))
         host.run(f"ip address add {address}/24 dev small")
@@ -210,7 +210,9 @@ def test_ece_is_negotiated_unasked_and_listed_even_after_a_restart(a, b, transpo
             assert shown[0]["ece"] == f"0x15b3:{BOTH_HAVE:#x}"
 
 
-@pytest.mark.parametrize("other", [RXE, replace(MLX5_ROCE, ece=(0x1234, 7))], ids=["none", "vendor"])
+@pytest.mark.parametrize(
+    "other", [RXE, replace(MLX5_ROCE, ece=(0x1234, 7))], ids=["none", "vendor"]
+)
 def test_a_peer_without_the_same_ece_connects_without(a, b, other):
     with a.adapter(MLX5_ROCE) as port, b.adapter(other):
         client, listener = start(a, b)

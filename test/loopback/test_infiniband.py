@@ -63,7 +63,10 @@ def test_a_partition_that_works_is_found(a, b, ours, theirs, used):
         client, listener = start(a, b)
         caller, acceptor = connect(client, listener)
         caller.check_read(acceptor)
-        assert (rows(client, "list")[0]["pkey"], rows(client, "list")[0]["path"]) == (f"{used:#06x}", "guess")
+        assert (rows(client, "list")[0]["pkey"], rows(client, "list")[0]["path"]) == (
+            f"{used:#06x}",
+            "guess",
+        )
 
 
 def test_datagrams_use_the_first_full_partition(a, b):

@@ -29,13 +29,34 @@ tidy() {
 	) || complaints+=(clang-tidy)
 }
 
+# Nothing is linked, so this needs only the other C library's headers.
+check_portability() {
+	local flags musl
+
+	configure_build plain
+	# shellcheck disable=SC2016 # make expands these
+	flags=$(make_value plain '$(DEFS) $(AM_CPPFLAGS) $(AM_CFLAGS)')
+	musl=/usr/include/$(uname -m)-linux-musl
+	step "clang and musl"
+	(
+		cd "$(build_folder plain)" || exit
+		eval "flags=($flags)"
+		printf '../%s\0' "$@" | xargs -0 -P "$(nproc)" -n 16 clang -fsyntax-only -Werror \
+			-Wno-unknown-warning-option "${flags[@]}" || exit
+		printf '../%s\0' "$@" | xargs -0 -P "$(nproc)" -n 16 gcc -fsyntax-only -Werror \
+			-nostdinc -isystem "$musl" -isystem "$(gcc -print-file-name=include)" \
+			-idirafter /usr/include -idirafter "/usr/include/$(gcc -print-multiarch)" "${flags[@]}"
+	) || complaints+=(portability)
+}
+
 main() {
-	local file units=() typed=()
+	local file units=() installed=() typed=()
 
 	need build format lint
 	find_sources "$@"
 	for file in "${c_files[@]}"; do
 		[[ $file != *.c ]] || units+=("$file")
+		[[ $file != *.c || $file == test/* ]] || installed+=("$file")
 	done
 	for file in "${python_files[@]}"; do
 		[[ ${file##*/} =~ ^test_|_test\.py$|^conftest\.py$ ]] || typed+=("$file")
@@ -48,6 +69,7 @@ main() {
 	linter mypy --config-file test/pyproject.toml -- "${typed[@]}"
 	check_layers "$@" || complaints+=(layers)
 	((${#units[@]} == 0)) || tidy "${units[@]}"
+	((${#installed[@]} == 0)) || check_portability "${installed[@]}"
 
 	((${#complaints[@]} == 0)) ||
 		die "complaints from ${complaints[*]} (./run format mends formatting)"

@@ -120,14 +120,19 @@ static struct sockaddr_storage *add_listed(const char *name)
 	return &listed->address;
 }
 
-static void add_ipoib_link(const char *name, const char *gid)
+static void add_ipoib_link(const char *name, const char *gid, uint16_t pkey)
 {
+	static struct sockaddr_storage broadcasts[10];
+	uint8_t *broadcast = (uint8_t *)&broadcasts[host.listed_count];
 	const struct sockaddr_ll link = { .sll_family = AF_PACKET,
 					  .sll_hatype = ARPHRD_INFINIBAND,
 					  .sll_halen = 20 };
 	uint8_t *room = memcpy(add_listed(name), &link, sizeof(link));
 
 	assert_true(ip_parse(room + offsetof(struct sockaddr_ll, sll_addr) + 4, gid));
+	broadcast[offsetof(struct sockaddr_ll, sll_addr) + 8] = (uint8_t)(pkey >> 8);
+	broadcast[offsetof(struct sockaddr_ll, sll_addr) + 9] = (uint8_t)pkey;
+	host.interfaces->ifa_broadaddr = (struct sockaddr *)broadcast;
 }
 
 static void add_address(const char *label, const char *text)
@@ -270,7 +275,7 @@ static void each_obstacle_is_named(void **state)
 	wish.port_num = 0;
 	host.ports[1][0].state = IBV_PORT_DOWN;
 	assert_refused(call("10.0.0.2"), NO_DEVICE, "roce1 port 1 is not active");
-	host.devices[1].is_iwarp = true;
+	host.devices[1].transport = IBV_TRANSPORT_IWARP;
 	assert_refused(call("10.0.0.2"), NO_DEVICE, "roce1 is an iWARP");
 	host.devices[1].open_error = EACCES;
 	assert_refused(call("10.0.0.2"), NO_DEVICE, "cannot open roce1");
@@ -322,9 +327,9 @@ static void an_ipoib_address_stands_for_its_port(void **state)
 
 	add_gid(ports[0], 0, "fec0::11", IB, 0);
 	add_gid(ports[1], 0, "fec0::12", IB, 0);
-	add_ipoib_link("ib", "fe80::11");
-	add_ipoib_link("ib1", "fe80::12");
-	add_ipoib_link("ib1.8001", "fe80::12");
+	add_ipoib_link("ib", "fe80::11", 0xffff);
+	add_ipoib_link("ib1", "fe80::12", 0xffff);
+	add_ipoib_link("ib1.8001", "fe80::12", 0x8001);
 	add_address("ib", "10.0.0.1");
 	add_address("ib1:extra", "10.1.0.1");
 	add_address("ib1.8001", "fd01::1");
@@ -342,7 +347,9 @@ static void an_ipoib_address_stands_for_its_port(void **state)
 
 	assert_chosen(call("10.0.0.2"), "ib0", 0);
 	assert_chosen(call("10.1.0.2"), "ib1", 0);
+	assert_int_equal(path.ipoib_pkey, 0xffff);
 	assert_chosen(call("fd01::2"), "ib1", 0);
+	assert_int_equal(path.ipoib_pkey, 0x8001);
 	assert_chosen(call("192.0.2.2"), "ib0", 0);
 	assert_chosen(answer("fec0::40", IB, "10.0.0.1", NULL), "ib0", 0);
 	assert_chosen(answer("fec0::40", IB, "10.1.0.1", NULL), "ib1", 0);
@@ -351,8 +358,8 @@ static void an_ipoib_address_stands_for_its_port(void **state)
 	wish = (struct path_constraints){ 0 };
 	assert_true(subnet_parse(&host.subnets.items[host.subnets.count++], "10.1.0.0/24"));
 	assert_chosen(call("192.0.2.2"), "ib1", 0);
-	free(ports[0]->ipoib.ips);
-	free(ports[1]->ipoib.ips);
+	free(ports[0]->ipoib.addresses);
+	free(ports[1]->ipoib.addresses);
 }
 
 static void a_literal_gid_is_routed(void **state)

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include <cmocka.h>
+#include <openssl/evp.h>
 
 #include "daemon/security/rate.h"
 #include "daemon/security/tags.h"
@@ -320,6 +321,18 @@ static int stop(void **state)
 	return 0;
 }
 
+static void fips_mode_is_named_as_the_obstacle(void **state)
+{
+	struct fault for_tags, for_tls;
+
+	assert_true(EVP_set_default_properties(NULL, "fips=yes"));
+	assert_null(tagger_new(&for_tags));
+	assert_null(tls_context_new(&for_tls));
+	assert_true(EVP_set_default_properties(NULL, ""));
+	assert_non_null(strstr(for_tags.text, "FIPS"));
+	assert_non_null(strstr(for_tls.text, "FIPS"));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -336,6 +349,7 @@ int main(void)
 		cmocka_unit_test(a_withdrawn_key_takes_its_sessions_along),
 		cmocka_unit_test(a_refusal_is_recognised_only_when_whole),
 		cmocka_unit_test(one_user_cannot_spend_anothers_rate),
+		cmocka_unit_test(fips_mode_is_named_as_the_obstacle),
 	};
 
 	return cmocka_run_group_tests(tests, start, stop);

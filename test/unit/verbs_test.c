@@ -3,6 +3,7 @@
 #include "daemon/rdma/service_qp/datagram.h"
 #include "daemon/rdma/mover/mover.h"
 #include "lib/common/qp_attr.h"
+#include "daemon/rdma/driver.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -201,8 +202,12 @@ static void the_total_depth_is_the_setting_or_what_the_device_enforces(void **st
 	const struct device ionic = { .driver_id = 21, .total_rd_in = 16 };
 	const struct device rxe = { .driver_id = 14, .total_rd_in = 258048 };
 	const struct device qedr = { .driver_id = 11 };
+	const struct device mlx5 = { .driver_id = 1, .max_rd_in = 16, .total_rd_in = 4096 };
+	const struct device hns = { .driver_id = 12, .max_rd_in = 16, .total_rd_in = 16 };
 
-	assert_int_equal(device_total_rd_in(&ionic, 0), 16);
+	assert_int_equal(device_total_rd_in(&mlx5, 0), 4096);
+	assert_int_equal(device_total_rd_in(&hns, 0), 0);
+	assert_int_equal(device_total_rd_in(&ionic, 0), 0);
 	assert_int_equal(device_total_rd_in(&ionic, 4096), 4096);
 	assert_int_equal(device_total_rd_in(&rxe, 0), 0);
 	assert_int_equal(device_total_rd_in(&qedr, 0), 0);

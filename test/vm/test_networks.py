@@ -93,3 +93,24 @@ def test_rails_that_do_not_meet(pair, a, b):
 
     with a.second_device(f"{RAIL_A}/24"), b.second_device(f"{RAIL_B}/24"):
         Lanes(pair, keep=False).each(check)
+
+
+def test_a_vlan_with_a_smaller_mtu_than_its_port_carries_large_writes(pair, a, b):
+    def vlan(host):
+        add = "ip link add link eth0 name eth0.7 up mtu 1500 type vlan id 7"
+        return host.changed(add, "ip link delete eth0.7")
+
+    with a.mtu(9000), b.mtu(9000), vlan(a), vlan(b):
+        for host, address in ((a, RAIL_A), (b, RAIL_B)):
+            host.run(f"ip address add {address}/24 dev eth0.7")
+        lane, _ = Lanes(pair)
+        client, listener = lane.near.app, lane.far.app.listen()
+        for app in (client, lane.far.app):
+            wait_until(lambda: "::ffff:198.51.100." in str(rows(app, "devices")), "the GID")
+            wait_until(lambda: rows(app, "devices")[0]["mtu"] == 4096, "the port's MTU")
+
+        caller, acceptor = connect(client, listener, address=RAIL_B, memory=65536)
+
+        caller.check_write(acceptor)
+        assert (caller.qp.mtu, acceptor.qp.mtu) == (1024, 1024)
+        assert connect(client, listener)[0].qp.mtu == 4096

@@ -40,7 +40,7 @@ static bool port_has_gid(const struct port *port, const uint8_t *gid)
 static bool has_address(const struct port *port, const struct gid_entry *gid, const uint8_t *ip)
 {
 	for (size_t i = 0; i < port->ipoib.count; i++) {
-		if (same_gid(port->ipoib.ips[i], ip))
+		if (same_gid(port->ipoib.addresses[i].ip, ip))
 			return true;
 	}
 	return same_gid(gid->gid, ip);
@@ -50,7 +50,7 @@ static bool is_in_subnets(const struct port *port, const struct gid_entry *gid,
 			  const struct subnet_list *subnets)
 {
 	for (size_t i = 0; i < port->ipoib.count; i++) {
-		if (subnet_list_match(subnets, port->ipoib.ips[i]))
+		if (subnet_list_match(subnets, port->ipoib.addresses[i].ip))
 			return true;
 	}
 	return subnet_list_match(subnets, gid->gid);
@@ -85,7 +85,7 @@ static bool fits(const struct port *port, const struct gid_entry *gid,
 	if (remote->fabric != FABRIC_UNSTATED && remote->fabric != gid->fabric)
 		return false;
 	if (is_zero(remote->gid))
-		return port->lid && remote->lid;
+		return port->lid && remote->lid && !(port->flags & PORT_NEEDS_GRH);
 	if (gid->fabric == FABRIC_INFINIBAND)
 		return remote->lid && !gid_is_ipv4(remote->gid);
 	return gid_is_ipv4(gid->gid) == gid_is_ipv4(remote->gid) &&
@@ -212,8 +212,8 @@ static enum path_check try_device(struct search *search, const struct device *de
 		return CHECK_DEVICE;
 	if (device->open_error)
 		return CHECK_OPEN;
-	if (device->is_iwarp)
-		return CHECK_IWARP;
+	if (!device_is_supported(device))
+		return CHECK_TRANSPORT;
 	for (unsigned int i = 0; i < device->port_count; i++)
 		check = furthest(check, try_port(search, &device->ports[i]));
 	return check;
@@ -223,7 +223,17 @@ static void use_gid(struct path *path, const struct gid_entry *gid)
 {
 	memcpy(path->local.address.gid, gid->gid, GID_SIZE);
 	path->local.address.fabric = gid->fabric;
+	path->local.address.mtu = port_gid_mtu(path->port, gid->gid);
 	path->local.gid_index = gid->index;
+}
+
+static uint16_t ipoib_pkey(const struct port *port, const uint8_t *ip)
+{
+	for (size_t i = 0; i < port->ipoib.count; i++) {
+		if (same_gid(port->ipoib.addresses[i].ip, ip))
+			return port->ipoib.addresses[i].pkey;
+	}
+	return 0;
 }
 
 static int choose(struct search *search, struct path *path, struct fault *fault)
@@ -244,7 +254,7 @@ static int choose(struct search *search, struct path *path, struct fault *fault)
 	*path = (struct path){
 		.port = port,
 		.local = {
-			.address = { .lid = port->lid, .mtu = port->mtu },
+			.address = { .lid = port->lid, .flags = port->flags },
 			.port_num = port->number,
 			.max_rd_in = port->device->max_rd_in,
 			.max_rd_out = port->device->max_rd_out,
@@ -309,6 +319,7 @@ int path_for_caller(const struct path_view *view, const struct address *peer,
 				 strerror(-route_error));
 	if (source)
 		path->source = constraints->source;
+	path->ipoib_pkey = ipoib_pkey(path->port, path->source.bytes);
 	return 0;
 }
 
@@ -337,6 +348,10 @@ int path_use_first_gid(struct path *path, struct fault *fault)
 	if (!port->gid_count || port->gids[0].index)
 		return fault_set(fault, QPLINK_REASON_NO_PATH,
 				 "%s port %u has no GID at index 0, the only one that uDAPL uses",
+				 port->device->name, port->number);
+	if (port->flags & PORT_NEEDS_GRH)
+		return fault_set(fault, QPLINK_REASON_NO_PATH,
+				 "%s port %u needs a GRH, which a uDAPL peer cannot be asked for",
 				 port->device->name, port->number);
 	use_gid(path, &port->gids[0]);
 	path->why = "uDAPL always uses the GID at index 0";

@@ -37,6 +37,7 @@ struct path {
 	struct port *port; /* port_get() it to keep it */
 	struct local_path local;
 	struct address source; /* the IP address that routing picks, or the one named; or none */
+	uint16_t ipoib_pkey;   /* a caller's: the partition of the source's interface, or 0 */
 	const char *why;       /* static, such as "routing picks this address for the peer" */
 };
 

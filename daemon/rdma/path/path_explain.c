@@ -14,6 +14,10 @@ static int explain_misfit(const struct search *search, struct fault *fault)
 	const char *name = search->nearest->name;
 	const char *family = gid_is_ipv4(remote->gid) ? "IPv4" : "IPv6";
 
+	if (is_zero(remote->gid) && search->nearest->ports[0].flags & PORT_NEEDS_GRH)
+		return fault_set(fault, QPLINK_REASON_NO_PATH,
+				 "%s needs a GRH, so LID %u alone is no address; name the host",
+				 name, remote->lid);
 	if (is_zero(remote->gid))
 		return fault_set(fault, QPLINK_REASON_NO_PATH,
 				 "LID %u needs InfiniBand, but %s has no LID; on RoCE use a GID",
@@ -45,7 +49,12 @@ int search_explain(const struct search *search, struct fault *fault)
 		return fault_set(fault, no_device,
 				 "qplinkd cannot open %s (/dev/infiniband/%s): %s", device->name,
 				 device->node_name, strerror(device->open_error));
-	case CHECK_IWARP:
+	case CHECK_TRANSPORT:
+		if (device->transport != IBV_TRANSPORT_IWARP)
+			return fault_set(
+				fault, no_device,
+				"%s is neither InfiniBand nor RoCE, so it has no RC queue pairs",
+				device->name);
 		return fault_set(fault, no_device,
 				 "%s is an iWARP device, and iWARP cannot be connected out of band",
 				 device->name);

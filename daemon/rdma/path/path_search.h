@@ -28,7 +28,7 @@ enum merit {
 enum path_check {
 	CHECK_DEVICE,
 	CHECK_OPEN,
-	CHECK_IWARP,
+	CHECK_TRANSPORT,
 	CHECK_PORT,
 	CHECK_ACTIVE,
 	CHECK_GID,

@@ -6,8 +6,6 @@
 #include <netinet/ip.h>
 #include <string.h>
 
-#define PREFIX_SIZE 8
-
 static bool is_whole_ipv4_header(const struct iphdr *ip)
 {
 	uint16_t words[sizeof(*ip) / 2];
@@ -39,6 +37,8 @@ void datagram_source(const struct port *port, const struct ibv_wc *completion,
 		from->port.lid = completion->slid;
 		if (!(completion->wc_flags & IBV_WC_GRH))
 			return;
+		/* Its sender may need the answer to have a GRH too. */
+		from->port.flags = PORT_NEEDS_GRH;
 	}
 	memcpy(&grh, header, sizeof(grh));
 	memcpy(&ip, header + GRH_SIZE - sizeof(ip), sizeof(ip));
@@ -60,5 +60,5 @@ bool datagram_is_global(const struct port *port, const struct service_peer *to)
 {
 	if (!memcmp(to->port.gid, &in6addr_any, GID_SIZE))
 		return false;
-	return port->is_ethernet || memcmp(to->port.gid, to->local_gid, PREFIX_SIZE) != 0;
+	return port->is_ethernet || (port->flags | to->port.flags) & PORT_NEEDS_GRH;
 }

@@ -46,6 +46,7 @@ struct service_qp {
 	struct event *readable, *resume;
 
 	struct sender sender;
+	uint16_t pkey_index;
 	uint32_t epoch;
 	bool failed; /* the QP is in error, until it is reset */
 	bool closed;

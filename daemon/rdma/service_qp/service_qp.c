@@ -3,6 +3,7 @@
 #include "daemon/base/log.h"
 #include "daemon/rdma/service_qp/datagram.h"
 #include "daemon/rdma/service_qp/service_private.h"
+#include "daemon/rdma/partition.h"
 
 #include <errno.h>
 #include <event2/event.h>
@@ -47,22 +48,21 @@ static int post_receive(struct service_qp *service, uint32_t number)
 	return ibv_post_recv(service->qp, &request, &bad);
 }
 
-/* From any state to RTS, with empty queues and all receives posted. Returns a positive errno. */
+/* From RESET to RTS, with all receives posted. Returns a positive errno. */
 static int start(struct service_qp *service)
 {
 	static const struct {
 		enum ibv_qp_state state;
 		int mask;
 	} steps[] = {
-		{ IBV_QPS_RESET, 0 },
 		{ IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY },
 		{ IBV_QPS_RTR, 0 },
 		{ IBV_QPS_RTS, IBV_QP_SQ_PSN },
 	};
 	struct ibv_qp_attr attr = { .port_num = service->port->number,
+				    .pkey_index = service->pkey_index,
 				    .qkey = service->options.qkey };
-	struct fault fault;
-	int error = -port_find_pkey(service->port, service->options.pkey, &attr.pkey_index, &fault);
+	int error = 0;
 
 	service->epoch++;
 	for (size_t i = 0; !error && i < sizeof(steps) / sizeof(*steps); i++) {
@@ -77,11 +77,57 @@ static int start(struct service_qp *service)
 	return error;
 }
 
+static struct ibv_qp *create_qp(const struct service_qp *service)
+{
+	struct ibv_qp_init_attr attr = {
+		.qp_type = IBV_QPT_UD,
+		.send_cq = service->cq,
+		.recv_cq = service->cq,
+		.cap = {
+			.max_send_wr = SEND_SLOTS,
+			.max_send_sge = 2,
+			.max_recv_wr = service->options.receives,
+			.max_recv_sge = 2,
+		},
+	};
+
+	return ibv_create_qp(service->pd, &attr);
+}
+
+static int restart(struct service_qp *service)
+{
+	struct ibv_qp_attr reset = { .qp_state = IBV_QPS_RESET };
+
+	return ibv_modify_qp(service->qp, &reset, IBV_QP_STATE) ?: start(service);
+}
+
+/* On irdma a QP that has been used never leaves RESET again. */
+static int replace(struct service_qp *service)
+{
+	struct ibv_qp *fresh = create_qp(service);
+	int error;
+
+	if (!fresh)
+		return errno ?: ENOMEM;
+	ibv_destroy_qp(service->qp);
+	service->qp = fresh;
+	error = start(service);
+	if (service->options.renumbered)
+		service->options.renumbered(service->options.arg);
+	return error;
+}
+
 static void recover(struct service_qp *service)
 {
 	static const struct timeval pause = { .tv_sec = 1 };
-	int error = start(service);
+	struct fault fault;
+	uint16_t index;
+	int error = -port_find_pkey(service->port, service->options.pkey, &index, &fault);
 
+	if (!error) {
+		service->pkey_index = index;
+		error = restart(service) ? replace(service) : 0;
+	}
 	if (!error) {
 		service->counters.recoveries++;
 		return;
@@ -89,6 +135,24 @@ static void recover(struct service_qp *service)
 	log_warn("cannot restart the service QP on %s port %u: %s", service->port->device->name,
 		 service->port->number, strerror(error));
 	evtimer_add(service->resume, &pause);
+}
+
+void service_qp_follow_pkey(struct service_qp *service, uint16_t pkey)
+{
+	struct fault ignored;
+	uint16_t index;
+
+	service->options.pkey = pkey;
+	if (!port_find_pkey(service->port, pkey, &index, &ignored) && index == service->pkey_index)
+		return;
+	service->failed = true;
+	recover(service);
+	sender_resume(service);
+}
+
+uint16_t service_qp_pkey(const struct service_qp *service)
+{
+	return partition_key_at(service->port, service->pkey_index);
 }
 
 static void deliver(struct service_qp *service, const struct ibv_wc *completion, uint32_t number)
@@ -233,15 +297,6 @@ static const char *create_memory(struct service_qp *service)
 
 static const char *create_queues(struct service_qp *service, struct ibv_context *context)
 {
-	struct ibv_qp_init_attr attr = {
-		.qp_type = IBV_QPT_UD,
-		.cap = {
-			.max_send_wr = SEND_SLOTS,
-			.max_send_sge = 2,
-			.max_recv_wr = service->options.receives,
-			.max_recv_sge = 2,
-		},
-	};
 	/* Completions from before a reset may still be there after it. */
 	const int depth = 2 * (int)(SEND_SLOTS + service->options.receives);
 
@@ -254,9 +309,7 @@ static const char *create_queues(struct service_qp *service, struct ibv_context 
 	service->cq = ibv_create_cq(context, depth, NULL, service->channel, 0);
 	if (!service->cq)
 		return "create the completion queue";
-	attr.send_cq = service->cq;
-	attr.recv_cq = service->cq;
-	service->qp = ibv_create_qp(service->pd, &attr);
+	service->qp = create_qp(service);
 	return service->qp ? NULL : "create the queues";
 }
 
@@ -287,10 +340,8 @@ struct service_qp *service_qp_open(struct loop *loop, struct port *port,
 	const char *failure;
 	uint16_t pkey_index;
 
-	if (device->removed || device->is_iwarp) {
-		fault_set(fault, QPLINK_REASON_NO_DEVICE, "%s %s", device->name,
-			  device->removed ? "has been removed" :
-					    "is iWARP, which has no datagrams");
+	if (device->removed) {
+		fault_set(fault, QPLINK_REASON_DEVICE_REMOVED, "%s has been removed", device->name);
 		return NULL;
 	}
 	if (port_find_pkey(port, options->pkey, &pkey_index, fault))
@@ -303,14 +354,19 @@ struct service_qp *service_qp_open(struct loop *loop, struct port *port,
 	}
 	*service =
 		(struct service_qp){ .options = *options, .loop = loop, .port = port, .holds = 1 };
+	service->pkey_index = pkey_index;
 	service->options.max_payload = MIN(options->max_payload, PAYLOAD_MAX);
 	if (!options->hop_limit)
 		service->options.hop_limit = DEFAULT_HOP_LIMIT;
 	failure = create(service, loop->base);
 	if (!failure)
 		return service;
-	fault_set(fault, QPLINK_REASON_NO_RESOURCES, "the service QP on %s port %u cannot %s: %s",
-		  device->name, port->number, failure, strerror(errno));
+	if (!service->qp && errno == EOPNOTSUPP)
+		fault_set(fault, QPLINK_REASON_NO_DEVICE, "%s has no UD queue pairs", device->name);
+	else
+		fault_set(fault, QPLINK_REASON_NO_RESOURCES,
+			  "the service QP on %s port %u cannot %s: %s", device->name, port->number,
+			  failure, strerror(errno));
 	service_qp_close(service);
 	return NULL;
 }

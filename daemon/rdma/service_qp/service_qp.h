@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * A UD QP that carries the daemon's own datagrams on one port. Like any datagram service it
- * may lose some. Its number stays the same until it is closed, whatever fails meanwhile.
+ * may lose some. After an error it is reset, or replaced if the driver cannot reset a QP.
  */
 #ifndef DAEMON_RDMA_SERVICE_QP_SERVICE_QP_H
 #define DAEMON_RDMA_SERVICE_QP_SERVICE_QP_H
@@ -33,6 +33,8 @@ struct service_qp_options {
 	 * Sending to @from answers the datagram. On RoCE its LID is 0.
 	 */
 	void (*receive)(void *arg, const struct service_peer *from, const void *data, size_t size);
+	/* The QP has been replaced, and so has a new number. It may be NULL, and may send. */
+	void (*renumbered)(void *arg);
 	void *arg;
 };
 
@@ -44,12 +46,22 @@ struct service_qp_counters {
 	uint64_t recoveries;	  /* times that the QP was brought back from an error */
 };
 
-/* The port need not be active yet. Returns NULL, with @fault filled in, on failure. */
+/* The port need not be active yet. Returns NULL, with @fault filled in, on failure; the reason is
+ * NO_DEVICE if the adapter has no UD. */
 struct service_qp *service_qp_open(struct loop *loop, struct port *port,
 				   const struct service_qp_options *options, struct fault *fault);
 
 /* No callback follows. The verbs objects are destroyed on a worker. Takes NULL. */
 void service_qp_close(struct service_qp *service);
+
+/*
+ * Call it when the port has changed. A QP holds the index of its P_Key, so it is restarted if
+ * @pkey is not at that index now.
+ */
+void service_qp_follow_pkey(struct service_qp *service, uint16_t pkey);
+
+/* The key as it stands in the port's table, or 0 on RoCE. */
+uint16_t service_qp_pkey(const struct service_qp *service);
 
 uint32_t service_qp_number(const struct service_qp *service);
 struct port *service_qp_port(const struct service_qp *service);

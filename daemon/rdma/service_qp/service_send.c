@@ -61,7 +61,7 @@ struct destination {
 	UT_hash_handle by_peer;
 };
 
-_Static_assert(sizeof(struct service_peer) == (size_t)2 * GID_SIZE + 8, "a key has no padding");
+_Static_assert(sizeof(struct service_peer) == (size_t)2 * GID_SIZE + 12, "a key has no padding");
 
 static void handle_submit(struct ah_entry *handle, struct job job)
 {

@@ -214,6 +214,17 @@ static void explain_failed_request(struct checkup *checkup)
 	}
 }
 
+static bool either_lacks_ud(const struct checkup *checkup, const struct peer *peer)
+{
+	const struct native_peer *remote = native_peer_of(peer);
+	struct fault fault;
+
+	return (remote && remote->lacks_ud) ||
+	       (ud_check_port(&checkup->row.report->native->ud, checkup->resolution.path.port,
+			      &fault) &&
+		fault.reason == QPLINK_REASON_NO_DEVICE);
+}
+
 static void after_request(struct checkup *checkup)
 {
 	const struct peer *peer = peer_of(checkup);
@@ -229,10 +240,17 @@ static void after_request(struct checkup *checkup)
 		   peer_is_authenticated(peer) ?
 			   "both hold the same cluster key" :
 			   "no cluster key is in use, so peers are not authenticated");
-	if (peer->links[LINK_DATAGRAM].up)
+	if (peer->links[LINK_DATAGRAM].up) {
 		probe_round(checkup);
-	else /* a request over the fabric is told why there is no link */
+	} else if (either_lacks_ud(checkup, peer)) {
+		finding_warning(row, "data_path",
+				"it was not tried, since one of the adapters has no UD",
+				"try it with `qplink selftest HOST`");
+		finish(checkup);
+	} else {
+		/* A request over the fabric is told why there is no link. */
 		send_request(checkup, &row->report->native->ud.transport, after_fabric_request);
+	}
 }
 
 static int begin(const struct row *row, const struct resolution *resolution, struct fault *fault)
@@ -262,7 +280,7 @@ static int begin(const struct row *row, const struct resolution *resolution, str
 
 int answer_doctor(struct row *row, const struct ipc_query *query, struct fault *fault)
 {
-	struct resolution resolution;
+	struct resolution resolution = { 0 };
 
 	if (!doctor_check_host(row, &query->host, &resolution) || !query->host.count)
 		return 0;

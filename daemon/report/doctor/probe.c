@@ -12,9 +12,14 @@ static const struct port *port_to(struct peer *peer)
 	return ud_local_port(native_peer_of(peer));
 }
 
+static uint8_t mtu_to(struct peer *peer)
+{
+	return port_gid_mtu(port_to(peer), native_peer_of(peer)->to.local_gid);
+}
+
 static void send_on(struct peer_link *link, enum msg_op op, struct probe probe)
 {
-	probe.mtu = port_to(link->peer)->mtu;
+	probe.mtu = mtu_to(link->peer);
 	transport_send(link, &(struct msg){ .op = op, .probe = probe });
 }
 
@@ -45,7 +50,7 @@ void probe_answer(struct peer *peer, const struct probe *probe)
 
 void probe_take_answer(struct path_trial *trial, struct peer *peer, const struct msg *msg)
 {
-	trial->mtu = mtu_bytes(MIN(msg->probe.mtu, port_to(peer)->mtu));
+	trial->mtu = mtu_bytes(MIN(msg->probe.mtu, mtu_to(peer)));
 	trial->there = MAX(trial->there, msg->probe.size);
 	if (msg->op == MSG_ECHO)
 		trial->back = MAX(trial->back, msg->probe.size);

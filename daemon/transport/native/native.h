@@ -29,6 +29,7 @@ struct tcp {
 struct ud {
 	struct transport transport;
 	struct ud_port *ports;
+	struct ud_failure *failures;   /* the ports on which no service QP could be opened */
 	struct native_peer *unflushed; /* those with a datagram to send at the end of the pass */
 	uint64_t counters[DATAGRAM_VERDICTS];
 };
@@ -61,6 +62,7 @@ struct native_peer {
 	usec_t regreet_at; /* until then, a datagram of an unknown session brings no greeting */
 	struct datagram datagram;	 /* the messages gathered in this pass */
 	struct native_peer *prev, *next; /* in ud.unflushed */
+	bool lacks_ud;			 /* as its last HELLO said of the adapter that faces us */
 };
 
 /* Adds both transports to @shared, which stops them too. Returns false after logging why. */
@@ -86,6 +88,9 @@ uint64_t ud_count(const struct ud *ud, enum datagram_verdict verdict);
 
 /* The fabric address at which others can call this path's port, or ADDRESS_NONE. */
 struct address ud_address(const struct ud *ud, const struct path *path);
+
+/* Says why a port has no service QP, as service_qp_open() did. Returns 0 if it has one. */
+int ud_check_port(const struct ud *ud, const struct port *port, struct fault *fault);
 
 /* The local port of the peer's datagram link, which must be up. */
 const struct port *ud_local_port(const struct native_peer *remote);

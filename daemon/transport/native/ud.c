@@ -9,20 +9,11 @@
 
 #include "daemon/transport/native/filter.h"
 #include "daemon/transport/native/ud.h"
+#include "daemon/rdma/partition.h"
 
 static struct native *native_of(struct transport *transport)
 {
 	return container_of(transport, struct native, ud.transport);
-}
-
-struct ud_port *ud_find_port(const struct ud *ud, const struct port *wanted)
-{
-	struct ud_port *port;
-
-	DL_FOREACH(ud->ports, port)
-		if (service_qp_port(port->service) == wanted)
-			break;
-	return port;
 }
 
 void ud_send_datagram(struct ud_port *port, const struct service_peer *to,
@@ -86,7 +77,7 @@ void ud_bind_link(struct native_peer *remote, struct ud_port *port, const struct
 	struct peer_link *link = &remote->peer->links[LINK_DATAGRAM];
 
 	if (link->up && remote->port == port && remote->to.qpn == to->qpn &&
-	    remote->to.port.lid == to->port.lid &&
+	    remote->to.port.lid == to->port.lid && remote->to.port.flags == to->port.flags &&
 	    !memcmp(remote->to.port.gid, to->port.gid, GID_SIZE) &&
 	    !memcmp(remote->to.local_gid, to->local_gid, GID_SIZE)) {
 		/* The address was right after all, so see whether the fabric is back. */
@@ -106,7 +97,7 @@ void ud_forget(struct native_peer *remote)
 	remote->port = NULL;
 }
 
-static void unbind_link(struct native_peer *remote)
+void ud_unbind_link(struct native_peer *remote)
 {
 	ud_forget(remote);
 	engine_link_down(&remote->peer->links[LINK_DATAGRAM]);
@@ -133,7 +124,7 @@ void ud_recheck(struct native_peer *remote)
 	remote->base.authenticated = sessions_exist(&remote->sessions);
 	if ((needs_session && !remote->base.authenticated) ||
 	    security_check_peer(security, &remote->peer->address))
-		unbind_link(remote);
+		ud_unbind_link(remote);
 }
 
 static int check_mtu(const struct port_address *port, const char *whose, struct fault *fault)
@@ -147,10 +138,12 @@ static int check_mtu(const struct port_address *port, const char *whose, struct 
 
 static int ud_fit_path(struct transport *transport, struct path *path, struct fault *fault)
 {
-	if (!ud_find_port(&native_of(transport)->ud, path->port))
+	struct fault cause;
+
+	if (ud_check_port(&native_of(transport)->ud, path->port, &cause))
 		return fault_set(fault, QPLINK_REASON_NO_DEVICE,
-				 "qplinkd has no service QP on %s port %u; its log says why",
-				 path->port->device->name, path->port->number);
+				 "qplinkd has no service QP on %s port %u: %s; use tcp",
+				 path->port->device->name, path->port->number, cause.text);
 	return check_mtu(&path->local.address, "the local", fault);
 }
 
@@ -159,6 +152,11 @@ static bool find_service_path(const struct native_peer *remote, const struct hel
 {
 	const struct path_view view = transports_path_view(remote->native->shared);
 
+	if (remote->lacks_ud) {
+		fault_set(fault, QPLINK_REASON_NO_PATH,
+			  "the host's adapter has no UD queue pairs; use tcp");
+		return false;
+	}
 	if (!hello->service_qpn) {
 		fault_set(fault, QPLINK_REASON_NO_PATH,
 			  "the host has no RDMA port that faces this one, or no route back "
@@ -172,6 +170,25 @@ static bool find_service_path(const struct native_peer *remote, const struct hel
 	return false;
 }
 
+/* Fails unless datagrams can pass between the peer's service QP and ours on @path. */
+static int check_service_path(struct ud *ud, const struct hello *hello, struct path *path,
+			      struct fault *fault)
+{
+	int error = check_mtu(&hello->fabric, "the peer's", fault);
+
+	if (!error)
+		error = ud_fit_path(&ud->transport, path, fault);
+	if (error)
+		return error;
+	if (ports_are_in_different_subnets(&path->local.address, &hello->fabric))
+		return fault_set(
+			fault, QPLINK_REASON_NO_PATH,
+			"the host is in another InfiniBand subnet, which ud does not reach; "
+			"use tcp");
+	return partition_check(service_qp_pkey(ud_find_port(ud, path->port)->service),
+			       (uint16_t)hello->service_pkey, fault);
+}
+
 bool ud_link_from_hello(struct native_peer *remote, const struct hello *hello,
 			const struct address *local)
 {
@@ -179,11 +196,12 @@ bool ud_link_from_hello(struct native_peer *remote, const struct hello *hello,
 	struct service_peer to = { .port = hello->fabric, .qpn = hello->service_qpn };
 	struct path path = { 0 };
 	struct fault fault;
-	const bool has_path = find_service_path(remote, hello, local, &path, &fault);
+	bool has_path;
 
-	if (!has_path || check_mtu(&hello->fabric, "the peer's", &fault) ||
-	    ud_fit_path(&ud->transport, &path, &fault)) {
-		unbind_link(remote);
+	remote->lacks_ud = hello->fabric.flags & PORT_LACKS_UD;
+	has_path = find_service_path(remote, hello, local, &path, &fault);
+	if (!has_path || check_service_path(ud, hello, &path, &fault)) {
+		ud_unbind_link(remote);
 		engine_link_failed(&remote->peer->links[LINK_DATAGRAM], &fault);
 		return has_path;
 	}
@@ -197,12 +215,15 @@ struct ud_port *ud_port_towards(const struct native *native, const struct addres
 				struct port_address *local)
 {
 	const struct path_view view = transports_path_view(native->shared);
-	struct fault ignored;
+	struct fault fault;
 	struct path path;
 
-	if (path_for_caller(&view, peer, &(struct path_constraints){ 0 }, &path, &ignored))
+	if (path_for_caller(&view, peer, &(struct path_constraints){ 0 }, &path, &fault))
 		return NULL;
 	*local = path.local.address;
+	if (ud_check_port(&native->ud, path.port, &fault) &&
+	    fault.reason == QPLINK_REASON_NO_DEVICE)
+		local->flags |= PORT_LACKS_UD;
 	return ud_find_port(&native->ud, path.port);
 }
 
@@ -215,11 +236,13 @@ void ud_fill_hello(const struct native *native, const struct address *peer,
 		hello->fabric = remote->local;
 	else
 		port = ud_port_towards(native, peer, &hello->fabric);
-	if (port)
-		hello->service_qpn = service_qp_number(port->service);
+	if (!port)
+		return;
+	hello->service_qpn = service_qp_number(port->service);
+	hello->service_pkey = service_qp_pkey(port->service);
 }
 
-static void on_datagram(void *arg, const struct service_peer *from, const void *data, size_t size)
+void ud_receive(void *arg, const struct service_peer *from, const void *data, size_t size)
 {
 	struct ud_port *port = arg;
 	struct native *native = port->native;
@@ -248,96 +271,37 @@ uint64_t ud_count(const struct ud *ud, enum datagram_verdict verdict)
 	uint64_t count = ud->counters[verdict];
 	const struct ud_port *port;
 
-	/* What the device could not receive never reaches on_datagram(). */
+	/* What the device could not receive never reaches ud_receive(). */
 	if (verdict == DATAGRAM_OVERSIZED)
 		DL_FOREACH(ud->ports, port)
 			count += service_qp_counters(port->service)->receive_dropped;
 	return count;
 }
 
-static void open_port(struct native *native, struct port *rdma_port)
+/* Peers learn our new address now, so that heartbeats still arrive if TCP fails later. */
+void ud_greet_watched_peers(struct native *native)
 {
-	const struct transports *shared = native->shared;
-	struct ud_port *port = calloc(1, sizeof(*port));
-	struct service_qp_options options = {
-		.qkey = DATAGRAM_QKEY,
-		.receives = shared->settings->ud.queue_depth,
-		.max_payload = DATAGRAM_MAX,
-		.keep_longer = true, /* the doctor's probes */
-		.receive = on_datagram,
-		.arg = port,
-	};
-	struct qp_settings qp;
-	struct fault fault;
+	struct peer *peer;
 
-	/* Handshakes travel in the same partition and class as the connections that they make. */
-	settings_qp(shared->settings, rdma_port->device->name, NULL, &qp);
-	options.pkey = (uint16_t)qp.defaults.pkey;
-	options.sl = (uint8_t)qp.defaults.sl;
-	options.traffic_class = (uint8_t)qp.defaults.traffic_class;
-	options.hop_limit = (uint8_t)qp.defaults.hop_limit;
-	fault_no_memory(&fault);
-	if (port)
-		port->service = service_qp_open(shared->loop, rdma_port, &options, &fault);
-	if (!port || !port->service) {
-		log_warn("no ud transport and no heartbeats on %s port %u: %s",
-			 rdma_port->device->name, rdma_port->number, fault.text);
-		free(port);
-		return;
-	}
-	port->native = native;
-	DL_APPEND(native->ud.ports, port);
-}
-
-static void close_port(struct ud_port *port)
-{
-	struct ud *ud = &port->native->ud;
-	const struct peer *peer;
-
-	DL_FOREACH(port->native->shared->engine->peers, peer) {
-		struct native_peer *remote = native_peer_of(peer);
-
-		if (remote && remote->port == port)
-			unbind_link(remote);
-	}
-	ud->counters[DATAGRAM_OVERSIZED] += service_qp_counters(port->service)->receive_dropped;
-	service_qp_close(port->service);
-	DL_DELETE(ud->ports, port);
-	free(port);
-}
-
-static void open_ports(struct native *native, struct device *device)
-{
-	for (uint8_t i = 0; i < device->port_count; i++) {
-		struct port *port = &device->ports[i];
-
-		if (port_is_usable(port) && !ud_find_port(&native->ud, port))
-			open_port(native, port);
-	}
+	DL_FOREACH(native->shared->engine->peers, peer)
+		if (peer->contact.watching)
+			native_greet(native, peer);
 }
 
 static void ud_device_changed(struct transport *transport, struct device *device,
 			      enum device_change change)
 {
 	struct native *native = native_of(transport);
-	struct engine *engine = native->shared->engine;
-	struct ud_port *port, *next;
-	struct peer *peer;
 
 	if (change == DEVICE_REMOVED) {
 		/* The removal has ended connections, and their DREQs may need this very device. */
-		engine_run(engine);
+		engine_run(native->shared->engine);
 		transports_flush(native->shared);
-		DL_FOREACH_SAFE(native->ud.ports, port, next)
-			if (service_qp_port(port->service)->device == device)
-				close_port(port);
+		ud_close_ports(native, device);
 	} else {
-		open_ports(native, device);
+		ud_update_ports(native, device);
 	}
-	/* Peers learn our new address now, so that heartbeats still arrive if TCP fails later. */
-	DL_FOREACH(engine->peers, peer)
-		if (peer->contact.watching)
-			native_greet(native, peer);
+	ud_greet_watched_peers(native);
 }
 
 static int ud_complete_address(struct transport *transport, struct address *peer,
@@ -374,12 +338,8 @@ static int ud_prepare_claim(struct transport *transport, const struct claim *cla
 
 static void ud_stop(struct transport *transport)
 {
-	struct ud *ud = &native_of(transport)->ud;
-	struct ud_port *port, *next;
-
-	DL_FOREACH_SAFE(ud->ports, port, next)
-		close_port(port);
-	assert(!ud->unflushed);
+	ud_close_ports(native_of(transport), NULL);
+	assert(!native_of(transport)->ud.unflushed);
 }
 
 static const struct transport_ops ud_ops = {
@@ -404,5 +364,5 @@ void ud_start(struct native *native)
 	transports_add(native->shared, &native->ud.transport);
 	for (struct device *device = devices_first(native->shared->devices); device;
 	     device = device->next)
-		open_ports(native, device);
+		ud_update_ports(native, device);
 }

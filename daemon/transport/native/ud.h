@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What ud.c, which carries datagrams, and ud_greeting.c, which greets by datagram, share. */
+/* What the files of the ud transport share. */
 #ifndef DAEMON_TRANSPORT_NATIVE_UD_H
 #define DAEMON_TRANSPORT_NATIVE_UD_H
 
@@ -9,13 +9,29 @@
 struct ud_port {
 	struct native *native;
 	struct service_qp *service;
+	uint16_t configured_pkey;
 	struct ud_port *prev, *next;
 };
 
-/* ud.c */
+/* ud_ports.c */
 
 /* Returns NULL if the port has no service QP. */
 struct ud_port *ud_find_port(const struct ud *ud, const struct port *wanted);
+
+/* Opens the service QPs that the device's ports lack, and keeps the others in their partition. */
+void ud_update_ports(struct native *native, struct device *device);
+
+/* Closes those of @device, or all if it is NULL. */
+void ud_close_ports(struct native *native, const struct device *device);
+
+/* ud.c */
+
+/* These are for ud_ports.c: a datagram has come, and a service QP's address has changed. */
+void ud_receive(void *arg, const struct service_peer *from, const void *data, size_t size);
+void ud_greet_watched_peers(struct native *native);
+
+/* Takes the peer's datagram link down. */
+void ud_unbind_link(struct native_peer *remote);
 
 /* Returns the service QP from which @peer would be called, with our address there; or NULL. */
 struct ud_port *ud_port_towards(const struct native *native, const struct address *peer,

@@ -70,7 +70,8 @@ struct address ud_address(const struct ud *ud, const struct path *path)
 {
 	const struct ud_port *port = ud_find_port(ud, path->port);
 
-	if (!port)
+	/* On InfiniBand the address is a LID, which is not enough for a GRH. */
+	if (!port || path->port->flags & PORT_NEEDS_GRH)
 		return (struct address){ 0 };
 	return fabric_address(path->port, &path->local.address, service_qp_number(port->service));
 }

@@ -116,7 +116,8 @@ int main(int argc, char **argv)
 	MUST(argc != 4 || inet_pton(AF_INET, argv[2], &address.sin_addr) != 1);
 	channel = rdma_create_event_channel();
 	MUST(!channel || rdma_create_id(channel, &id, NULL, RDMA_PS_TCP));
-	(strcmp(argv[3], "listen") ? call : serve)(id, (struct sockaddr *)&address, !strcmp(argv[1], "own"));
+	(strcmp(argv[3], "listen") ? call : serve)(id, (struct sockaddr *)&address,
+						   !strcmp(argv[1], "own"));
 	puts("established");
 	return pause();
 }

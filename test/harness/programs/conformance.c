@@ -18,7 +18,7 @@
 #define RTR                                                                             \
 	(IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | \
 	 IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER)
-#define RTS                                                                                     \
+#define RTS                                                                                    \
 	(IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | \
 	 IBV_QP_MAX_QP_RD_ATOMIC)
 
@@ -34,7 +34,9 @@ static struct ibv_qp_attr usual = {
 	.min_rnr_timer = 1,
 	.timeout = 15,
 	.retry_cnt = 2,
-	.ah_attr = { .port_num = 1, .is_global = 1, .grh = { .sgid_index = IPV4_GID, .hop_limit = 1 } },
+	.ah_attr = { .port_num = 1,
+		     .is_global = 1,
+		     .grh = { .sgid_index = IPV4_GID, .hop_limit = 1 } },
 };
 
 static void say(const char *key, int error)
@@ -45,9 +47,11 @@ static void say(const char *key, int error)
 static struct ibv_qp *new_qp(void)
 {
 	struct ibv_cq *cq = ibv_create_cq(pd->context, 64, NULL, NULL, 0);
-	struct ibv_qp_init_attr attr = {
-		.send_cq = cq, .recv_cq = cq, .cap = { 16, 16, 1, 1 }, .qp_type = IBV_QPT_RC, .sq_sig_all = 1
-	};
+	struct ibv_qp_init_attr attr = { .send_cq = cq,
+					 .recv_cq = cq,
+					 .cap = { 16, 16, 1, 1 },
+					 .qp_type = IBV_QPT_RC,
+					 .sq_sig_all = 1 };
 	struct ibv_qp *qp = cq ? ibv_create_qp(pd, &attr) : NULL;
 
 	if (!qp)
@@ -64,7 +68,9 @@ static int move(struct ibv_qp *qp, struct ibv_qp_attr attr, enum ibv_qp_state st
 static int post_send(struct ibv_qp *qp, enum ibv_wr_opcode opcode, uint32_t size, uint32_t rkey)
 {
 	struct ibv_sge sge = { (uintptr_t)memory, size, mr->lkey };
-	struct ibv_send_wr *bad, wr = { .sg_list = &sge, .num_sge = 1, .opcode = opcode,
+	struct ibv_send_wr *bad, wr = { .sg_list = &sge,
+					.num_sge = 1,
+					.opcode = opcode,
 					.wr.rdma = { (uintptr_t)memory + SIZE, rkey } };
 
 	return ibv_post_send(qp, &wr, &bad);
@@ -139,7 +145,8 @@ static struct ibv_qp *connect_to(struct ibv_qp_attr theirs, struct ibv_qp **resp
 	for (int i = 0; i < 2; i++) {
 		attrs[i].dest_qp_num = qps[!i]->qp_num;
 		if (move(qps[i], attrs[i], IBV_QPS_INIT, INIT) ||
-		    move(qps[i], attrs[i], IBV_QPS_RTR, RTR) || move(qps[i], attrs[i], IBV_QPS_RTS, RTS))
+		    move(qps[i], attrs[i], IBV_QPS_RTR, RTR) ||
+		    move(qps[i], attrs[i], IBV_QPS_RTS, RTS))
 			errx(1, "cannot connect two QPs");
 	}
 	*responder = qps[1];
@@ -152,7 +159,8 @@ static void try_work(const char *key, struct ibv_qp_attr theirs, enum ibv_wr_opc
 {
 	struct ibv_qp *responder, *qp = connect_to(theirs, &responder);
 
-	if ((receive_size && post_receive(responder, receive_size)) || post_send(qp, opcode, SIZE, rkey))
+	if ((receive_size && post_receive(responder, receive_size)) ||
+	    post_send(qp, opcode, SIZE, rkey))
 		errx(1, "%s: cannot post", key);
 	say_completion(key, qp);
 }

@@ -52,7 +52,11 @@ class Address:
         else:
             ports = [port for port in network.ports if port.lid == dlid]
         for port in ports:
-            if port.gid(0).gid == self.dgid if self.is_global else not port.device.profile.requires_grh:
+            if (
+                port.gid(0).gid == self.dgid
+                if self.is_global
+                else not port.device.profile.requires_grh
+            ):
                 return port
         return None
 

@@ -187,7 +187,9 @@ class LoopbackHost(Host):
         state = self.link(link)
         mac = int(state["address"].replace(":", ""), 16)
         interface = self._interfaces[link] = Interface(state["ifindex"], mac, state["mtu"])
-        return interface, [each["local"] for each in state["addr_info"] if each["scope"] == "global"]
+        return interface, [
+            each["local"] for each in state["addr_info"] if each["scope"] == "global"
+        ]
 
     @contextmanager
     def adapter(

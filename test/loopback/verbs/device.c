@@ -26,7 +26,8 @@ static pthread_mutex_t known_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct ibv_device *read_device(const char *path)
 {
 	struct ibv_device device = { 0 }, *found = known;
-	const int fd = open(path, O_RDONLY | O_CLOEXEC);
+	/* The preload of ibsim would redirect an open() of this path. */
+	const int fd = openat(AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
 	char row[256] = "";
 
 	if (fd < 0)
