@@ -45,6 +45,8 @@ class Subnet:
         host.write("/tmp/network", NETWORK)
         host.write("/tmp/partitions", partitions)
         host.write("/tmp/qos", "qos-ulps\ndefault : 3\nend-qos-ulps\n")
+        # The simulator's read() copies past the end of its own buffer when an answer is short.
+        host.write("/tmp/suppressions", "interceptor_via_lib:libumad2sim.so\n")
         host.start("ibsim -s -n /tmp/network")
         wait_until(lambda: "sim:ctl" in host.run("cat /proc/net/unix").stdout, "ibsim")
         self.start_manager()
@@ -54,6 +56,7 @@ class Subnet:
         return {
             "LD_PRELOAD": preload,
             "SIM_HOST": node,
+            "ASAN_OPTIONS": "suppressions=/tmp/suppressions",
             "OSM_CACHE_DIR": "/tmp",
             "OSM_TMP_DIR": "/tmp",
         }

@@ -151,7 +151,6 @@ def test_pkey_is_looked_up_in_the_ports_table(near, listener, dial):
 
     near.reload(section("qp", {"pkey": "0x8001"}))
     caller = near.app.dial(listener)
-    listener.request().accept()
 
     assert "P_Key 0x8001" in caller.expect("failed", reason="no_path")["message"]
 

@@ -197,8 +197,25 @@ static void infiniband_uses_lids_and_a_grh_only_between_subnets(void **state)
 	assert_int_equal(pair.acceptor_plan.dlid, 1);
 	assert_false(pair.caller_plan.is_global || pair.acceptor_plan.is_global);
 	pair.acceptor.terms.path.address.gid[7] = 1;
+	assert_int_equal(agree(&pair), QPLINK_REASON_NO_PATH);
+
+	pair.acceptor.terms.path.record =
+		(struct path_record){ .dlid = 70, .mtu = MTU_2048, .hop_limit = 3 };
 	assert_agreed(&pair);
+	assert_int_not_equal(
+		negotiate_path(&pair.request, &pair.reply, false, &pair.caller_plan, &pair.fault),
+		0);
+	pair.request.record =
+		(struct path_record){ .dlid = 80, .mtu = MTU_2048, .rate = 7, .hop_limit = 4 };
+	assert_int_equal(
+		negotiate_path(&pair.request, &pair.reply, false, &pair.caller_plan, &pair.fault),
+		0);
 	assert_true(pair.caller_plan.is_global && pair.acceptor_plan.is_global);
+	assert_int_equal(pair.acceptor_plan.dlid, 70);
+	assert_int_equal(pair.caller_plan.dlid, 80);
+	assert_int_equal(pair.caller_plan.hop_limit, 4);
+	assert_int_equal(pair.caller_plan.static_rate, 7);
+	assert_int_equal(pair.caller_plan.mtu, MTU_2048);
 }
 
 static void roce_v1_always_has_a_grh(void **state)

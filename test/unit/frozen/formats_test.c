@@ -291,9 +291,10 @@ static void client_features_and_terms_follow_the_frozen_bytes(void **state)
 			msg.request.has_terms = true;
 			msg.request.terms =
 				(struct qp_terms){ { PORT, 1, 2, 3, 4 }, start.options, 0x050607 };
-			tail = "0002 004c c0c1c2c3c4c5c6c7c8c9cacbcccdcecf 5152 02 04 01 02 03 04 "
+			tail = "0002 005a c0c1c2c3c4c5c6c7c8c9cacbcccdcecf 5152 02 04 01 02 03 04 "
 			       "00000101 00000102 00000103 00000104 00000105 00000106 00000107 "
-			       "00000108 00000109 ffffffff 0000010b 0000010c 00050607";
+			       "00000108 00000109 ffffffff 0000010b 0000010c 00050607 "
+			       "00000000 0000 0000 00 00 00 00 00 00";
 		}
 		assert_frozen_with_tail(name, true, tail, client_bytes(&msg));
 		assert_frozen_with_tail(name, true, tail,
