@@ -11,7 +11,6 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <time.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "daemon/base/log.h"

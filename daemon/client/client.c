@@ -274,6 +274,7 @@ static int take_hello(struct client *client, const struct ipc_msg *msg, struct f
 	if (!table_add(client->clients->by_key, by_key, key, client))
 		return fault_no_memory(fault);
 	client->greeted = true;
+	client->features = msg->hello.features;
 	client_send(client, &answer);
 	return 0;
 }

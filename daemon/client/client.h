@@ -49,7 +49,8 @@ struct client {
 	struct membership admin;
 	struct context_key key;
 	bool greeted;
-	bool registered; /* it has claimed every connection that it had before our start */
+	uint32_t features; /* enum ipc_feature, from its HELLO */
+	bool registered;   /* it has claimed every connection that it had before our start */
 	bool said_bye;
 	bool gone;	    /* ops->left() has been called */
 	bool output_closed; /* nothing can be sent to it any more */

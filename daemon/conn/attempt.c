@@ -1,11 +1,15 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Gets an endpoint's QP to RTS, by a worker or by the client, and says when it is released. */
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "daemon/conn/endpoint.h"
 #include "daemon/base/identity.h"
 #include "daemon/conn/service.h"
 #include "daemon/rdma/partition.h"
+
+/* About 4 s. A peer may not make our QP wait longer than any real subnet would need. */
+#define PEERS_PACKET_LIFE_MAX 20
 
 /* This is not part of the attempt, since in a storm most attempts only wait, and should be small.
  */
@@ -72,8 +76,14 @@ static void on_record(struct record_wait *wait, const struct path_answer *answer
 	int error = 0;
 
 	path->record = answer->record;
-	if (answer->verdict == PATH_UNANSWERED)
+	if (answer->verdict == PATH_UNANSWERED || answer->verdict == PATH_DECLINED)
 		error = negotiate_without_record(&path->address, &theirs->port, &fault);
+	else if (ports_are_in_different_subnets(&path->address, &theirs->port) &&
+		 !theirs->held.chosen)
+		error = fault_set(
+			&fault, QPLINK_REASON_VERSION_MISMATCH,
+			"one end is in another InfiniBand subnet, and runs uDAPL or a qplinkd "
+			"that knows no routers; upgrade it");
 	else if (answer->verdict == PATH_NONE)
 		error = fault_set(&fault, QPLINK_REASON_NO_PATH,
 				  "the subnet administrator knows no path from %s to %s: they have "
@@ -221,10 +231,12 @@ void attempt_move_qp(struct attempt *attempt, struct bytes data)
 		engine_close(conn, QPLINK_REASON_NO_RESOURCES, NULL, (struct bytes){ 0 });
 	} else if (!endpoint->is_caller) {
 		apply_plan(attempt);
-	} else if (theirs->record.dlid &&
+	} else if (theirs->record.dlid && conn->offer.port.fabric == FABRIC_INFINIBAND &&
 		   !ports_are_in_different_subnets(&conn->offer.port, &theirs->port)) {
 		/* Within a subnet, the acceptor's record is reversible and serves both ends. */
 		attempt->terms.path.record = theirs->record;
+		attempt->terms.path.record.packet_life =
+			MIN(theirs->record.packet_life, PEERS_PACKET_LIFE_MAX);
 		apply_callers_plan(attempt);
 	} else {
 		attempt_find_record(attempt, conn->offer.held.chosen, apply_callers_plan);

@@ -135,13 +135,16 @@ static int check_data(const struct endpoint *endpoint, struct bytes data, struct
 static int check_mtu(const struct endpoint *endpoint, int32_t wanted, struct fault *fault)
 {
 	const struct qp_terms *terms = &endpoint->attempt->terms;
-	const int32_t bound = wanted != OPTION_UNSET ? wanted : terms->defaults.mtu;
+	const uint32_t asked = (uint32_t)(wanted != OPTION_UNSET ? wanted : terms->defaults.mtu);
+	const uint32_t room = mtu_bytes(port_gid_mtu(endpoint->port, terms->path.address.gid));
 	const uint32_t mtu = mtu_bytes(terms->path.address.mtu);
 
-	if (!(terms->path.address.flags & PORT_FIXED_MTU) || (uint32_t)bound >= mtu)
+	if (!(terms->path.address.flags & PORT_FIXED_MTU) || MIN(asked, room) >= mtu)
 		return 0;
-	return fault_set(fault, QPLINK_REASON_NO_PATH, "%s can use only an MTU of %u, not %d",
-			 endpoint->port->device->name, mtu, bound);
+	return fault_set(fault, QPLINK_REASON_NO_PATH,
+			 "%s can use only an MTU of %u, but %s allows only %u",
+			 endpoint->port->device->name, mtu,
+			 asked < room ? "the connection" : "its interface", MIN(asked, room));
 }
 
 static int check_start(const struct endpoint *endpoint, const struct ipc_msg *msg,
@@ -359,6 +362,25 @@ static struct endpoint *find_known(struct client *client, uint64_t handle)
 	return endpoint && endpoint->known_to_client ? endpoint : NULL;
 }
 
+/* An older library may have planned a manual accept by itself, and would have left the GRH out. */
+static int check_manual_accept(const struct endpoint *endpoint, const struct ipc_msg *msg,
+			       struct fault *fault)
+{
+	const struct local_path *path = &endpoint->attempt->terms.path;
+	const struct port_address *theirs = &endpoint->holder.conn->peer_offer.port;
+	const bool needs_grh = (path->address.flags | theirs->flags) & PORT_NEEDS_GRH ||
+			       path->record.hop_limit ||
+			       ports_are_in_different_subnets(&path->address, theirs);
+
+	if (msg->start.drive != QPLINK_DRIVE_MANUAL || !needs_grh ||
+	    endpoint->client->features & IPC_FEATURE_ACCEPT_TERMS)
+		return 0;
+	return fault_set(
+		fault, QPLINK_REASON_VERSION_MISMATCH,
+		"this InfiniBand path needs a GRH, which the acceptor's libqplink does not "
+		"know of in a manual accept; upgrade it");
+}
+
 void endpoint_accept(struct client *client, const struct ipc_msg *msg)
 {
 	struct endpoint *endpoint = find_known(client, msg->handle);
@@ -378,7 +400,8 @@ void endpoint_accept(struct client *client, const struct ipc_msg *msg)
 	 */
 	if (msg->start.drive != QPLINK_DRIVE_MANUAL)
 		limit_rd_in(endpoint);
-	if (fill_proposal(endpoint, msg, &proposal, &fault)) {
+	if (check_manual_accept(endpoint, msg, &fault) ||
+	    fill_proposal(endpoint, msg, &proposal, &fault)) {
 		engine_close(endpoint->holder.conn, fault.reason, fault.text, (struct bytes){ 0 });
 		send_released(client, msg);
 	} else {

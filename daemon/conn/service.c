@@ -264,10 +264,24 @@ void listeners_resume(struct client *client)
 		show_waiting(listener);
 }
 
+/* Returns the listener that the attempt has been waiting to join, or NULL if it has closed. */
+static struct listener *end_wait_for_record(struct attempt *attempt)
+{
+	struct listener *listener =
+		table_find(attempt->client->listeners, by_handle, &attempt->listener_handle);
+
+	attempt->listener_handle = 0;
+	if (listener && listener->awaiting_records)
+		listener->awaiting_records--;
+	return listener;
+}
+
 void listener_forget(struct attempt *attempt)
 {
 	struct listener *listener = attempt->listener;
 
+	if (attempt->listener_handle)
+		end_wait_for_record(attempt);
 	if (!listener)
 		return;
 	attempt->listener = NULL;
@@ -289,7 +303,7 @@ static int busy(const struct listener *listener, struct fault *fault)
 	return fault_set(fault, QPLINK_REASON_BUSY,
 			 "%u requests are waiting for the listener (limits.listener_queue); "
 			 "try again later",
-			 listener->queue.length);
+			 listener->queue.length + listener->awaiting_records);
 }
 
 /* A full queue makes room for a newcomer at the expense of the caller that has most of it. */
@@ -299,6 +313,8 @@ static int make_room(struct listener *listener, const struct fair_key *caller, s
 	struct fair_item *victim;
 	int error;
 
+	if (listener->awaiting_records >= limit + listener->options.backlog)
+		return busy(listener, fault);
 	if (has_room(listener) || listener->queue.length < limit)
 		return 0;
 	error = busy(listener, fault);
@@ -320,7 +336,8 @@ static int check_peer_limits(const struct listener *listener, const struct peer 
 	struct transport_peer *remote = transport_peer_of(peer);
 
 	if (peer->states[HS_DECIDING] >= undecided &&
-	    listener->shown + listener->queue.length > undecided / FAIR_SHARES)
+	    listener->shown + listener->queue.length + listener->awaiting_records >
+		    undecided / FAIR_SHARES)
 		return fault_set(fault, QPLINK_REASON_BUSY,
 				 "%u requests from the caller's host are undecided "
 				 "(limits.peer_requests); try again later",
@@ -416,8 +433,7 @@ static void show_or_queue(struct attempt *attempt)
 	struct conn *conn = attempt->endpoint->holder.conn;
 	const struct fair_key caller =
 		caller_key(conn->link, conn->remote.uid, conn->peer_process.pid);
-	struct listener *listener =
-		table_find(attempt->client->listeners, by_handle, &attempt->listener_handle);
+	struct listener *listener = end_wait_for_record(attempt);
 
 	if (!listener) {
 		refuse_for_closed_listener(attempt);
@@ -446,5 +462,6 @@ void service_request(struct conn *conn, const struct msg *req)
 		return;
 	}
 	endpoint->attempt->listener_handle = listener->handle;
+	listener->awaiting_records++;
 	attempt_find_record(endpoint->attempt, endpoint_request_pkey(endpoint), show_or_queue);
 }

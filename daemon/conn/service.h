@@ -14,7 +14,9 @@ struct listener {
 	uint64_t handle;
 	struct ipc_listen options;
 	struct service *service;
-	uint32_t shown; /* undecided requests that the client has been sent */
+	uint32_t shown;		   /* undecided requests that the client has been sent */
+	uint32_t awaiting_records; /* requests that wait for a path record, and are in no queue yet
+				    */
 	struct fair_queue queue;
 	usec_t started_at;
 	UT_hash_handle by_handle;

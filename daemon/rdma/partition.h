@@ -3,8 +3,9 @@
  * Choosing a connection's partition. Two ports can talk only if they hold P_Keys with the same low
  * 15 bits, and at least one of them is a full member.
  *
- * A key that an application or the settings name is binding. Otherwise the caller proposes one, the
- * acceptor picks one that works, and the caller follows. RoCE has a single key, and states none.
+ * A named key is used as it is; an acceptor's settings yield to one that the caller names.
+ * Otherwise the caller proposes one, the acceptor picks one that works, and the caller follows.
+ * RoCE has a single key, and states none.
  */
 #ifndef DAEMON_RDMA_PARTITION_H
 #define DAEMON_RDMA_PARTITION_H

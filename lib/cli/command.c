@@ -260,7 +260,7 @@ int command_run(const struct command *command, char **arguments)
 		argc++;
 	optind = 0; /* this makes getopt_long() start afresh, at argv[1] */
 	while (status == KEEP_PARSING) {
-		const char *word = argv[optind ?: 1];
+		const char *word = argv[optind ?: 1] ?: "";
 		const int found = getopt_long(argc, argv, letters, table, NULL);
 
 		if (found == -1)

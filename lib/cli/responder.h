@@ -3,6 +3,8 @@
 #ifndef LIB_CLI_RESPONDER_H
 #define LIB_CLI_RESPONDER_H
 
+/* The default hash function marks its fall-throughs with comments, which clang does not read. */
+#define HASH_FUNCTION HASH_FNV
 #include <uthash.h>
 
 #include "lib/cli/queues.h"

@@ -11,6 +11,8 @@
 
 /* The preload sees only the public headers, so it sets uthash up for itself. */
 #define HASH_NONFATAL_OOM 1
+/* The default hash function marks its fall-throughs with comments, which clang does not read. */
+#define HASH_FUNCTION HASH_FNV
 #include <uthash.h>
 #include <utlist.h>
 

@@ -90,8 +90,8 @@ static void wire_path_record(struct wire *wire, struct path_record *record)
 	wire_u8(wire, &record->packet_life);
 	wire_u8(wire, &record->hop_limit);
 	wire_u8(wire, &record->traffic_class);
-	wire_require(wire,
-		     record->sl <= 15 && record->mtu <= MTU_4096 && (record->mtu || !record->dlid));
+	wire_require(wire, record->sl <= 15 && record->rate <= 63 && record->mtu <= MTU_4096 &&
+				   (record->mtu || !record->dlid));
 }
 
 static void wire_ece(struct wire *wire, struct ece *ece)

@@ -95,6 +95,12 @@ def test_an_adapter_with_one_mtu_refuses_a_peer_that_needs_a_smaller_one(a, b):
         fails(caller, "no_path", "can use only an MTU of 1024", "512")
 
 
+def test_an_adapter_with_one_mtu_refuses_an_interface_that_has_no_room_for_it(a, b):
+    with a.adapter(ERDMA), a.mtu(4100):
+        client, listener = start(a, b)
+        fails(client.dial(listener), "no_path", "only an MTU of 4096", "its interface")
+
+
 def test_the_doctor_warns_of_a_default_tos_that_qplink_does_not_follow(a):
     folder = "/sys/kernel/config/rdma_cm/rxe0/ports/1"
     with a.changed("mount -t tmpfs none /sys/kernel", "umount /sys/kernel"):

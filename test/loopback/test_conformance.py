@@ -19,7 +19,7 @@ EXPECTED = {
     "destroy_a_used_cq": "EBUSY",
     "ece": "EOPNOTSUPP",
     "send_without_a_receive": "RNR retry counter exceeded",
-    "send_into_a_short_receive": "remote invalid request error",
+    "send_into_a_short_receive": "remote operation error",
     "write_with_a_wrong_key": "remote access error",
     "read_without_access": "remote invalid request error",
     "read_at_depth_0": "remote invalid request error",

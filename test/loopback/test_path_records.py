@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """Path records from a real OpenSM, on ibsim. Only host b can reach it, under the name ibsim0.
 
-The simulator has no verbs, so each model port is given the GID, LID and P_Keys of its simulated one.
+The simulator has no verbs, so each model port gets the GID, LID and P_Keys of its simulated one.
 """
 
 import re

@@ -105,8 +105,8 @@ def test_a_vlan_with_a_smaller_mtu_than_its_port_carries_large_writes(pair, a, b
             host.run(f"ip address add {address}/24 dev eth0.7")
         lane, _ = Lanes(pair)
         client, listener = lane.near.app, lane.far.app.listen()
-        for app in (client, lane.far.app):
-            wait_until(lambda: "::ffff:198.51.100." in str(rows(app, "devices")), "the GID")
+        for app, peer in ((client, RAIL_B), (lane.far.app, RAIL_A)):
+            wait_until(lambda: "198.51.100." in app.resolve(peer).info.gid, "the GID")
             wait_until(lambda: rows(app, "devices")[0]["mtu"] == 4096, "the port's MTU")
 
         caller, acceptor = connect(client, listener, address=RAIL_B, memory=65536)

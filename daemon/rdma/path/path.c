@@ -223,7 +223,9 @@ static void use_gid(struct path *path, const struct gid_entry *gid)
 {
 	memcpy(path->local.address.gid, gid->gid, GID_SIZE);
 	path->local.address.fabric = gid->fabric;
-	path->local.address.mtu = port_gid_mtu(path->port, gid->gid);
+	path->local.address.mtu = path->port->flags & PORT_FIXED_MTU ?
+					  path->port->mtu :
+					  port_gid_mtu(path->port, gid->gid);
 	path->local.gid_index = gid->index;
 }
 

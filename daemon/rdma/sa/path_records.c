@@ -65,6 +65,7 @@ static void entry_free(struct path_records *records, struct record_entry *entry)
 {
 	while (entry->waits)
 		path_record_cancel(entry->waits);
+	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): removing the head replaces it */
 	table_remove(records->entries, by_question, entry);
 	free(entry);
 }

@@ -110,7 +110,7 @@ static struct path_answer read_answer(const struct umad_sa_packet *packet)
 	};
 	if (status || !answer.record.dlid || answer.record.mtu < MTU_256 ||
 	    answer.record.mtu > MTU_4096)
-		return (struct path_answer){ PATH_UNANSWERED };
+		return (struct path_answer){ PATH_DECLINED };
 	return answer;
 }
 

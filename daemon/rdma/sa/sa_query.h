@@ -14,6 +14,7 @@ struct path_question {
 
 enum path_verdict {
 	PATH_UNANSWERED,
+	PATH_DECLINED, /* the SA is there, but was busy or did not like the question */
 	PATH_FOUND,
 	PATH_NONE, /* the SA knows no such port, or the two have no partition in common */
 };

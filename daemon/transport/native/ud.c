@@ -174,6 +174,7 @@ static bool find_service_path(const struct native_peer *remote, const struct hel
 static int check_service_path(struct ud *ud, const struct hello *hello, struct path *path,
 			      struct fault *fault)
 {
+	const struct ud_port *port = ud_find_port(ud, path->port);
 	int error = check_mtu(&hello->fabric, "the peer's", fault);
 
 	if (!error)
@@ -185,8 +186,15 @@ static int check_service_path(struct ud *ud, const struct hello *hello, struct p
 			fault, QPLINK_REASON_NO_PATH,
 			"the host is in another InfiniBand subnet, which ud does not reach; "
 			"use tcp");
-	return partition_check(service_qp_pkey(ud_find_port(ud, path->port)->service),
-			       (uint16_t)hello->service_pkey, fault);
+	if (!hello->service_pkey && !port->configured_pkey &&
+	    service_qp_pkey(port->service) != partition_key_at(path->port, 0))
+		return fault_set(
+			fault, QPLINK_REASON_VERSION_MISMATCH,
+			"one host's qplinkd keeps to its port's first partition, and the other's "
+			"is in 0x%04x; set qp.pkey on both, upgrade it, or use tcp",
+			service_qp_pkey(port->service));
+	return partition_check(service_qp_pkey(port->service), (uint16_t)hello->service_pkey,
+			       fault);
 }
 
 bool ud_link_from_hello(struct native_peer *remote, const struct hello *hello,

@@ -176,7 +176,8 @@ class Fabric:
         header = address.header(send.buffers.length) if address.is_global else bytes(GRH_SIZE)
         flags = CompletionFlag.GRH if address.is_global else 0
         origin = {"src_qp": qp.number, "slid": qp.port.lid, "sl": address.fields["sl"]}
-        if receive(peer, send, header + send.data(), flags, **origin) == Status.REM_INV_REQ_ERR:
+        outcome = receive(peer, send, header + send.data(), flags, **origin)
+        if outcome in (Status.REM_INV_REQ_ERR, Status.REM_OP_ERR):
             peer.fail()
 
 
@@ -215,7 +216,7 @@ def receive(
         more |= {"opcode": Completed.RECV_WRITE_WITH_IMM, "length": send.buffers.length}
     elif len(data) > buffers.length:
         peer.complete_receive(wr_id, Status.LOC_LEN_ERR)
-        return Status.REM_INV_REQ_ERR
+        return Status.REM_OP_ERR if peer.profile.blames_a_short_receive else Status.REM_INV_REQ_ERR
     elif not buffers.allow(Access.LOCAL_WRITE):
         peer.complete_receive(wr_id, Status.LOC_PROT_ERR)
         return Status.REM_OP_ERR

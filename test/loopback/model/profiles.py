@@ -61,6 +61,8 @@ class Profile:
     # A vendor id and the options that the firmware has.
     ece: tuple[int, int] | None = None
     retries_for_ever_at_7: bool = False
+    # A SEND that is too long for its receive is "malformed", not the usual "invalid request".
+    blames_a_short_receive: bool = False
     # Whether a removal cuts off the open contexts, instead of waiting for them to be closed.
     disassociates: bool = True
 
@@ -76,6 +78,7 @@ RXE = Profile(
     refuses_high_rd_in=False,  # rxe_qp_chk_attr
     enforces_rd_in=False,  # rxe_prepare_res
     retries_for_ever_at_7=True,  # rxe_completer
+    blames_a_short_receive=True,  # send_data_in
     disassociates=False,
 )
 

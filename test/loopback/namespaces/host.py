@@ -171,7 +171,7 @@ class LoopbackHost(Host):
         profile: Profile = RXE,
         prepare: Callable[[Port], object] | None = None,
     ) -> None:
-        """Its port is on the model's network called `link`, which for RoCE is also the interface."""
+        """Its port is on the model's network `link`, which for RoCE is also the interface."""
         is_roce = profile.link_layer == LinkLayer.ETHERNET
         device = self.devices[name] = Device(self.name, name, profile)
         interface, addresses = self._follow_interface(link) if is_roce else (None, [])
