@@ -400,6 +400,24 @@ int service_admit(struct peer_link *link, const struct msg *req, uint32_t *uid, 
 	return error;
 }
 
+/*
+ * One channel carries the requests for all of a host's addresses. A caller that has dialled the
+ * acceptor's RoCE address is therefore known by its own, whatever address the channel has.
+ */
+static struct address callers_address(const struct peer *peer, const struct msg *req,
+				      const struct path *path)
+{
+	const uint8_t *gid = req->offer.port.gid;
+	struct address address = peer->address;
+
+	if (address.kind == ADDRESS_IP && path->port->is_ethernet && !gid_is_link_local(gid) &&
+	    !memcmp(req->called, path->local.address.gid, GID_SIZE)) {
+		memcpy(address.bytes, gid, GID_SIZE);
+		address.scope = 0;
+	}
+	return address;
+}
+
 static int resolve_request(const struct listener *listener, const struct peer_link *link,
 			   const struct msg *req, struct resolution *resolution,
 			   struct fault *fault)
@@ -413,9 +431,10 @@ static int resolve_request(const struct listener *listener, const struct peer_li
 
 	memcpy(called.bytes, req->called, GID_SIZE);
 	resolution->transport = transport_of(link);
-	resolution->peer = link->peer->address;
 	error = path_for_acceptor(&view, &req->offer.port, named ? &called : NULL,
 				  listener->options.device, &resolution->path, fault);
+	if (!error)
+		resolution->peer = callers_address(link->peer, req, &resolution->path);
 	if (!error && resolution->transport->ops->fit_path)
 		error = resolution->transport->ops->fit_path(resolution->transport,
 							     &resolution->path, fault);

@@ -5,6 +5,7 @@
 #include "daemon/base/log.h"
 #include "daemon/base/loop.h"
 #include "daemon/rdma/hotplug.h"
+#include "lib/common/device_name.h"
 #include "proto/base/table.h"
 #include "daemon/rdma/port.h"
 #include "daemon/rdma/path/route.h"
@@ -328,14 +329,15 @@ static void device_rename(struct device *device, const char *name)
 
 static void device_found(struct devices *devices, struct ibv_device *found)
 {
+	const struct device_name name = device_present_name(found);
 	struct device *device = devices->list;
 
 	while (device && strcmp(device->node_name, found->dev_name) != 0)
 		device = device->next;
 	if (!device)
 		device = device_add(devices, found);
-	else if (strcmp(device->name, found->name) != 0)
-		device_rename(device, found->name);
+	if (device && strcmp(device->name, name.text) != 0)
+		device_rename(device, name.text);
 	if (device && !device->context)
 		device_try_open(device, found);
 }

@@ -141,6 +141,14 @@ static int read_state(struct port_reading *reading)
 	return error;
 }
 
+/* libibverbs reads the table under the device's first name, and so cannot after a rename. */
+static int keep_old_pkeys(struct port_reading *reading)
+{
+	free(reading->pkeys);
+	reading->pkeys = NULL;
+	return 0;
+}
+
 static int read_pkeys(struct port_reading *reading)
 {
 	reading->pkeys = calloc((size_t)reading->attr.pkey_tbl_len + 1, sizeof(*reading->pkeys));
@@ -151,6 +159,8 @@ static int read_pkeys(struct port_reading *reading)
 
 		if (!ibv_query_pkey(reading->context, reading->number, i, &pkey))
 			reading->pkeys[i] = be16toh(pkey);
+		else if (!i)
+			return keep_old_pkeys(reading);
 	}
 	return 0;
 }

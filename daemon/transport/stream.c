@@ -347,12 +347,14 @@ static void bind_source(int fd, const struct address *listen, const struct addre
 }
 
 struct stream *stream_dial(struct streams *streams, const struct address *to,
-			   const struct stream_ops *ops, void *arg)
+			   const struct dial_origin *origin, const struct stream_ops *ops,
+			   void *arg)
 {
 	struct sockaddr_storage remote;
 	const socklen_t size = address_to_socket(to, &remote);
 	const int fd = socket(remote.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	const int error = errno;
+	const struct address *listen = &streams->settings->network.listen;
 	struct stream *stream = stream_new(streams, fd, ops, arg);
 
 	if (!stream)
@@ -362,7 +364,11 @@ struct stream *stream_dial(struct streams *streams, const struct address *to,
 		fail_later(stream, error);
 		return stream;
 	}
-	bind_source(fd, &streams->settings->network.listen, to);
+	/* If the interface or the address has gone, the connect goes by the usual route. */
+	if (origin->ifindex)
+		(void)setsockopt(fd, SOL_SOCKET, SO_BINDTOIFINDEX, &origin->ifindex,
+				 sizeof(origin->ifindex));
+	bind_source(fd, listen->kind || !origin->source.kind ? listen : &origin->source, to);
 	if (connect(fd, (struct sockaddr *)&remote, size) && errno != EINPROGRESS)
 		fail_later(stream, errno);
 	else if (event_add(stream->writable, NULL))

@@ -10,6 +10,7 @@
 
 #include "daemon/base/loop.h"
 #include "daemon/config/settings.h"
+#include "daemon/rdma/path/path.h"
 
 /* The most that input() may leave for later. */
 #define STREAM_LEFTOVER_MAX 8192
@@ -37,7 +38,8 @@ struct stream_ops {
 
 /* These return NULL only if memory ran out; stream_adopt() has then closed @fd. */
 struct stream *stream_dial(struct streams *streams, const struct address *to,
-			   const struct stream_ops *ops, void *arg);
+			   const struct dial_origin *origin, const struct stream_ops *ops,
+			   void *arg);
 struct stream *stream_adopt(struct streams *streams, int fd, const struct stream_ops *ops,
 			    void *arg);
 

@@ -30,6 +30,7 @@
 
 static struct {
 	int64_t transport, connections, window;
+	const char *device;
 } asked = { .connections = 1000, .window = CONNECTIONS_MAX };
 
 struct failure {
@@ -303,7 +304,8 @@ static int run_bench(const struct command *command, char **operands)
 		.host = operands[0],
 		.service = operands[1],
 		.path = { .size = sizeof(race.path),
-			  .transport = (enum qplink_transport)asked.transport },
+			  .transport = (enum qplink_transport)asked.transport,
+			  .device = asked.device },
 		.options = conn_options(OPTION_UNSET, OPTION_UNSET),
 		.window = MIN(count, (uint32_t)asked.window),
 		.batch = BATCH_MIN,
@@ -324,6 +326,7 @@ static int run_bench(const struct command *command, char **operands)
 
 static const struct command_option bench_options[] = {
 	TRANSPORT_OPTION(&asked.transport),
+	DEVICE_OPTION(&asked.device),
 	{ "connections", OPTION_NUMBER, &asked.connections, 1, CONNECTIONS_MAX,
 	  "how many to make (default: 1000)" },
 	{ "window", OPTION_NUMBER, &asked.window, 1, CONNECTIONS_MAX,

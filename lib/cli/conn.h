@@ -14,6 +14,9 @@
 #define TRANSPORT_OPTION(value) \
 	{ "transport", OPTION_TRANSPORT, value, 0, 0, \
 	  "tcp, ud, scm or ucm (default: the daemon's)" }
+#define DEVICE_OPTION(name) \
+	{ "device", OPTION_NAME, .text = (name), \
+	  .help = "the RDMA device to use (default: the one for HOST)" }
 #define RD_IN_OPTION(value, fallback) \
 	{ "rd-in", OPTION_NUMBER, value, 0, UINT8_MAX, \
 	  "READs to serve at once (default: " fallback ")" }

@@ -12,6 +12,7 @@
 
 static struct {
 	int64_t transport, rd_in, rd_out, size, count, interval_ms, hold_ms, timeout_ms;
+	const char *device;
 } asked = { .rd_in = OPTION_UNSET, .rd_out = OPTION_UNSET, .size = 4096, .count = 1 };
 
 static int run_round(struct checker *checker, uint64_t round, bool can_read)
@@ -62,6 +63,7 @@ static int run_ping(const struct command *command, char **operands)
 		.host = operands[0],
 		.service = operands[1],
 		.path.transport = (enum qplink_transport)asked.transport,
+		.path.device = asked.device,
 		.options = conn_options(asked.rd_in, asked.rd_out),
 	};
 	bool failed;
@@ -86,6 +88,7 @@ static int run_ping(const struct command *command, char **operands)
 
 static const struct command_option ping_options[] = {
 	TRANSPORT_OPTION(&asked.transport),
+	DEVICE_OPTION(&asked.device),
 	RD_IN_OPTION(&asked.rd_in, "the daemon's"),
 	RD_OUT_OPTION(&asked.rd_out, "the daemon's"),
 	{ "size", OPTION_BYTES, &asked.size, 0, PROBE_BUFFER_MAX,

@@ -3,6 +3,7 @@
 noinst_LTLIBRARIES += lib/common/libcommon.la
 lib_common_libcommon_la_SOURCES = \
 	lib/common/clock.c lib/common/clock.h \
+	lib/common/device_name.c lib/common/device_name.h \
 	lib/common/gate.c lib/common/gate.h \
 	lib/common/qp_attr.c lib/common/qp_attr.h \
 	lib/common/workers.c lib/common/workers.h

@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "lib/common/device_name.h"
+
 /* A removed device stays open while the application has objects in its PD. */
 #define CLOSE_RETRY (100 * MILLISECOND)
 
@@ -123,7 +125,7 @@ static struct ibv_context *open_verbs(const char *name, struct fault *fault)
 	struct ibv_device **found = list;
 	struct ibv_context *verbs = NULL;
 
-	while (found && *found && strcmp(ibv_get_device_name(*found), name) != 0)
+	while (found && *found && strcmp(device_present_name(*found).text, name) != 0)
 		found++;
 	if (found && *found) {
 		verbs = ibv_open_device(*found);

@@ -77,7 +77,9 @@ def test_closed_during_a_blocked_rtr(ends, client, server, listener, a, b):
             fails(theirs, "cancelled")
             # This QP would get the other's handle, and its late RTR, if that were destroyed.
             bystander = ours.puppet.resolve(theirs.puppet.host.ip).create_qp()
-            assert not ours.puppet.totals()["released"]
+            # The totals would also count a late release of an earlier test's connection.
+            events = ours.puppet.process.events
+            assert not [e for e in events if (e["event"], e.get("conn")) == ("released", ours.id)]
         ours.expect("released")
         assert bystander.qp.state == "INIT"
         wait_until_empty(client)

@@ -17,6 +17,7 @@
 #define V1 FABRIC_ROCE_V1
 #define V2 FABRIC_ROCE_V2
 #define IB FABRIC_INFINIBAND
+#define CONTAINER 8  /* an interface in another namespace */
 #define MANAGEMENT 9 /* an interface without a device */
 
 static struct {
@@ -54,6 +55,15 @@ static struct address ip(const char *text)
 
 static int first_route(struct routes *routes, const struct route_query *query, struct route *route)
 {
+	const struct gid_entry *gids = &host.gids[0][0][0];
+
+	/* Every GID's address is local to its own interface, unless that is a container's. */
+	for (size_t i = 0; query->wants_entry && i < sizeof(host.gids) / sizeof(*gids); i++) {
+		*route = (struct route){ .is_local = true };
+		if (gids[i].ifindex == query->ifindex && query->ifindex != CONTAINER &&
+		    !memcmp(gids[i].gid, query->destination, GID_SIZE))
+			return 0;
+	}
 	for (size_t i = 0; i < host.route_count; i++) {
 		*route = host.routes[i].route;
 		if (subnet_match(&host.routes[i].to, query->destination) &&
@@ -362,6 +372,26 @@ static void an_ipoib_address_stands_for_its_port(void **state)
 	free(ports[1]->ipoib.addresses);
 }
 
+static void a_choice_among_equal_infiniband_ports_is_called_a_guess(void **state)
+{
+	add_gid(add_device("ib0", 11), 0, "fe80::11", IB, 0);
+	assert_chosen(answer("fe80::40", IB, "192.0.2.1", NULL), "ib0", 0);
+	assert_null(strstr(path.why, "guess"));
+	add_gid(add_device("ib1", 11), 0, "fe80::12", IB, 0);
+	assert_chosen(answer("fe80::40", IB, "192.0.2.1", NULL), "ib0", 0);
+	assert_non_null(strstr(path.why, "guess"));
+}
+
+static void a_containers_gid_is_never_chosen(void **state)
+{
+	struct port *port = add_device("roce0", 0);
+
+	add_gid(port, 1, "10.0.0.1", V2, CONTAINER);
+	add_gid(port, 2, "10.0.0.9", V2, 2);
+	add_route("192.0.2.0/24", "192.0.2.1", MANAGEMENT);
+	assert_chosen(call("192.0.2.2"), "roce0", 2);
+}
+
 static void a_literal_gid_is_routed(void **state)
 {
 	struct address peer = ip("10.1.0.2");
@@ -397,6 +427,9 @@ int main(void)
 				       set_up),
 		cmocka_unit_test_setup(infiniband_goes_by_lid_and_subnet_prefix, set_up),
 		cmocka_unit_test_setup(an_ipoib_address_stands_for_its_port, set_up),
+		cmocka_unit_test_setup(a_choice_among_equal_infiniband_ports_is_called_a_guess,
+				       set_up),
+		cmocka_unit_test_setup(a_containers_gid_is_never_chosen, set_up),
 		cmocka_unit_test_setup(a_literal_gid_is_routed, set_up),
 		cmocka_unit_test_setup(udapl_takes_index_0_or_nothing, set_up),
 	};

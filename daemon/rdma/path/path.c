@@ -78,6 +78,33 @@ static int find_route(const struct path_view *view, const uint8_t *destination,
 	return view->route(view->routes, &query, route);
 }
 
+/* Finds the table's entry by which packets from @source would leave through this interface. */
+static int find_entry(const struct path_view *view, const uint8_t *destination,
+		      const uint8_t *source, uint32_t ifindex, struct route *route)
+{
+	struct route_query query = { .ifindex = ifindex, .wants_entry = 1 };
+
+	memcpy(query.destination, destination, GID_SIZE);
+	if (source)
+		memcpy(query.source, source, GID_SIZE);
+	return view->route(view->routes, &query, route);
+}
+
+/*
+ * A RoCE port's table has the addresses of every network namespace, and so those of containers. The
+ * link-local default comes from the adapter, and need not be an address at all.
+ */
+static bool is_ours(const struct path_view *view, const struct gid_entry *gid)
+{
+	struct route route;
+	int error;
+
+	if (gid->fabric == FABRIC_INFINIBAND || gid_is_link_local(gid->gid))
+		return true;
+	error = find_entry(view, gid->gid, NULL, gid->ifindex, &route);
+	return error ? error == -ENOMEM : route.is_local;
+}
+
 /* Whether packets from this GID could be understood by the remote port at all. */
 static bool fits(const struct port *port, const struct gid_entry *gid,
 		 const struct port_address *remote)
@@ -110,6 +137,22 @@ static bool reaches(const struct search *search, const struct gid_entry *gid)
 		return true;
 	return (search->has_route && search->route.ifindex == gid->ifindex) ||
 	       !find_route(search->view, remote, gid->gid, gid->ifindex, &route);
+}
+
+/*
+ * Whether the GID's interface has a route to the remote port that is as specific as the best one. A
+ * management adapter has only its default route to a rail, while rails in one subnet are all equal.
+ */
+static bool has_best_route(const struct search *search, const struct gid_entry *gid)
+{
+	struct route own, best;
+
+	if (!search->remote || !search->has_route || !needs_route(search, gid) ||
+	    search->route.ifindex == gid->ifindex ||
+	    find_entry(search->view, search->remote->gid, NULL, 0, &best))
+		return true;
+	return !find_entry(search->view, search->remote->gid, gid->gid, gid->ifindex, &own) &&
+	       own.prefix_length >= best.prefix_length;
 }
 
 static bool is_configured(const struct path_view *view, const struct port *port,
@@ -146,6 +189,8 @@ static unsigned int merits_of(const struct search *search, const struct port *po
 		merits |= MERIT_ROUTED;
 	if (has_address(port, gid, search->dialled))
 		merits |= MERIT_DIALLED;
+	if (merits & (MERIT_DIALLED | MERIT_DIALLED_PORT) && !has_best_route(search, gid))
+		merits &= ~(unsigned int)(MERIT_DIALLED | MERIT_DIALLED_PORT);
 	if (search->remote && same_gid(search->remote->gid, gid->gid))
 		merits |= MERIT_SAME_GID;
 	if (is_configured(search->view, port, gid))
@@ -162,6 +207,8 @@ static enum path_check try_gid(struct search *search, struct port *port,
 {
 	unsigned int merits;
 
+	if (!is_ours(search->view, gid))
+		return CHECK_GID;
 	/* InfiniBand needs no IP address, so there any source will do. */
 	if (search->source && gid->fabric != FABRIC_INFINIBAND &&
 	    !same_gid(search->source, gid->gid))
@@ -175,6 +222,9 @@ static enum path_check try_gid(struct search *search, struct port *port,
 	    !(merits & MERIT_REACHES))
 		return CHECK_ROUTE;
 
+	if (search->gid && merits >= search->merits)
+		search->is_tied =
+			merits == search->merits && (search->is_tied || port != search->port);
 	/* Ties go to the first port, and there to the lowest address: RoCE's indexes move. */
 	if (!search->gid || merits > search->merits ||
 	    (merits == search->merits && port == search->port && port->is_ethernet &&
@@ -197,8 +247,10 @@ static enum path_check try_port(struct search *search, struct port *port)
 
 	if (search->port_num && search->port_num != port->number)
 		return CHECK_PORT;
-	if (port->state != IBV_PORT_ACTIVE)
+	if (port->state != IBV_PORT_ACTIVE) {
+		search->inactive = search->inactive ?: port;
 		return CHECK_ACTIVE;
+	}
 	for (size_t i = 0; i < port->gid_count; i++)
 		check = furthest(check, try_gid(search, port, &port->gids[i]));
 	return check;
@@ -282,6 +334,60 @@ static void aim_at_port(struct search *search, const struct port_address *remote
 		search->has_route = !find_route(search->view, remote->gid, NULL, 0, &search->route);
 }
 
+static bool suits_as_source(const struct search *search, const struct gid_entry *gid,
+			    const uint8_t *peer)
+{
+	return gid_is_ipv4(gid->gid) == gid_is_ipv4(peer) && !gid_is_link_local(gid->gid) &&
+	       (!search->source || same_gid(search->source, gid->gid)) &&
+	       is_ours(search->view, gid);
+}
+
+/* A peer in a VRF has a route only through an interface of that VRF, as the kernel's RTR asks. */
+static bool route_through_interface(struct search *search, const uint8_t *peer)
+{
+	for (const struct device *device = search->view->devices; device; device = device->next) {
+		if (search->device && strcmp(search->device, device->name) != 0)
+			continue;
+		for (unsigned int i = 0; i < device->port_count; i++) {
+			const struct port *port = &device->ports[i];
+
+			for (size_t j = 0; port->is_ethernet && j < port->gid_count; j++) {
+				const struct gid_entry *gid = &port->gids[j];
+
+				if (!suits_as_source(search, gid, peer) ||
+				    find_entry(search->view, peer, gid->gid, gid->ifindex,
+					       &search->route))
+					continue;
+				search->route.ifindex = gid->ifindex;
+				return true;
+			}
+		}
+	}
+	return false;
+}
+
+/* Finds the route to an IP address, and what a socket must be bound to if it is to take it too. */
+static int route_to_peer(struct search *search, const struct address *peer,
+			 const struct address *source, struct dial_origin *origin)
+{
+	const int error = find_route(search->view, peer->bytes, source ? source->bytes : NULL,
+				     peer->scope, &search->route);
+	struct route usual;
+
+	*origin = (struct dial_origin){ 0 };
+	if (error && error != -ENOMEM && !peer->scope &&
+	    route_through_interface(search, peer->bytes)) {
+		origin->ifindex = search->route.ifindex;
+		return 0;
+	}
+	/* Where it makes no difference it is left out, as the peer may have no route back to it. */
+	if (!error && source &&
+	    (find_route(search->view, peer->bytes, NULL, peer->scope, &usual) ||
+	     usual.ifindex != search->route.ifindex))
+		origin->source = *source;
+	return error;
+}
+
 int path_for_caller(const struct path_view *view, const struct address *peer,
 		    const struct path_constraints *constraints, struct path *path,
 		    struct fault *fault)
@@ -295,6 +401,7 @@ int path_for_caller(const struct path_view *view, const struct address *peer,
 		.source = source && !is_loopback(source) ? source : NULL,
 	};
 	struct port_address remote = { .lid = peer->kind == ADDRESS_LID ? peer->lid : 0 };
+	struct dial_origin origin = { 0 };
 	int route_error = 0, error;
 
 	if (!search.device && !search.source) {
@@ -306,7 +413,8 @@ int path_for_caller(const struct path_view *view, const struct address *peer,
 		memcpy(remote.gid, peer->bytes, GID_SIZE);
 		aim_at_port(&search, &remote);
 	} else if (peer->kind == ADDRESS_IP) {
-		route_error = find_route(view, peer->bytes, source, peer->scope, &search.route);
+		route_error =
+			route_to_peer(&search, peer, source ? &constraints->source : NULL, &origin);
 		search.has_route = !route_error;
 	}
 	error = choose(&search, path, fault);
@@ -321,6 +429,7 @@ int path_for_caller(const struct path_view *view, const struct address *peer,
 				 strerror(-route_error));
 	if (source)
 		path->source = constraints->source;
+	path->origin = origin;
 	path->ipoib_pkey = ipoib_pkey(path->port, path->source.bytes);
 	return 0;
 }

@@ -33,12 +33,19 @@ struct path_constraints {
 	struct address source; /* an IP address of this host, or none */
 };
 
+/* What a socket to the peer's daemon must be bound to, where routing alone would not lead there. */
+struct dial_origin {
+	struct address source; /* for a rule that goes by the source; or none */
+	uint32_t ifindex;      /* for a VRF; or 0 */
+};
+
 struct path {
 	struct port *port; /* port_get() it to keep it */
 	struct local_path local;
 	struct address source; /* the IP address that routing picks, or the one named; or none */
-	uint16_t ipoib_pkey;   /* a caller's: the partition of the source's interface, or 0 */
-	const char *why;       /* static, such as "routing picks this address for the peer" */
+	struct dial_origin origin; /* a caller's */
+	uint16_t ipoib_pkey;	   /* a caller's: the partition of the source's interface, or 0 */
+	const char *why;	   /* static, such as "routing picks this address for the peer" */
 };
 
 /*

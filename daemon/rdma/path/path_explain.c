@@ -80,6 +80,13 @@ int search_explain(const struct search *search, struct fault *fault)
 	case CHECK_FABRIC:
 		return explain_misfit(search, fault);
 	default:
+		if (search->inactive)
+			return fault_set(
+				fault, QPLINK_REASON_NO_PATH,
+				"%s port %u is down, and no active port has a route to the peer's RDMA address %s; "
+				"check its link",
+				search->inactive->device->name, search->inactive->number,
+				gid_text(search->remote->gid).text);
 		return fault_set(fault, QPLINK_REASON_NO_PATH,
 				 "there is no route from %s to the peer's RDMA address %s",
 				 device->name, gid_text(search->remote->gid).text);
@@ -105,6 +112,9 @@ const char *search_why(const struct search *search)
 		if (search->merits & reasons[i].merit)
 			return reasons[i].text;
 	}
+	/* Separate fabrics all have the same prefix, unless their administrators change it. */
+	if (search->is_tied && search->merits & MERIT_INFINIBAND && !search->port_num)
+		return "this is a guess among InfiniBand ports that suit equally";
 	if (search->device || search->port_num)
 		return "the application named this device or port";
 	if (search->remote)

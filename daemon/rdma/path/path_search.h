@@ -62,6 +62,8 @@ struct search {
 	struct port *port;
 	const struct gid_entry *gid;
 	unsigned int merits;
+	bool is_tied;		     /* another port has the same merits */
+	const struct port *inactive; /* the first port that was passed over for being down */
 };
 
 static inline bool is_zero(const uint8_t gid[GID_SIZE])

@@ -42,7 +42,9 @@ static bool write_request(struct nl_msg *request, const struct route_query *quer
 		.rtm_dst_len = (uint8_t)(size * 8),
 		.rtm_src_len = has_source ? (uint8_t)(size * 8) : 0,
 		/* Without this flag, IPv4 takes any destination to be on the named link. */
-		.rtm_flags = query->ifindex && size == IPV4_SIZE ? RTM_F_FIB_MATCH : 0,
+		.rtm_flags = query->wants_entry || (query->ifindex && size == IPV4_SIZE) ?
+				     RTM_F_FIB_MATCH :
+				     0,
 	};
 
 	if (nlmsg_append(request, &header, sizeof(header), NLMSG_ALIGNTO) ||
@@ -66,7 +68,8 @@ static int read_reply(struct nlmsghdr *reply, const struct route_query *query, s
 	}
 	if (nlmsg_parse(reply, sizeof(*header), attributes, RTA_MAX, NULL))
 		return -EBADMSG;
-	*route = (struct route){ 0 };
+	*route = (struct route){ .prefix_length = header->rtm_dst_len,
+				 .is_local = header->rtm_type == RTN_LOCAL };
 	memcpy(route->source, query->source, GID_SIZE);
 	if (attributes[RTA_OIF])
 		route->ifindex = nla_get_u32(attributes[RTA_OIF]);

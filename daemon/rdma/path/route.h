@@ -12,11 +12,15 @@ struct route_query {
 	uint8_t destination[GID_SIZE];
 	uint8_t source[GID_SIZE]; /* zeros: any */
 	uint32_t ifindex;	  /* the route must leave by this interface; 0: any */
+	uint32_t
+		wants_entry; /* not 0: the table's own entry, with its prefix but maybe no source */
 };
 
 struct route {
 	uint8_t source[GID_SIZE];
-	uint32_t ifindex; /* may be 0 if the query named an interface */
+	uint32_t ifindex;      /* may be 0 if the query named an interface */
+	uint8_t prefix_length; /* only if the query wanted the entry */
+	bool is_local;	       /* the destination is an address of this network namespace */
 };
 
 /* Returns 0, or a negative errno if there is no route. */

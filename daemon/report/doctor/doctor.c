@@ -6,6 +6,7 @@
  */
 #include "daemon/report/doctor/doctor.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -174,12 +175,32 @@ void doctor_probed(struct report *report, struct peer_link *link, const struct m
 		step_after(checkup, 0);
 }
 
+/* Datagrams to a host all take one pair of ports, which need not be the one that was asked about.
+ */
+static void begin_probes(struct checkup *checkup, const struct peer *peer)
+{
+	const struct port *wanted = checkup->resolution.path.port;
+	const struct port *used = ud_local_port(native_peer_of(peer));
+	char message[256];
+
+	if (used == wanted) {
+		probe_round(checkup);
+		return;
+	}
+	snprintf(message, sizeof(message),
+		 "%s port %u was not tried, since datagrams to this host leave by %s port %u",
+		 wanted->device->name, wanted->number, used->device->name, used->number);
+	finding_warning(&checkup->row, "data_path", message,
+			"try it with `qplink selftest --device NAME HOST`");
+	finish(checkup);
+}
+
 static void after_fabric_request(struct checkup *checkup)
 {
 	const struct peer *peer = peer_of(checkup);
 
 	if (peer && peer->links[LINK_DATAGRAM].up)
-		probe_round(checkup);
+		begin_probes(checkup, peer);
 	else
 		fail(checkup, "peer_port", NULL);
 }
@@ -241,7 +262,7 @@ static void after_request(struct checkup *checkup)
 			   "both hold the same cluster key" :
 			   "no cluster key is in use, so peers are not authenticated");
 	if (peer->links[LINK_DATAGRAM].up) {
-		probe_round(checkup);
+		begin_probes(checkup, peer);
 	} else if (either_lacks_ud(checkup, peer)) {
 		finding_warning(row, "data_path",
 				"it was not tried, since one of the adapters has no UD",

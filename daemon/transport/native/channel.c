@@ -109,11 +109,12 @@ void channel_send(struct channel *channel, const struct msg *msg)
 /* An answer names the service QP that @answering uses, or no QP if that is NULL. */
 static void send_hello(struct channel *channel, const struct native_peer *answering, bool is_answer)
 {
+	const struct address local = stream_local_address(channel->stream);
 	struct hello hello = channel->native->shared->engine->self;
 
 	hello.is_answer = is_answer;
 	if (!is_answer || answering)
-		ud_fill_hello(channel->native, &channel->address, answering, &hello);
+		ud_fill_hello(channel->native, &channel->address, &local, answering, &hello);
 	channel->awaiting_answer |= !is_answer;
 	channel_send(channel, &(struct msg){ .op = MSG_HELLO, .hello = &hello });
 }
@@ -486,6 +487,7 @@ void channel_dial(struct native_peer *remote, uint8_t key_index)
 {
 	struct streams *streams = &remote->native->shared->streams;
 	struct channel *channel = channel_new(remote->native, &remote->peer->address);
+	struct dial_origin origin = { 0 };
 
 	if (!channel)
 		return;
@@ -493,7 +495,9 @@ void channel_dial(struct native_peer *remote, uint8_t key_index)
 	channel->key_index = key_index;
 	channel->remote = remote;
 	remote->dialling = channel;
-	channel->stream = stream_dial(streams, &channel->address, &stream_ops, channel);
+	if (address_equal(&remote->origin_is_for, &channel->address))
+		origin = remote->origin;
+	channel->stream = stream_dial(streams, &channel->address, &origin, &stream_ops, channel);
 	channel->opening.stream = channel->stream;
 	if (!channel->stream)
 		channel_free(channel);

@@ -87,10 +87,11 @@ int native_complete_ip_address(const struct native *native, struct address *peer
 }
 
 struct peer_link *native_reach(struct native *native, const struct connect_request *request,
-			       enum link_kind kind, struct fault *fault)
+			       const struct path *path, enum link_kind kind, struct fault *fault)
 {
 	struct security *security = native->shared->security;
 	const enum refusal_kind refusal = security_check_peer(security, request->called);
+	struct native_peer *remote;
 	struct peer *peer;
 
 	if (refusal) {
@@ -100,9 +101,14 @@ struct peer_link *native_reach(struct native *native, const struct connect_reque
 	peer = peer_at(native, request->called, request->uid, fault);
 	if (!peer)
 		return NULL;
-	if (!native_peer_get(native, peer)) {
+	remote = native_peer_get(native, peer);
+	if (!remote) {
 		fault_no_memory(fault);
 		return NULL;
+	}
+	if (path->origin.source.kind || path->origin.ifindex) {
+		remote->origin_is_for = *request->called;
+		remote->origin = path->origin;
 	}
 	return &peer->links[kind];
 }

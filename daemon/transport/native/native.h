@@ -53,6 +53,9 @@ struct native_peer {
 	struct channel *dialling; /* one that we have dialled, and that has no answer yet */
 	struct channel *loopback; /* if the peer is this daemon, the accepted end of @channel */
 
+	struct address origin_is_for; /* the address to which dials need @origin */
+	struct dial_origin origin;
+
 	/* ud */
 	struct ud_port *port;	   /* our service QP towards the peer, or NULL */
 	struct port_address local; /* our address on that port */

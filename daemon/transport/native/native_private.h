@@ -17,7 +17,7 @@ void native_peer_refund(struct native_peer *remote);
 int native_complete_ip_address(const struct native *native, struct address *peer,
 			       struct fault *fault);
 struct peer_link *native_reach(struct native *native, const struct connect_request *request,
-			       enum link_kind kind, struct fault *fault);
+			       const struct path *path, enum link_kind kind, struct fault *fault);
 int native_prepare_claim(struct native *native, const struct claim *claim, struct fault *fault);
 
 /* tcp.c */
@@ -43,7 +43,8 @@ void ud_recheck(struct native_peer *remote);
  * @remote is NULL or has none, the HELLO names the QP from which we would call that address.
  */
 void ud_fill_hello(const struct native *native, const struct address *peer,
-		   const struct native_peer *remote, struct hello *hello);
+		   const struct address *source, const struct native_peer *remote,
+		   struct hello *hello);
 
 /*
  * Sets up the datagram link from a HELLO that came over TCP to our address @local. Returns whether

@@ -81,7 +81,7 @@ static struct peer_link *tcp_reach(struct transport *transport,
 				   const struct connect_request *request, const struct path *path,
 				   struct fault *fault)
 {
-	return native_reach(native_of(transport), request, LINK_STREAM, fault);
+	return native_reach(native_of(transport), request, path, LINK_STREAM, fault);
 }
 
 static int tcp_prepare_claim(struct transport *transport, const struct claim *claim,

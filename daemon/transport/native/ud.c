@@ -220,13 +220,16 @@ bool ud_link_from_hello(struct native_peer *remote, const struct hello *hello,
 }
 
 struct ud_port *ud_port_towards(const struct native *native, const struct address *peer,
-				struct port_address *local)
+				const struct address *source, struct port_address *local)
 {
 	const struct path_view view = transports_path_view(native->shared);
 	struct fault fault;
 	struct path path;
 
-	if (path_for_caller(&view, peer, &(struct path_constraints){ 0 }, &path, &fault))
+	if (path_for_caller(&view, peer, &(struct path_constraints){ 0 }, &path, &fault) &&
+	    (!source || fault.reason != QPLINK_REASON_UNREACHABLE ||
+	     path_for_caller(&view, peer, &(struct path_constraints){ .source = *source }, &path,
+			     &fault)))
 		return NULL;
 	*local = path.local.address;
 	if (ud_check_port(&native->ud, path.port, &fault) &&
@@ -236,14 +239,15 @@ struct ud_port *ud_port_towards(const struct native *native, const struct addres
 }
 
 void ud_fill_hello(const struct native *native, const struct address *peer,
-		   const struct native_peer *remote, struct hello *hello)
+		   const struct address *source, const struct native_peer *remote,
+		   struct hello *hello)
 {
 	const struct ud_port *port = remote ? remote->port : NULL;
 
 	if (port)
 		hello->fabric = remote->local;
 	else
-		port = ud_port_towards(native, peer, &hello->fabric);
+		port = ud_port_towards(native, peer, source, &hello->fabric);
 	if (!port)
 		return;
 	hello->service_qpn = service_qp_number(port->service);
@@ -325,7 +329,7 @@ static struct peer_link *ud_reach(struct transport *transport,
 				  struct fault *fault)
 {
 	struct native *native = native_of(transport);
-	struct peer_link *link = native_reach(native, request, LINK_DATAGRAM, fault);
+	struct peer_link *link = native_reach(native, request, path, LINK_DATAGRAM, fault);
 
 	/* A fabric address means something only on the port that the caller has chosen. */
 	if (link && !link->up && address_is_fabric(&link->peer->address)) {

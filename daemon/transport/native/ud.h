@@ -33,9 +33,10 @@ void ud_greet_watched_peers(struct native *native);
 /* Takes the peer's datagram link down. */
 void ud_unbind_link(struct native_peer *remote);
 
-/* Returns the service QP from which @peer would be called, with our address there; or NULL. */
+/* Returns the service QP from which @peer would be called, with our address there; or NULL. If only
+ * a rule for @source leads to the peer, that is used. It may be NULL. */
 struct ud_port *ud_port_towards(const struct native *native, const struct address *peer,
-				struct port_address *local);
+				const struct address *source, struct port_address *local);
 
 /* Completes the header and sends the datagram. It is tagged unless @sessions is NULL. */
 void ud_send_datagram(struct ud_port *port, const struct service_peer *to,

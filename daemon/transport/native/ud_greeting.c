@@ -40,7 +40,7 @@ void ud_greet(struct native_peer *remote)
 	const struct address *address = &remote->peer->address;
 
 	if (!remote->port) {
-		remote->port = ud_port_towards(remote->native, address, &remote->local);
+		remote->port = ud_port_towards(remote->native, address, NULL, &remote->local);
 		ud_set_destination(remote);
 	}
 	if (remote->port)

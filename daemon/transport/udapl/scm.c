@@ -126,7 +126,8 @@ static void dial(struct scm_call *call)
 
 	server.port = udapl_tcp_port(call->qualifier);
 	call->dials++;
-	call->stream = stream_dial(&transports_of(call)->streams, &server, &stream_ops, call);
+	call->stream = stream_dial(&transports_of(call)->streams, &server,
+				   &(struct dial_origin){ 0 }, &stream_ops, call);
 	if (!call->stream)
 		udapl_call_start_timer(&call->base, FIRST_PAUSE);
 }

@@ -1,0 +1,133 @@
+# SPDX-License-Identifier: BSD-2-Clause
+"""The path that is chosen on hosts with several rails, routing rules or namespaces."""
+
+from contextlib import ExitStack
+
+import pytest
+
+from lab import wait_until
+from support import Puppet, connect, fails, rows
+
+RAIL_A, RAIL_B = "198.51.100.1", "198.51.100.2"
+
+pytestmark = pytest.mark.soft_roce
+
+
+@pytest.fixture
+def rails(a, b):
+    with a.second_device(f"{RAIL_A}/24"), b.second_device(f"{RAIL_B}/24"):
+        yield
+
+
+def start(a, b, transport, settings=None):
+    for host in (a, b):
+        host.daemon(settings or {})
+    return Puppet(a, transport=transport), Puppet(b).listen()
+
+
+def await_rail(*apps):
+    for app in apps:
+        wait_until(lambda: "::ffff:198.51.100." in str(rows(app, "devices")), "the GID")
+
+
+def test_a_default_route_does_not_draw_a_rail_to_the_dialled_adapter(rails, a, b, transport):
+    with b.changed(
+        f"ip route add 0.0.0.0/1 via {a.ip}", "ip route delete 0.0.0.0/1"
+    ), ExitStack() as stack:
+        stack.enter_context(
+            b.changed(f"ip route add 128.0.0.0/1 via {a.ip}", "ip route delete 128.0.0.0/1")
+        )
+        client, listener = start(a, b, transport)
+        await_rail(client, listener.puppet)
+
+        caller = client.resolve(b.ip, device="rxe1").create_qp().connect(listener.service)
+
+        assert listener.request().accept().ready().info.device == "rxe1"
+        caller.ready().ping()
+
+
+def test_each_connection_has_its_own_rails_peer_and_settings(rails, a, b, transport):
+    for host in (a, b):
+        host.write("/tmp/rail.conf", "[qp subnet 198.51.100.0/24]\ntimeout = 14\n")
+        host.daemon(args=["-c", "/tmp/rail.conf"])
+    client, listener = Puppet(a, transport=transport), Puppet(b).listen()
+    await_rail(client, listener.puppet)
+
+    for address, ours, timeout in ((b.ip, a.ip, 17), (RAIL_B, RAIL_A, 14), (b.ip, a.ip, 17)):
+        caller, acceptor = connect(client, listener, address=address)
+        assert (caller.qp.timeout, acceptor.qp.timeout) == (timeout, timeout)
+        assert acceptor.info.peer == f"{ours}:7620"
+
+
+@pytest.mark.guests_only("the model's ports do not follow a link's state")
+def test_a_rail_that_is_down_is_named(rails, a, b, transport):
+    client, listener = start(a, b, transport)
+    await_rail(client, listener.puppet)
+    b.run("ip link set lab1 down")
+    wait_until(lambda: rows(listener.puppet, "devices")[-1]["state"] == "down", "the port")
+
+    caller = client.resolve(b.ip, device="rxe1").create_qp().connect(listener.service)
+
+    fails(caller, "no_path", "rxe1 port 1 is down")
+
+
+def test_ping_and_bench_obey_a_named_device(rails, a, b):
+    await_rail(start(a, b, "tcp")[0])
+    b.start("qplink serve x --json").expect("listening")
+
+    a.run(f"qplink ping {b.ip} x --device rxe1 --json").expect("connected", device="rxe1")
+    for command in ("ping", "bench"):
+        assert (
+            "no RDMA device called x9"
+            in a.run(f"qplink {command} {b.ip} x --device x9", status=1).stderr
+        )
+
+
+def test_the_doctor_does_not_pass_one_rail_for_another(rails, a, b):
+    client, listener = start(a, b, "tcp")
+    await_rail(client, listener.puppet)
+    for address in (RAIL_B, b.ip):
+        connect(client, listener, address=address)
+
+    found = a.run(f"qplink doctor {RAIL_B} --json").expect("check", check="data_path")
+
+    assert found["result"] == "warning" and "rxe1 port 1 was not tried" in found["message"]
+
+
+def test_a_peer_that_only_a_source_rule_leads_to(a, b, transport):
+    with a.address("10.7.0.2/32"), b.address("10.7.0.1/24"), ExitStack() as stack:
+        for change in ("route {} 10.7.0.0/24 dev eth0 table 7", "rule {} from 10.7.0.2 table 7"):
+            stack.enter_context(
+                a.changed(*(f"ip {change.format(verb)}" for verb in ("add", "delete")))
+            )
+        client, listener = start(a, b, transport)
+
+        caller = client.resolve("10.7.0.1", source="10.7.0.2").create_qp().connect(listener.service)
+
+        assert listener.request().accept().ready().info.peer == "10.7.0.2:7620"
+        caller.ready().ping()
+
+
+@pytest.mark.guests_only("it needs the kernel's vrf module")
+def test_a_peer_in_a_vrf(rails, a, b, transport):
+    with a.changed("ip link add blue up type vrf table 9", "ip link delete blue"):
+        a.run("ip link set lab1 master blue")
+        client, listener = start(a, b, transport)
+        await_rail(client, listener.puppet)
+
+        caller, _ = connect(client, listener, address=RAIL_B)
+
+        assert caller.info.device == "rxe1"
+
+
+@pytest.mark.guests_only("the model's devices cannot be renamed")
+def test_a_device_that_is_renamed_under_the_daemon(a, b, transport):
+    running, listener = start(a, b, transport)
+    held, _ = connect(running, listener)
+
+    with a.changed("rdma dev set rxe0 name rocep1s0", "rdma dev set rocep1s0 name rxe0"):
+        wait_until(lambda: rows(running, "devices")[0]["device"] == "rocep1s0", "the new name")
+        caller, _ = connect(Puppet(a, transport=transport), listener)
+        assert caller.info.device == "rocep1s0"
+        caller.ping()
+        held.ping()
