@@ -58,6 +58,7 @@ struct client {
 	/* These are looked up by the client's own handles, so it can reach nobody else's. */
 	struct endpoint *endpoints;
 	struct listener *listeners;
+	struct address_race *address_races;
 	struct loan *loans;
 
 	/* The end of the socket tells the library that its QPs are free, so it waits for these. */

@@ -2,23 +2,9 @@
 /* Passes each command of a client to the endpoint, listener or recovery that it concerns. */
 #include "daemon/conn/command.h"
 
+#include "daemon/conn/address_race.h"
 #include "daemon/conn/recovery.h"
 #include "daemon/conn/service.h"
-
-static void answer_resolve(struct conn_manager *manager, struct client *client,
-			   const struct ipc_msg *msg)
-{
-	const struct refusal refusal = { "resolve", client, NULL, msg->resolve.peers };
-	struct ipc_msg answer = { .op = IPC_RESOLVED, .handle = msg->handle };
-	struct fault fault;
-
-	if (resolve_best(manager->transports, &msg->resolve, &answer.resolved, &fault)) {
-		client_send_fault(client, msg->handle, &fault);
-		manager->observer->refused(manager->observer, &refusal, &fault);
-	} else {
-		client_send(client, &answer);
-	}
-}
 
 static bool reuses_handle(const struct client *client, const struct ipc_msg *msg)
 {
@@ -36,7 +22,7 @@ int manager_command(struct conn_manager *manager, struct client *client, const s
 
 	switch (msg->op) {
 	case IPC_RESOLVE:
-		answer_resolve(manager, client, msg);
+		address_race_start(manager, client, msg);
 		break;
 	case IPC_LISTEN:
 		listener_open(manager, client, msg);
@@ -72,4 +58,5 @@ void manager_client_left(struct client *client, enum qplink_reason reason)
 {
 	endpoints_close(client, NULL, reason);
 	listeners_close(client);
+	address_races_close(client);
 }

@@ -6,6 +6,7 @@
  *   conn_manager  The engine, the services and the recovery state  The daemon
  *   endpoint      A client's side of one of the engine's conns     Its client
  *   attempt       What an endpoint needs only until it is ready    Its endpoint, then its move
+ *   address_race  A RESOLVE that is trying several addresses       Its client
  *   listener      A client's claim on a service                    Its client
  *   service       A name, with its listeners                       The manager, while it has any
  *   orphan        A conn from before a restart, not yet claimed    The manager

@@ -131,3 +131,32 @@ def test_a_device_that_is_renamed_under_the_daemon(a, b, transport):
         assert caller.info.device == "rocep1s0"
         caller.ping()
         held.ping()
+
+
+@pytest.mark.parametrize("dead", ["2001:db8::99", "refusing"])
+def test_a_name_whose_first_address_is_dead(a, b, transport, dead):
+    before = a.read("/etc/hosts")
+    a.defer(lambda: a.write("/etc/hosts", before))
+    first = "2001:db8::2" if dead == "refusing" else dead
+    a.write("/etc/hosts", f"{before}\n{first} storage7\n{b.ip} storage7\n")
+    with a.address("2001:db8::1/64"), b.address("2001:db8::2/64"):
+        a.daemon(), b.daemon({"network.listen": b.ip})
+        client, listener = Puppet(a, transport=transport), Puppet(b).listen()
+        assert a.run("getent ahosts storage7").stdout.startswith(first)
+
+        for app in (client, Puppet(a, transport=transport)):
+            caller, _ = connect(app, listener, address="storage7")
+            assert caller.info.peer == f"{b.ip}:7620"
+        assert not rows(listener.puppet, "failures")
+
+
+def test_a_name_with_no_live_address_fails_for_its_first(a, b):
+    before = a.read("/etc/hosts")
+    a.defer(lambda: a.write("/etc/hosts", before))
+    a.write("/etc/hosts", f"{before}\n2001:db8::2 storage7\n{b.ip} storage7\n")
+    with a.address("2001:db8::1/64"), b.address("2001:db8::2/64"):
+        a.daemon()
+
+        caller = Puppet(a).resolve("storage7").create_qp().connect("x")
+
+        fails(caller, "no_peer_daemon", "2001:db8::2")

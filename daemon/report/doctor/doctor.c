@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Runs a checkup, step by step. The doctor sends the peer a request for the empty service, which
- * nobody can listen for. So it meets every obstacle that a connection would, and no_service is
- * the good answer. Then it probes the data path.
+ * Runs a checkup, step by step. The doctor sends the peer an empty request, and then probes the
+ * data path.
  */
 #include "daemon/report/doctor/doctor.h"
 
@@ -11,15 +10,13 @@
 #include <sys/param.h>
 
 #include "daemon/base/identity.h"
+#include "daemon/conn/empty_request.h"
 #include "daemon/report/doctor/doctor_host.h"
 #include "daemon/report/doctor/finding.h"
 #include "daemon/report/doctor/probe.h"
 #include "daemon/report/report.h"
 
 #define CHECKUPS_PER_USER 16
-
-/* Long enough for a neighbour that does not answer ARP to be reported as such. */
-#define REQUEST_TIMEOUT (4 * SECOND)
 
 #define ROUNDS 15
 #define ROUND_GAP (200 * MILLISECOND)
@@ -43,12 +40,9 @@ struct checkup {
 static void checkup_free(struct checkup *checkup)
 {
 	struct report *report = checkup->row.report;
-	struct conn *request = checkup->request.conn;
 
 	DL_DELETE(report->checkups, checkup);
-	holder_detach(&checkup->request);
-	if (request)
-		engine_close(request, QPLINK_REASON_CLOSED, NULL, (struct bytes){ 0 });
+	empty_request_cancel(&checkup->request);
 	port_put(checkup->resolution.path.port);
 	loop_timer_cancel(report->manager->loop, &checkup->next_step);
 	free(checkup);
@@ -104,28 +98,13 @@ static const struct conn_holder_ops request_ops = { .ended = on_request_ended };
 static void send_request(struct checkup *checkup, struct transport *transport,
 			 void (*then)(struct checkup *checkup))
 {
-	const struct resolution *resolution = &checkup->resolution;
-	const struct client *client = checkup->row.client;
-	struct connect_request request = {
-		.proposal.end = { .terms.path = resolution->path.local,
-				  .terms.defaults = client->clients->settings->qp.defaults,
-				  .qp_kind = QP_RC },
-		.proposal.process = client->process,
-		.uid = client->uid,
-		.service = "",
-		.called = &resolution->peer,
-		.timeout = REQUEST_TIMEOUT,
-	};
-	struct peer_link *link =
-		transport->ops->reach(transport, &request, &resolution->path, &checkup->outcome);
-	struct conn *conn;
+	struct conn *conn = empty_request_send(checkup->row.client, transport, &checkup->resolution,
+					       &checkup->outcome);
 
-	qp_options_init(&request.proposal.end.options);
 	checkup->step = then;
 	/* What we know of the peer's service QP may be old. */
-	if (link && link->up)
-		native_greet(checkup->row.report->native, link->peer);
-	conn = link ? engine_connect(link, &request, &checkup->outcome) : NULL;
+	if (conn && conn->link->up)
+		native_greet(checkup->row.report->native, conn->link->peer);
 	if (conn)
 		holder_attach(&checkup->request, &request_ops, conn);
 	else
@@ -221,7 +200,7 @@ static void explain_failed_request(struct checkup *checkup)
 		break;
 	case QPLINK_REASON_TIMED_OUT:
 		fault_set(&checkup->outcome, QPLINK_REASON_TIMED_OUT, "%s gave no answer in %u s",
-			  address_text(peer).text, (unsigned int)(REQUEST_TIMEOUT / SECOND));
+			  address_text(peer).text, (unsigned int)(EMPTY_REQUEST_TIMEOUT / SECOND));
 		fail(checkup, "peer",
 		     address_is_fabric(peer) ?
 			     "check the address against `qplink devices` there, since it changes "
