@@ -14,6 +14,9 @@
 /* A peer's other addresses are believed for this long, as they may pass to another host. */
 #define ALIAS_LIFETIME (60 * SECOND)
 
+/* Beyond this many, a peer's oldest addresses are forgotten once they are no longer believed. */
+#define ALIASES_KEPT 8
+
 /* An address and the peer that owns it. */
 struct alias {
 	struct address address;
@@ -58,10 +61,15 @@ static bool alias_learn(struct peer *peer, const struct address *address)
 	struct engine *engine = peer->engine;
 	const usec_t now = engine_now(engine);
 	struct alias *alias, *next;
+	int count;
 
-	DL_FOREACH_SAFE(peer->aliases, alias, next)
-		if (alias_expired(alias, now))
+	DL_COUNT(peer->aliases, alias, count);
+	DL_FOREACH_SAFE(peer->aliases, alias, next) {
+		if (count > ALIASES_KEPT && alias_expired(alias, now)) {
 			alias_free(alias);
+			count--;
+		}
+	}
 	alias = table_find(engine->aliases, by_address, address);
 	if (alias) {
 		if (alias->peer == peer)
@@ -136,15 +144,49 @@ static void peer_merge(struct peer *unidentified, struct peer *peer)
 	peer_free(unidentified, PEER_CAUSE_MERGED);
 }
 
-/* Unanswered requests go to the host that has the address now. The rest ended with the old host. */
-static void peer_replace_rebooted(struct peer *old, struct peer *peer)
+/* Has the peer greeted at the IP address that it was seen at last, if it has any left. */
+static void greet_elsewhere(struct peer *peer)
 {
+	const struct alias *alias, *latest = NULL;
+
+	DL_FOREACH(peer->aliases, alias)
+		if (alias->address.kind == ADDRESS_IP &&
+		    (!latest || alias->learned_at >= latest->learned_at))
+			latest = alias;
+	if (latest)
+		peer->address = latest->address;
+	peer->has_no_address = !latest;
+	contact_reset_backoff(&peer->contact);
+	peer_schedule(peer);
+}
+
+static bool has_dialled(const struct conn *conn, const struct address *address)
+{
+	return address->kind != ADDRESS_IP || !conn->payload ||
+	       !memcmp(conn->payload->called, address->bytes, GID_SIZE);
+}
+
+/*
+ * @peer has answered at the address where we greet @old. Under the same name, it is that host after
+ * a reboot. Under another, only the address has moved, which says nothing about @old's life. Either
+ * way, unanswered requests go to whoever has their address now.
+ */
+static void peer_yield_address(struct peer *old, struct peer *peer)
+{
+	const bool has_rebooted = !strcmp(old->name, peer->name);
 	struct conn *conn, *next;
 
 	DL_FOREACH_SAFE(old->conns, conn, next)
-		if (conn->hs.state == HS_REQUESTING)
+		if (conn->hs.state == HS_REQUESTING &&
+		    (has_rebooted || has_dialled(conn, &old->address)))
 			conn_move(conn, &peer->links[conn->link->kind]);
-	peer_retire(old, PEER_CAUSE_REBOOTED);
+	if (has_rebooted) {
+		peer_retire(old, PEER_CAUSE_REBOOTED);
+		return;
+	}
+	if (engine_address_owner(old->engine, &old->address) == old)
+		alias_forget(old->engine, &old->address);
+	greet_elsewhere(old);
 }
 
 /* The known peer with the HELLO's id, else the address's unidentified owner, else a new peer. */
@@ -193,7 +235,7 @@ static void index_epoch(struct peer *peer, enum hello_news news)
 
 /*
  * A peer that called from an address while another owned it has that address without owning it.
- * If we are greeting such a peer there and @peer answers instead, its host has rebooted.
+ * If we are greeting such a peer there and @peer answers instead, it has to yield too.
  */
 static void replace_peers_at_address(struct peer *peer, const struct address *from)
 {
@@ -201,8 +243,9 @@ static void replace_peers_at_address(struct peer *peer, const struct address *fr
 
 	DL_FOREACH_SAFE(peer->engine->peers, other, next)
 		if (other != peer && other->contact.epoch && address_equal(&other->address, from) &&
-		    other->contact.greet_gap && !other->links[LINK_STREAM].up)
-			peer_replace_rebooted(other, peer);
+		    other->contact.greet_gap && !other->links[LINK_STREAM].up &&
+		    !other->has_no_address)
+			peer_yield_address(other, peer);
 }
 
 /* Whether @old names the port that a HELLO came from, or else the port that the HELLO names. */
@@ -252,7 +295,7 @@ static void update_address(struct peer *peer, struct peer *address_owner,
 		if (!address_owner->contact.epoch)
 			peer_merge(address_owner, peer);
 		else if (hello->is_answer && address_equal(&address_owner->address, from))
-			peer_replace_rebooted(address_owner, peer);
+			peer_yield_address(address_owner, peer);
 		else if (hello->is_answer)
 			alias_forget(peer->engine, from);
 		else
@@ -260,8 +303,9 @@ static void update_address(struct peer *peer, struct peer *address_owner,
 			peer->engine->ops->greet(address_owner);
 	}
 	/* An IP address also tells a stopped daemon from a dead host, so it is the better one. */
-	if (from->kind == ADDRESS_IP || peer->address.kind != ADDRESS_IP)
+	if (from->kind == ADDRESS_IP || peer->address.kind != ADDRESS_IP || peer->has_no_address)
 		peer->address = *from;
+	peer->has_no_address = false;
 	alias_learn(peer, from);
 }
 

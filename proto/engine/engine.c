@@ -360,7 +360,7 @@ static void peer_run(struct peer *peer, usec_t now)
 	}
 	if (actions.ping)
 		send_on_all_links(peer, MSG_PING);
-	if (actions.greet)
+	if (actions.greet && !peer->has_no_address)
 		engine->ops->greet(peer);
 	move_ends_to_working_link(peer);
 	for (enum link_kind kind = 0; kind < LINK_KINDS; kind++)

@@ -91,6 +91,7 @@ struct peer {
 	/* The rest is private to the engine. */
 	struct conn *by_caller; /* those that it asked for, by its id for them */
 	struct alias *aliases;
+	bool has_no_address; /* its last one has passed to another host, so it cannot be greeted */
 	struct timer timer;
 	UT_hash_handle by_id, by_epoch;
 	struct peer *prev, *next;
@@ -236,7 +237,8 @@ struct peer *engine_peer_by_epoch(struct engine *engine, uint64_t epoch);
 
 /*
  * Takes in a HELLO, and returns who sent it. @from is where that daemon listens. If it is an
- * answer, and from another host than the one that we knew there, that one has rebooted.
+ * answer, and from another host than the one that we knew there, that one has lost the address,
+ * or has rebooted if their names are the same.
  *
  * Any other peer may be freed meanwhile. A peer that has restarted comes back with its links
  * down. Returns NULL with a fault to refuse; the reason is NONE for an outdated HELLO.

@@ -160,3 +160,21 @@ def test_a_name_with_no_live_address_fails_for_its_first(a, b):
         caller = Puppet(a).resolve("storage7").create_qp().connect("x")
 
         fails(caller, "no_peer_daemon", "2001:db8::2")
+
+
+def test_an_address_that_moves_to_another_host_ends_no_connection(a, b, transport):
+    floating = "192.0.2.100"
+    client, listener = start(a, b, transport)
+    local = Puppet(a).listen(service=listener.service)
+    held, far_end = connect(client, listener)
+    with b.address(f"{floating}/24"):
+        for end in connect(client, listener, address=floating):
+            end.close()
+
+    with a.address(f"{floating}/24"):
+        connect(client, local, address=floating)
+
+        connect(client, listener)
+        held.ping()
+        held.close()
+        far_end.expect("disconnected", reason="peer_closed")
