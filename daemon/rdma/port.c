@@ -189,8 +189,10 @@ static void set_state(struct port *port, const struct ibv_port_attr *attr)
 	port->is_ethernet = attr->link_layer == IBV_LINK_LAYER_ETHERNET;
 	port->mtu = (uint8_t)attr->active_mtu;
 	port->lid = lid;
-	port->flags = (attr->flags & IBV_QPF_GRH_REQUIRED ? PORT_NEEDS_GRH : 0) |
-		      (driver->has_fixed_mtu ? PORT_FIXED_MTU : 0);
+	/* RoCE ports set the flag too, but there every release uses a GRH anyway. */
+	port->flags =
+		(!port->is_ethernet && attr->flags & IBV_QPF_GRH_REQUIRED ? PORT_NEEDS_GRH : 0) |
+		(driver->has_fixed_mtu ? PORT_FIXED_MTU : 0);
 	/* Silence from the last subnet manager says nothing about this one. */
 	if (attr->sm_lid != port->sm_lid)
 		path_records_forget(port);

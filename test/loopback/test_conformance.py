@@ -12,6 +12,7 @@ EXPECTED = {
     **dict.fromkeys(["send", "write", "read"], "success"),
     "depths": "128 128 258048",
     "port": "mtu 1024, lid 0, 1024 GIDs, 1 P_Key",
+    "needs_grh": "1",
     "rtr_from_an_empty_gid_slot": "ENODATA",
     "rtr_to_nobody": "ETIMEDOUT",
     "depths_for_3_and_5": "4 8",

@@ -207,6 +207,7 @@ int main(void)
 	       device.max_res_rd_atom);
 	printf("port=mtu %d, lid %u, %d GIDs, %u P_Key\n", 128 << port.active_mtu, port.lid,
 	       port.gid_tbl_len, port.pkey_tbl_len);
+	printf("needs_grh=%d\n", port.flags & IBV_QPF_GRH_REQUIRED);
 	try_transitions();
 	try_data();
 	/* Its objects are left to the kernel, which is no leak that a sanitizer should report. */

@@ -8,6 +8,8 @@ from struct import pack, unpack_from
 from lab import Host
 
 DAEMON_DRIVES, MANUAL = 1, 3
+# In READY the record follows a plan, an offer and a port.
+RECORD_OFFSET = 46 + 36 + 20
 
 
 class Op(IntEnum):
@@ -80,7 +82,7 @@ class BareClient:
     def connect_manually(self, handle: int, ip: str, service: str) -> bytes:
         """Returns the record with which the connection can be claimed."""
         self.connect(handle, ip, service, qp(MANUAL))
-        move = self.expect(Op.MOVE, handle)
+        self.expect(Op.MOVE, handle)
         self.send(Op.MOVED, handle)
-        # READY is MOVE with its last field, the record, filled in.
-        return self.expect(Op.READY, handle)[len(move) :]
+        ready = self.expect(Op.READY, handle)[RECORD_OFFSET:]
+        return ready[2 : 2 + unpack_from("!H", ready)[0]]

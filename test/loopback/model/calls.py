@@ -76,7 +76,7 @@ class Call:
             "pkey_slots": profile.pkey_slots,
             "lid": port.lid,
             "sm_lid": port.sm_lid,
-            "flags": int(profile.requires_grh),
+            "flags": int(profile.requires_grh or port.is_ethernet),
             "link_layer": profile.link_layer,
         }
 
