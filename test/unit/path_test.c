@@ -17,7 +17,7 @@
 #define V1 FABRIC_ROCE_V1
 #define V2 FABRIC_ROCE_V2
 #define IB FABRIC_INFINIBAND
-#define CONTAINER 8  /* an interface in another namespace */
+#define CONTAINER 20 /* an interface in another namespace */
 #define MANAGEMENT 9 /* an interface without a device */
 
 static struct {
