@@ -179,7 +179,8 @@ def test_an_address_that_moves_to_another_host_ends_no_connection(a, b, transpor
         connect(client, local, address=floating)
         far_daemon.signal(signal.SIGCONT)
 
-        connect(client, listener)
+        # The first listener may yet see a request that was sent before the move was noticed.
+        connect(client, listener.puppet.listen())
         held.ping()
         held.close()
         far_end.expect("disconnected", reason="peer_closed")
