@@ -9,6 +9,9 @@
 /* Each address gets this head start on the next, as RFC 8305 advises. */
 #define STAGGER (250 * MILLISECOND)
 
+/* A resolve may have a short deadline, so the last address gets only this long to answer. */
+#define LAST_WAIT (500 * MILLISECOND)
+
 struct candidate {
 	struct conn_holder request;
 	struct address_race *race;
@@ -23,6 +26,7 @@ struct address_race {
 	struct candidate candidates[IPC_ADDRESSES_MAX];
 	uint8_t started, failed;
 	const struct candidate *winner;
+	usec_t ends_at; /* NEVER until the last address has been called */
 	struct loop_timer next_step;
 	struct address_race *prev, *next;
 };
@@ -93,23 +97,38 @@ static void call_next(struct address_race *race)
 		holder_attach(&candidate->request, &ops, conn);
 	else
 		race->failed++;
+	if (race->started == race->question.count)
+		race->ends_at = loop_now(race->manager->loop) + LAST_WAIT;
 	loop_timer_start(race->manager->loop, &race->next_step, conn ? STAGGER : 0);
 }
 
-/* If none answers, the first is taken, and the connect then says what is wrong with it. */
+/* Without a winner it is the first that has not failed, or the first of all. The connect tells
+ * more. */
+static size_t best_index(const struct address_race *race)
+{
+	if (race->winner)
+		return (size_t)(race->winner - race->candidates);
+	for (size_t i = 0; i < race->started; i++)
+		if (race->candidates[i].request.conn)
+			return i;
+	return 0;
+}
+
 static void on_step(struct loop_timer *timer)
 {
 	struct address_race *race = container_of(timer, struct address_race, next_step);
 	struct ipc_resolve *question = &race->question;
+	struct loop *loop = race->manager->loop;
 
-	loop_wake(race->manager->loop);
-	if (race->winner || race->failed == question->count) {
-		if (race->winner)
-			question->peers[0] = question->peers[race->winner - race->candidates];
+	loop_wake(loop);
+	if (race->winner || race->failed == question->count || loop_now(loop) >= race->ends_at) {
+		question->peers[0] = question->peers[best_index(race)];
 		answer(race->manager, race->client, race->handle, question);
 		race_free(race);
 	} else if (race->started < question->count) {
 		call_next(race);
+	} else {
+		loop_timer_start(loop, &race->next_step, race->ends_at - loop_now(loop));
 	}
 }
 
@@ -159,6 +178,7 @@ void address_race_start(struct conn_manager *manager, struct client *client,
 		return;
 	}
 	*race = (struct address_race){ manager, client, msg->handle, usable };
+	race->ends_at = NEVER;
 	loop_timer_init(&race->next_step, on_step);
 	DL_APPEND(client->address_races, race);
 	call_next(race);

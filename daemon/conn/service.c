@@ -402,20 +402,19 @@ int service_admit(struct peer_link *link, const struct msg *req, uint32_t *uid, 
 
 /*
  * One channel carries the requests for all of a host's addresses. A caller that has dialled the
- * acceptor's RoCE address is therefore known by its own, whatever address the channel has.
+ * acceptor's RoCE address is therefore known by its own, whatever address the channel has. The GID
+ * is only a claim, so it counts only if a channel has come from that address.
  */
 static struct address callers_address(const struct peer *peer, const struct msg *req,
 				      const struct path *path)
 {
-	const uint8_t *gid = req->offer.port.gid;
-	struct address address = peer->address;
+	struct address claimed = { .kind = ADDRESS_IP, .port = peer->address.port };
 
-	if (address.kind == ADDRESS_IP && path->port->is_ethernet && !gid_is_link_local(gid) &&
-	    !memcmp(req->called, path->local.address.gid, GID_SIZE)) {
-		memcpy(address.bytes, gid, GID_SIZE);
-		address.scope = 0;
-	}
-	return address;
+	memcpy(claimed.bytes, req->offer.port.gid, GID_SIZE);
+	if (!memcmp(req->called, path->local.address.gid, GID_SIZE) &&
+	    engine_address_owner(peer->engine, &claimed) == peer)
+		return claimed;
+	return peer->address;
 }
 
 static int resolve_request(const struct listener *listener, const struct peer_link *link,

@@ -156,6 +156,10 @@ static void greet_elsewhere(struct peer *peer)
 	if (latest)
 		peer->address = latest->address;
 	peer->has_no_address = !latest;
+	/* A stopped daemon is waited for only while its host can be asked, so the timeout now runs.
+	 */
+	if (!latest)
+		peer->contact.stopping = false;
 	contact_reset_backoff(&peer->contact);
 	peer_schedule(peer);
 }

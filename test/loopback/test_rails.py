@@ -184,3 +184,31 @@ def test_an_address_that_moves_to_another_host_ends_no_connection(a, b, transpor
         held.ping()
         held.close()
         far_end.expect("disconnected", reason="peer_closed")
+
+
+def test_a_caller_is_not_known_by_an_address_that_it_only_claims(rails, a, b):
+    client, listener = start(a, b, "tcp")
+    await_rail(client, listener.puppet)
+    with b.changed(f"ip route add {RAIL_A} via {a.ip}", f"ip route delete {RAIL_A}"):
+        client.resolve(b.ip, device="rxe1").create_qp().connect(listener.service)
+
+        info = listener.request().info
+
+        assert (info.device, info.peer) == ("rxe0", f"{a.ip}:7620")
+
+
+def test_a_rule_for_the_dialled_address_keeps_its_rail(rails, a, b):
+    with ExitStack() as stack:
+        for change in (
+            f"route {{}} default via {RAIL_A} table 7",
+            f"rule {{}} from {RAIL_B} table 7",
+        ):
+            stack.enter_context(
+                b.changed(*(f"ip {change.format(verb)}" for verb in ("add", "delete")))
+            )
+        client, listener = start(a, b, "tcp")
+        await_rail(client, listener.puppet)
+
+        client.resolve(RAIL_B, device="rxe0").create_qp().connect(listener.service)
+
+        assert listener.request().info.device == "rxe1"

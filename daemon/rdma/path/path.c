@@ -151,6 +151,11 @@ static bool has_best_route(const struct search *search, const struct gid_entry *
 	    search->route.ifindex == gid->ifindex ||
 	    find_entry(search->view, search->remote->gid, NULL, 0, &best))
 		return true;
+	/* A rule for the GID's own address leads to another table, whose prefixes do not compare.
+	 */
+	if (!find_route(search->view, search->remote->gid, gid->gid, 0, &own) &&
+	    own.ifindex == gid->ifindex)
+		return true;
 	return !find_entry(search->view, search->remote->gid, gid->gid, gid->ifindex, &own) &&
 	       own.prefix_length >= best.prefix_length;
 }
@@ -380,10 +385,9 @@ static int route_to_peer(struct search *search, const struct address *peer,
 		origin->ifindex = search->route.ifindex;
 		return 0;
 	}
-	/* Where it makes no difference it is left out, as the peer may have no route back to it. */
-	if (!error && source &&
-	    (find_route(search->view, peer->bytes, NULL, peer->scope, &usual) ||
-	     usual.ifindex != search->route.ifindex))
+	/* It is left out if it can be, as the peer may not admit it, or have no route back to it.
+	 */
+	if (!error && source && find_route(search->view, peer->bytes, NULL, peer->scope, &usual))
 		origin->source = *source;
 	return error;
 }

@@ -483,11 +483,26 @@ void channel_accept(struct native *native, int fd, const struct address *from)
 			 shared->settings->network.greeting_timeout);
 }
 
+/* A peer that called us, or that was claimed after a restart, may be in a VRF too. */
+static struct dial_origin origin_towards(const struct native_peer *remote)
+{
+	const struct path_view view = transports_path_view(remote->native->shared);
+	const struct address *address = &remote->peer->address;
+	struct fault ignored;
+	struct path path;
+
+	if (address_equal(&remote->origin_is_for, address))
+		return remote->origin;
+	if (path_for_caller(&view, address, &(struct path_constraints){ 0 }, &path, &ignored))
+		return (struct dial_origin){ 0 };
+	return path.origin;
+}
+
 void channel_dial(struct native_peer *remote, uint8_t key_index)
 {
 	struct streams *streams = &remote->native->shared->streams;
 	struct channel *channel = channel_new(remote->native, &remote->peer->address);
-	struct dial_origin origin = { 0 };
+	const struct dial_origin origin = origin_towards(remote);
 
 	if (!channel)
 		return;
@@ -495,8 +510,6 @@ void channel_dial(struct native_peer *remote, uint8_t key_index)
 	channel->key_index = key_index;
 	channel->remote = remote;
 	remote->dialling = channel;
-	if (address_equal(&remote->origin_is_for, &channel->address))
-		origin = remote->origin;
 	channel->stream = stream_dial(streams, &channel->address, &origin, &stream_ops, channel);
 	channel->opening.stream = channel->stream;
 	if (!channel->stream)

@@ -106,7 +106,8 @@ struct peer_link *native_reach(struct native *native, const struct connect_reque
 		fault_no_memory(fault);
 		return NULL;
 	}
-	if (path->origin.source.kind || path->origin.ifindex) {
+	if (path->origin.source.kind || path->origin.ifindex ||
+	    address_equal(&remote->origin_is_for, request->called)) {
 		remote->origin_is_for = *request->called;
 		remote->origin = path->origin;
 	}
