@@ -87,8 +87,9 @@ def test_ping_and_bench_obey_a_named_device(rails, a, b):
 def test_the_doctor_does_not_pass_one_rail_for_another(rails, a, b):
     client, listener = start(a, b, "tcp")
     await_rail(client, listener.puppet)
+    # With no connection open neither daemon redials, so datagrams keep to the last rail dialled.
     for address in (RAIL_B, b.ip):
-        connect(client, listener, address=address)
+        a.run(f"qplink doctor {address}")
 
     found = a.run(f"qplink doctor {RAIL_B} --json").expect("check", check="data_path")
 
