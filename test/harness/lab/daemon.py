@@ -82,8 +82,9 @@ class Daemon:
             if not process.running:
                 raise process.unmet(f"died with status {process.status}")
             with suppress(ProcessLookupError):
-                process.signal(signal.SIGTERM)
+                # A SIGCONT during the exit would cancel the stop that LeakSanitizer waits for.
                 process.signal(signal.SIGCONT)
+                process.signal(signal.SIGTERM)
             if process.wait() != 0:
                 raise process.unmet(f"ended with status {process.status} on SIGTERM")
 
