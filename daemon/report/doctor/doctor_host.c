@@ -179,8 +179,9 @@ static bool check_service_qp(struct row *row, const struct path *path)
 	}
 	if (cause.reason == QPLINK_REASON_NO_RESOURCES && !getrlimit(RLIMIT_MEMLOCK, &limit) &&
 	    limit.rlim_cur != RLIM_INFINITY) {
-		fault_set(&fault, cause.reason, "%s, and qplinkd may lock only %ju KiB of memory",
-			  cause.text, (uintmax_t)limit.rlim_cur >> 10);
+		fault_set(&fault, cause.reason,
+			  "qplinkd has no service QP, and may lock only %ju KiB of memory: %s",
+			  (uintmax_t)limit.rlim_cur >> 10, cause.text);
 		finding_failed(
 			row, "memlock", &fault,
 			"restart qplinkd with LimitMEMLOCK=infinity or `ulimit -l unlimited`");
