@@ -42,6 +42,8 @@ static void check_record(struct bytes data)
 	       is_sentence(address_text(&record.claim.address).text));
 	features = record.claim.features;
 	record.claim.features = 0;
+	drop_details(&record.offer);
+	drop_details(&record.peer_offer);
 	fixed = record_write(&record, buffer);
 	assert(is_copy_of(fixed, data));
 	assert(features ==
@@ -78,10 +80,20 @@ static void check_frame(const struct ipc_msg *msg, const uint8_t *frame)
 	struct ipc_msg bare = *msg;
 
 	assert(ipc_encode(&copy, msg));
-	if (msg->op == IPC_HELLO)
+	if (msg->op == IPC_HELLO) {
 		bare.hello.features = 0;
-	else if (msg->op == IPC_REQUEST)
+	} else if (msg->op == IPC_REQUEST) {
 		bare.request.has_terms = false;
+		bare.request.plan.static_rate = 0;
+		drop_details(&bare.request.offer);
+	} else if (msg->op == IPC_MOVE || msg->op == IPC_READY) {
+		bare.ready.plan.static_rate = 0;
+		drop_details(&bare.ready.offer);
+	} else if (msg->op == IPC_CONNECT) {
+		bare.start.ece = (struct ece){ 0 };
+	} else if (msg->op == IPC_MOVED) {
+		bare.agreed = (struct ece){ 0 };
+	}
 	copy = wire_writer(buffer, sizeof(buffer));
 	assert(ipc_encode(&copy, &bare) && is_copy_of_frame(&copy, frame));
 	if (msg->op == IPC_HELLO)

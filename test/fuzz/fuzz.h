@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "proto/qp/negotiate.h"
 #include "proto/base/wire.h"
 
 #define COUNT(array) (sizeof(array) / sizeof(*(array)))
@@ -39,6 +40,15 @@ static inline bool is_copy_of_frame(const struct wire *written, const uint8_t *f
 	       is_copy_of(
 		       (struct bytes){ written->out + length, written->at - length },
 		       (struct bytes){ frame + length, wire_frame_size(frame, length) - length });
+}
+
+/* Clears what an offer keeps in the tail. */
+static inline void drop_details(struct offer *offer)
+{
+	offer->port.flags = 0;
+	offer->held = (struct held_pkeys){ 0 };
+	offer->record = (struct path_record){ 0 };
+	offer->ece = (struct ece){ 0 };
 }
 
 /*
