@@ -58,16 +58,6 @@ static void race_free(struct address_race *race)
 	free(race);
 }
 
-static int resolve_address(const struct conn_manager *manager, const struct ipc_resolve *question,
-			   uint8_t index, struct resolution *resolution)
-{
-	struct ipc_route route = question->route;
-	struct fault ignored;
-
-	route.peer = question->peers[index];
-	return resolve_route(manager->transports, &route, resolution, &ignored);
-}
-
 static void on_request_ended(struct conn_holder *holder, const struct ending *ending)
 {
 	struct candidate *candidate = container_of(holder, struct candidate, request);
@@ -90,7 +80,8 @@ static void call_next(struct address_race *race)
 	struct fault ignored;
 
 	candidate->race = race;
-	if (!resolve_address(race->manager, &race->question, race->started++, &resolution))
+	if (!resolve_address(race->manager->transports, &race->question, race->started++,
+			     &resolution, &ignored))
 		conn = empty_request_send(race->client, resolution.transport, &resolution,
 					  &ignored);
 	if (conn)
@@ -147,8 +138,9 @@ static struct ipc_resolve choose_candidates(struct conn_manager *manager,
 
 	for (uint8_t i = 0; question->count > 1 && i < question->count; i++) {
 		struct resolution resolution;
+		struct fault ignored;
 
-		if (resolve_address(manager, question, i, &resolution) ||
+		if (resolve_address(manager->transports, question, i, &resolution, &ignored) ||
 		    (resolution.transport->id != QPLINK_TRANSPORT_TCP &&
 		     resolution.transport->id != QPLINK_TRANSPORT_UD))
 			continue;

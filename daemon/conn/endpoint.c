@@ -132,14 +132,14 @@ static int check_data(const struct endpoint *endpoint, struct bytes data, struct
 			 data.size, transport->max_data, transport_name(transport->id));
 }
 
-static int check_mtu(const struct endpoint *endpoint, int32_t wanted, struct fault *fault)
+static int check_fixed_mtu(const struct endpoint *endpoint, int32_t wanted, struct fault *fault)
 {
 	const struct qp_terms *terms = &endpoint->attempt->terms;
 	const uint32_t asked = (uint32_t)(wanted != OPTION_UNSET ? wanted : terms->defaults.mtu);
 	const uint32_t room = mtu_bytes(port_gid_mtu(endpoint->port, terms->path.address.gid));
 	const uint32_t mtu = mtu_bytes(terms->path.address.mtu);
 
-	if (!(terms->path.address.flags & PORT_FIXED_MTU) || MIN(asked, room) >= mtu)
+	if (MIN(asked, room) >= mtu)
 		return 0;
 	return fault_set(fault, QPLINK_REASON_NO_PATH,
 			 "%s can use only an MTU of %u, but %s allows only %u",
@@ -162,8 +162,8 @@ static int check_start(const struct endpoint *endpoint, const struct ipc_msg *ms
 	error = check_data(endpoint, msg->data, fault);
 	if (!error)
 		error = qp_options_check(&start->options, fault);
-	if (!error)
-		error = check_mtu(endpoint, start->options.mtu, fault);
+	if (!error && endpoint->attempt->terms.path.address.flags & PORT_FIXED_MTU)
+		error = check_fixed_mtu(endpoint, start->options.mtu, fault);
 	return error;
 }
 
@@ -301,10 +301,10 @@ uint16_t endpoint_request_pkey(const struct endpoint *endpoint)
 	const struct offer *request = &endpoint->holder.conn->peer_offer;
 	struct qp_settings qp;
 
+	if (request->pkey)
+		return request->pkey;
 	read_qp_settings(endpoint, &qp);
-	return request->pkey			  ?:
-		       (uint16_t)qp.defaults.pkey ?:
-						    partition_in_common(endpoint->port, request);
+	return (uint16_t)qp.defaults.pkey ?: partition_in_common(endpoint->port, request);
 }
 
 /* Shows what an accept without options would come to. A failure shows only at the accept. */

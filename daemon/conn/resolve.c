@@ -66,16 +66,23 @@ void resolve_describe(const struct transports *transports, const struct resoluti
 	}
 }
 
+int resolve_address(const struct transports *transports, const struct ipc_resolve *question,
+		    uint8_t index, struct resolution *resolution, struct fault *fault)
+{
+	struct ipc_route route = question->route;
+
+	route.peer = question->peers[index];
+	return resolve_route(transports, &route, resolution, fault);
+}
+
 int resolve_first_usable(const struct transports *transports, const struct ipc_resolve *question,
 			 struct resolution *resolution, struct fault *fault)
 {
-	struct ipc_route route = question->route;
 	struct fault later;
 
 	fault_set(fault, QPLINK_REASON_INVALID, "no host was named");
 	for (uint8_t i = 0; i < question->count; i++) {
-		route.peer = question->peers[i];
-		if (!resolve_route(transports, &route, resolution, i ? &later : fault))
+		if (!resolve_address(transports, question, i, resolution, i ? &later : fault))
 			return 0;
 	}
 	return -reason_errno(fault->reason);

@@ -15,6 +15,10 @@ struct resolution {
 int resolve_route(const struct transports *transports, const struct ipc_route *route,
 		  struct resolution *resolution, struct fault *fault);
 
+/* The same for one of a host's addresses. */
+int resolve_address(const struct transports *transports, const struct ipc_resolve *question,
+		    uint8_t index, struct resolution *resolution, struct fault *fault);
+
 /* Tries a host's addresses in order. If none can be used, the fault is that of the first. */
 int resolve_first_usable(const struct transports *transports, const struct ipc_resolve *question,
 			 struct resolution *resolution, struct fault *fault);

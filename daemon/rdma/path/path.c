@@ -36,14 +36,19 @@ static bool port_has_gid(const struct port *port, const uint8_t *gid)
 	return false;
 }
 
-/* Whether an IP address leads to this GID: on RoCE it is the GID, on InfiniBand its port's. */
-static bool has_address(const struct port *port, const struct gid_entry *gid, const uint8_t *ip)
+static const struct ipoib_address *find_ipoib(const struct port *port, const uint8_t *ip)
 {
 	for (size_t i = 0; i < port->ipoib.count; i++) {
 		if (same_gid(port->ipoib.addresses[i].ip, ip))
-			return true;
+			return &port->ipoib.addresses[i];
 	}
-	return same_gid(gid->gid, ip);
+	return NULL;
+}
+
+/* Whether an IP address leads to this GID: on RoCE it is the GID, on InfiniBand its port's. */
+static bool has_address(const struct port *port, const struct gid_entry *gid, const uint8_t *ip)
+{
+	return find_ipoib(port, ip) || same_gid(gid->gid, ip);
 }
 
 static bool is_in_subnets(const struct port *port, const struct gid_entry *gid,
@@ -67,27 +72,29 @@ static bool host_has_gid(const struct path_view *view, const uint8_t *gid)
 	return false;
 }
 
-static int find_route(const struct path_view *view, const uint8_t *destination,
-		      const uint8_t *source, uint32_t ifindex, struct route *route)
+static int ask_for_route(const struct path_view *view, struct route_query query,
+			 const uint8_t *destination, const uint8_t *source, struct route *route)
 {
-	struct route_query query = { .ifindex = ifindex };
-
 	memcpy(query.destination, destination, GID_SIZE);
 	if (source && gid_is_ipv4(source) == gid_is_ipv4(destination))
 		memcpy(query.source, source, GID_SIZE);
 	return view->route(view->routes, &query, route);
 }
 
+static int find_route(const struct path_view *view, const uint8_t *destination,
+		      const uint8_t *source, uint32_t ifindex, struct route *route)
+{
+	return ask_for_route(view, (struct route_query){ .ifindex = ifindex }, destination, source,
+			     route);
+}
+
 /* Finds the table's entry by which packets from @source would leave through this interface. */
 static int find_entry(const struct path_view *view, const uint8_t *destination,
 		      const uint8_t *source, uint32_t ifindex, struct route *route)
 {
-	struct route_query query = { .ifindex = ifindex, .wants_entry = 1 };
+	const struct route_query query = { .ifindex = ifindex, .wants_entry = 1 };
 
-	memcpy(query.destination, destination, GID_SIZE);
-	if (source)
-		memcpy(query.source, source, GID_SIZE);
-	return view->route(view->routes, &query, route);
+	return ask_for_route(view, query, destination, source, route);
 }
 
 /*
@@ -286,15 +293,6 @@ static void use_gid(struct path *path, const struct gid_entry *gid)
 	path->local.gid_index = gid->index;
 }
 
-static uint16_t ipoib_pkey(const struct port *port, const uint8_t *ip)
-{
-	for (size_t i = 0; i < port->ipoib.count; i++) {
-		if (same_gid(port->ipoib.addresses[i].ip, ip))
-			return port->ipoib.addresses[i].pkey;
-	}
-	return 0;
-}
-
 static int choose(struct search *search, struct path *path, struct fault *fault)
 {
 	struct port *port;
@@ -406,6 +404,7 @@ int path_for_caller(const struct path_view *view, const struct address *peer,
 	};
 	struct port_address remote = { .lid = peer->kind == ADDRESS_LID ? peer->lid : 0 };
 	struct dial_origin origin = { 0 };
+	const struct ipoib_address *ipoib;
 	int route_error = 0, error;
 
 	if (!search.device && !search.source) {
@@ -434,7 +433,8 @@ int path_for_caller(const struct path_view *view, const struct address *peer,
 	if (source)
 		path->source = constraints->source;
 	path->origin = origin;
-	path->ipoib_pkey = ipoib_pkey(path->port, path->source.bytes);
+	ipoib = find_ipoib(path->port, path->source.bytes);
+	path->ipoib_pkey = ipoib ? ipoib->pkey : 0;
 	return 0;
 }
 

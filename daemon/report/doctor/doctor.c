@@ -217,12 +217,9 @@ static void explain_failed_request(struct checkup *checkup)
 static bool either_lacks_ud(const struct checkup *checkup, const struct peer *peer)
 {
 	const struct native_peer *remote = native_peer_of(peer);
-	struct fault fault;
 
 	return (remote && remote->lacks_ud) ||
-	       (ud_check_port(&checkup->row.report->native->ud, checkup->resolution.path.port,
-			      &fault) &&
-		fault.reason == QPLINK_REASON_NO_DEVICE);
+	       ud_port_lacks_ud(&checkup->row.report->native->ud, checkup->resolution.path.port);
 }
 
 static void after_request(struct checkup *checkup)

@@ -172,7 +172,7 @@ static bool check_service_qp(struct row *row, const struct path *path)
 					  gid_text(path->local.address.gid).text);
 		return true;
 	}
-	if (cause.reason == QPLINK_REASON_NO_DEVICE) {
+	if (ud_port_lacks_ud(ud, path->port)) {
 		finding_warning(row, "service_qp", cause.text,
 				"use the tcp transport, which then carries the heartbeats too");
 		return true;

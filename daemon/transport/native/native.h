@@ -95,6 +95,9 @@ struct address ud_address(const struct ud *ud, const struct path *path);
 /* Says why a port has no service QP, as service_qp_open() did. Returns 0 if it has one. */
 int ud_check_port(const struct ud *ud, const struct port *port, struct fault *fault);
 
+/* Whether that is because its adapter has no UD queue pairs. */
+bool ud_port_lacks_ud(const struct ud *ud, const struct port *port);
+
 /* The local port of the peer's datagram link, which must be up. */
 const struct port *ud_local_port(const struct native_peer *remote);
 

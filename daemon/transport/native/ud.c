@@ -232,8 +232,7 @@ struct ud_port *ud_port_towards(const struct native *native, const struct addres
 			     &fault)))
 		return NULL;
 	*local = path.local.address;
-	if (ud_check_port(&native->ud, path.port, &fault) &&
-	    fault.reason == QPLINK_REASON_NO_DEVICE)
+	if (ud_port_lacks_ud(&native->ud, path.port))
 		local->flags |= PORT_LACKS_UD;
 	return ud_find_port(&native->ud, path.port);
 }

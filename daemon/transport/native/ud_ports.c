@@ -34,6 +34,13 @@ int ud_check_port(const struct ud *ud, const struct port *port, struct fault *fa
 	return -reason_errno(fault->reason);
 }
 
+bool ud_port_lacks_ud(const struct ud *ud, const struct port *port)
+{
+	struct fault fault;
+
+	return ud_check_port(ud, port, &fault) && fault.reason == QPLINK_REASON_NO_DEVICE;
+}
+
 static void note_failure(struct ud *ud, const struct port *port, const struct fault *fault)
 {
 	struct ud_failure *failure = malloc(sizeof(*failure));
