@@ -133,7 +133,9 @@ def test_soak_asan(pair, a, b):
     churn(callers, acceptors, 1, lambda: None)
     before = together(*at_rest)
     started = time.monotonic()
-    cycles = churn(callers, acceptors, CYCLES, kill_one, kills=len(everyone))
+    # Each wait between kills overshoots, so the cycles alone would bring too few.
+    least_kills = max(len(everyone), CYCLES // CYCLES_PER_KILL)
+    cycles = churn(callers, acceptors, CYCLES, kill_one, kills=least_kills)
     seconds = time.monotonic() - started
     ends = {end for role in acceptors + callers for life in role.values("reason") for end in life}
     print(f"\r{cycles} cycles in {seconds:.0f} s with seed {SEED}; kills: {dict(kills)}")
