@@ -62,17 +62,27 @@ static void on_device_change(void *arg, struct device *device, enum device_chang
 	struct client *client;
 
 	loop_wake(&daemon->loop);
+	daemon->manager.engine.self.hardware = devices_hardware(daemon->devices);
 	report_device(&daemon->report, device, change);
 	memcpy(notice.device.name, device->name, sizeof(notice.device.name));
 	DL_FOREACH(daemon->clients.all, client) {
 		if (change == DEVICE_REMOVED) {
 			endpoints_close(client, device, QPLINK_REASON_DEVICE_REMOVED);
 			loans_drop(client, device);
+		} else {
+			endpoints_check_gids(client, device);
 		}
 		if (client->greeted)
 			client_send(client, &notice);
 	}
 	transports_device_changed(&daemon->transports, device, change);
+}
+
+static void on_addresses_changed(void *arg)
+{
+	struct daemon *daemon = arg;
+
+	native_recheck_peers(&daemon->native);
 }
 
 static void on_peer_refused(struct security *security, const char *service,
@@ -123,9 +133,15 @@ static struct daemon *daemon_of_peer(const struct peer *peer)
 	return container_of(manager_of(peer), struct daemon, manager);
 }
 
-static void on_greet(struct peer *peer)
+static void on_greet(struct peer *peer, const struct address *address)
 {
-	native_greet(&daemon_of_peer(peer)->native, peer);
+	native_greet_at(&daemon_of_peer(peer)->native, peer, address);
+}
+
+static void on_path_changed(struct peer_path *path, enum qplink_path_state before)
+{
+	ud_follow_paths(path->peer);
+	manager_path_changed(path, before);
 }
 
 static void on_probe(struct peer_link *link, const struct msg *msg)
@@ -173,6 +189,9 @@ static void join_parts(struct daemon *daemon)
 		.peer_freed = transport_peer_freed,
 		.conn_freed = transport_conn_freed,
 		.probe = on_probe,
+		.path_standing = ud_path_standing,
+		.send_check = ud_send_check,
+		.path_changed = on_path_changed,
 	};
 	manager_fill_engine_ops(&daemon->engine_ops);
 }
@@ -204,9 +223,11 @@ static bool start_parts(struct daemon *daemon, struct event_base *base)
 	join_parts(daemon);
 	if (!load_keys(daemon, settings) || !identity_of_daemon(&self, settings->network.port))
 		return false;
+	self.hardware = devices_hardware(daemon->devices);
 	manager_start(&daemon->manager, &daemon->engine_ops, &self);
 	if (!clients_start(&daemon->clients) || !native_start(&daemon->native, &daemon->transports))
 		return false;
+	devices_watch_addresses(daemon->devices, on_addresses_changed);
 	scm_start(&daemon->scm, &daemon->transports);
 	ucm_start(&daemon->ucm, &daemon->transports);
 	return true;

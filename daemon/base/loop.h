@@ -28,6 +28,7 @@
 #define LANE_AH_RETRIES DAEMON_LANE(2) /* for destinations that did not answer the last time */
 #define LANE_DESTRUCTION DAEMON_LANE(3)
 #define LANE_PATH_RECORDS DAEMON_LANE(4)
+#define LANE_QP_STATES DAEMON_LANE(5)
 
 struct loop;
 

@@ -60,6 +60,7 @@ struct client {
 	struct listener *listeners;
 	struct address_race *address_races;
 	struct loan *loans;
+	uint32_t lists_asked; /* and not answered yet */
 
 	/* The end of the socket tells the library that its QPs are free, so it waits for these. */
 	uint32_t moves_in_flight;

@@ -66,6 +66,7 @@ struct settings {
 		enum qplink_transport transport;
 		char device[QPLINK_DEVICE_MAX + 1];
 		struct subnet_list subnet; /* empty: no preference */
+		bool check_paths;
 		bool path_records;
 		uint64_t greeting_timeout;
 		uint64_t idle_timeout;

@@ -72,6 +72,9 @@ const struct setting setting_table[] = {
 	{ KEY(network, subnet), OPTIONAL(type_subnets, "none"),
 	  .help = "The subnets preferred for RDMA traffic, for hosts that reach each other's "
 		  "daemons over another network." },
+	{ KEY(network, check_paths), CHOICE("yes", switches), RESTART,
+	  .help = "Whether to try each path with datagrams before it is used, and to watch it. "
+		  "Turn it off only on a fabric that carries connections but drops UD." },
 	{ KEY(network, path_records), CHOICE("no", switches),
 	  .help = "Whether to ask InfiniBand's subnet administrator for each path's service "
 		  "level, MTU, rate and router. The daemon must be allowed to open "
@@ -79,7 +82,8 @@ const struct setting setting_table[] = {
 	{ KEY(network, greeting_timeout), DURATION("5s", 10 * MILLISECOND, HOUR),
 	  .help = "How long a new TCP channel may take to connect and introduce itself." },
 	{ KEY(network, idle_timeout), DURATION("10s", 10 * MILLISECOND, 30 * DAY),
-	  .help = "How long a TCP channel stays open while it serves no connection." },
+	  .help = "How long a TCP channel stays open, and a path is watched, while it serves no "
+		  "connection." },
 
 	{ KEY(handshake, timeout), DURATION("30s", 10 * MILLISECOND, DAY),
 	  .help = "How long a handshake may take, unless the application sets a deadline." },

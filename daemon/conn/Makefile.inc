@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: BSD-2-Clause
 noinst_LTLIBRARIES += daemon/libconn.la
 daemon_libconn_la_SOURCES = \
+	daemon/conn/endpoint_path.c \
+	daemon/conn/pairing.c daemon/conn/pairing.h \
 	daemon/conn/address_race.c daemon/conn/address_race.h \
 	daemon/conn/empty_request.c daemon/conn/empty_request.h \
 	daemon/conn/attempt.c \

@@ -1,16 +1,20 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Finds the address of a name at which a daemon answers. */
+/* Finds the address of a name at which a daemon answers, and then the port that reaches it. */
 #include "daemon/conn/address_race.h"
 
 #include <stdlib.h>
 
 #include "daemon/conn/empty_request.h"
+#include "daemon/conn/pairing.h"
 
 /* Each address gets this head start on the next, as RFC 8305 advises. */
 #define STAGGER (250 * MILLISECOND)
 
 /* A resolve may have a short deadline, so the last address gets only this long to answer. */
 #define LAST_WAIT (500 * MILLISECOND)
+
+/* For the same reason, the greeting and the trial of the ports together get only this long. */
+#define PORT_WAIT (1500 * MILLISECOND)
 
 struct candidate {
 	struct conn_holder request;
@@ -27,6 +31,10 @@ struct address_race {
 	uint8_t started, failed;
 	const struct candidate *winner;
 	usec_t ends_at; /* NEVER until the last address has been called */
+	struct conn_holder trial; /* a request that is never sent, and only awaits its path */
+	usec_t trial_began_at;	  /* 0 until the address has been chosen */
+	char device[QPLINK_DEVICE_MAX + 1]; /* with @port_num, the best so far */
+	uint8_t port_num;
 	struct loop_timer next_step;
 	struct address_race *prev, *next;
 };
@@ -52,6 +60,7 @@ static void race_free(struct address_race *race)
 
 	for (uint8_t i = 0; i < race->started; i++)
 		empty_request_cancel(&race->candidates[i].request);
+	empty_request_cancel(&race->trial);
 	loop_timer_cancel(race->manager->loop, &race->next_step);
 	quota_refund(race->manager->quotas, client->uid, QUOTA_PENDING);
 	DL_DELETE(client->address_races, race);
@@ -105,6 +114,99 @@ static size_t best_index(const struct address_race *race)
 	return 0;
 }
 
+static bool is_native(const struct resolution *resolution)
+{
+	return resolution->transport->id == QPLINK_TRANSPORT_TCP ||
+	       resolution->transport->id == QPLINK_TRANSPORT_UD;
+}
+
+/* Lists the GIDs for the first address. Returns false unless they are on more than one port. */
+static bool list_ports(const struct transports *transports, const struct ipc_resolve *question,
+		       struct resolution *resolution, struct path_list *list)
+{
+	struct ipc_route route = question->route;
+	struct fault ignored;
+
+	if (!question->count || resolve_address(transports, question, 0, resolution, &ignored) ||
+	    !is_native(resolution) || !(transports->engine->self.features & PEER_FEATURE_CHECKS_PATHS))
+		return false;
+	route.peer = resolution->peer;
+	resolve_alternatives(transports, &route, list, &ignored);
+	for (size_t i = 1; i < list->count; i++)
+		if (list->paths[i].port != list->paths[0].port)
+			return true;
+	return false;
+}
+
+/* Names the best port so far in the question. Returns false if waiting may find a better one. */
+static bool choose_port(struct address_race *race, struct peer *peer)
+{
+	const struct transports *transports = race->manager->transports;
+	struct resolution resolution;
+	struct pairing pairing;
+	struct path_list list;
+
+	if (!list_ports(transports, &race->question, &resolution, &list) ||
+	    !pair_as_caller(transports, peer, &resolution.peer, &list, race->trial_began_at,
+			    &pairing))
+		return true;
+	memcpy(race->device, pairing.path.port->device->name, sizeof(race->device));
+	race->port_num = pairing.path.port->number;
+	return !pairing.has_other_port || pairing.verdict == CHOICE_MADE ||
+	       pairing.verdict == CHOICE_NONE;
+}
+
+static void on_path_news(struct conn_holder *holder)
+{
+	struct address_race *race = container_of(holder, struct address_race, trial);
+
+	if (choose_port(race, holder->conn->link->peer))
+		loop_timer_start(race->manager->loop, &race->next_step, 0);
+}
+
+static void on_trial_ended(struct conn_holder *holder, const struct ending *ending)
+{
+	struct address_race *race = container_of(holder, struct address_race, trial);
+
+	holder_detach(holder);
+	loop_timer_start(race->manager->loop, &race->next_step, 0);
+}
+
+static void finish(struct address_race *race)
+{
+	struct ipc_route *route = &race->question.route;
+
+	if (race->port_num) {
+		memcpy(route->device, race->device, sizeof(route->device));
+		route->port_num = race->port_num;
+	}
+	answer(race->manager, race->client, race->handle, &race->question);
+	race_free(race);
+}
+
+/* The address has been chosen, and is the question's first. */
+static void try_ports(struct address_race *race)
+{
+	static const struct conn_holder_ops ops = { .choose_path = on_path_news,
+						    .ended = on_trial_ended };
+	struct resolution resolution;
+	struct conn *conn = NULL;
+	struct path_list list;
+	struct fault ignored;
+
+	race->trial_began_at = loop_now(race->manager->loop);
+	if (list_ports(race->manager->transports, &race->question, &resolution, &list))
+		conn = empty_request_send(race->client, resolution.transport, &resolution,
+					  &ignored);
+	if (!conn) {
+		finish(race);
+		return;
+	}
+	holder_attach(&race->trial, &ops, conn);
+	engine_await_path(conn);
+	loop_timer_start(race->manager->loop, &race->next_step, PORT_WAIT);
+}
+
 static void on_step(struct loop_timer *timer)
 {
 	struct address_race *race = container_of(timer, struct address_race, next_step);
@@ -112,10 +214,17 @@ static void on_step(struct loop_timer *timer)
 	struct loop *loop = race->manager->loop;
 
 	loop_wake(loop);
-	if (race->winner || race->failed == question->count || loop_now(loop) >= race->ends_at) {
+	if (race->trial_began_at) {
+		finish(race);
+	} else if (race->winner || race->failed == question->count ||
+		   loop_now(loop) >= race->ends_at) {
 		question->peers[0] = question->peers[best_index(race)];
-		answer(race->manager, race->client, race->handle, question);
-		race_free(race);
+		for (uint8_t i = 0; i < race->started; i++)
+			empty_request_cancel(&race->candidates[i].request);
+		if (race->winner)
+			try_ports(race);
+		else
+			finish(race);
 	} else if (race->started < question->count) {
 		call_next(race);
 	} else {
@@ -141,8 +250,7 @@ static struct ipc_resolve choose_candidates(struct conn_manager *manager,
 		struct fault ignored;
 
 		if (resolve_address(manager->transports, question, i, &resolution, &ignored) ||
-		    (resolution.transport->id != QPLINK_TRANSPORT_TCP &&
-		     resolution.transport->id != QPLINK_TRANSPORT_UD))
+		    !is_native(&resolution))
 			continue;
 		if (is_in_touch(&manager->engine, &resolution.peer))
 			return (struct ipc_resolve){ question->route, 1, { question->peers[i] } };
@@ -155,11 +263,14 @@ void address_race_start(struct conn_manager *manager, struct client *client,
 			const struct ipc_msg *msg)
 {
 	const struct ipc_resolve usable = choose_candidates(manager, &msg->resolve);
+	const struct ipc_resolve *question = usable.count ? &usable : &msg->resolve;
+	struct resolution resolution;
 	struct address_race *race;
+	struct path_list list;
 	struct fault fault;
 
-	if (usable.count < 2) {
-		answer(manager, client, msg->handle, usable.count ? &usable : &msg->resolve);
+	if (usable.count < 2 && !list_ports(manager->transports, question, &resolution, &list)) {
+		answer(manager, client, msg->handle, question);
 		return;
 	}
 	race = malloc(sizeof(*race));
@@ -169,11 +280,14 @@ void address_race_start(struct conn_manager *manager, struct client *client,
 		client_send_fault(client, msg->handle, &fault);
 		return;
 	}
-	*race = (struct address_race){ manager, client, msg->handle, usable };
+	*race = (struct address_race){ manager, client, msg->handle, *question };
 	race->ends_at = NEVER;
 	loop_timer_init(&race->next_step, on_step);
 	DL_APPEND(client->address_races, race);
-	call_next(race);
+	if (usable.count < 2)
+		try_ports(race);
+	else
+		call_next(race);
 }
 
 void address_races_close(struct client *client)

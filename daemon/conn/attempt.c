@@ -209,7 +209,7 @@ static void apply_callers_plan(struct attempt *attempt)
 	struct fault fault;
 
 	conn->offer.record = attempt->terms.path.record;
-	if (negotiate_path(&conn->offer, &conn->peer_offer, attempt->timeout_is_named, &conn->plan,
+	if (negotiate_path(&conn->offer, &conn->peer_offer, attempt->options.timeout != OPTION_UNSET, &conn->plan,
 			   &fault))
 		attempt_fail(attempt, &fault);
 	else
@@ -224,6 +224,7 @@ void attempt_move_qp(struct attempt *attempt, struct bytes data)
 	struct fault fault;
 
 	endpoint_hold_rd_in(endpoint, conn->plan.rd_in);
+	endpoint_use_agreed_path(endpoint);
 	if (partition_settle(endpoint->port, &conn->offer, theirs, endpoint->is_caller,
 			     &conn->plan.pkey_index, &fault)) {
 		attempt_fail(attempt, &fault);

@@ -188,7 +188,7 @@ static int fill_proposal(struct endpoint *endpoint, const struct ipc_msg *msg,
 	endpoint->drive = start->drive;
 	endpoint->rd_in_asked = (int16_t)MIN(start->options.rd_in, INT16_MAX);
 	endpoint->rd_out_asked = (int16_t)MIN(start->options.rd_out, INT16_MAX);
-	endpoint->attempt->timeout_is_named = start->options.timeout != OPTION_UNSET;
+	endpoint->attempt->options = start->options;
 	proposal->end = (struct local_end){
 		.terms = endpoint->attempt->terms,
 		.options = start->options,
@@ -246,7 +246,10 @@ static int send_request(struct endpoint *endpoint, const struct ipc_msg *msg,
 		return -reason_errno(fault->reason);
 	endpoint->is_caller = endpoint->known_to_client = true;
 	endpoint_hold_rd_in(endpoint, conn->offer.rd_in);
+	endpoint->attempt->source_is_named = msg->start.route.source.kind == ADDRESS_IP;
 	begin_handshake(endpoint, conn);
+	if (!link->peer->foreign)
+		engine_await_path(conn);
 	return 0;
 }
 
@@ -499,6 +502,21 @@ static struct bytes write_record(const struct endpoint *endpoint, uint8_t buffer
 	return record_write(&record, buffer);
 }
 
+static void on_choose_path(struct conn_holder *holder)
+{
+	struct endpoint *endpoint = container_of(holder, struct endpoint, holder);
+
+	if (endpoint->is_caller)
+		endpoint_choose_gid(endpoint);
+	else
+		service_choose_path(endpoint->attempt);
+}
+
+static void on_path_changed(struct conn_holder *holder, enum qplink_path_state before)
+{
+	endpoint_path_changed(container_of(holder, struct endpoint, holder), before);
+}
+
 static void on_move_qp(struct conn_holder *holder, struct bytes data)
 {
 	attempt_move_qp(container_of(holder, struct endpoint, holder)->attempt, data);
@@ -526,7 +544,7 @@ static void on_ready(struct conn_holder *holder)
 		.handle = endpoint->handle,
 		.data = { attempt->data, attempt->data_size },
 		.ready = { conn->plan, conn->peer_offer, conn->offer.port,
-			   write_record(endpoint, record) },
+			   write_record(endpoint, record), endpoint_path_state(endpoint) },
 	};
 
 	client_send(endpoint->client, &msg);
@@ -560,6 +578,8 @@ static void on_ended(struct conn_holder *holder, const struct ending *ending)
 void endpoint_attach(struct endpoint *endpoint, struct conn *conn)
 {
 	static const struct conn_holder_ops ops = {
+		.choose_path = on_choose_path,
+		.path_changed = on_path_changed,
 		.move_qp = on_move_qp,
 		.advanced = on_advanced,
 		.ready = on_ready,

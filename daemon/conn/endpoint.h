@@ -24,11 +24,12 @@ struct attempt {
 	uint8_t *data;	       /* the peer's private data, until the client gets it */
 	size_t data_size;
 
-	bool timeout_is_named; /* by the application, so a path record leaves it alone */
+	struct qp_options options; /* the application's */
+	bool source_is_named;	   /* @local is what the caller named, and not routing's pick */
 	struct record_wait record_wait;
 	void (*after_record)(struct attempt *attempt);
 
-	uint64_t listener_handle;  /* for finding the listener again, after the wait for a record */
+	uint64_t listener_handle;  /* for finding the listener again, after the waits for a path and its record */
 	struct listener *listener; /* while undecided */
 	struct fair_item place;	   /* in its queue, until shown */
 
@@ -88,6 +89,41 @@ void endpoint_command(struct client *client, const struct ipc_msg *msg);
 
 /* Ends a client's connections, on one device or on all. With reason NONE nobody is told. */
 void endpoints_close(struct client *client, const struct device *device, enum qplink_reason reason);
+
+/* endpoint_path.c */
+
+/* Gives a caller's request the best GID of its port that works, or leaves it waiting. */
+void endpoint_choose_gid(struct endpoint *endpoint);
+
+/* The local GIDs that could answer a caller, best first. @dialled may be ADDRESS_NONE. */
+int endpoint_list_ports(const struct peer_link *link, const struct port_address *caller,
+			const struct address *dialled, const char *device, struct path_list *list,
+			struct fault *fault);
+
+/*
+ * Moves a request's endpoint to the best of @list that works. Returns false if it has to go on
+ * waiting, or has ended.
+ */
+bool endpoint_choose_port(struct endpoint *endpoint, const struct path_list *list);
+
+/* Has the connection use the path between the ports in its two offers. */
+void endpoint_use_agreed_path(const struct endpoint *endpoint);
+
+static inline enum qplink_path_state endpoint_path_state(const struct endpoint *endpoint)
+{
+	const struct peer_path *path = endpoint->holder.conn->path;
+
+	return path ? path->trial.state : QPLINK_PATH_UNCHECKED;
+}
+
+void endpoint_send_path_state(const struct endpoint *endpoint);
+void endpoint_path_changed(struct endpoint *endpoint, enum qplink_path_state before);
+
+/* Ends a connection whose QP has lost its GID or LID. The endpoint is then freed. */
+void endpoint_check_gid(const struct endpoint *endpoint);
+
+/* The same for all of a client's connections on a device that has changed. */
+void endpoints_check_gids(struct client *client, const struct device *device);
 
 /* attempt.c */
 

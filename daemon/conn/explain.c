@@ -17,17 +17,35 @@ bool ending_is_routine(const struct ending *ending)
 	}
 }
 
+/* The host's daemon has answered, but no packet has crossed the fabric yet. */
+static bool is_trying_paths(const struct endpoint *endpoint)
+{
+	const struct peer *peer = endpoint->holder.conn->link->peer;
+	const struct peer_path *path;
+
+	if (!peer->links[LINK_STREAM].up || peer->daemon_heard_at < endpoint->started_at)
+		return false;
+	DL_FOREACH(peer->paths, path)
+		if (path->standing == PATH_CANNOT_BE_CHECKED || trial_is_usable(&path->trial))
+			return false;
+	return peer->paths != NULL;
+}
+
 static const char *stage_words(const struct endpoint *endpoint, enum hs_state stage)
 {
 	const struct peer_link *link = endpoint->holder.conn->link;
 
 	switch (stage) {
 	case HS_REQUESTING:
+		if (is_trying_paths(endpoint))
+			return "trying the paths to the host";
 		if (!link->up || !endpoint->holder.conn->hs.peer_may_know)
 			return "reaching the host";
 		return link->silent ? "waiting for an answer over the fabric" :
 				      "waiting for the listener's answer";
 	case HS_DECIDING:
+		if (!endpoint->known_to_client && endpoint->attempt->listener_handle)
+			return "finding a path to the caller";
 		return "waiting for this application to accept";
 	case HS_MOVING:
 	case HS_ACCEPTING:
@@ -54,6 +72,9 @@ static const char *lateness(const struct endpoint *endpoint, enum hs_state stage
 {
 	const struct peer_link *link = endpoint->holder.conn->link;
 
+	if (stage == HS_REQUESTING && is_trying_paths(endpoint))
+		return "the deadline passed with no datagram from the host; check that RDMA "
+		       "traffic passes (UDP port 4791 on RoCE)";
 	if (stage == HS_REQUESTING && !link->up)
 		return "the deadline passed with no answer; check that the host is up, that its "
 		       "qplinkd is running, and that no firewall drops its port";

@@ -6,6 +6,7 @@
 #include <inttypes.h>
 
 #include "daemon/base/identity.h"
+#include "daemon/conn/pairing.h"
 #include "daemon/conn/recovery.h"
 #include "daemon/conn/service.h"
 
@@ -57,9 +58,59 @@ static void on_ended(struct conn *conn, const struct ending *ending)
 		holder->ops->ended(holder, ending);
 }
 
+static bool on_has_address(struct engine *engine, const uint8_t ip[GID_SIZE])
+{
+	const struct conn_manager *manager = container_of(engine, struct conn_manager, engine);
+
+	return devices_have_address(manager->transports->devices, ip);
+}
+
+static void on_choose_path(struct conn *conn)
+{
+	struct conn_holder *holder = conn->user;
+
+	holder->ops->choose_path(holder);
+}
+
+static void log_path(const struct peer_path *path, enum qplink_path_state before)
+{
+	const struct peer *peer = path->peer;
+	struct fault fault;
+
+	if (path->trial.state == QPLINK_PATH_DEAD && path->users) {
+		explain_dead_path(manager_of(peer)->transports, path, &fault);
+		log_warn("the path to %s is dead: %s", address_text(&peer->address).text, fault.text);
+	} else if (before == QPLINK_PATH_DEAD && path->users) {
+		log_info("the path from %s to %s is %s now", gid_text(path->ends.local.gid).text,
+			 gid_text(path->ends.remote.gid).text, path_state_name(path->trial.state));
+	} else {
+		log_debug("path from %s to %s: %s -> %s", gid_text(path->ends.local.gid).text,
+			  gid_text(path->ends.remote.gid).text, path_state_name(before),
+			  path_state_name(path->trial.state));
+	}
+}
+
+void manager_path_changed(struct peer_path *path, enum qplink_path_state before)
+{
+	struct conn *conn;
+
+	if (path->trial.state != before)
+		log_path(path, before);
+	else if (!trial_has_failed(&path->trial))
+		return;
+	DL_FOREACH(path->peer->conns, conn) {
+		struct conn_holder *holder = conn->user;
+
+		if (conn->path == path && holder && holder->ops->path_changed)
+			holder->ops->path_changed(holder, before);
+	}
+}
+
 void manager_fill_engine_ops(struct engine_ops *ops)
 {
 	ops->now = on_now;
+	ops->has_address = on_has_address;
+	ops->choose_path = on_choose_path;
 	ops->admit = service_admit;
 	ops->request = service_request;
 	ops->orphan = recovery_orphan_found;
@@ -97,6 +148,8 @@ void manager_start(struct conn_manager *manager, const struct engine_ops *ops,
 	const struct engine_config config = engine_config_from(manager->settings);
 
 	engine_init(&manager->engine, ops, &config, self, random_u64());
+	if (!manager->settings->network.check_paths)
+		manager->engine.self.features &= ~(uint32_t)PEER_FEATURE_CHECKS_PATHS;
 	recovery_init(manager);
 	manager->started_at = loop_now(manager->loop);
 }

@@ -6,7 +6,7 @@
  *   conn_manager  The engine, the services and the recovery state  The daemon
  *   endpoint      A client's side of one of the engine's conns     Its client
  *   attempt       What an endpoint needs only until it is ready    Its endpoint, then its move
- *   address_race  A RESOLVE that is trying several addresses       Its client
+ *   address_race  A RESOLVE that is trying addresses or ports       Its client
  *   listener      A client's claim on a service                    Its client
  *   service       A name, with its listeners                       The manager, while it has any
  *   orphan        A conn from before a restart, not yet claimed    The manager
@@ -27,6 +27,8 @@ struct conn_holder;
 
 /* These are as in struct engine_ops. A holder gives NULL for what cannot happen to it. */
 struct conn_holder_ops {
+	void (*choose_path)(struct conn_holder *holder);
+	void (*path_changed)(struct conn_holder *holder, enum qplink_path_state before);
 	void (*move_qp)(struct conn_holder *holder, struct bytes data);
 	/* The handshake has moved on from the stage @before. */
 	void (*advanced)(struct conn_holder *holder, enum hs_state before);
@@ -58,6 +60,8 @@ struct conn_observer {
 	/* A handshake has got past @stage, in which it spent @duration. */
 	void (*stage_done)(struct conn_observer *observer, enum hs_state stage, usec_t duration);
 	void (*ready)(struct conn_observer *observer, const struct endpoint *endpoint);
+	/* A ready connection's path has died, or works again. */
+	void (*path_changed)(struct conn_observer *observer, const struct endpoint *endpoint);
 	void (*ended)(struct conn_observer *observer, const struct endpoint *endpoint,
 		      const struct ending *ending, const struct fault *fault);
 };
@@ -111,6 +115,9 @@ void manager_fill_engine_ops(struct engine_ops *ops);
 /* @ops must last until manager_destroy(). */
 void manager_start(struct conn_manager *manager, const struct engine_ops *ops,
 		   const struct hello *self);
+
+/* Tells the holders of a path's connections that it has changed, as in struct engine_ops. */
+void manager_path_changed(struct peer_path *path, enum qplink_path_state before);
 
 /* Gives the engine the settings as they are now. */
 void manager_reload(struct conn_manager *manager);

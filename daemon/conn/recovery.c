@@ -188,8 +188,14 @@ static int resume(struct conn_manager *manager, struct client *client, uint64_t 
 		return -reason_errno(fault->reason);
 	}
 	restore(endpoint, conn, record);
-	if (!device)
+	if (!device) {
 		engine_close(conn, QPLINK_REASON_DEVICE_REMOVED, NULL, (struct bytes){ 0 });
+	} else if (port) {
+		endpoint_use_agreed_path(endpoint);
+		if (endpoint_path_state(endpoint) != QPLINK_PATH_UNCHECKED)
+			endpoint_send_path_state(endpoint);
+		endpoint_check_gid(endpoint);
+	}
 	return 0;
 }
 

@@ -38,6 +38,16 @@ int resolve_route(const struct transports *transports, const struct ipc_route *r
 	return error;
 }
 
+int resolve_alternatives(const struct transports *transports, const struct ipc_route *route,
+			 struct path_list *list, struct fault *fault)
+{
+	const struct path_constraints constraints = { route->device, route->port_num,
+						      route->source };
+	const struct path_view view = transports_path_view(transports);
+
+	return path_list_for_caller(&view, &route->peer, &constraints, list, fault);
+}
+
 void resolve_describe(const struct transports *transports, const struct resolution *resolution,
 		      struct ipc_resolved *resolved)
 {

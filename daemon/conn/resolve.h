@@ -15,7 +15,11 @@ struct resolution {
 int resolve_route(const struct transports *transports, const struct ipc_route *route,
 		  struct resolution *resolution, struct fault *fault);
 
-/* The same for one of a host's addresses. */
+/* Every GID that the route allows, of which resolve_route() takes the first. */
+int resolve_alternatives(const struct transports *transports, const struct ipc_route *route,
+			 struct path_list *list, struct fault *fault);
+
+/* The same as resolve_route(), for one of a host's addresses. */
 int resolve_address(const struct transports *transports, const struct ipc_resolve *question,
 		    uint8_t index, struct resolution *resolution, struct fault *fault);
 

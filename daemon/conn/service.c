@@ -265,14 +265,14 @@ void listeners_resume(struct client *client)
 }
 
 /* Returns the listener that the attempt has been waiting to join, or NULL if it has closed. */
-static struct listener *end_wait_for_record(struct attempt *attempt)
+static struct listener *end_wait_for_path(struct attempt *attempt)
 {
 	struct listener *listener =
 		table_find(attempt->client->listeners, by_handle, &attempt->listener_handle);
 
 	attempt->listener_handle = 0;
-	if (listener && listener->awaiting_records)
-		listener->awaiting_records--;
+	if (listener && listener->awaiting_paths)
+		listener->awaiting_paths--;
 	return listener;
 }
 
@@ -281,7 +281,7 @@ void listener_forget(struct attempt *attempt)
 	struct listener *listener = attempt->listener;
 
 	if (attempt->listener_handle)
-		end_wait_for_record(attempt);
+		end_wait_for_path(attempt);
 	if (!listener)
 		return;
 	attempt->listener = NULL;
@@ -303,7 +303,7 @@ static int busy(const struct listener *listener, struct fault *fault)
 	return fault_set(fault, QPLINK_REASON_BUSY,
 			 "%u requests are waiting for the listener (limits.listener_queue); "
 			 "try again later",
-			 listener->queue.length + listener->awaiting_records);
+			 listener->queue.length + listener->awaiting_paths);
 }
 
 /* A full queue makes room for a newcomer at the expense of the caller that has most of it. */
@@ -313,7 +313,7 @@ static int make_room(struct listener *listener, const struct fair_key *caller, s
 	struct fair_item *victim;
 	int error;
 
-	if (listener->awaiting_records >= limit + listener->options.backlog)
+	if (listener->awaiting_paths >= limit + listener->options.backlog)
 		return busy(listener, fault);
 	if (has_room(listener) || listener->queue.length < limit)
 		return 0;
@@ -336,7 +336,7 @@ static int check_peer_limits(const struct listener *listener, const struct peer 
 	struct transport_peer *remote = transport_peer_of(peer);
 
 	if (peer->states[HS_DECIDING] >= undecided &&
-	    listener->shown + listener->queue.length + listener->awaiting_records >
+	    listener->shown + listener->queue.length + listener->awaiting_paths >
 		    undecided / FAIR_SHARES)
 		return fault_set(fault, QPLINK_REASON_BUSY,
 				 "%u requests from the caller's host are undecided "
@@ -400,58 +400,12 @@ int service_admit(struct peer_link *link, const struct msg *req, uint32_t *uid, 
 	return error;
 }
 
-/*
- * One channel carries the requests for all of a host's addresses. A caller that has dialled the
- * acceptor's RoCE address is therefore known by its own, whatever address the channel has. The GID
- * is only a claim, so it counts only if a channel has come from that address.
- */
-static struct address callers_address(const struct peer *peer, const struct msg *req,
-				      const struct path *path)
-{
-	struct address claimed = { .kind = ADDRESS_IP, .port = peer->address.port };
-
-	memcpy(claimed.bytes, req->offer.port.gid, GID_SIZE);
-	if (!memcmp(req->called, path->local.address.gid, GID_SIZE) &&
-	    engine_address_owner(peer->engine, &claimed) == peer)
-		return claimed;
-	return peer->address;
-}
-
-static int resolve_request(const struct listener *listener, const struct peer_link *link,
-			   const struct msg *req, struct resolution *resolution,
-			   struct fault *fault)
-{
-	static const uint8_t unnamed[GID_SIZE];
-	struct conn_manager *manager = listener->manager;
-	const struct path_view view = transports_path_view(manager->transports);
-	const bool named = memcmp(req->called, unnamed, GID_SIZE) != 0;
-	struct address called = { .kind = ADDRESS_IP };
-	int error;
-
-	memcpy(called.bytes, req->called, GID_SIZE);
-	resolution->transport = transport_of(link);
-	error = path_for_acceptor(&view, &req->offer.port, named ? &called : NULL,
-				  listener->options.device, &resolution->path, fault);
-	if (!error)
-		resolution->peer = callers_address(link->peer, req, &resolution->path);
-	if (!error && resolution->transport->ops->fit_path)
-		error = resolution->transport->ops->fit_path(resolution->transport,
-							     &resolution->path, fault);
-	if (!error && resolution->path.port->flags & PORT_NEEDS_GRH &&
-	    !(link->peer->contact.features & PEER_FEATURE_GRH))
-		return fault_set(
-			fault, QPLINK_REASON_VERSION_MISMATCH,
-			"%s needs a GRH, which the caller's qplinkd cannot be asked for; upgrade it",
-			resolution->path.port->device->name);
-	return error;
-}
-
 static void show_or_queue(struct attempt *attempt)
 {
 	struct conn *conn = attempt->endpoint->holder.conn;
 	const struct fair_key caller =
 		caller_key(conn->link, conn->remote.uid, conn->peer_process.pid);
-	struct listener *listener = end_wait_for_record(attempt);
+	struct listener *listener = end_wait_for_path(attempt);
 
 	if (!listener) {
 		refuse_for_closed_listener(attempt);
@@ -465,21 +419,57 @@ static void show_or_queue(struct attempt *attempt)
 	}
 }
 
-void service_request(struct conn *conn, const struct msg *req)
+static void find_record_once_chosen(struct endpoint *endpoint, const struct path_list *list)
 {
-	struct listener *listener = listener_for(manager_of(conn->link->peer), req);
-	struct endpoint *endpoint = NULL;
-	struct resolution resolution;
+	if (endpoint_choose_port(endpoint, list))
+		attempt_find_record(endpoint->attempt, endpoint_request_pkey(endpoint),
+				    show_or_queue);
+}
+
+void service_choose_path(struct attempt *attempt)
+{
+	const struct listener *listener =
+		table_find(attempt->client->listeners, by_handle, &attempt->listener_handle);
+	struct conn *conn = attempt->endpoint->holder.conn;
+	const struct address none = { 0 };
+	struct path_list list;
 	struct fault fault;
 
-	if (!resolve_request(listener, conn->link, req, &resolution, &fault))
+	if (!listener)
+		refuse_for_closed_listener(attempt);
+	else if (endpoint_list_ports(conn->link, &conn->peer_offer.port,
+				     attempt->source_is_named ? &attempt->local : &none,
+				     listener->options.device, &list, &fault))
+		engine_close(conn, fault.reason, fault.text, (struct bytes){ 0 });
+	else
+		find_record_once_chosen(attempt->endpoint, &list);
+}
+
+void service_request(struct conn *conn, const struct msg *req)
+{
+	static const uint8_t unnamed[GID_SIZE];
+	struct listener *listener = listener_for(manager_of(conn->link->peer), req);
+	struct resolution resolution = { transport_of(conn->link), conn->link->peer->address };
+	struct endpoint *endpoint = NULL;
+	struct address dialled = { 0 };
+	struct path_list list;
+	struct fault fault;
+
+	if (memcmp(req->called, unnamed, GID_SIZE) != 0)
+		dialled.kind = ADDRESS_IP;
+	memcpy(dialled.bytes, req->called, GID_SIZE);
+	if (!endpoint_list_ports(conn->link, &req->offer.port, &dialled, listener->options.device,
+				 &list, &fault)) {
+		resolution.path = list.paths[0];
 		endpoint = endpoint_for_request(listener->client, conn, req, &resolution, &fault);
+	}
 	if (!endpoint) {
 		report_request(listener, conn->link, req, &fault);
 		engine_close(conn, fault.reason, fault.text, (struct bytes){ 0 });
 		return;
 	}
+	endpoint->attempt->source_is_named = dialled.kind == ADDRESS_IP;
 	endpoint->attempt->listener_handle = listener->handle;
-	listener->awaiting_records++;
-	attempt_find_record(endpoint->attempt, endpoint_request_pkey(endpoint), show_or_queue);
+	listener->awaiting_paths++;
+	find_record_once_chosen(endpoint, &list);
 }

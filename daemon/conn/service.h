@@ -15,8 +15,7 @@ struct listener {
 	struct ipc_listen options;
 	struct service *service;
 	uint32_t shown;		   /* undecided requests that the client has been sent */
-	uint32_t awaiting_records; /* requests that wait for a path record, and are in no queue yet
-				    */
+	uint32_t awaiting_paths; /* requests in no queue yet, for want of a path or its record */
 	struct fair_queue queue;
 	usec_t started_at;
 	UT_hash_handle by_handle;
@@ -38,5 +37,8 @@ void listener_forget(struct attempt *attempt);
 int service_admit(struct peer_link *link, const struct msg *req, uint32_t *uid,
 		  struct fault *fault);
 void service_request(struct conn *conn, const struct msg *req);
+
+/* There is news of the paths for a request that has been waiting for one. */
+void service_choose_path(struct attempt *attempt);
 
 #endif

@@ -29,10 +29,12 @@
 struct devices {
 	struct loop *loop;
 	struct device *list;
+	uint32_t last_serial;
 	struct routes *routes;
 	struct hotplug *hotplug;
 	struct loop_timer report; /* it runs while a device has a change to report */
 	device_change_fn *changed;
+	void (*addresses_changed)(void *arg);
 	void *arg;
 };
 
@@ -94,6 +96,39 @@ struct device *devices_find(const struct devices *devices, const char *name)
 	while (device && strcmp(device->name, name) != 0)
 		device = device->next;
 	return device;
+}
+
+uint32_t port_id(const struct port *port)
+{
+	return port->device->serial << CHAR_BIT | port->number;
+}
+
+struct port *devices_port(const struct devices *devices, uint32_t id)
+{
+	const struct device *device;
+
+	LL_SEARCH_SCALAR(devices->list, device, serial, id >> CHAR_BIT);
+	return device ? device_port(device, id & UINT8_MAX) : NULL;
+}
+
+uint64_t devices_hardware(const struct devices *devices)
+{
+	const struct device *device = devices->list;
+
+	while (device && !device->node_guid)
+		device = device->next;
+	return device ? be64toh(device->node_guid) : 0;
+}
+
+bool devices_have_address(const struct devices *devices, const uint8_t ip[GID_SIZE])
+{
+	struct route_query query = { 0 };
+	struct route route;
+	int error;
+
+	memcpy(query.destination, ip, GID_SIZE);
+	error = routes_lookup(devices->routes, &query, &route);
+	return error ? error == -ENOMEM : route.is_local;
 }
 
 struct routes *devices_routes(const struct devices *devices)
@@ -313,6 +348,7 @@ static struct device *device_add(struct devices *devices, const struct ibv_devic
 	device->node = node.st_rdev;
 	device->node_inode = node.st_ino;
 	device->devices = devices;
+	device->serial = ++devices->last_serial;
 	device->references = 1;
 	LL_INSERT_INORDER(devices->list, device, by_name);
 	return device;
@@ -413,7 +449,16 @@ static void on_addresses_changed(void *arg)
 
 static void on_routes_changed(void *arg)
 {
-	routes_forget(devices_routes(arg));
+	const struct devices *devices = arg;
+
+	routes_forget(devices->routes);
+	if (devices->addresses_changed)
+		devices->addresses_changed(devices->arg);
+}
+
+void devices_watch_addresses(struct devices *devices, void (*changed)(void *arg))
+{
+	devices->addresses_changed = changed;
 }
 
 static const struct hotplug_ops hotplug_ops = {

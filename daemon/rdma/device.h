@@ -95,6 +95,7 @@ struct device {
 
 	/* Private to daemon/rdma. */
 	struct devices *devices;
+	uint32_t serial;
 	struct ibv_context *context;
 	struct event *async_event;
 	char node_name[IBV_SYSFS_NAME_MAX];
@@ -116,10 +117,23 @@ typedef void device_change_fn(void *arg, struct device *device, enum device_chan
 struct devices *devices_new(struct loop *loop, device_change_fn *changed, void *arg);
 void devices_free(struct devices *devices);
 
+/* Has @changed called, with the same argument, whenever devices_have_address() may have changed. */
+void devices_watch_addresses(struct devices *devices, void (*changed)(void *arg));
+
 /* Each returns NULL if there is none. */
 struct device *devices_first(const struct devices *devices);
 struct device *devices_find(const struct devices *devices, const char *name);
 struct port *device_port(const struct device *device, unsigned int number);
+
+/* A number for a port that may be kept past its removal, after which devices_port() gives NULL. */
+uint32_t port_id(const struct port *port);
+struct port *devices_port(const struct devices *devices, uint32_t id);
+
+/* The node GUID of the first device that has one, or 0. */
+uint64_t devices_hardware(const struct devices *devices);
+
+/* Whether an IP address belongs to this host, and to the daemon's network namespace. */
+bool devices_have_address(const struct devices *devices, const uint8_t ip[GID_SIZE]);
 
 /* A reference keeps the memory, not the device: it never delays a removal. put takes NULL. */
 struct device *device_get(struct device *device);
@@ -141,6 +155,10 @@ bool port_is_usable(const struct port *port);
 
 /* The MTU of packets from this GID: the port's, unless the GID's own interface has less room. */
 uint8_t port_gid_mtu(const struct port *port, const uint8_t gid[GID_SIZE]);
+
+/* The entry of the port's table that has this address, or NULL. An @index below 0 means any. */
+const struct gid_entry *port_entry(const struct port *port, const struct port_address *address,
+				   int index);
 
 /* Finds a P_Key by value, preferring full membership. 0 stands for the port's first. */
 int port_find_pkey(const struct port *port, uint16_t pkey, uint16_t *index, struct fault *fault);

@@ -387,6 +387,19 @@ int port_find_pkey(const struct port *port, uint16_t pkey, uint16_t *index, stru
 			 port->number, pkey);
 }
 
+const struct gid_entry *port_entry(const struct port *port, const struct port_address *address,
+				   int index)
+{
+	for (size_t i = 0; address->lid == port->lid && i < port->gid_count; i++) {
+		const struct gid_entry *entry = &port->gids[i];
+
+		if (!memcmp(entry->gid, address->gid, GID_SIZE) && entry->fabric == address->fabric &&
+		    (index < 0 || entry->index == index))
+			return entry;
+	}
+	return NULL;
+}
+
 static const struct gid_entry *cached_gid(const struct port *port,
 					  const struct port_address *address, uint8_t hint)
 {

@@ -3,6 +3,9 @@ noinst_LTLIBRARIES += daemon/libreport.la
 daemon_libreport_la_SOURCES = \
 	daemon/report/describe.c \
 	daemon/report/describe.h \
+	daemon/report/doctor/checkup.c daemon/report/doctor/checkup.h \
+	daemon/report/doctor/path_rows.c \
+	daemon/report/listing.c daemon/report/listing.h \
 	daemon/report/doctor/doctor.c \
 	daemon/report/doctor/doctor.h \
 	daemon/report/doctor/doctor_host.c \

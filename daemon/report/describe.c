@@ -59,6 +59,7 @@ void describe_connection(struct row *row, const struct endpoint *endpoint)
 	if (agreed) {
 		row_number(row, "rd_out", conn->plan.rd_out);
 		row_number(row, "mtu", mtu_bytes(conn->plan.mtu));
+		row_text(row, "path_state", path_state_name(endpoint_path_state(endpoint)));
 		add_agreed_path(row, endpoint);
 	}
 }

@@ -56,6 +56,8 @@ void figures_each(struct row *row, void (*use)(struct row *row, const struct fig
 		  "Messages sent again for want of an answer." },
 		{ "messages_stale", COUNTER, engine->stats.stale,
 		  "Messages for no known connection." },
+		{ "path_checks", COUNTER, engine->stats.checks,
+		  "Datagrams sent to try and to watch paths." },
 		{ "path_queries", COUNTER, count_path_queries(report),
 		  "Path records asked of InfiniBand's subnet administrator." },
 		{ "channels_dropped", COUNTER, report->native->tcp.dropped,

@@ -5,12 +5,11 @@
 #include <unistd.h>
 
 #include "daemon/report/describe.h"
+#include "daemon/report/doctor/checkup.h"
 #include "daemon/report/doctor/doctor.h"
 #include "daemon/report/failures.h"
 #include "daemon/report/figures.h"
 #include "daemon/report/watch.h"
-#include "daemon/report/visibility.h"
-#include "daemon/conn/service.h"
 #include "daemon/rdma/driver.h"
 
 static void add_figure(struct row *row, const struct figure *figure)
@@ -36,47 +35,21 @@ static int answer_status(struct row *row, const struct ipc_query *query, struct 
 	return 0;
 }
 
-static void send_listener(struct row *row, const struct listener *listener)
-{
-	describe_holder(row, listener->client, listener->options.service);
-	row_text(row, "state", "listening");
-	if (listener->options.device[0])
-		row_text(row, "device", listener->options.device);
-	row_number(row, "age_ms", age_ms(row->report, listener->started_at));
-	row_send(row);
-}
-
-static void send_endpoint(struct row *row, const struct endpoint *endpoint)
-{
-	describe_holder(row, endpoint->client, endpoint->service);
-	row_text(row, "state", hs_state_name(endpoint->holder.conn->hs.state));
-	describe_connection(row, endpoint);
-	row_number(row, "age_ms", age_ms(row->report, endpoint->started_at));
-	row_send(row);
-}
-
-static int answer_list(struct row *row, const struct ipc_query *query, struct fault *fault)
-{
-	const struct endpoint *endpoint, *next_endpoint;
-	const struct listener *listener, *next_listener;
-	const struct client *client;
-
-	DL_FOREACH(row->report->manager->clients->all, client) {
-		if (!client_may_see(row->client, client->uid))
-			continue;
-		HASH_ITER(by_handle, client->listeners, listener, next_listener)
-			send_listener(row, listener);
-		HASH_ITER(by_handle, client->endpoints, endpoint, next_endpoint)
-			send_endpoint(row, endpoint);
-	}
-	return 0;
-}
-
 static const char *link_state(const struct peer_link *link)
 {
 	if (!link->up)
 		return "down";
 	return link->silent ? "silent" : "up";
+}
+
+static uint32_t count_paths(const struct peer *peer, enum qplink_path_state state)
+{
+	const struct peer_path *path;
+	uint32_t count = 0;
+
+	DL_FOREACH(peer->paths, path)
+		count += path->trial.state == state;
+	return count;
 }
 
 static int answer_peers(struct row *row, const struct ipc_query *query, struct fault *fault)
@@ -92,6 +65,8 @@ static int answer_peers(struct row *row, const struct ipc_query *query, struct f
 		row_number(row, "version", peer->contact.version);
 		row_text(row, "tcp", link_state(&peer->links[LINK_STREAM]));
 		row_text(row, "ud", link_state(&peer->links[LINK_DATAGRAM]));
+		row_number(row, "paths_working", count_paths(peer, QPLINK_PATH_WORKING));
+		row_number(row, "paths_dead", count_paths(peer, QPLINK_PATH_DEAD));
 		row_number(row, "connections", peer->states[HS_READY]);
 		row_number(row, "handshakes", count_handshakes(peer->states));
 		if (peer->contact.heard_at)
@@ -187,16 +162,15 @@ static const struct topic {
 } topics[] = {
 	{ "status", answer_status },   { "list", answer_list },		{ "peers", answer_peers },
 	{ "devices", answer_devices }, { "failures", answer_failures }, { "watch", answer_watch },
-	{ "metrics", answer_metrics }, { "doctor", answer_doctor },
+	{ "metrics", answer_metrics }, { "doctor", answer_doctor }, { "paths", answer_paths },
 };
 
 static int answer_topic(struct row *row, const struct ipc_query *query, struct fault *fault)
 {
-	/* One packet holds hundreds of queries, and each answer may list every connection. */
-	if (client_is_over_output_limit(row->client))
-		return fault_set(
-			fault, QPLINK_REASON_BUSY,
-			"more than limits.output of earlier answers is unread; read those first");
+	const int error = row_check_room(row->client, fault);
+
+	if (error)
+		return error;
 	for (size_t i = 0; i < sizeof(topics) / sizeof(*topics); i++)
 		if (!strcmp(topics[i].name, query->topic))
 			return topics[i].answer(row, query, fault);
@@ -223,5 +197,6 @@ void query_answer(struct report *report, struct client *client, const struct ipc
 void query_close(struct report *report, struct client *client, const uint64_t *handle)
 {
 	watch_close(report, client, handle);
-	doctor_close(report, client, handle);
+	checkups_close(report, client, handle);
+	listing_close(report, client, handle);
 }

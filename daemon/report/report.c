@@ -112,6 +112,15 @@ static void on_ready(struct conn_observer *observer, const struct endpoint *endp
 	watch_send(report, &row, endpoint->client->uid);
 }
 
+static void on_path_changed(struct conn_observer *observer, const struct endpoint *endpoint)
+{
+	const bool is_dead = endpoint_path_state(endpoint) == QPLINK_PATH_DEAD;
+	struct row row;
+
+	if (begin_row(report_of(observer), &row, endpoint, is_dead ? "path_down" : "path_up"))
+		watch_send(report_of(observer), &row, endpoint->client->uid);
+}
+
 static void on_ended(struct conn_observer *observer, const struct endpoint *endpoint,
 		     const struct ending *ending, const struct fault *fault)
 {
@@ -147,6 +156,7 @@ void report_init(struct report *report, struct conn_manager *manager, struct nat
 			.began = on_began,
 			.stage_done = on_stage_done,
 			.ready = on_ready,
+			.path_changed = on_path_changed,
 			.ended = on_ended,
 		},
 		.manager = manager,
@@ -157,6 +167,6 @@ void report_init(struct report *report, struct conn_manager *manager, struct nat
 
 void report_destroy(struct report *report)
 {
-	assert(!report->watchers && !report->checkups);
+	assert(!report->watchers && !report->checkups && !report->listing.askers);
 	failures_free(report);
 }

@@ -11,6 +11,7 @@
 #define DAEMON_REPORT_REPORT_H
 
 #include "daemon/conn/endpoint.h"
+#include "daemon/report/listing.h"
 #include "daemon/report/metrics.h"
 #include "daemon/transport/native/native.h"
 #include "daemon/transport/udapl/ucm.h"
@@ -25,6 +26,7 @@ struct report {
 	struct failure *failures; /* from the oldest to the latest */
 	struct watcher *watchers;
 	struct checkup *checkups;
+	struct listing listing;
 };
 
 void report_init(struct report *report, struct conn_manager *manager, struct native *native,

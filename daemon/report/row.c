@@ -2,6 +2,15 @@
 /* Builds and sends the rows that answer a query. */
 #include "daemon/report/row.h"
 
+/* One packet holds hundreds of queries, and each answer may list every connection. */
+int row_check_room(const struct client *client, struct fault *fault)
+{
+	if (!client_is_over_output_limit(client))
+		return 0;
+	return fault_set(fault, QPLINK_REASON_BUSY,
+			 "more than limits.output of earlier answers is unread; read those first");
+}
+
 void row_init(struct row *row, struct report *report, struct client *client, uint64_t handle)
 {
 	row->report = report;

@@ -20,6 +20,9 @@ struct row {
 /* Sends a topic's rows. Returns 0 after the last, TOPIC_CONTINUES, or a fault's errno. */
 typedef int topic_fn(struct row *row, const struct ipc_query *query, struct fault *fault);
 
+/* Fails if too much of the client's earlier answers is unread. */
+int row_check_room(const struct client *client, struct fault *fault);
+
 void row_init(struct row *row, struct report *report, struct client *client, uint64_t handle);
 
 /* These append a field. Text is made printable. */

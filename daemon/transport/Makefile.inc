@@ -13,7 +13,8 @@ daemon_libtransport_la_SOURCES = \
 	daemon/transport/native/tcp.c \
 	daemon/transport/native/ud.c \
 	daemon/transport/native/ud.h \
-	daemon/transport/native/ud_greeting.c daemon/transport/native/ud_ports.c \
+	daemon/transport/native/ud_greeting.c \
+	daemon/transport/native/ud_paths.c daemon/transport/native/ud_ports.c \
 	daemon/transport/stream.c \
 	daemon/transport/stream.h \
 	daemon/transport/transport.c \

@@ -41,6 +41,11 @@ const char *qplink_transport_name(enum qplink_transport transport)
 	return transport_name(transport);
 }
 
+const char *qplink_path_state_name(enum qplink_path_state state)
+{
+	return path_state_name(state);
+}
+
 const char *qplink_drive_name(enum qplink_drive drive)
 {
 	return drive_name(drive);

@@ -55,6 +55,8 @@ static int take_events(struct checker *checker)
 	struct qplink_event event = { .size = sizeof(event) };
 
 	while (qplink_get_event(checker->context, &event, 0) == 0) {
+		if (conn_report_path(&event))
+			continue;
 		checker->failure.was_disconnected = event.type == QPLINK_EVENT_DISCONNECTED;
 		if (event.type == QPLINK_EVENT_FAILED || checker->failure.was_disconnected)
 			return give_up(checker, event.reason, "%s", event.message);

@@ -71,6 +71,7 @@ extern const struct command status_command;
 extern const struct command list_command;
 extern const struct command peers_command;
 extern const struct command devices_command;
+extern const struct command paths_command;
 extern const struct command failures_command;
 extern const struct command watch_command;
 extern const struct command run_command;

@@ -47,6 +47,7 @@ static void report_json(struct ibv_qp *qp, const struct qplink_info *info)
 			   field_text("gid", inet_ntop(AF_INET6, &info->gid, gid, sizeof(gid))),
 			   field_text("peer_gid", inet_ntop(AF_INET6, &info->peer_gid, peer_gid,
 							    sizeof(peer_gid))),
+			   field_text("path_state", qplink_path_state_name(info->path_state)),
 			   field_number("qpn", info->qpn), field_number("peer_qpn", info->peer_qpn),
 			   field_optional("mtu", known ? 128 << attr.path_mtu : -1),
 			   field_optional("rd_in", known ? attr.max_dest_rd_atomic : -1),
@@ -83,6 +84,20 @@ void conn_report(struct qplink_conn *conn)
 		    show_depth(rd_in, sizeof(rd_in), info.rd_in, info.asked_rd_in),
 		    show_depth(rd_out, sizeof(rd_out), info.rd_out, info.asked_rd_out),
 		    qplink_drive_name(info.drive));
+}
+
+bool conn_report_path(const struct qplink_event *event)
+{
+	struct qplink_info info;
+
+	if (event->type != QPLINK_EVENT_PATH_DOWN && event->type != QPLINK_EVENT_PATH_UP)
+		return false;
+	info = conn_info(event->conn);
+	output_event(event->type == QPLINK_EVENT_PATH_UP ? "path_up" : "path_down",
+		     FIELDS(field_text("device", event->device), field_number("qpn", info.qpn),
+			    field_text("peer", info.peer), field_text("message", event->message)),
+		     "QP %u: %s", info.qpn, event->message);
+	return true;
 }
 
 void conn_finish(struct qplink_conn *conn)

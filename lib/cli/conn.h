@@ -33,6 +33,9 @@ struct qplink_info conn_info(struct qplink_conn *conn);
 /* The "connected" event. Only with --json does it cost a query of the QP. */
 void conn_report(struct qplink_conn *conn);
 
+/* Prints an event about a connection's path. Returns false for any other. */
+bool conn_report_path(const struct qplink_event *event);
+
 /* Closes a connection at any stage, after waiting until its QP no longer uses our queues. */
 void conn_finish(struct qplink_conn *conn);
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* qplink doctor: the daemon's findings, and those that only this process can make. */
+#include <limits.h>
 #include <linux/capability.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,8 +12,10 @@
 #include <qplink.h>
 
 #include "lib/cli/command.h"
+#include "lib/cli/conn.h"
 #include "lib/cli/query.h"
 #include "lib/cli/table.h"
+#include "lib/cli/text.h"
 
 /* Below the first, even queues do not fit; below the second, few applications' buffers do. */
 #define MEMLOCK_NEEDED ((rlim_t)1 << 20)
@@ -23,22 +26,40 @@
 	"needs LimitMEMLOCK=infinity, and a container --ulimit memlock=-1"
 
 struct examination {
-	bool failed; /* and so nothing more is said */
+	const char *host; /* may be NULL */
+	bool failed;	  /* and so nothing more is said, except of the other rails */
 };
+
+static const char *asked_device;
+
+static void output_check(const struct examination *examination, const struct field *fields)
+{
+	size_t count = 0;
+	struct field *all;
+
+	while (fields[count].key)
+		count++;
+	all = allocated(calloc(count + 2, sizeof(*all)));
+	memcpy(all, fields, count * sizeof(*all));
+	all[count] = field_text("host", examination->host);
+	output_json("check", all);
+	free(all);
+}
 
 static void show(struct examination *examination, const struct field *fields)
 {
 	const char *result = fields_text(fields, "result");
+	const bool is_failure = strcmp(result, "failed") == 0;
 	char lead[64];
 
-	if (examination->failed)
+	if (examination->failed && !fields_find(fields, "rail"))
 		return;
-	examination->failed = strcmp(result, "failed") == 0;
+	examination->failed |= is_failure;
 	if (output_is_json()) {
-		output_json("check", fields);
+		output_check(examination, fields);
 		return;
 	}
-	snprintf(lead, sizeof(lead), "%-9s%-12s", examination->failed ? "FAILED" : result,
+	snprintf(lead, sizeof(lead), "%-9s%-12s", is_failure ? "FAILED" : result,
 		 fields_text(fields, "check"));
 	print_paragraph(lead, fields_text(fields, "message"));
 	if (*fields_text(fields, "remedy")) {
@@ -137,28 +158,42 @@ static void take_failure(enum qplink_reason reason, const char *message, void *u
 static int run(const struct command *command, char **operands)
 {
 	struct examination examination = { 0 };
-	const struct query query = {
+	struct query query = {
 		.topic = command->name,
-		.host = operands[0],
+		.device = asked_device,
 		.take_row = take_row,
 		.take_failure = take_failure,
 		.user = &examination,
 	};
+	struct qplink_context *context = query_open(&query);
+	bool failed = !context;
 
-	if (query_run(&query) != EXIT_SUCCESS || examination.failed)
-		return EXIT_FAILURE;
-	if (!operands[0] && !output_is_json())
+	for (size_t i = 0; context && (!i || (operands[0] && operands[i])); i++) {
+		examination = (struct examination){ .host = operands[i] };
+		query.host = operands[i];
+		if (operands[0] && operands[1] && !output_is_json())
+			output_line("== %s", operands[i]);
+		failed |= query_ask(context, &query) != EXIT_SUCCESS || examination.failed;
+	}
+	qplink_close(context);
+	if (!failed && !operands[0] && !output_is_json())
 		output_line("To check the way to a peer too: qplink doctor HOST");
-	return EXIT_SUCCESS;
+	return failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }
+
+static const struct command_option doctor_options[] = {
+	DEVICE_OPTION(&asked_device),
+	{ NULL },
+};
 
 const struct command doctor_command = {
 	.name = "doctor",
-	.operands = "[HOST]",
-	.operands_max = 1,
+	.operands = "[HOST]...",
+	.operands_max = INT_MAX,
 	.summary = "Find the first thing wrong, and say how to mend it",
-	.details = "Checks this host and, with HOST, that host's daemon and the RDMA path to it.\n"
+	.details = "Checks this host and, for each HOST, its daemon and every rail to it.\n"
 		   "Only qplinkd needs to run there. Fails if any check does.",
+	.options = doctor_options,
 	.json = true,
 	.run = run,
 };

@@ -18,6 +18,7 @@ static const struct command *const commands[] = {
 	&list_command,
 	&peers_command,
 	&devices_command,
+	&paths_command,
 	&failures_command,
 	&watch_command,
 	&run_command,

@@ -102,21 +102,39 @@ static int follow(const struct query *query, struct qplink_context *context,
 			       output_failure("failed", QPLINK_REASON_CLOSED, "interrupted");
 }
 
-int query_run(const struct query *query)
+struct qplink_context *query_open(const struct query *query)
 {
-	struct qplink_query *handle = NULL;
 	struct qplink_context *context;
+
+	if (qplink_open(NULL, &context)) {
+		fail_as_last_call(query);
+		return NULL;
+	}
+	if (loop_start() && loop_watch_library(context))
+		return context;
+	qplink_close(context);
+	return NULL;
+}
+
+int query_ask(struct qplink_context *context, const struct query *query)
+{
+	const struct qplink_resolve_options options = { .size = sizeof(options),
+							.device = query->device };
+	struct qplink_query *handle;
 	int status;
 
-	if (qplink_open(NULL, &context))
+	if (qplink_query(context, query->topic, query->host, &options, &handle))
 		return fail_as_last_call(query);
-	if (!loop_start() || !loop_watch_library(context))
-		status = EXIT_FAILURE;
-	else if (qplink_query(context, query->topic, query->host, NULL, &handle))
-		status = fail_as_last_call(query);
-	else
-		status = follow(query, context, handle);
+	status = follow(query, context, handle);
 	qplink_query_close(handle);
+	return status;
+}
+
+int query_run(const struct query *query)
+{
+	struct qplink_context *context = query_open(query);
+	const int status = context ? query_ask(context, query) : EXIT_FAILURE;
+
 	qplink_close(context);
 	return status;
 }

@@ -10,6 +10,7 @@
 struct query {
 	const char *topic;
 	const char *host; /* may be NULL */
+	const char *device; /* may be NULL */
 	bool stream;	  /* rows come for ever, and a signal is the normal end */
 
 	/* The fields last until this returns. */
@@ -30,5 +31,9 @@ const char *fields_text(const struct field *fields, const char *key);
 
 /* Returns the exit status, and has reported a failure. Once in a process. */
 int query_run(const struct query *query);
+
+/* The same in two steps, for several queries. The first returns NULL after reporting a failure. */
+struct qplink_context *query_open(const struct query *query);
+int query_ask(struct qplink_context *context, const struct query *query);
 
 #endif

@@ -175,6 +175,11 @@ static void take_event(struct server *server, const struct qplink_event *event)
 	case QPLINK_EVENT_DISCONNECTED:
 		take_end(server, event);
 		break;
+	case QPLINK_EVENT_PATH_DOWN:
+	case QPLINK_EVENT_PATH_UP:
+		if (!asked.quiet)
+			conn_report_path(event);
+		break;
 	case QPLINK_EVENT_RELEASED:
 		session_close(session);
 		server->lingering--;

@@ -111,7 +111,7 @@ static int show_list(const struct command *command, char **operands)
 {
 	return show(command, NULL,
 		    (struct view){ LAYOUT_TABLE, "connection", "No listeners or connections.",
-				   SPARE("PKEY", "SL", "UID", "TRANSPORT", "DEVICE", "PID") });
+				   SPARE("PKEY", "SL", "UID", "TRANSPORT", "DEVICE", "PID", "MTU") });
 }
 
 static int show_peers(const struct command *command, char **operands)
@@ -126,6 +126,13 @@ static int show_devices(const struct command *command, char **operands)
 	return show(command, operands[0],
 		    (struct view){ LAYOUT_TABLE, "device", "No RDMA devices.",
 				   SPARE("DRIVER", "LINK", "GID_INDEX", "DRIVEN_BY", "GID") });
+}
+
+static int show_paths(const struct command *command, char **operands)
+{
+	return show(command, operands[0],
+		    (struct view){ LAYOUT_TABLE, "path", "No paths.",
+				   SPARE("CONNECTIONS", "PEER_LID", "PORT", "PEER") });
 }
 
 static int show_failures(const struct command *command, char **operands)
@@ -171,6 +178,16 @@ const struct command devices_command = {
 	.details = "With HOST, shows which of them a connection to that host would use, and why.",
 	.json = true,
 	.run = show_devices,
+};
+
+const struct command paths_command = {
+	.name = "paths",
+	.operands = "[HOST]",
+	.operands_max = 1,
+	.summary = "List the RDMA paths to other hosts, and whether they work",
+	.details = "With HOST, tries each port of this host, and shows its best path to that one.",
+	.json = true,
+	.run = show_paths,
 };
 
 const struct command failures_command = {

@@ -382,6 +382,19 @@ static void on_ended(struct qplink_conn *conn, const struct ipc_msg *msg)
 	conn_apply(conn, (struct conn_input){ CONN_EV_ENDED, .fault = &fault });
 }
 
+static void on_path_state(struct qplink_conn *conn, uint32_t state)
+{
+	const bool was_dead = conn->path_state == QPLINK_PATH_DEAD;
+
+	if (conn->state != CONN_READY || state > QPLINK_PATH_DEAD)
+		return;
+	conn->path_state = (enum qplink_path_state)state;
+	if (!was_dead && state == QPLINK_PATH_DEAD)
+		event_post(&conn->handle, QPLINK_EVENT_PATH_DOWN);
+	else if (was_dead && state == QPLINK_PATH_WORKING)
+		event_post(&conn->handle, QPLINK_EVENT_PATH_UP);
+}
+
 static void conn_receive(struct handle *handle, const struct ipc_msg *msg)
 {
 	struct qplink_conn *conn = (struct qplink_conn *)handle;
@@ -390,12 +403,16 @@ static void conn_receive(struct handle *handle, const struct ipc_msg *msg)
 		take_qp_back(handle);
 	if (!conn_state_is_known_to_daemon(conn->state))
 		return;
-	if (msg->op == IPC_ENDED)
+	if (msg->op == IPC_ENDED) {
 		on_ended(conn, msg);
-	else if (msg->op == IPC_MOVE)
+	} else if (msg->op == IPC_MOVE) {
 		on_move(conn, msg);
-	else if (msg->op == IPC_READY)
+	} else if (msg->op == IPC_READY) {
 		on_result(conn, CONN_EV_READY, msg);
+		on_path_state(conn, msg->ready.path_state);
+	} else if (msg->op == IPC_PATH) {
+		on_path_state(conn, msg->path_state);
+	}
 }
 
 static void conn_daemon_lost(struct handle *handle)
@@ -457,6 +474,15 @@ static void conn_expire(struct handle *handle)
 	conn_apply(conn, (struct conn_input){ CONN_EV_END, .fault = &fault, .cause = "" });
 }
 
+static void describe_path_event(const struct qplink_conn *conn, struct qplink_event *event)
+{
+	memcpy(event->device, conn->path.route.device, sizeof(event->device));
+	snprintf(event->message, sizeof(event->message), "packets %s between %s on %s and %s at %s",
+		 event->type == QPLINK_EVENT_PATH_UP ? "cross again" : "no longer cross",
+		 gid_text(conn->path.port.gid).text, conn->path.route.device,
+		 gid_text(conn->peer.port.gid).text, address_text(&conn->path.route.peer).text);
+}
+
 static void conn_describe(struct handle *handle, struct qplink_event *event)
 {
 	struct qplink_conn *conn = (struct qplink_conn *)handle;
@@ -465,6 +491,8 @@ static void conn_describe(struct handle *handle, struct qplink_event *event)
 		return;
 	event->conn = conn;
 	conn_show_state(conn);
+	if (event->type == QPLINK_EVENT_PATH_DOWN || event->type == QPLINK_EVENT_PATH_UP)
+		describe_path_event(conn, event);
 	if (conn->listener) {
 		event->listener = conn->listener;
 		memcpy(event->device, conn->path.route.device, sizeof(event->device));

@@ -37,6 +37,7 @@ struct qplink_conn {
 
 	/* The path and the peer. */
 	struct ipc_resolved path;
+	enum qplink_path_state path_state;
 	struct verbs_device *device; /* the library's, once the application has asked for it */
 	char service[QPLINK_SERVICE_MAX + 1];
 	struct offer peer;

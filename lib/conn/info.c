@@ -54,6 +54,7 @@ static void describe(const struct qplink_conn *conn, struct qplink_info *result)
 		.incoming = conn->incoming,
 		.data = conn->peer_data.data,
 		.data_size = conn->peer_data.size,
+		.path_state = conn->path_state,
 	};
 
 	memcpy(info.service, conn->service, sizeof(info.service));

@@ -82,6 +82,7 @@ const char *qplink_last_message(void);
 const char *qplink_reason_name(enum qplink_reason reason);
 const char *qplink_transport_name(enum qplink_transport transport);
 const char *qplink_drive_name(enum qplink_drive drive);
+const char *qplink_path_state_name(enum qplink_path_state state);
 
 /* The positive errno that stands for a reason; 0 for QPLINK_REASON_NONE. */
 int qplink_reason_errno(enum qplink_reason reason);
@@ -139,6 +140,8 @@ enum qplink_event_type {
 	QPLINK_EVENT_DEVICE_ADDED = 12,
 	QPLINK_EVENT_DEVICE_CHANGED = 13, /* a port's state or addresses */
 	QPLINK_EVENT_DEVICE_REMOVED = 14, /* close what uses it: its removal may wait for that */
+	QPLINK_EVENT_PATH_DOWN = 15, /* a ready connection's packets no longer cross; it goes on */
+	QPLINK_EVENT_PATH_UP = 16, /* they cross again */
 };
 
 /* A plain copy, with nothing to acknowledge or free. Fields that do not apply are zero. */
@@ -150,7 +153,7 @@ struct qplink_event {
 	struct qplink_listener *listener;
 	struct qplink_query *query;
 	void *user;			      /* the handle's user pointer */
-	char device[QPLINK_DEVICE_MAX + 1];   /* in REQUEST and device events */
+	char device[QPLINK_DEVICE_MAX + 1];   /* in REQUEST, path and device events */
 	char message[QPLINK_MESSAGE_MAX + 1]; /* the reason, as a sentence */
 };
 
@@ -237,6 +240,7 @@ struct qplink_resolve_options {
 /*
  * Makes a connection handle and picks the device, port and GID that reach @host: HOST, HOST:PORT,
  * an IPv6 address, [IPV6]:PORT, gid/GID/QPN or lid/LID/QPN. PORT is that of the host's daemon.
+ * If several ports could serve, it waits up to 1.5 s to learn which of them works.
  * Names are looked up on another thread, and an answer is reused for a second. If either call
  * fails, there is no handle to close.
  */
@@ -450,6 +454,8 @@ struct qplink_info {
 
 	const void *data; /* the private data of the peer's request, accept or reject */
 	size_t data_size;
+
+	enum qplink_path_state path_state; /* from READY on */
 };
 
 /* Set info->size first. Never blocks. */

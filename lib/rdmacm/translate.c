@@ -290,6 +290,9 @@ void translate(const struct qplink_event *event)
 {
 	struct id *id = id_find(event->user);
 
+	/* librdmacm has no event for the state of a path. */
+	if (event->type == QPLINK_EVENT_PATH_DOWN || event->type == QPLINK_EVENT_PATH_UP)
+		return;
 	if (event->type == QPLINK_EVENT_REQUEST) {
 		on_request(id, event->conn);
 	} else if (event->type == QPLINK_EVENT_DEVICE_REMOVED) {

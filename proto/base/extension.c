@@ -59,3 +59,13 @@ void extension_u32(struct wire *body, uint16_t type, uint32_t *number)
 		extension_end(body, &value);
 	}
 }
+
+void extension_u64(struct wire *body, uint16_t type, uint64_t *number)
+{
+	struct wire value;
+
+	if (extension_begin(body, type, *number != 0, &value)) {
+		wire_u64(&value, number);
+		extension_end(body, &value);
+	}
+}

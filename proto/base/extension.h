@@ -31,7 +31,8 @@ bool extension_begin(struct wire *body, uint16_t type, bool present, struct wire
 /* Completes the extension, and passes a failure of @value on to @body. */
 void extension_end(struct wire *body, const struct wire *value);
 
-/* An extension that holds one number. Zero is not written, and is what an absent one reads as. */
+/* Extensions that hold one number. Zero is not written, and is what an absent one reads as. */
 void extension_u32(struct wire *body, uint16_t type, uint32_t *number);
+void extension_u64(struct wire *body, uint16_t type, uint64_t *number);
 
 #endif

@@ -137,6 +137,13 @@ const char *drive_name(enum qplink_drive drive)
 	return (size_t)drive < sizeof(names) / sizeof(*names) ? names[drive] : "unknown";
 }
 
+const char *path_state_name(enum qplink_path_state state)
+{
+	static const char *const names[] = { "unchecked", "working", "dead" };
+
+	return (size_t)state < sizeof(names) / sizeof(*names) ? names[state] : "unknown";
+}
+
 void text_make_printable(char *text)
 {
 	for (; *text; text++)

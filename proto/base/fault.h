@@ -45,6 +45,7 @@ enum qplink_reason reason_for_peer(enum qplink_reason reason);
 
 const char *transport_name(enum qplink_transport transport);
 const char *drive_name(enum qplink_drive drive);
+const char *path_state_name(enum qplink_path_state state);
 
 /* Replaces all but printable ASCII with '?', so that others' text cannot steer a terminal. */
 void text_make_printable(char *text);

@@ -27,6 +27,8 @@ enum msg_op {
 	MSG_PROBE = 5,	 /* a padded datagram that tries the data path */
 	MSG_ECHO = 6,	 /* answers a PROBE with a datagram of the same size */
 	MSG_RECEIPT = 7, /* answers a PROBE in a few bytes, on the stream if there is one */
+	MSG_PORTS = 8,	 /* follows each HELLO on a stream, and lists the sender's ports */
+	MSG_CHECK = 9,	 /* a small datagram that tries one path, or answers one that does */
 
 	/* Between the two ends of a connection. */
 	MSG_REQ = 16,
@@ -38,6 +40,7 @@ enum msg_op {
 	MSG_WAIT = 22, /* the REQ or REP has arrived, and its answer will take a while */
 	MSG_SYNC = 23, /* the sender still has this connection */
 	MSG_SYNCED = 24,
+	MSG_NOT_HERE = 25, /* the address in a REQ is no longer the receiver's */
 };
 
 /*
@@ -50,6 +53,10 @@ enum peer_feature {
 	PEER_FEATURE_REJECTS_QP_TYPES = 1 << 0,
 	/* It uses a GRH if the other end's port needs one. */
 	PEER_FEATURE_GRH = 1 << 1,
+	/* It answers NOT_HERE to a REQ that asks it to verify an address which it does not have. */
+	PEER_FEATURE_VERIFIES_ADDRESSES = 1 << 2,
+	/* It sends PORTS, answers CHECKs, and shows a request only once its path has been tried. */
+	PEER_FEATURE_CHECKS_PATHS = 1 << 3,
 };
 
 /*
@@ -87,12 +94,31 @@ struct hello {
 	uint64_t started;    /* the time since boot then, which orders epochs */
 	uint32_t generation; /* rises when the sender drops a connection without telling its peer */
 	bool is_answer;
-	struct address called;	    /* what the asker dialled; the answer repeats it */
+	/* What the asker dialled. An answer repeats it, but on a stream only if it is its own. */
+	struct address called;
 	struct port_address fabric; /* the sender's service QP, if service_qpn is not 0 */
 	uint32_t service_qpn;
 	uint32_t service_pkey; /* on InfiniBand, as in the port's table; 0: unstated */
 	char name[HOST_NAME_SIZE];
 	uint32_t features; /* enum peer_feature */
+	uint64_t hardware; /* its first adapter's node GUID, which outlives a reboot; 0: unknown */
+};
+
+#define ANNOUNCED_PORTS_MAX 32
+#define ANNOUNCED_PORT_SIZE 31 /* on the wire */
+
+/* One GID of one of a daemon's active ports, as it tells its peers. */
+struct announced_port {
+	struct port_address address;
+	uint32_t service_qpn;  /* 0: the port has none, so its paths cannot be checked */
+	uint16_t service_pkey; /* on InfiniBand, as in the port's table; else 0 */
+	bool is_preferred;     /* by that daemon's settings */
+};
+
+/* The body of a CHECK. Only an answer shows that packets cross both ways. */
+struct path_check {
+	struct port_address from, to;
+	bool asks, answers;
 };
 
 #define PROBE_SIZE_MIN 128 /* more than any RECEIPT, so no answer outgrows its question */
@@ -112,8 +138,8 @@ struct msg {
 	struct conn_id src;
 	struct conn_id dst;
 	uint8_t resends;		/* how often it has been sent before */
-	uint32_t generation;		/* PING, PONG, REQ, REP: see struct hello */
-	struct bytes data;		/* REQ, REP, REJ */
+	uint32_t generation;		/* PING, PONG, CHECK, REQ, REP: see struct hello */
+	struct bytes data;		/* REQ, REP, REJ; in PORTS, the encoded list */
 	struct offer offer;		/* REQ, REP */
 	uint32_t features;		/* REQ, REP: enum peer_feature */
 	struct process_id process;	/* REQ, REP, SYNC: the sender's */
@@ -122,9 +148,11 @@ struct msg {
 	struct bytes text;   /* REJ, DREQ: the cause, if the sender knows more than the reason */
 	uint32_t timeout_ms; /* REQ: what is left of the caller's deadline */
 	uint8_t called[GID_SIZE]; /* REQ: the IP address that the caller named, or zeros */
+	uint32_t verify_called;	  /* REQ: if not 0, the receiver must still have that address */
 	char service[QPLINK_SERVICE_MAX + 1]; /* REQ */
 	const struct hello *hello;	      /* HELLO */
 	struct probe probe;		      /* PROBE, ECHO, RECEIPT */
+	struct path_check check; /* CHECK */
 };
 
 enum link_kind {
@@ -137,7 +165,9 @@ enum link_kind {
 struct claim {
 	struct conn_id local, remote;
 	struct host_id host;
+	uint64_t hardware; /* see struct hello */
 	struct address address;
+	struct port_address far_port; /* the peer's */
 	enum link_kind link;
 	struct process_id process, peer_process;
 	uint32_t features; /* enum peer_feature: those that both ends agreed on */

@@ -49,6 +49,25 @@ static void wire_hello(struct wire *wire, struct hello *hello)
 	extension_u32(wire, NATIVE_EXTENSION_FEATURES, &hello->features);
 	extension_u32(wire, NATIVE_EXTENSION_PORT_FLAGS, &hello->fabric.flags);
 	extension_u32(wire, NATIVE_EXTENSION_SERVICE_PKEY, &hello->service_pkey);
+	extension_u64(wire, NATIVE_EXTENSION_HARDWARE, &hello->hardware);
+}
+
+void wire_announced_port(struct wire *wire, struct announced_port *port)
+{
+	wire_port_address(wire, &port->address);
+	wire_u32(wire, &port->address.flags);
+	wire_u32(wire, &port->service_qpn);
+	wire_u16(wire, &port->service_pkey);
+	wire_bool(wire, &port->is_preferred);
+	wire_require(wire, port->service_qpn <= QPN_MAX);
+}
+
+static void wire_check(struct wire *wire, struct path_check *check)
+{
+	wire_port_address(wire, &check->from);
+	wire_port_address(wire, &check->to);
+	wire_bool(wire, &check->asks);
+	wire_bool(wire, &check->answers);
 }
 
 /* The QP type is not checked here: an unknown one fails its own attempt, not the whole channel. */
@@ -101,6 +120,13 @@ static bool wire_body(struct wire *wire, struct msg *msg, struct hello *hello)
 	case MSG_RECEIPT:
 		wire_probe(wire, &msg->probe);
 		return true;
+	case MSG_PORTS:
+		wire_bytes(wire, &msg->data, QPLINK_DATA_MAX);
+		return true;
+	case MSG_CHECK:
+		wire_u32(wire, &msg->generation);
+		wire_check(wire, &msg->check);
+		return true;
 	case MSG_REQ:
 		wire_conn_id(wire, &msg->src);
 		wire_proposal(wire, msg);
@@ -108,6 +134,7 @@ static bool wire_body(struct wire *wire, struct msg *msg, struct hello *hello)
 		wire_raw(wire, msg->called, sizeof(msg->called));
 		wire_text(wire, msg->service, sizeof(msg->service));
 		wire_proposal_tail(wire, msg);
+		extension_u32(wire, NATIVE_EXTENSION_VERIFY_CALLED, &msg->verify_called);
 		return true;
 	case MSG_REP:
 		wire_ids(wire, msg);
@@ -132,6 +159,7 @@ static bool wire_body(struct wire *wire, struct msg *msg, struct hello *hello)
 	case MSG_DREP:
 	case MSG_WAIT:
 	case MSG_SYNCED:
+	case MSG_NOT_HERE:
 		wire_ids(wire, msg);
 		return true;
 	case MSG_NONE:

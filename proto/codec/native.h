@@ -10,7 +10,9 @@
 #define NATIVE_VERSION_MAX 1
 
 /* The bits of enum peer_feature that this release sends in its HELLO. */
-#define NATIVE_FEATURES (PEER_FEATURE_REJECTS_QP_TYPES | PEER_FEATURE_GRH)
+#define NATIVE_FEATURES \
+	(PEER_FEATURE_REJECTS_QP_TYPES | PEER_FEATURE_GRH | PEER_FEATURE_VERIFIES_ADDRESSES | \
+	 PEER_FEATURE_CHECKS_PATHS)
 
 /* The types of extension in a frame's tail. A number is never reused. */
 enum native_extension {
@@ -18,6 +20,8 @@ enum native_extension {
 	NATIVE_EXTENSION_OFFER_DETAILS = 2, /* REQ, REP */
 	NATIVE_EXTENSION_PORT_FLAGS = 3,    /* HELLO */
 	NATIVE_EXTENSION_SERVICE_PKEY = 4,  /* HELLO */
+	NATIVE_EXTENSION_HARDWARE = 5, /* HELLO */
+	NATIVE_EXTENSION_VERIFY_CALLED = 6, /* REQ */
 };
 
 #define NATIVE_FRAME_MAX 8192
@@ -34,6 +38,9 @@ bool native_decode(struct wire *wire, struct msg *msg, struct hello *hello);
 
 /* Whether these first bytes of a stream, however few, could be the start of a HELLO. */
 bool native_may_greet(const uint8_t *data, size_t size);
+
+/* One entry of the list in PORTS. */
+void wire_announced_port(struct wire *wire, struct announced_port *port);
 
 /* The restart record shares these layouts. */
 void wire_conn_id(struct wire *wire, struct conn_id *id);

@@ -27,12 +27,13 @@ static void conn_count(const struct conn *conn, enum hs_state state, int change)
 		link->users += (uint32_t)change;
 }
 
-/* Brings the link's queue and window in line with a delivery state. */
-static void conn_update_queue(struct conn *conn, enum hs_delivery delivery)
+void conn_update_queue(struct conn *conn, enum hs_delivery delivery)
 {
 	struct peer_link *link = conn->link;
 	const bool queued = conn->queue_prev != NULL;
 
+	if (conn->awaits_path)
+		return;
 	if (delivery != DELIVERY_SENT && conn->window_share) {
 		link->window.in_flight -= conn->window_share;
 		conn->window_share = 0;
@@ -59,6 +60,8 @@ static void conn_leave_link(struct conn *conn)
 {
 	struct peer *peer = conn->link->peer;
 
+	conn_stop_awaiting_path(conn);
+	conn_leave_path(conn);
 	conn_update_queue(conn, DELIVERY_NONE);
 	conn_count(conn, conn->hs.state, -1);
 	table_remove(peer->by_caller, by_caller, conn);
@@ -72,6 +75,17 @@ bool conn_id_is_ours(const struct engine *engine, const struct conn_id *id)
 	return id->serial - engine->first_serial < engine->next_serial - engine->first_serial;
 }
 
+/* Enters the connection in the engine's table, under a new serial unless it has one to keep. */
+static bool conn_index(struct engine *engine, struct conn *conn, uint64_t serial)
+{
+	conn->local.serial = serial;
+	/* A claim may have taken a serial ahead of its turn. */
+	while (!conn->local.serial ||
+	       (!serial && table_find(engine->by_local, by_local, &conn->local)))
+		conn->local.serial = engine->next_serial++;
+	return table_add(engine->by_local, by_local, local, conn);
+}
+
 struct conn *conn_new(struct peer_link *link, const struct conn_id *local, uint32_t uid)
 {
 	struct engine *engine = link->peer->engine;
@@ -82,12 +96,7 @@ struct conn *conn_new(struct peer_link *link, const struct conn_id *local, uint3
 	conn->hs = HANDSHAKE_IDLE;
 	conn->timer = TIMER_UNSET;
 	conn->local.uid = uid;
-	conn->local.serial = local ? local->serial : 0;
-	/* A claim may have taken a serial ahead of its turn. */
-	while (!conn->local.serial ||
-	       (!local && table_find(engine->by_local, by_local, &conn->local)))
-		conn->local.serial = engine->next_serial++;
-	if (!table_add(engine->by_local, by_local, local, conn)) {
+	if (!conn_index(engine, conn, local ? local->serial : 0)) {
 		free(conn);
 		return NULL;
 	}
@@ -110,10 +119,33 @@ void conn_free(struct conn *conn)
 
 void conn_move(struct conn *conn, struct peer_link *link)
 {
+	const bool awaited_path = conn->awaits_path, had_path = conn->path;
+	const struct path_ends ends = had_path ? conn->path->ends : (struct path_ends){ 0 };
+
 	conn_leave_link(conn);
 	conn_join_link(conn, link);
+	if (awaited_path)
+		engine_await_path(conn);
+	else if (had_path && conn->hs.was_ready)
+		engine_use_path(conn, &ends);
 	conn_signal(conn, HS_LINK_RESET);
 	peer_schedule(link->peer);
+}
+
+/*
+ * Whoever had the address may still answer the request, and may get the address back. Under a new
+ * id, nothing that is said of the old one can touch it.
+ */
+void conn_ask_other_host(struct conn *conn, struct peer *peer)
+{
+	struct engine *engine = peer->engine;
+
+	conn_move(conn, &peer->links[conn->link->kind]);
+	if (!conn->hs.peer_may_know)
+		return;
+	table_remove(engine->by_local, by_local, conn);
+	if (!conn_index(engine, conn, 0))
+		conn_abandon(conn, QPLINK_REASON_NO_RESOURCES, NULL);
 }
 
 void conn_switch_link(struct conn *conn, struct peer_link *link)
@@ -124,6 +156,14 @@ void conn_switch_link(struct conn *conn, struct peer_link *link)
 	conn_count(conn, conn->hs.state, 1);
 	conn_signal(conn, HS_LINK_RESET);
 	peer_schedule(link->peer);
+}
+
+struct address conn_called(const struct conn *conn)
+{
+	const struct address *usual = &conn->link->peer->address;
+
+	return conn->payload && conn->payload->called.kind ? conn->payload->called :
+									   *usual;
 }
 
 /* Replaces the payload. On failure the connection has none. */
@@ -190,7 +230,10 @@ static void send_message(struct conn *conn, enum msg_op op, usec_t now)
 
 		msg.timeout_ms = (uint32_t)MIN(howmany(left, MILLISECOND), UINT32_MAX);
 		memcpy(msg.service, payload->service, sizeof(msg.service));
-		memcpy(msg.called, payload->called, sizeof(msg.called));
+	}
+	if (payload && op == MSG_REQ && payload->called.kind == ADDRESS_IP) {
+		memcpy(msg.called, payload->called.bytes, sizeof(msg.called));
+		msg.verify_called = peer_can_verify(conn->link->peer, &payload->called);
 	}
 	link_send(conn->link, &msg);
 }
@@ -231,6 +274,9 @@ static void conn_update_counts(struct conn *conn, enum hs_state before)
 	if (hs->state != before) {
 		const bool was_used = link->users;
 
+		conn_stop_awaiting_path(conn);
+		if (!hs_is_live(hs->state))
+			conn_leave_path(conn);
 		conn_count(conn, before, -1);
 		conn_count(conn, hs->state, 1);
 		if (was_used != (link->users > 0))
@@ -382,13 +428,17 @@ struct conn *engine_connect(struct peer_link *link, const struct connect_request
 	}
 	memcpy(conn->payload->service, request->service,
 	       strnlen(request->service, QPLINK_SERVICE_MAX));
-	if (request->called->kind == ADDRESS_IP)
-		memcpy(conn->payload->called, request->called->bytes, GID_SIZE);
+	conn->payload->called = *request->called;
 	conn->process = proposal->process;
 	conn->features = request->features;
 	negotiate_request(&proposal->end, &conn->offer, &conn->plan);
-	if (!link->up && !link->queue)
+	if (!link->up && !link->queue && !link->peer->awaiting_path) {
 		contact_reset_backoff(&link->peer->contact);
+		/* The address that is wanted now is a better first try than the last one used. */
+		if (!link->peer->links[LINK_STREAM].up && request->called->kind == ADDRESS_IP &&
+		    engine_peer_has_address(link->peer, request->called))
+			link->peer->address = *request->called;
+	}
 	conn_step(conn, &(struct hs_input){ .event = HS_CONNECT, .timeout = request->timeout },
 		  NULL);
 	return conn;

@@ -92,7 +92,8 @@ static bool check_frames(struct received_datagram *received, enum msg_op *op, si
 			return false;
 		*op = msg.op;
 		*padded = padded_size(&msg);
-		if ((msg.op == MSG_HELLO || *padded) && (!first || wire_left(&frames)))
+		if ((msg.op == MSG_HELLO || msg.op == MSG_CHECK || *padded) &&
+		    (!first || wire_left(&frames)))
 			return false;
 	}
 	return true;
@@ -111,6 +112,7 @@ enum datagram_verdict datagram_open(struct engine *engine, const void *data, siz
 	if (verdict != DATAGRAM_GOOD)
 		return verdict;
 	well_formed = check_frames(received, &op, &padded);
+	received->op = op;
 	if (size > (padded ?: header->length))
 		return DATAGRAM_OVERSIZED;
 	if (!well_formed)

@@ -50,6 +50,7 @@ struct received_datagram {
 	struct datagram_header header;
 	struct wire frames;
 	struct peer *peer;  /* who the header says sent it; NULL if it holds a HELLO */
+	enum msg_op op;	    /* of its last frame */
 	struct hello hello; /* only if it holds a HELLO */
 };
 

@@ -6,15 +6,18 @@
  * the first call to an address until a HELLO gives its host id. Other peers may call from an
  * address that they do not own, as hosts behind one NAT address do, so only an answer to our own
  * HELLO shows who is there.
+ *
+ * An address may pass to another host at any time. So each request asks its receiver to verify the
+ * address that was called, and a peer that has gone quiet is greeted at all of its addresses.
  */
 #include <stdlib.h>
 
 #include "proto/engine/engine_private.h"
 
-/* A peer's other addresses are believed for this long, as they may pass to another host. */
-#define ALIAS_LIFETIME (60 * SECOND)
+/* A peer's other addresses are believed for this long, if it cannot verify them. */
+#define ALIAS_LIFETIME SECOND
 
-/* Beyond this many, a peer's oldest addresses are forgotten once they are no longer believed. */
+/* Beyond this many, a peer's oldest addresses are forgotten once they have had that time. */
 #define ALIASES_KEPT 8
 
 /* An address and the peer that owns it. */
@@ -22,6 +25,7 @@ struct alias {
 	struct address address;
 	struct peer *peer;
 	usec_t learned_at;
+	bool is_translated; /* a dial to it reaches the peer under another address, as through NAT */
 	UT_hash_handle by_address;
 	struct alias *prev, *next;
 };
@@ -49,7 +53,84 @@ void peer_drop_aliases(struct peer *peer)
 		alias_free(alias);
 }
 
-static bool alias_expired(const struct alias *alias, usec_t now)
+static bool can_verify(const struct alias *alias)
+{
+	return alias->address.kind == ADDRESS_IP && !alias->is_translated &&
+	       alias->peer->contact.features & PEER_FEATURE_VERIFIES_ADDRESSES;
+}
+
+static struct alias *alias_of(const struct peer *peer, const struct address *address)
+{
+	struct alias *alias = table_find(peer->engine->aliases, by_address, address);
+
+	return alias && alias->peer == peer ? alias : NULL;
+}
+
+bool engine_peer_has_address(const struct peer *peer, const struct address *address)
+{
+	return alias_of(peer, address) != NULL;
+}
+
+bool peer_can_verify(const struct peer *peer, const struct address *address)
+{
+	const struct alias *alias = alias_of(peer, address);
+
+	/* A request may outlast its address's place among the peer's. */
+	return alias ? can_verify(alias) : peer->contact.features & PEER_FEATURE_VERIFIES_ADDRESSES;
+}
+
+bool peer_has_several_addresses(const struct peer *peer)
+{
+	return peer->aliases && peer->aliases->next;
+}
+
+/* The IP address of the peer's port in a connection, if it is nobody's yet; else none. */
+static struct address unused_port_address(const struct conn *conn)
+{
+	const struct peer *peer = conn->link->peer;
+	const struct address far =
+		conn_far_address(conn, peer->contact.epoch ? peer->id.port : conn->host.port);
+
+	if (!hs_is_live(conn->hs.state) || address_equal(&far, &peer->address) ||
+	    table_find(peer->engine->aliases, by_address, &far))
+		return (struct address){ 0 };
+	return far;
+}
+
+/* Claims on one unidentified peer may name several hosts, so more than one address is tried. */
+static void greet_at_ports(struct peer *peer)
+{
+	struct address greeted[ALIASES_KEPT];
+	const struct conn *conn;
+	size_t count = 0;
+
+	DL_FOREACH(peer->conns, conn) {
+		const struct address far = unused_port_address(conn);
+		size_t i = 0;
+
+		while (i < count && !address_equal(&greeted[i], &far))
+			i++;
+		if (!far.kind || i < count || count == ALIASES_KEPT)
+			continue;
+		greeted[count++] = far;
+		peer->engine->ops->greet(peer, &far);
+	}
+}
+
+void peer_greet_elsewhere(struct peer *peer)
+{
+	const struct engine_ops *ops = peer->engine->ops;
+	const struct alias *alias;
+
+	DL_FOREACH(peer->aliases, alias)
+		if (alias->address.kind == ADDRESS_IP &&
+		    !address_equal(&alias->address, &peer->address))
+			ops->greet(peer, &alias->address);
+	if (contact_is_quiet(&peer->contact) && peer->address.kind == ADDRESS_IP)
+		greet_at_ports(peer);
+}
+
+static bool alias_is_old(const struct alias *alias, usec_t now)
 {
 	return now > alias->learned_at + ALIAS_LIFETIME &&
 	       !address_equal(&alias->address, &alias->peer->address);
@@ -65,7 +146,7 @@ static bool alias_learn(struct peer *peer, const struct address *address)
 
 	DL_COUNT(peer->aliases, alias, count);
 	DL_FOREACH_SAFE(peer->aliases, alias, next) {
-		if (count > ALIASES_KEPT && alias_expired(alias, now)) {
+		if (count > ALIASES_KEPT && alias_is_old(alias, now)) {
 			alias_free(alias);
 			count--;
 		}
@@ -94,9 +175,9 @@ struct peer *engine_address_owner(struct engine *engine, const struct address *a
 
 	if (!alias)
 		return NULL;
-	if (!alias_expired(alias, engine_now(engine)))
+	if (alias->address.kind != ADDRESS_IP || can_verify(alias) ||
+	    !alias_is_old(alias, engine_now(engine)))
 		return alias->peer;
-	alias_free(alias);
 	return NULL;
 }
 
@@ -107,6 +188,7 @@ struct peer *engine_peer_at(struct engine *engine, const struct address *address
 
 	if (peer)
 		return peer;
+	alias_forget(engine, address);
 	peer = peer_new(engine, address, fault);
 	if (!peer || alias_learn(peer, address))
 		return peer;
@@ -125,14 +207,14 @@ struct peer *engine_peer_by_epoch(struct engine *engine, uint64_t epoch)
 	return table_find(engine->by_epoch, by_epoch, &epoch);
 }
 
-/* Ends those claimed connections of @holder that named a host other than @peer. */
+/* Deals with those claimed connections of @holder that named a host other than @peer. */
 static void verify_claims(struct peer *holder, const struct peer *peer)
 {
-	struct conn *conn;
+	struct conn *conn, *next;
 
-	DL_FOREACH(holder->conns, conn)
-		if (conn->hs.was_ready && memcmp(&conn->host, &peer->id, sizeof(peer->id)) != 0)
-			conn_abandon(conn, QPLINK_REASON_HOST_REBOOTED, NULL);
+	DL_FOREACH_SAFE(holder->conns, conn, next)
+		if (conn->hs.was_ready && !host_id_equal(&conn->host, &peer->id))
+			claim_look_elsewhere(conn, peer);
 }
 
 /* An unidentified peer has turned out to be one that we know. */
@@ -144,53 +226,96 @@ static void peer_merge(struct peer *unidentified, struct peer *peer)
 	peer_free(unidentified, PEER_CAUSE_MERGED);
 }
 
-/* Has the peer greeted at the IP address that it was seen at last, if it has any left. */
-static void greet_elsewhere(struct peer *peer)
+/* The IP address that the peer was met at last, else that of a port in use, else none. */
+static struct address other_address(const struct peer *peer)
 {
 	const struct alias *alias, *latest = NULL;
+	struct address far = { 0 };
 
 	DL_FOREACH(peer->aliases, alias)
 		if (alias->address.kind == ADDRESS_IP &&
 		    (!latest || alias->learned_at >= latest->learned_at))
 			latest = alias;
 	if (latest)
-		peer->address = latest->address;
-	peer->has_no_address = !latest;
-	/* A stopped daemon is waited for only while its host can be asked, so the timeout now runs.
-	 */
-	if (!latest)
-		peer->contact.stopping = false;
+		return latest->address;
+	for (const struct conn *conn = peer->conns; conn && !far.kind; conn = conn->next)
+		far = unused_port_address(conn);
+	return far;
+}
+
+/* Takes an address from a peer, which is then greeted at another if it has any left. */
+static void lose_address(struct peer *peer, const struct address *address)
+{
+	struct alias *alias = alias_of(peer, address);
+	const bool was_first = address_equal(&peer->address, address);
+	struct address other;
+
+	if (alias)
+		alias_free(alias);
+	if (!was_first)
+		return;
+	other = other_address(peer);
+	if (other.kind && alias_learn(peer, &other)) {
+		peer->address = other;
+	} else {
+		peer->has_no_address = true;
+	}
 	contact_reset_backoff(&peer->contact);
 	peer_schedule(peer);
 }
 
-static bool has_dialled(const struct conn *conn, const struct address *address)
+void conn_redirect(struct conn *conn)
 {
-	return address->kind != ADDRESS_IP || !conn->payload ||
-	       !memcmp(conn->payload->called, address->bytes, GID_SIZE);
+	const struct address called = conn_called(conn);
+	struct peer *old = conn->link->peer, *peer;
+	struct fault fault;
+
+	lose_address(old, &called);
+	peer = engine_peer_at(old->engine, &called, &fault);
+	if (peer)
+		conn_ask_other_host(conn, peer);
+	else
+		conn_abandon(conn, fault.reason, fault.text);
+}
+
+void peer_redirect_stranded(struct peer *peer)
+{
+	struct conn *conn, *next;
+
+	DL_FOREACH_SAFE(peer->conns, conn, next) {
+		const struct address called = conn_called(conn);
+
+		if (conn->hs.state == HS_REQUESTING && called.kind == ADDRESS_IP &&
+		    !alias_of(peer, &called) &&
+		    (peer->has_no_address || !address_equal(&called, &peer->address)))
+			conn_redirect(conn);
+	}
 }
 
 /*
- * @peer has answered at the address where we greet @old. Under the same name, it is that host after
- * a reboot. Under another, only the address has moved, which says nothing about @old's life. Either
- * way, unanswered requests go to whoever has their address now.
+ * @peer has answered at an address of @old. With the same name and hardware, it is that host after
+ * a reboot. Otherwise only the address has moved, which says nothing about @old's life. Either way,
+ * unanswered requests go to whoever has their address now.
  */
-static void peer_yield_address(struct peer *old, struct peer *peer)
+static void peer_yield_address(struct peer *old, struct peer *peer, const struct address *address)
 {
-	const bool has_rebooted = !strcmp(old->name, peer->name);
+	/* A name alone is weak evidence, so it counts only where @old was met last. */
+	const bool has_rebooted =
+		!strcmp(old->name, peer->name) && peer_may_be_machine(peer, old->hardware) &&
+		((old->hardware && peer->hardware) || address_equal(&old->address, address));
 	struct conn *conn, *next;
 
-	DL_FOREACH_SAFE(old->conns, conn, next)
+	DL_FOREACH_SAFE(old->conns, conn, next) {
+		const struct address called = conn_called(conn);
+
 		if (conn->hs.state == HS_REQUESTING &&
-		    (has_rebooted || has_dialled(conn, &old->address)))
-			conn_move(conn, &peer->links[conn->link->kind]);
-	if (has_rebooted) {
-		peer_retire(old, PEER_CAUSE_REBOOTED);
-		return;
+		    (has_rebooted || address_equal(&called, address)))
+			conn_ask_other_host(conn, peer);
 	}
-	if (engine_address_owner(old->engine, &old->address) == old)
-		alias_forget(old->engine, &old->address);
-	greet_elsewhere(old);
+	if (has_rebooted)
+		peer_retire(old, PEER_CAUSE_REBOOTED);
+	else
+		lose_address(old, address);
 }
 
 /* The known peer with the HELLO's id, else the address's unidentified owner, else a new peer. */
@@ -211,7 +336,6 @@ static struct peer *peer_for_hello(struct engine *engine, struct peer *address_o
 		fault_no_memory(fault);
 		return NULL;
 	}
-	verify_claims(peer, peer);
 	return peer;
 }
 
@@ -249,7 +373,7 @@ static void replace_peers_at_address(struct peer *peer, const struct address *fr
 		if (other != peer && other->contact.epoch && address_equal(&other->address, from) &&
 		    other->contact.greet_gap && !other->links[LINK_STREAM].up &&
 		    !other->has_no_address)
-			peer_yield_address(other, peer);
+			peer_yield_address(other, peer, from);
 }
 
 /* Whether @old names the port that a HELLO came from, or else the port that the HELLO names. */
@@ -267,6 +391,18 @@ static bool share_a_kernel(const struct host_id *a, const struct host_id *b)
 {
 	return !memcmp(a->boot + BOOT_NAMESPACE_SIZE, b->boot + BOOT_NAMESPACE_SIZE,
 		       sizeof(a->boot) - BOOT_NAMESPACE_SIZE);
+}
+
+bool peer_has_successor(const struct peer *peer)
+{
+	const struct peer *other;
+
+	DL_FOREACH(peer->engine->peers, other)
+		if (peer->hardware && other->hardware == peer->hardware &&
+		    other->daemon_heard_at > peer->daemon_heard_at &&
+		    !strcmp(other->name, peer->name) && !share_a_kernel(&other->id, &peer->id))
+			return true;
+	return false;
 }
 
 /*
@@ -295,29 +431,33 @@ static void retire_rebooted_fabric_peers(struct peer *peer, const struct address
 static void update_address(struct peer *peer, struct peer *address_owner,
 			   const struct address *from, const struct hello *hello)
 {
+	struct alias *alias;
+
 	if (address_owner && address_owner != peer) {
 		if (!address_owner->contact.epoch)
 			peer_merge(address_owner, peer);
-		else if (hello->is_answer && address_equal(&address_owner->address, from))
-			peer_yield_address(address_owner, peer);
 		else if (hello->is_answer)
-			alias_forget(peer->engine, from);
+			peer_yield_address(address_owner, peer, from);
 		else
 			/* Several hosts may call from one address, so ask who answers there. */
-			peer->engine->ops->greet(address_owner);
+			peer->engine->ops->greet(address_owner, from);
 	}
 	/* An IP address also tells a stopped daemon from a dead host, so it is the better one. */
 	if (from->kind == ADDRESS_IP || peer->address.kind != ADDRESS_IP || peer->has_no_address)
 		peer->address = *from;
 	peer->has_no_address = false;
 	alias_learn(peer, from);
+	alias = alias_of(peer, from);
+	if (alias && hello->is_answer)
+		alias->is_translated = memcmp(hello->called.bytes, from->bytes, GID_SIZE) != 0;
 }
 
 struct peer *engine_hello(struct engine *engine, const struct address *from,
 			  const struct hello *hello, struct fault *fault)
 {
 	const uint8_t version = contact_agree(&engine->self, hello, fault);
-	struct peer *address_owner = engine_address_owner(engine, from);
+	const struct alias *alias = table_find(engine->aliases, by_address, from);
+	struct peer *address_owner = alias ? alias->peer : NULL;
 	struct peer *peer =
 		version ? peer_for_hello(engine, address_owner, from, hello, fault) : NULL;
 	enum hello_news news;
@@ -331,7 +471,12 @@ struct peer *engine_hello(struct engine *engine, const struct address *from,
 	}
 	memcpy(peer->name, hello->name, sizeof(peer->name));
 	text_make_printable(peer->name);
+	peer->hardware = hello->hardware;
 	peer_heard(peer);
+	if (news == HELLO_FIRST)
+		verify_claims(peer, peer);
+	if (news == HELLO_FIRST || news == HELLO_RESTARTED)
+		paths_meet_daemon(peer);
 	peer_update_state(peer, news == HELLO_RESTARTED ? PEER_CAUSE_RESTARTED : PEER_CAUSE_HELLO);
 	index_epoch(peer, news);
 	reconcile(peer, news);

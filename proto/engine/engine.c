@@ -71,6 +71,7 @@ struct peer *engine_peer_foreign(struct engine *engine, const struct address *ad
 	if (!peer)
 		return NULL;
 	peer->foreign = true;
+	peer->knows_ports = true;
 	peer->state = PEER_FOREIGN;
 	return peer;
 }
@@ -90,6 +91,7 @@ void peer_free(struct peer *peer, enum peer_cause cause)
 		assert(!link->users && !link->queue && !link->window.in_flight);
 	}
 	assert(!peer->by_caller);
+	paths_free(peer);
 	peer_drop_aliases(peer);
 	table_remove(engine->by_id, by_id, peer);
 	table_remove(engine->by_epoch, by_epoch, peer);
@@ -125,7 +127,8 @@ void peer_signal_all(struct peer *peer, enum hs_event event)
 
 void peer_heard(struct peer *peer)
 {
-	contact_heard(&peer->contact, &peer->engine->config.timing, engine_now(peer->engine));
+	peer->daemon_heard_at = engine_now(peer->engine);
+	contact_heard(&peer->contact, &peer->engine->config.timing, peer->daemon_heard_at);
 }
 
 void engine_peer_alive(struct peer *peer, usec_t ago)
@@ -148,6 +151,7 @@ static void link_reset(struct peer_link *link, bool up)
 	}
 	link->up = up;
 	link->silent = link->full = false;
+	link->asked_at = 0;
 	link->window.backed_off = 0;
 	peer_schedule(link->peer);
 }
@@ -168,17 +172,38 @@ void engine_link_drained(struct peer_link *link)
 	peer_schedule(link->peer);
 }
 
+/* Fails a request, or stops telling of its end. A daemon that has it learns of that in time. */
+static void give_up_request(struct conn *conn, const struct fault *fault)
+{
+	if (conn->hs.state == HS_REQUESTING ||
+	    (conn->hs.state == HS_CLOSING && !conn->hs.peer_may_be_ready))
+		conn_abandon(conn, fault->reason, fault->text);
+}
+
+/* A request that awaits its path is spared, since a path that works may bring the link up. */
 void engine_link_failed(struct peer_link *link, const struct fault *fault)
 {
+	const bool has_hope = link->peer->contact.features & PEER_FEATURE_CHECKS_PATHS;
 	struct conn *conn;
 
-	DL_FOREACH(link->peer->conns, conn) {
-		if (conn->link != link)
-			continue;
-		/* A daemon that has our REQ learns of this when it answers, or at its deadline. */
-		if (conn->hs.state == HS_REQUESTING ||
-		    (conn->hs.state == HS_CLOSING && !conn->hs.peer_may_be_ready))
-			conn_abandon(conn, fault->reason, fault->text);
+	DL_FOREACH(link->peer->conns, conn)
+		if (conn->link == link && !(conn->awaits_path && has_hope))
+			give_up_request(conn, fault);
+}
+
+/* A request for another of the peer's IP addresses waits for the greeting to that one. */
+static void give_up_requests_for(struct peer_link *link, const struct address *address,
+				 const struct fault *fault)
+{
+	const struct peer *peer = link->peer;
+	struct conn *conn;
+
+	DL_FOREACH(peer->conns, conn) {
+		const struct address called = conn_called(conn);
+		const bool is_greeted = called.kind == ADDRESS_IP && engine_peer_has_address(peer, &called);
+
+		if (conn->link == link && address_equal(is_greeted ? &called : &peer->address, address))
+			give_up_request(conn, fault);
 	}
 }
 
@@ -202,7 +227,7 @@ static bool link_is_unresponsive(const struct peer_link *link)
 	return link->silent || contact->stopping || contact_is_quiet(contact);
 }
 
-void engine_greeting_failed(struct peer *peer, const struct fault *fault)
+void engine_greeting_failed(struct peer *peer, const struct address *address, const struct fault *fault)
 {
 	const bool answered = fault->reason != QPLINK_REASON_UNREACHABLE &&
 			      fault->reason != QPLINK_REASON_NO_RESOURCES;
@@ -213,8 +238,9 @@ void engine_greeting_failed(struct peer *peer, const struct fault *fault)
 		/* A failed greeting does not count against a link that still works. */
 		if (!link->users || (link->up && !(answered && link_is_unresponsive(link))))
 			continue;
-		engine_link_failed(link, fault);
-		if (fault->reason == QPLINK_REASON_NO_PEER_DAEMON)
+		give_up_requests_for(link, address, fault);
+		if (fault->reason == QPLINK_REASON_NO_PEER_DAEMON &&
+		    address_equal(&peer->address, address))
 			on_daemon_away(link);
 	}
 	if (answered)
@@ -223,6 +249,8 @@ void engine_greeting_failed(struct peer *peer, const struct fault *fault)
 
 static void send_signal(struct peer_link *link, enum msg_op op)
 {
+	if (op == MSG_PING && link->up && link->kind == LINK_STREAM && !link->asked_at)
+		link->asked_at = engine_now(link->peer->engine);
 	link_send(link, &(struct msg){ .op = op, .generation = link->peer->generation });
 }
 
@@ -255,16 +283,9 @@ void engine_recall_requests(struct engine *engine)
 	}
 }
 
-void engine_receive(struct peer_link *link, const struct msg *msg)
+void peer_take_message(struct peer *peer, const struct msg *msg)
 {
-	struct peer *peer = link->peer;
-
-	peer->engine->stats.received++;
 	peer_heard(peer);
-	link->heard_at = peer->contact.heard_at;
-	/* What went unanswered meanwhile need not wait out its back-off. */
-	if (link->silent)
-		engine_link_up(link);
 	if (msg->op == MSG_GOODBYE)
 		peer->contact.stopping = true;
 	peer->contact.away = peer->contact.stopping;
@@ -274,7 +295,24 @@ void engine_receive(struct peer_link *link, const struct msg *msg)
 		peer->contact.generation = msg->generation;
 		peer_signal_all(peer, HS_PEER_FORGOT);
 	}
+}
+
+void engine_receive(struct peer_link *link, const struct msg *msg)
+{
+	struct peer *peer = link->peer;
+
+	peer->engine->stats.received++;
+	link->heard_at = engine_now(peer->engine);
+	link->asked_at = 0;
+	/* What went unanswered meanwhile need not wait out its back-off. */
+	if (link->silent)
+		engine_link_up(link);
+	peer_take_message(peer, msg);
 	switch (msg->op) {
+	case MSG_PORTS:
+		if (link->kind == LINK_STREAM)
+			paths_receive_ports(peer, msg->data);
+		break;
 	case MSG_PING:
 		send_signal(link, MSG_PONG);
 		break;
@@ -282,7 +320,6 @@ void engine_receive(struct peer_link *link, const struct msg *msg)
 		peer->engine->may_have_stopped_fabric_peers |= peer_is_stopped_on_fabric(peer);
 		peer_schedule(peer);
 		break;
-	case MSG_PROBE:
 	case MSG_ECHO:
 	case MSG_RECEIPT:
 		if (peer->engine->ops->probe)
@@ -291,6 +328,8 @@ void engine_receive(struct peer_link *link, const struct msg *msg)
 	case MSG_NONE:
 	case MSG_HELLO:
 	case MSG_PONG:
+	case MSG_PROBE:
+	case MSG_CHECK:
 		break;
 	default:
 		conn_receive(link, msg);
@@ -303,7 +342,31 @@ static bool link_works(const struct peer_link *link)
 	return link->up && !link->silent;
 }
 
-static struct contact_demand peer_demand(const struct peer *peer)
+/*
+ * A stream hangs without a sign when its address leaves the host. So if the peer has others, a
+ * stream that has been quiet is asked for a sign of life whenever something is to be sent.
+ */
+static void ask_quiet_stream(struct peer *peer, usec_t now)
+{
+	struct peer_link *stream = &peer->links[LINK_STREAM];
+
+	if ((stream->queue || (peer->awaiting_path && stream->users)) && !stream->asked_at &&
+	    peer_has_several_addresses(peer) &&
+	    now > stream->heard_at + peer->engine->config.timing.retry_initial)
+		send_signal(stream, MSG_PING);
+}
+
+/* When the peer is to be sought at its other addresses, for want of an answer on the stream. */
+static usec_t stream_doubted_at(const struct peer *peer)
+{
+	const struct peer_link *stream = &peer->links[LINK_STREAM];
+
+	if (!stream->asked_at || !stream->users || !peer_has_several_addresses(peer))
+		return NEVER;
+	return stream->asked_at + peer->engine->config.timing.redial;
+}
+
+static struct contact_demand peer_demand(const struct peer *peer, usec_t now)
 {
 	const struct peer_link *stream = &peer->links[LINK_STREAM];
 	struct contact_demand demand = { .remembered = peer->conns != NULL };
@@ -317,6 +380,8 @@ static struct contact_demand peer_demand(const struct peer *peer)
 		demand.in_use |= link->users > 0;
 		demand.link_wanted |= link->users && !link_works(link);
 	}
+	demand.link_wanted |= now >= stream_doubted_at(peer);
+	demand.link_wanted |= demand.in_use && paths_are_in_doubt(peer);
 	return demand;
 }
 
@@ -337,31 +402,64 @@ static void move_ends_to_working_link(struct peer *peer)
 			conn_switch_link(conn, good);
 }
 
-/* Steps the peer's machine, carries out its actions, and sends what is queued. */
+/* The first address is greeted alone at first, so that a host that is well gets one dial. */
+static void greet(struct peer *peer, usec_t now)
+{
+	const struct peer_link *stream = &peer->links[LINK_STREAM];
+	const struct timing *timing = &peer->engine->config.timing;
+	const bool is_repeated = peer->contact.greet_gap >= MIN(2 * timing->retry_initial, timing->redial) ||
+				 contact_is_quiet(&peer->contact);
+
+	if (!peer->has_no_address)
+		peer->engine->ops->greet(peer, &peer->address);
+	if (stream->up ? stream->asked_at && now >= stream->asked_at + timing->redial : is_repeated)
+		peer_greet_elsewhere(peer);
+	if (stream->up && !stream->asked_at && peer_has_several_addresses(peer))
+		send_signal(&peer->links[LINK_STREAM], MSG_PING);
+}
+
+/* Steps the peer's machines, carries out its actions, and sends what is queued. */
 static void peer_run(struct peer *peer, usec_t now)
 {
 	struct engine *engine = peer->engine;
-	const struct contact_demand demand = peer_demand(peer);
-	const struct contact_actions actions =
-		contact_step(&peer->contact, &demand, &engine->config.timing, now);
+	struct contact_demand demand;
+	struct contact_actions actions;
+	usec_t next;
 
+	if (!peer->contact.epoch && peer->states[HS_READY] && peer->contact.probes)
+		claims_join_known_hosts(peer);
+	if (peer->states[HS_REQUESTING] && contact_is_quiet(&peer->contact))
+		peer_redirect_stranded(peer);
+	ask_quiet_stream(peer, now);
+	next = paths_run(peer, now);
+	demand = peer_demand(peer, now);
+	actions = contact_step(&peer->contact, &demand, &engine->config.timing, now);
 	if (actions.lost || actions.forget) {
 		peer_retire(peer, actions.lost ? PEER_CAUSE_NO_ANSWER : PEER_CAUSE_UNUSED);
+		return;
+	}
+	/* With no address to ask at, a reboot shows only in whom else we have met. */
+	if (actions.ping && peer->has_no_address && peer_has_successor(peer)) {
+		peer_retire(peer, PEER_CAUSE_REBOOTED);
 		return;
 	}
 	if (actions.ping)
 		peer_update_state(peer, PEER_CAUSE_NO_ANSWER);
 	else
 		peer_update_state(peer, demand.in_use ? PEER_CAUSE_USED : PEER_CAUSE_UNUSED);
-	timer_set(&engine->peer_timers, &peer->timer, actions.next);
 	if (actions.hang_up) {
 		engine_link_down(&peer->links[LINK_STREAM]);
 		engine->ops->hang_up(peer);
 	}
 	if (actions.ping)
 		send_on_all_links(peer, MSG_PING);
-	if (actions.greet && !peer->has_no_address)
-		engine->ops->greet(peer);
+	if (actions.greet)
+		greet(peer, now);
+	if (stream_doubted_at(peer) > now)
+		next = MIN(next, stream_doubted_at(peer));
+	/* A callback may have asked for another run already. */
+	timer_set(&engine->peer_timers, &peer->timer, MIN(peer->timer.when, MIN(next, actions.next)));
+	paths_offer(peer);
 	move_ends_to_working_link(peer);
 	for (enum link_kind kind = 0; kind < LINK_KINDS; kind++)
 		link_pump(&peer->links[kind]);

@@ -9,6 +9,7 @@
  *   engine     All of one daemon's protocol state        The caller
  *   peer       Another daemon                            The engine
  *   peer_link  The stream or the datagram way to a peer  Its peer
+ *   peer_path  A pair of ports and GIDs (paths.h)        Its peer
  *   conn       One end of one attempt or connection      Its peer, until its time-wait is over
  *
  * The `user` pointers belong to the caller; the engine only carries them. To "greet" a peer is to
@@ -25,6 +26,7 @@
 
 #include "proto/engine/contact.h"
 #include "proto/engine/handshake.h"
+#include "proto/engine/paths.h"
 #include "proto/base/table.h"
 #include "proto/base/timer.h"
 
@@ -36,6 +38,7 @@ struct peer_link {
 	bool silent; /* up, but messages go unanswered: the address may be out of date */
 	bool full;   /* set by ops->send(): nothing more leaves the queue until it has drained */
 	usec_t heard_at;
+	usec_t asked_at; /* on a stream, when a PING left that is still unanswered; or 0 */
 	uint32_t users; /* connections that are live or closing */
 	struct window window;
 	struct conn *queue; /* whose pending message waits to be sent */
@@ -75,23 +78,33 @@ const char *peer_cause_name(enum peer_cause cause);
 
 struct peer {
 	struct engine *engine;
-	struct address address; /* where to greet it */
+	struct address address; /* where to greet it first */
 	struct host_id id;	/* once contact.epoch is set */
 	char name[HOST_NAME_SIZE];
+	uint64_t hardware; /* see struct hello */
 	bool foreign; /* speaks another protocol, without greetings, liveness or reconciliation */
 	struct contact contact;
+	usec_t daemon_heard_at; /* unlike contact.heard_at, not its kernel */
 	enum peer_state state;
 	uint32_t generation;	   /* ours, when we last may have dropped one of its connections */
 	bool has_deferred_request; /* one of its requests waits for engine_recall_requests() */
 	struct peer_link links[LINK_KINDS];
 	struct conn *conns;
 	uint32_t states[HS_GONE + 1]; /* how many of them are in each */
+	bool knows_ports; /* those of this epoch have come, or none will */
+	struct announced_port *ports;
+	uint8_t port_count;
+	struct peer_path *paths;
 	void *user;
 
 	/* The rest is private to the engine. */
 	struct conn *by_caller; /* those that it asked for, by its id for them */
 	struct alias *aliases;
 	bool has_no_address; /* its last one has passed to another host, so it cannot be greeted */
+	bool knows_all_ports; /* none has been left out of @ports */
+	bool has_path_news;  /* for the requests in @awaiting_path */
+	uint32_t path_count;
+	struct conn *awaiting_path;
 	struct timer timer;
 	UT_hash_handle by_id, by_epoch;
 	struct peer *prev, *next;
@@ -102,6 +115,9 @@ struct conn {
 	struct peer_link *link;
 	struct conn_id local, remote;
 	struct host_id host; /* for a claim: whom we expect at the peer's address */
+	bool awaits_path;    /* see engine_await_path() */
+	uint64_t hardware;   /* for a claim: that host's */
+	struct peer_path *path; /* NULL if none is known */
 	struct process_id process, peer_process;
 	struct offer offer, peer_offer;
 	struct qp_plan plan;
@@ -114,7 +130,7 @@ struct conn {
 	struct timer timer;
 	UT_hash_handle by_local, by_caller;
 	struct conn *prev, *next;
-	struct conn *queue_prev, *queue_next;
+	struct conn *queue_prev, *queue_next; /* in its link's queue, or among those awaiting a path */
 };
 
 /* How a connection ended. Its bytes are good only during ops->ended(). */
@@ -131,15 +147,30 @@ struct engine_ops {
 
 	/* Sends or drops a message on a link. Many may be gathered until engine_run() returns. */
 	void (*send)(struct peer_link *link, const struct msg *msg);
-	/* Sends a HELLO to the peer's address, dialling first if need be. Comes repeatedly. */
-	void (*greet)(struct peer *peer);
+	/* Sends a HELLO to one of the peer's addresses, dialling if need be. Comes repeatedly. */
+	void (*greet)(struct peer *peer, const struct address *address);
+	/* Whether an IP address is this host's own, now. */
+	bool (*has_address)(struct engine *engine, const uint8_t ip[GID_SIZE]);
 	/* Closes the stream, whose link is already down. */
 	void (*hang_up)(struct peer *peer);
 	void (*peer_freed)(struct peer *peer);
-	/* Optional: a PROBE, ECHO or RECEIPT has come. */
+	/* Optional: an ECHO or RECEIPT has come. */
 	void (*probe)(struct peer_link *link, const struct msg *msg);
 	/* Optional: the engine is done with a connection, time-wait included. */
 	void (*conn_freed)(struct conn *conn);
+
+	/* Whether datagrams can pass between a path's local port and the peer's @port. */
+	enum path_standing (*path_standing)(const struct peer_path *path,
+					    const struct announced_port *port);
+	/* Sends or drops a CHECK, alone in a datagram, to path->service_qpn. */
+	void (*send_check)(const struct peer_path *path, const struct msg *msg);
+	/*
+	 * The path has become usable, has ceased to be, or has failed a round. Its state may be the
+	 * same as @before. This may end connections, and bring links up.
+	 */
+	void (*path_changed)(struct peer_path *path, enum qplink_path_state before);
+	/* See engine_await_path(). */
+	void (*choose_path)(struct conn *conn);
 
 	/*
 	 * Looks at a new request. To turn it away, leaving no trace, returns a fault's errno. To
@@ -179,6 +210,7 @@ struct engine_stats {
 	uint64_t sent, received;
 	uint64_t resent; /* for want of an answer */
 	uint64_t stale;	 /* messages for no connection that we know */
+	uint64_t checks; /* CHECKs sent */
 };
 
 struct engine {
@@ -223,7 +255,10 @@ void engine_recall_requests(struct engine *engine);
 /* The peer at an address, or NULL. */
 struct peer *engine_address_owner(struct engine *engine, const struct address *address);
 
-/* The same, but makes one if need be, which is unidentified until a HELLO comes from it. */
+/* Whether the peer has been met at this address, and nobody else has answered there since. */
+bool engine_peer_has_address(const struct peer *peer, const struct address *address);
+
+/* The same as engine_address_owner(), but makes one if need be, which is unidentified until a HELLO comes from it. */
 struct peer *engine_peer_at(struct engine *engine, const struct address *address,
 			    struct fault *fault);
 
@@ -238,7 +273,7 @@ struct peer *engine_peer_by_epoch(struct engine *engine, uint64_t epoch);
 /*
  * Takes in a HELLO, and returns who sent it. @from is where that daemon listens. If it is an
  * answer, and from another host than the one that we knew there, that one has lost the address,
- * or has rebooted if their names are the same.
+ * or has rebooted if their names and hardware are the same.
  *
  * Any other peer may be freed meanwhile. A peer that has restarted comes back with its links
  * down. Returns NULL with a fault to refuse; the reason is NONE for an outdated HELLO.
@@ -254,14 +289,14 @@ void engine_link_up(struct peer_link *link);
 void engine_link_down(struct peer_link *link);
 void engine_link_drained(struct peer_link *link);
 
-/* The link cannot be had for now, so the requests that wait for it fail. */
+/* The link cannot be had for now, so the requests that wait for nothing else fail. */
 void engine_link_failed(struct peer_link *link, const struct fault *fault);
 
 /*
- * A greeting failed. UNREACHABLE and NO_RESOURCES say nothing of the host; any other reason
+ * A greeting to @address failed. UNREACHABLE and NO_RESOURCES say nothing of the host; any other reason
  * means that it answered, and so is alive.
  */
-void engine_greeting_failed(struct peer *peer, const struct fault *fault);
+void engine_greeting_failed(struct peer *peer, const struct address *address, const struct fault *fault);
 
 /* The peer's host, if not its daemon, gave a sign of life @ago. */
 void engine_peer_alive(struct peer *peer, usec_t ago);
@@ -287,7 +322,7 @@ struct connect_request {
 	uint32_t features;
 };
 
-/* No callback comes before this returns. */
+/* No callback comes before this returns, and nothing is sent before engine_run(). */
 struct conn *engine_connect(struct peer_link *link, const struct connect_request *request,
 			    struct fault *fault);
 

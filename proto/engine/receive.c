@@ -106,12 +106,17 @@ static bool is_from_old_epoch(const struct peer_link *link, const struct conn_id
 
 static void on_new_request(struct peer_link *link, const struct msg *req)
 {
-	const struct engine_ops *ops = link->peer->engine->ops;
+	struct engine *engine = link->peer->engine;
+	const struct engine_ops *ops = engine->ops;
 	uint32_t uid = UID_UNKNOWN;
 	struct fault fault;
 	int error = qp_type_check_offered(req->offer.qp_kind, &fault);
 	struct conn *conn;
 
+	if (req->verify_called && !ops->has_address(engine, req->called)) {
+		answer_without_conn(link, req, MSG_NOT_HERE, QPLINK_REASON_NONE, NULL);
+		return;
+	}
 	if (!error)
 		error = ops->admit(link, req, &uid, &fault);
 	if (error == -EAGAIN) {
@@ -129,7 +134,7 @@ static void on_new_request(struct peer_link *link, const struct msg *req)
 	}
 	conn->peer_offer = req->offer;
 	conn->peer_process = req->process;
-	conn->features = req->features & link->peer->engine->self.features;
+	conn->features = req->features & engine->self.features;
 	deliver(conn, req);
 }
 
@@ -177,7 +182,10 @@ void conn_receive(struct peer_link *link, const struct msg *msg)
 {
 	struct conn *conn = conn_find(link, msg);
 
-	if (conn) {
+	if (conn && msg->op == MSG_NOT_HERE) {
+		if (conn->hs.state == HS_REQUESTING && conn->hs.peer_may_know)
+			conn_redirect(conn);
+	} else if (conn) {
 		/* A REJ or DREQ that came on the peer's other link is answered on that link. */
 		if (conn->link != link && (msg->op == MSG_REJ || msg->op == MSG_DREQ))
 			conn_switch_link(conn, link);

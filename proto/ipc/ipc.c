@@ -139,6 +139,7 @@ static void wire_ready(struct wire *wire, struct ipc_ready *ready)
 	wire_port_address(wire, &ready->port);
 	wire_bytes(wire, &ready->record, IPC_RECORD_MAX);
 	wire_plan_tail(wire, &ready->offer, &ready->plan);
+	extension_u32(wire, IPC_EXTENSION_PATH_STATE, &ready->path_state);
 }
 
 static void wire_body(struct wire *wire, struct ipc_msg *msg)
@@ -186,6 +187,9 @@ static void wire_body(struct wire *wire, struct ipc_msg *msg)
 	case IPC_QUERY:
 		wire_text(wire, msg->query.topic, sizeof(msg->query.topic));
 		wire_resolve(wire, &msg->query.host);
+		break;
+	case IPC_PATH:
+		wire_enum(wire, &msg->path_state);
 		break;
 	default:
 		break;

@@ -75,6 +75,7 @@ enum ipc_op {
 	IPC_DEVICE = 39, /* device; resolves made before it may be out of date */
 	IPC_ROW = 40,	 /* data: fields, see ipc_field() */
 	IPC_DONE = 41,	 /* the query has no more rows */
+	IPC_PATH = 42, /* path_state: that of a ready connection has changed */
 };
 
 /*
@@ -96,6 +97,7 @@ enum ipc_extension {
 	IPC_EXTENSION_OFFER_DETAILS = 3, /* REQUEST, MOVE, READY */
 	IPC_EXTENSION_STATIC_RATE = 4,	 /* REQUEST, MOVE, READY */
 	IPC_EXTENSION_ECE = 5,		 /* CONNECT, MOVED */
+	IPC_EXTENSION_PATH_STATE = 6, /* MOVE, READY */
 };
 
 /* These bits of a context are the id of a thread that lasts as long as it does, or 0. */
@@ -177,6 +179,7 @@ struct ipc_ready {
 	struct offer offer;	  /* the peer's */
 	struct port_address port; /* ours */
 	struct bytes record;	  /* READY only: opaque, to be kept for IPC_CLAIM */
+	uint32_t path_state; /* enum qplink_path_state */
 };
 
 /* From the client, the reason is CLOSED, QP_FAILED, NO_RESOURCES, DEVICE_REMOVED or TIMED_OUT. */
@@ -217,6 +220,7 @@ struct ipc_msg {
 		struct ipc_device verbs; /* the name alone */
 		struct ipc_device device;
 		struct ipc_query query;
+		enum qplink_path_state path_state;
 	};
 };
 

@@ -45,6 +45,7 @@ static void wire_record(struct wire *wire, struct record *record)
 	extension_u32(wire, RECORD_EXTENSION_FEATURES, &record->claim.features);
 	extension_offer_details(wire, RECORD_EXTENSION_OFFER_DETAILS, &record->offer);
 	extension_offer_details(wire, RECORD_EXTENSION_PEER_OFFER_DETAILS, &record->peer_offer);
+	extension_u64(wire, RECORD_EXTENSION_HARDWARE, &record->claim.hardware);
 }
 
 struct bytes record_write(const struct record *record, uint8_t buffer[IPC_RECORD_MAX])
@@ -61,5 +62,6 @@ bool record_read(struct bytes bytes, struct record *record)
 
 	memset(record, 0, sizeof(*record));
 	wire_record(&wire, record);
+	record->claim.far_port = record->peer_offer.port;
 	return !wire.failed;
 }

@@ -107,6 +107,12 @@ static const char *fabric_name(const struct port_address *port)
 	return port->fabric <= FABRIC_ROCE_V2 ? names[port->fabric] : "an unknown fabric";
 }
 
+bool ports_are_same(const struct port_address *one, const struct port_address *other)
+{
+	return !memcmp(one->gid, other->gid, GID_SIZE) && one->lid == other->lid &&
+	       one->fabric == other->fabric;
+}
+
 bool ports_are_in_different_subnets(const struct port_address *one,
 				    const struct port_address *other)
 {

@@ -73,6 +73,9 @@ struct port_address {
 	uint32_t flags; /* enum port_flag */
 };
 
+/* Whether both name the same GID of the same port. */
+bool ports_are_same(const struct port_address *one, const struct port_address *other);
+
 /* Whether packets between two InfiniBand ports have to cross a router. */
 bool ports_are_in_different_subnets(const struct port_address *one,
 				    const struct port_address *other);

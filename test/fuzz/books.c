@@ -11,6 +11,7 @@ static void check_conn(struct peer *peer, struct conn *conn)
 	const struct handshake *hs = &conn->hs;
 
 	assert(conn->link->peer == peer);
+	assert(!conn->path || (conn->path->peer == peer && hs_is_live(hs->state)));
 	assert(table_find(peer->engine->by_local, by_local, &conn->local) == conn);
 	assert(hs->state != HS_IDLE && hs->state != HS_GONE);
 	assert(hs_is_live(hs->state) == (conn->user != NULL));
@@ -42,7 +43,8 @@ static void check_link(const struct peer_link *link, const struct tally *tally)
 static uint32_t check_peer(struct peer *peer)
 {
 	struct tally tallies[LINK_KINDS] = { 0 };
-	uint32_t states[HS_GONE + 1] = { 0 }, count = 0;
+	uint32_t states[HS_GONE + 1] = { 0 }, count = 0, awaiting = 0, path_users = 0;
+	const struct peer_path *path;
 	struct conn *conn;
 
 	DL_FOREACH(peer->conns, conn) {
@@ -50,11 +52,18 @@ static uint32_t check_peer(struct peer *peer)
 
 		check_conn(peer, conn);
 		tally->users += conn->hs.state <= HS_CLOSING;
-		tally->queued += conn->hs.delivery == DELIVERY_QUEUED;
+		tally->queued += conn->hs.delivery == DELIVERY_QUEUED && !conn->awaits_path;
+		awaiting += conn->awaits_path;
+		path_users += conn->path != NULL;
 		tally->in_flight += conn->window_share;
 		states[conn->hs.state]++;
 		count++;
 	}
+	DL_FOREACH2(peer->awaiting_path, conn, queue_next)
+		awaiting--;
+	DL_FOREACH(peer->paths, path)
+		path_users -= path->users;
+	assert(!awaiting && !path_users);
 	assert(!memcmp(states, peer->states, sizeof(states)));
 	for (enum link_kind kind = 0; kind < LINK_KINDS; kind++) {
 		check_link(&peer->links[kind], &tallies[kind]);

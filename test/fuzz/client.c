@@ -42,6 +42,7 @@ static void check_record(struct bytes data)
 	       is_sentence(address_text(&record.claim.address).text));
 	features = record.claim.features;
 	record.claim.features = 0;
+	record.claim.hardware = 0;
 	drop_details(&record.offer);
 	drop_details(&record.peer_offer);
 	fixed = record_write(&record, buffer);
@@ -88,6 +89,7 @@ static void check_frame(const struct ipc_msg *msg, const uint8_t *frame)
 		drop_details(&bare.request.offer);
 	} else if (msg->op == IPC_MOVE || msg->op == IPC_READY) {
 		bare.ready.plan.static_rate = 0;
+		bare.ready.path_state = 0;
 		drop_details(&bare.ready.offer);
 	} else if (msg->op == IPC_CONNECT) {
 		bare.start.ece = (struct ece){ 0 };

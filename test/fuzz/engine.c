@@ -97,6 +97,8 @@ static void connect_on(struct peer_link *link)
 	conn = engine_connect(link, &request, &fault);
 	if (conn)
 		host_adopt(conn);
+	if (conn && variant & 0x20)
+		engine_await_path(conn);
 }
 
 static void act_connect(void)
@@ -163,6 +165,8 @@ static void act_claim(void)
 	claim.remote = pick_id();
 	claim.host = pick_host();
 	claim.address = pick_address();
+	claim.hardware = pick(3);
+	claim.far_port = (struct port_address){ .gid = { pick(4) }, .fabric = FABRIC_ROCE_V2 };
 	claim.link = pick(LINK_KINDS);
 	if (claim.local.serial && claim.remote.serial)
 		submit(&claim);
@@ -199,6 +203,9 @@ static void act_hello(void)
 	hello.id = pick_host();
 	hello.epoch = 1 + hello.id.boot[0] + (choice >> 5);
 	hello.features = hello.epoch % 2 ? LATER_FEATURE : 0;
+	hello.features |= hello.epoch % 3 ? NATIVE_FEATURES : 0;
+	hello.hardware = pick(3);
+	hello.called = pick_address();
 	peer = engine_hello(&host.engine, &from, &hello, &fault);
 	if (!peer)
 		return;
@@ -214,7 +221,7 @@ static void deliver(struct peer_link *link, struct msg *msg)
 {
 	static const enum msg_op ops[] = { MSG_REQ,  MSG_REP,  MSG_RTU,	   MSG_REJ,
 					   MSG_DREQ, MSG_DREP, MSG_WAIT,   MSG_SYNC,
-					   MSG_PING, MSG_PONG, MSG_SYNCED, MSG_GOODBYE };
+					   MSG_PING, MSG_PONG, MSG_SYNCED, MSG_GOODBYE, MSG_NOT_HERE };
 	static const uint8_t kinds[] = { QP_RC, QP_UC, LATER_QP_KIND };
 	const struct peer *peer = link->peer;
 	const uint8_t choice = pick(256);
@@ -224,6 +231,7 @@ static void deliver(struct peer_link *link, struct msg *msg)
 
 	msg->op = ops[pick(COUNT(ops))];
 	msg->generation = choice & 3;
+	msg->verify_called = choice & 8;
 	msg->reason = choice / 4 + 1;
 	msg->features = choice & 4 ? LATER_FEATURE : 0;
 	msg->timeout_ms = choice == UINT8_MAX ? UINT32_MAX : choice * 20U;
@@ -270,6 +278,7 @@ static void act_on_link(void)
 {
 	struct peer_link *link = pick_link();
 	const uint8_t choice = pick(5);
+	const struct address address = pick_address();
 	const struct fault fault = pick_fault();
 
 	if (!link || link->peer->foreign)
@@ -281,9 +290,30 @@ static void act_on_link(void)
 	else if (choice == 2)
 		engine_link_failed(link, &fault);
 	else if (choice == 3)
-		engine_greeting_failed(link->peer, &fault);
+		engine_greeting_failed(link->peer, &address, &fault);
 	else
 		engine_peer_alive(link->peer, pick_duration());
+}
+
+static void act_on_paths(void)
+{
+	const struct announced_port ports[] = { { { .gid = { 0 } }, 1 }, { { .gid = { 1 } }, 1 } };
+	const struct peer_link *link = pick_link();
+	const uint8_t choice = pick(256);
+	const struct path_ends ends = host_path_ends(choice & 1, choice >> 1 & 1);
+	const struct msg check = { .op = MSG_CHECK,
+				   .check = { ends.remote, ends.local, choice & 4, choice & 8 } };
+
+	if (!link || !link->peer->contact.epoch)
+		return;
+	if (choice < 0xa0) {
+		engine_receive_check(link->peer, ends.local_port, 1, &check);
+	} else if (choice < 0xe0) {
+		engine_set_ports(link->peer, ports, choice % 3, choice & 4);
+	} else {
+		host.standing = choice % PATH_PEER_PORT_DOWN;
+		engine_review_paths(link->peer);
+	}
 }
 
 static void act_wait(void)
@@ -316,7 +346,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		act_any_message,     act_message_about_conn,
 		act_on_link,	     act_wait,
 		act_change_reflexes, act_run_out_of_memory,
-		act_stall,
+		act_stall, act_on_paths,
 	};
 
 	script = wire_reader(data, size);

@@ -106,9 +106,56 @@ static void on_send(struct peer_link *link, const struct msg *msg)
 	assert(msg->op != MSG_REQ || !(msg->features & ~link->peer->contact.features));
 }
 
-static void on_greet(struct peer *peer)
+static void on_greet(struct peer *peer, const struct address *address)
 {
-	assert(!peer->foreign);
+	assert(!peer->foreign && address->kind);
+}
+
+static bool on_has_address(struct engine *engine, const uint8_t ip[GID_SIZE])
+{
+	return !(host.reflexes & TURN_AWAY);
+}
+
+struct path_ends host_path_ends(uint8_t local, uint8_t remote)
+{
+	return (struct path_ends){ local, { .gid = { local } }, { .gid = { remote } } };
+}
+
+static enum path_standing on_path_standing(const struct peer_path *path,
+					   const struct announced_port *port)
+{
+	return host.standing;
+}
+
+static void on_send_check(const struct peer_path *path, const struct msg *msg)
+{
+	struct datagram datagram = { 0 };
+
+	assert(path->service_qpn && path->peer->contact.epoch && datagram_add(&datagram, msg));
+}
+
+static void on_path_changed(struct peer_path *path, enum qplink_path_state before)
+{
+	struct conn *conn;
+
+	DL_FOREACH(path->peer->conns, conn)
+		if (conn->path == path && host.reflexes & FAIL_TO_MOVE)
+			host_close(conn, QPLINK_REASON_NO_PATH);
+}
+
+static void on_choose_path(struct conn *conn)
+{
+	const struct path_candidate candidates[] = { { host_path_ends(0, 0), 2 },
+						     { host_path_ends(1, 0), 1 },
+						     { host_path_ends(1, 1), 1 } };
+	const struct path_choice choice =
+		engine_choose_path(conn->link->peer, candidates, COUNT(candidates), SECOND);
+
+	assert(conn->awaits_path && end_of(conn) && choice.index < COUNT(candidates));
+	if (choice.verdict == CHOICE_MADE)
+		engine_use_path(conn, &candidates[choice.index].ends);
+	else if (choice.verdict == CHOICE_NONE)
+		host_close(conn, QPLINK_REASON_NO_PATH);
 }
 
 static void on_hang_up(struct peer *peer)
@@ -198,6 +245,11 @@ static void start_engine(uint64_t epoch)
 		.now = on_now,
 		.send = on_send,
 		.greet = on_greet,
+		.has_address = on_has_address,
+		.path_standing = on_path_standing,
+		.send_check = on_send_check,
+		.path_changed = on_path_changed,
+		.choose_path = on_choose_path,
 		.hang_up = on_hang_up,
 		.peer_freed = on_peer_freed,
 		.conn_freed = on_conn_freed,

@@ -26,6 +26,7 @@ struct end {
 
 struct host {
 	struct engine engine;
+	enum path_standing standing; /* of every path */
 	usec_t now;
 	uint8_t reflexes;
 	uint32_t open_ends;
@@ -35,6 +36,8 @@ struct host {
 };
 
 extern struct host host;
+
+struct path_ends host_path_ends(uint8_t local, uint8_t remote);
 
 void host_start(void);
 

@@ -7,6 +7,7 @@ import pytest
 
 from lab import CHECKOUT, wait_until
 from model import Interface
+from model import Interface
 from model.profiles import BNXT_RE, EFA, ERDMA, IONIC, IRDMA, MLX5_ROCE, RXE
 from model.verbs import QpType
 from support import Failure, Puppet, connect, fabric_address, rows
@@ -239,3 +240,22 @@ def test_a_librdmacm_program_gets_ece(a, b, qp):
             end.expect_line("established")
 
         assert [qps(port, QpType.RC)[0].ece_options for port in (here, there)] == [BOTH_HAVE] * 2
+
+
+def test_a_containers_address_in_the_gid_table_is_never_chosen(a, b, transport):
+    """It sorts first, and only its interface tells it from the host's own."""
+    with a.without_device(), b.without_device(), a.second_device("198.51.100.1/24"):
+        with b.second_device("198.51.100.2/24"):
+            for host in (a, b):
+                macvlan = Interface(index=999, mac=host.number)
+                host.devices["rxe1"].ports[0].add_address(f"10.0.0.{host.number}", macvlan)
+                host.daemon()
+            client = Puppet(a, transport=transport)
+
+            caller, acceptor = connect(client, Puppet(b).listen())
+
+            assert (caller.info.gid, acceptor.info.gid) == (
+                "::ffff:198.51.100.1",
+                "::ffff:198.51.100.2",
+            )
+            assert "10.0.0." not in str(rows(client, "paths") + rows(client, "devices"))

@@ -5,7 +5,7 @@ import pytest
 
 from lab import wait_until
 from model.profiles import MLX5_INFINIBAND, MLX5_INFINIBAND_GRH
-from model.verbs import QpType
+from model.verbs import Event, QpType
 from support import Failure, Puppet, connect, fabric_address, rows
 from support.puppet import fails
 
@@ -132,3 +132,33 @@ def test_the_doctor_says_that_paths_are_a_guess(a):
         a.daemon()
         found = a.run("qplink doctor --json").expect("check", check="path_records")
         assert found["result"] == "warning" and "guess" in found["message"]
+
+
+def test_of_two_fabrics_with_one_prefix_the_shared_one_is_found(a, b, transport):
+    with adapter(a, subnet="storage"), adapter(b, subnet="compute"):
+        for host in (a, b):
+            host.add_device("hca1", "shared", MLX5_INFINIBAND)
+            host.defer(lambda host=host: host.remove_device("hca1"))
+
+        caller, acceptor = connect(*start(a, b, transport))
+
+        assert (caller.info.device, acceptor.info.device) == ("hca1", "hca1")
+        caller.check_read(acceptor)
+
+
+def test_hosts_on_separate_fabrics_are_refused(a, b, transport):
+    with adapter(a, subnet="storage"), adapter(b, subnet="compute"):
+        client, listener = start(a, b, transport)
+
+        fails(client.dial(listener), "no_path", "do not cross", "one fabric")
+
+
+def test_a_new_lid_ends_the_connection_on_both_hosts(a, b):
+    with adapter(a), adapter(b) as port:
+        ends = connect(*start(a, b))
+
+        port.lid += 100
+        port.tell(Event.LID_CHANGE)
+
+        for end in ends:
+            assert "changed its LID" in end.expect("disconnected", reason="no_path")["message"]

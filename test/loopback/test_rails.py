@@ -1,34 +1,15 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """The path that is chosen on hosts with several rails, routing rules or namespaces."""
 
-import signal
 from contextlib import ExitStack
 
 import pytest
 
 from lab import wait_until
 from support import Puppet, connect, fails, rows
-
-RAIL_A, RAIL_B = "198.51.100.1", "198.51.100.2"
+from support.rails import RAIL_A, RAIL_B, await_rail, start
 
 pytestmark = pytest.mark.soft_roce
-
-
-@pytest.fixture
-def rails(a, b):
-    with a.second_device(f"{RAIL_A}/24"), b.second_device(f"{RAIL_B}/24"):
-        yield
-
-
-def start(a, b, transport, settings=None):
-    for host in (a, b):
-        host.daemon(settings or {})
-    return Puppet(a, transport=transport), Puppet(b).listen()
-
-
-def await_rail(*apps):
-    for app in apps:
-        wait_until(lambda: "::ffff:198.51.100." in str(rows(app, "devices")), "the GID")
 
 
 def test_a_default_route_does_not_draw_a_rail_to_the_dialled_adapter(rails, a, b, transport):
@@ -82,18 +63,6 @@ def test_ping_and_bench_obey_a_named_device(rails, a, b):
             "no RDMA device called x9"
             in a.run(f"qplink {command} {b.ip} x --device x9", status=1).stderr
         )
-
-
-def test_the_doctor_does_not_pass_one_rail_for_another(rails, a, b):
-    client, listener = start(a, b, "tcp")
-    await_rail(client, listener.puppet)
-    # With no connection open neither daemon redials, so datagrams keep to the last rail dialled.
-    for address in (RAIL_B, b.ip):
-        a.run(f"qplink doctor {address}")
-
-    found = a.run(f"qplink doctor {RAIL_B} --json").expect("check", check="data_path")
-
-    assert found["result"] == "warning" and "rxe1 port 1 was not tried" in found["message"]
 
 
 def test_a_peer_that_only_a_source_rule_leads_to(a, b, transport):
@@ -163,28 +132,6 @@ def test_a_name_with_no_live_address_fails_for_its_first(a, b):
         caller = Puppet(a).resolve("storage7").create_qp().connect("x")
 
         fails(caller, "no_peer_daemon", "2001:db8::2")
-
-
-def test_an_address_that_moves_to_another_host_ends_no_connection(a, b, transport):
-    floating = "192.0.2.100"
-    a.daemon()
-    far_daemon = b.daemon()
-    client, listener = Puppet(a, transport=transport), Puppet(b).listen()
-    local = Puppet(a).listen(service=listener.service)
-    with b.address(f"{floating}/32", "lo"):
-        held, far_end = connect(client, listener, address=floating)
-        # Otherwise it may open a new channel first, and the move would then go unnoticed.
-        far_daemon.signal(signal.SIGSTOP)
-
-    with a.address(f"{floating}/32", "lo"):
-        connect(client, local, address=floating)
-        far_daemon.signal(signal.SIGCONT)
-
-        # The first listener may yet see a request that was sent before the move was noticed.
-        connect(client, listener.puppet.listen())
-        held.ping()
-        held.close()
-        far_end.expect("disconnected", reason="peer_closed")
 
 
 def test_a_caller_is_not_known_by_an_address_that_it_only_claims(rails, a, b):

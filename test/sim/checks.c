@@ -34,16 +34,22 @@ static void check_link(const struct peer_link *link)
 
 static void check_death_is_noticed(const struct host *host, const struct peer *peer)
 {
-	const struct host *other = host_at(&peer->address);
+	const struct host *other = host_behind(peer);
 	const usec_t silent_since = other->power_changed_at + world.weather.late_delay;
 	const struct conn *conn;
 
-	if (other->up || peer->contact.stopping)
+	/* A refusal at an address that has moved passes for the old holder's. */
+	if (other->up || peer->contact.stopping || world.moved_at)
 		return;
 	DL_FOREACH(peer->conns, conn) {
-		const struct end *end = conn->user;
+		struct end *end = conn->user;
 		const usec_t since = MAX(silent_since, host->daemon_changed_at);
 
+		/* A request that has been sent afresh, under a new id, is watched afresh. */
+		if (end && end->serial != conn->local.serial) {
+			end->serial = conn->local.serial;
+			end->watched_since = world.now;
+		}
 		CHECK("a dead host is lost in time",
 		      !end || world.now <= MAX(since, end->watched_since) +
 						   world.config.timing.peer_timeout + SECOND);
@@ -76,20 +82,21 @@ void check_data(const struct end *sender, struct bytes data)
 	      data.size == sent.size && (!data.size || !memcmp(data.data, sent.data, data.size)));
 }
 
-/* A daemon that has restarted, or has given the caller's host up, cannot know a duplicate. */
+/* A daemon that has restarted, or has given the caller's host up, cannot know a duplicate. Nor can one whose address has been away. */
 void check_request(const struct host *host, struct attempt *attempt)
 {
-	CHECK("a request reaches the host that it is for", host == attempt->target);
+	CHECK("no call reaches the wrong host", host == host_at(&attempt->address));
 	CHECK("a listener sees a request once",
 	      attempt->shown_epoch != host->daemon.life ||
-		      attempt->shown_peers_freed != host->peers_freed);
+		      attempt->shown_peers_freed != host->peers_freed ||
+		      (is_floating(&attempt->address) && attempt->caller->began_at <= world.moved_at));
 	attempt->shown_epoch = host->daemon.life;
 	attempt->shown_peers_freed = host->peers_freed;
 }
 
 static void check_acceptor_depth(const struct end *acceptor, const struct end *caller)
 {
-	const int limit = acceptor->process->host->path.max_rd_in;
+	const int limit = acceptor->process->host->paths->max_rd_in;
 
 	if (acceptor->rd_in != OPTION_UNSET)
 		CHECK("rule 3: the acceptor's own values count",
@@ -99,6 +106,33 @@ static void check_acceptor_depth(const struct end *acceptor, const struct end *c
 		      acceptor->qp.rd_in >=
 				      MIN(MIN(caller->rd_out, limit), caller->qp.rd_out / 2) &&
 			      acceptor->qp.rd_in <= caller->rd_out);
+}
+
+/* Whether datagrams have had every chance to cross a rail for longer than a round of CHECKs. */
+static bool is_rail_sound(const struct host *host, const struct host *other, enum network rail)
+{
+	const usec_t since = world.now - MIN(world.now, world.config.timing.peer_timeout);
+
+	return host_reaches(host, other, rail) && host->rewired_at[rail] < since &&
+	       other->rewired_at[rail] < since && host->dropped_at < since &&
+	       other->power_changed_at < since && host->daemon_changed_at < since;
+}
+
+void check_path_state(const struct peer_path *path)
+{
+	const struct host *host = host_of(path->peer), *other = host_behind(path->peer);
+	const usec_t since = world.now - MIN(world.now, world.config.timing.peer_timeout);
+
+	if (path->trial.state != QPLINK_PATH_DEAD)
+		return;
+	totals.dead_paths++;
+	/* Only over the control network can an absent daemon be told from a dead rail. */
+	if (path->peer->address.kind == ADDRESS_IP && host_reaches(host, other, CONTROL) &&
+	    MAX(host->rewired_at[CONTROL], other->rewired_at[CONTROL]) < since &&
+	    world.moved_at < since && path->users &&
+	    !memcmp(&path->peer->id, &other->engine.self.id, sizeof(path->peer->id)))
+		CHECK("a sound rail is never called dead",
+		      !is_rail_sound(host, other, path->ends.local_port));
 }
 
 void check_ready(const struct end *end)
@@ -115,6 +149,10 @@ void check_ready(const struct end *end)
 		      theirs->rq_psn == ours->sq_psn && theirs->sq_psn == ours->rq_psn);
 	CHECK("ready ends have one MTU", ours->mtu == theirs->mtu);
 	CHECK("rule 2: rd_out never exceeds the peer's rd_in", ours->rd_out <= theirs->rd_in);
+	if (end->is_checked)
+		CHECK("ready means that packets have crossed",
+		      *crossed_at(end->process->host, partner->process->host, end->rail) &&
+			      *crossed_at(partner->process->host, end->process->host, end->rail));
 	if (end->side == CALLER)
 		check_acceptor_depth(partner, end);
 }
@@ -132,14 +170,26 @@ static bool has_path(const struct host *host, const struct host *other, enum net
 }
 
 /* Over IP the kernel answers for the host. On the fabric only a daemon that knows us does. */
-static bool is_reachable(const struct peer *peer)
+static bool is_reachable(const struct conn *conn)
 {
+	const struct peer *peer = conn->link->peer;
 	const struct host *host = host_of(peer);
-	struct host *other = host_at(&peer->address);
+	const struct end *end = conn->user;
+	struct host *other =
+		end && end->was_ready ? partner_of(end)->process->host : host_behind(peer);
 
-	if (peer->address.kind == ADDRESS_IP && has_path(host, other, CONTROL))
+	if (conn->hs.is_caller && !conn->hs.was_ready && is_floating(&end->attempt->address))
+		return other == host_at(&end->attempt->address) && has_path(host, other, CONTROL) &&
+		       is_settled(world.moved_at) && !peer->contact.epoch;
+	/* A fabric address that a reboot has outdated is all that such a request has left. */
+	if (!conn->hs.was_ready && peer->has_no_address)
+		return false;
+	if (end && end->was_ready && conn->hs.was_ready && !partner_of(end)->process->actor.life)
+		return false;
+	if (peer->address.kind == ADDRESS_IP && has_path(host, other, CONTROL) &&
+	    (conn->hs.was_ready || is_settled(world.moved_at)))
 		return true;
-	return has_path(host, other, FABRIC) && is_settled(host->dropped_at) &&
+	return has_path(host, other, FIRST_RAIL) && has_path(host, other, SECOND_RAIL) && is_settled(host->dropped_at) &&
 	       is_settled(other->daemon_changed_at) && !other->daemon.stopped &&
 	       other->daemon.life && other->daemon.life == peer->contact.epoch &&
 	       engine_peer_by_epoch(&other->engine, host->daemon.life);
@@ -158,7 +208,9 @@ void check_end_has_cause(const struct end *end, enum qplink_reason reason)
 
 	if (end->state == END_OVER)
 		return;
-	if (reason == QPLINK_REASON_PEER_DIED || reason == QPLINK_REASON_HOST_REBOOTED)
+	if (reason == QPLINK_REASON_HOST_REBOOTED)
+		CHECK("no connection between live hosts is ended", !partner->process->actor.life);
+	if (reason == QPLINK_REASON_PEER_DIED)
 		CHECK("the reason is true", !partner->process->actor.life);
 	if (reason != QPLINK_REASON_HOST_LOST)
 		CHECK("a connection ends only for a cause", is_doomed(partner));
@@ -166,9 +218,13 @@ void check_end_has_cause(const struct end *end, enum qplink_reason reason)
 
 void check_ending(const struct end *end, const struct conn *conn, const struct ending *ending)
 {
+	TRACE(host_of(conn->link->peer), "%04x with h%u at %s ends while %s: %s",
+	      (uint16_t)conn->local.serial, host_behind(conn->link->peer)->index,
+	      address_text(&conn->link->peer->address).text, hs_state_name(ending->stage),
+	      reason_name(ending->reason));
 	CHECK("an end has a reason", ending->reason != QPLINK_REASON_NONE);
 	if (ending->reason == QPLINK_REASON_HOST_LOST && !ending->by_peer)
-		CHECK("a reachable host is never lost", !is_reachable(conn->link->peer));
+		CHECK("no connection between live hosts is ended", !is_reachable(conn));
 	if (!end || end->state == END_OVER)
 		return;
 	if (ending->reason == QPLINK_REASON_REJECTED && ending->data.size)
@@ -184,8 +240,8 @@ static bool waits_at_stale_address(const struct end *end)
 {
 	const struct peer *peer = end->conn->link->peer;
 
-	return peer->contact.stopping && address_is_fabric(&peer->address) &&
-	       !engine_peer_by_epoch(peer->engine, host_at(&peer->address)->daemon.life);
+	return peer->contact.stopping && (address_is_fabric(&peer->address) || peer->has_no_address) &&
+	       !engine_peer_by_epoch(peer->engine, host_behind(peer)->daemon.life);
 }
 
 void check_agreement(void)
@@ -202,6 +258,9 @@ void check_agreement(void)
 		      end->conn && end->epoch == end->process->host->daemon.life);
 		CHECK("both ends agree once the network is quiet",
 		      partner_of(end)->state == END_READY || waits_at_stale_address(end));
+		CHECK("no path stays dead once the network is quiet",
+		      end->conn->path->trial.state != QPLINK_PATH_DEAD ||
+			      waits_at_stale_address(end));
 	}
 }
 

@@ -29,7 +29,7 @@ static void attach(struct end *end, struct conn *conn)
 	conn->user = end;
 	end->conn = conn;
 	end->epoch = end->process->host->daemon.life;
-	end->watched_since = world.now;
+	end->watched_since = end->began_at = world.now;
 }
 
 /* The end's connection in the daemon that is running now, which is about to have work. */
@@ -45,7 +45,7 @@ static struct proposal proposal_of(const struct end *end)
 {
 	static const struct qp_options defaults = { .rd_in = 16, .rd_out = 16, .mtu = 4096 };
 	struct proposal proposal = {
-		.end = { .terms.path = end->process->host->path,
+		.end = { .terms.path = end->process->host->paths[end->rail],
 			 .terms.defaults = defaults,
 			 .qpn = end->qpn,
 			 .terms.psn = (uint32_t)random_bits(),
@@ -81,7 +81,65 @@ void client_connect(struct event *event)
 
 	CHECK("a connect begins", conn);
 	attach(end, conn);
+	engine_await_path(conn);
 	daemon_wake(host);
+}
+
+static struct path_ends ends_on(const struct conn *conn, enum network rail)
+{
+	const struct peer *peer = conn->link->peer;
+
+	return (struct path_ends){ rail, host_of(peer)->paths[rail].address,
+				   host_behind(peer)->paths[rail].address };
+}
+
+static void use_agreed_path(struct conn *conn, const struct end *end)
+{
+	const struct path_ends ends = { end->rail, end->process->host->paths[end->rail].address,
+					conn->peer_offer.port };
+
+	engine_use_path(conn, &ends);
+}
+
+/* A simulated QP belongs to no device, so a caller chooses its rail and its GID in one step. */
+static void choose_as_caller(struct conn *conn, struct end *end)
+{
+	struct peer *peer = conn->link->peer;
+	struct path_candidate candidates[RAILS];
+	struct path_choice choice;
+	size_t count = 0;
+
+	for (enum network rail = 0; rail < RAILS; rail++) {
+		candidates[count] = (struct path_candidate){ ends_on(conn, rail), RAILS - rail };
+		count += engine_find_port(peer, &candidates[count].ends.remote) != NULL;
+	}
+	CHECK("a peer has ports", count);
+	choice = engine_choose_path(peer, candidates, count, end->began_at);
+	if (choice.verdict == CHOICE_WAITING)
+		return;
+	end->rail = candidates[choice.index].ends.local_port;
+	conn->offer.port = candidates[choice.index].ends.local;
+	engine_use_path(conn, &candidates[choice.index].ends);
+}
+
+static void choose_path(struct conn *conn)
+{
+	struct end *end = conn->user;
+	const struct path_candidate only = { ends_on(conn, end->rail) };
+	enum choice_verdict verdict;
+
+	if (end->side == CALLER) {
+		choose_as_caller(conn, end);
+		return;
+	}
+	verdict = engine_choose_path(conn->link->peer, &only, 1, end->began_at).verdict;
+	if (verdict == CHOICE_NONE) {
+		engine_close(conn, QPLINK_REASON_NO_PATH, NULL, NO_BYTES);
+	} else if (verdict == CHOICE_MADE) {
+		engine_use_path(conn, &only.ends);
+		end->is_checked = conn->path->standing == PATH_CAN_BE_CHECKED;
+		tell(end, app_request, NO_BYTES);
+	}
 }
 
 void client_accept(struct event *event)
@@ -134,6 +192,7 @@ void client_claim(struct event *event)
 	totals.claims++;
 	if (conn) {
 		attach(end, conn);
+		use_agreed_path(conn, end);
 	} else {
 		TRACE(host, "qp %u cannot be claimed: %s", end->qpn, fault.text);
 		check_end_has_cause(end, fault.reason);
@@ -212,7 +271,8 @@ static void request(struct conn *conn, const struct msg *req)
 	attach(end, conn);
 	check_request(end->process->host, caller->attempt);
 	check_data(caller, req->data);
-	tell(end, app_request, NO_BYTES);
+	end->rail = rail_of(req->offer.port.gid);
+	engine_await_path(conn);
 }
 
 static void orphan(struct conn *conn)
@@ -227,6 +287,7 @@ static void move_qp(struct conn *conn, struct bytes data)
 
 	CHECK("rule 1: a new QP is in INIT, and moves once", end && !end->moving);
 	end->moving = true;
+	use_agreed_path(conn, end);
 	if (end->side == CALLER)
 		check_data(end_by_qpn(conn->plan.dest_qpn), data);
 	tell(end, app_move, BYTES_OF(conn->plan));
@@ -258,6 +319,7 @@ static void ended(struct conn *conn, const struct ending *ending)
 const struct engine_ops client_ops = {
 	.admit = admit,
 	.request = request,
+	.choose_path = choose_path,
 	.orphan = orphan,
 	.move_qp = move_qp,
 	.ready = ready,

@@ -12,10 +12,10 @@ void trace_message(const struct host *host, const char *verb, const struct peer 
 		[MSG_GOODBYE] = "GOODBYE", [MSG_REQ] = "REQ",	[MSG_REP] = "REP",
 		[MSG_RTU] = "RTU",	   [MSG_REJ] = "REJ",	[MSG_DREQ] = "DREQ",
 		[MSG_DREP] = "DREP",	   [MSG_WAIT] = "WAIT", [MSG_SYNC] = "SYNC",
-		[MSG_SYNCED] = "SYNCED",
+		[MSG_SYNCED] = "SYNCED", [MSG_PORTS] = "PORTS", [MSG_NOT_HERE] = "NOT_HERE",
 	};
 
-	TRACE(host, "%s h%u: %s %04x>%04x %s", verb, host_at(&peer->address)->index, names[msg->op],
+	TRACE(host, "%s h%u: %s %04x>%04x %s", verb, host_behind(peer)->index, names[msg->op],
 	      (uint16_t)msg->src.serial, (uint16_t)msg->dst.serial,
 	      msg->reason ? reason_name(msg->reason) : "");
 }
@@ -51,14 +51,38 @@ static void send_message(struct peer_link *link, const struct msg *msg)
 	}
 }
 
-static void greet(struct peer *peer)
+static void greet(struct peer *peer, const struct address *address)
 {
-	TRACE(host_of(peer), "greets h%u at %s", host_at(&peer->address)->index,
-	      address_text(&peer->address).text);
-	if (peer->address.kind == ADDRESS_IP)
-		stream_greet(peer);
+	TRACE(host_of(peer), "greets h%u at %s", host_behind(peer)->index,
+	      address_text(address).text);
+	if (address->kind == ADDRESS_IP)
+		stream_greet(peer, address);
 	else
-		fabric_greet(host_of(peer), &peer->address, 0);
+		fabric_greet(host_of(peer), address, 0);
+}
+
+static bool has_address(struct engine *engine, const uint8_t ip[GID_SIZE])
+{
+	struct address address = { .kind = ADDRESS_IP };
+
+	memcpy(address.bytes, ip, GID_SIZE);
+	return &host_at(&address)->engine == engine;
+}
+
+static enum path_standing path_standing(const struct peer_path *path,
+					const struct announced_port *port)
+{
+	return PATH_CAN_BE_CHECKED;
+}
+
+static void path_changed(struct peer_path *path, enum qplink_path_state before)
+{
+	TRACE(host_of(path->peer), "rail %u to h%u is %s%s", path->ends.local_port,
+	      host_behind(path->peer)->index, path_state_name(path->trial.state),
+	      trial_is_in_doubt(&path->trial) ? ", in doubt" : "");
+	if (path->trial.state != before)
+		check_path_state(path);
+	fabric_follow_paths(path->peer);
 }
 
 static void hang_up(struct peer *peer)
@@ -70,7 +94,7 @@ static void peer_freed(struct peer *peer)
 {
 	struct route *route = peer->user;
 
-	TRACE(host_of(peer), "frees h%u at %s", host_at(&peer->address)->index,
+	TRACE(host_of(peer), "frees h%u at %s", host_behind(peer)->index,
 	      address_text(&peer->address).text);
 	if (peer->contact.epoch)
 		host_of(peer)->peers_freed++;
@@ -98,7 +122,7 @@ struct peer *daemon_meet(struct host *host, const struct address *from, const st
 	struct peer *peer;
 	struct route *route;
 
-	TRACE(host, "HELLO from h%u at %s: epoch %04x, generation %u%s", host_at(from)->index,
+	TRACE(host, "HELLO from h%u at %s: epoch %04x, generation %u%s", (uint32_t)hello->hardware - 1,
 	      address_text(from).text, (uint16_t)hello->epoch, hello->generation,
 	      hello->is_answer ? ", an answer" : "");
 	peer = engine_hello(&host->engine, from, hello, &fault);
@@ -109,6 +133,11 @@ struct peer *daemon_meet(struct host *host, const struct address *from, const st
 	}
 	route = route_of(peer);
 	memcpy(fabric.bytes, hello->fabric.gid, GID_SIZE);
+	if (address_is_fabric(from) && (address_is_fabric(&peer->address) || !peer->knows_ports))
+		engine_set_ports(peer, &(struct announced_port){ hello->fabric, hello->service_qpn },
+				 1, false);
+	if (fabric_follow_paths(peer))
+		return peer;
 	if (!peer->links[LINK_DATAGRAM].up || !address_equal(&fabric, &route->fabric)) {
 		route->fabric = fabric;
 		engine_link_up(&peer->links[LINK_DATAGRAM]);
@@ -144,6 +173,10 @@ void daemon_start(struct host *host)
 	ops.now = now;
 	ops.send = send_message;
 	ops.greet = greet;
+	ops.has_address = has_address;
+	ops.path_standing = path_standing;
+	ops.send_check = fabric_check;
+	ops.path_changed = path_changed;
 	ops.hang_up = hang_up;
 	ops.peer_freed = peer_freed;
 
@@ -151,7 +184,8 @@ void daemon_start(struct host *host)
 	memcpy(self.id.boot + BOOT_NAMESPACE_SIZE, &host->boots, sizeof(host->boots));
 	self.epoch = host->daemon.life = random_bits() | 1;
 	self.started = world.now - host->power_changed_at;
-	self.fabric = host->path.address;
+	self.fabric = host->paths[FIRST_RAIL].address;
+	self.hardware = host->index + 1;
 	self.service_qpn = ++host->service_qpn;
 	engine_init(&host->engine, &ops, &world.config, &self, random_bits());
 	host->daemon_changed_at = world.now;

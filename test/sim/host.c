@@ -2,7 +2,8 @@
 /* Hosts: their power, their addresses, and who can reach whom. */
 #include "test/sim/sim.h"
 
-#define FABRIC_INTERFACE 9
+#define FLOATING_INTERFACE 2
+#define FIRST_RAIL_INTERFACE 8
 
 /* 10.INTERFACE.0.0 plus the host's index. */
 struct address host_ip(const struct host *host, uint8_t interface)
@@ -21,7 +22,7 @@ struct address host_ip(const struct host *host, uint8_t interface)
 
 struct address host_fabric_address(const struct host *host)
 {
-	struct address address = host_ip(host, FABRIC_INTERFACE);
+	struct address address = host_ip(host, FIRST_RAIL_INTERFACE);
 
 	address.kind = ADDRESS_GID;
 	address.port = 0;
@@ -29,8 +30,38 @@ struct address host_fabric_address(const struct host *host)
 	return address;
 }
 
+struct address floating_address(uint32_t index)
+{
+	return host_ip(&(struct host){ .index = index }, FLOATING_INTERFACE);
+}
+
+bool is_floating(const struct address *address)
+{
+	return address->bytes[13] == FLOATING_INTERFACE;
+}
+
+enum network rail_of(const uint8_t gid[GID_SIZE])
+{
+	return gid[13] - FIRST_RAIL_INTERFACE;
+}
+
+struct announced_port host_port(const struct host *host, enum network rail)
+{
+	return (struct announced_port){ host->paths[rail].address, host->service_qpn };
+}
+
+struct host *host_behind(const struct peer *peer)
+{
+	uint32_t index;
+
+	memcpy(&index, peer->id.boot, sizeof(index));
+	return peer->contact.epoch ? &world.hosts[index] : host_at(&peer->address);
+}
+
 struct host *host_at(const struct address *address)
 {
+	if (is_floating(address))
+		return world.holders[address->bytes[15]];
 	return &world.hosts[address->bytes[14] << 8 | address->bytes[15]];
 }
 
@@ -47,16 +78,20 @@ bool host_reaches(const struct host *from, const struct host *to, enum network n
 void host_build(struct host *host, uint32_t index)
 {
 	static const uint8_t depths[] = { 1, 3, 16, 16, 128, 255 };
+	struct local_path *path = &host->paths[FIRST_RAIL];
 
 	host->index = index;
 	host->wake_up = TIMER_UNSET;
 	host->rounds_up = chance(50);
-	host->path.port_num = 1;
-	host->path.address.fabric = FABRIC_ROCE_V2;
-	host->path.address.mtu = (uint8_t)(MTU_1024 + random_below(3));
-	host->path.max_rd_in = PICK(depths);
-	host->path.max_rd_out = PICK(depths);
-	memcpy(host->path.address.gid, host_fabric_address(host).bytes, GID_SIZE);
+	path->port_num = 1;
+	path->address.fabric = FABRIC_ROCE_V2;
+	path->address.mtu = (uint8_t)(MTU_1024 + random_below(3));
+	path->max_rd_in = PICK(depths);
+	path->max_rd_out = PICK(depths);
+	host->paths[SECOND_RAIL] = *path;
+	for (uint8_t rail = 0; rail < RAILS; rail++)
+		memcpy(host->paths[rail].address.gid,
+		       host_ip(host, FIRST_RAIL_INTERFACE + rail).bytes, GID_SIZE);
 }
 
 void host_boot(struct host *host)

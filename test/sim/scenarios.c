@@ -46,11 +46,12 @@ static void resume(struct event *event)
 
 static void rewire(struct host *host, uint64_t networks, bool cut_off)
 {
+	static const char *const names[] = { "first rail", "second rail", "control network" };
+
 	for (enum network network = 0; network < NETWORKS; network++) {
 		if (!(networks & 1U << network))
 			continue;
-		TRACE(host, "%s is %s", network == FABRIC ? "fabric" : "control network",
-		      cut_off ? "cut" : "mended");
+		TRACE(host, "%s is %s", names[network], cut_off ? "cut" : "mended");
 		host->cut_off[network] = cut_off;
 		host->rewired_at[network] = world.now;
 	}
@@ -63,7 +64,7 @@ static void mend(struct event *event)
 
 static void partition(struct host *host, usec_t duration)
 {
-	const uint64_t networks = 1 + random_below(3);
+	const uint64_t networks = 1 + random_below((1 << NETWORKS) - 1);
 
 	rewire(host, networks, true);
 	schedule(duration, NULL, mend, host)->value = networks;
@@ -111,6 +112,17 @@ static void stop_process(struct host *host, usec_t duration)
 	schedule(duration, NULL, resume, actor);
 }
 
+static void move_address(struct event *event)
+{
+	struct host *host = any_host(), *before = world.holders[event->value];
+
+	schedule(0, &before->daemon, stream_recheck, before);
+	TRACE(host, "takes over floating address %" PRIu64, event->value);
+	world.holders[event->value] = host;
+	world.moved_at = world.now;
+	totals.moves++;
+}
+
 static void strike(struct event *event)
 {
 	static void (*const faults[])(struct host * host, usec_t duration) = {
@@ -127,12 +139,15 @@ static void strike(struct event *event)
 static void connect_once(struct event *event)
 {
 	const struct host *host = event->subject;
-	struct attempt attempt = { .target = &world.hosts[event->value], .timeout = 30 * SECOND };
+	const struct host *target = &world.hosts[event->value];
+	struct attempt attempt = { .timeout = 30 * SECOND };
 
 	attempt.link = chance(60) ? LINK_DATAGRAM : LINK_STREAM;
-	attempt.address = host_ip(attempt.target, chance(20));
+	attempt.address = host_ip(target, chance(20));
 	if (attempt.link == LINK_DATAGRAM && chance(world.weather.literal))
-		attempt.address = host_fabric_address(attempt.target);
+		attempt.address = host_fabric_address(target);
+	if (chance(world.weather.floating))
+		attempt.address = floating_address((uint32_t)random_below(FLOATING_ADDRESSES));
 	if (chance(world.weather.mischief))
 		attempt.timeout = 1 + random_time(attempt.timeout);
 	app_connect(PICK(host->processes), attempt);
@@ -150,6 +165,9 @@ static void plan_burst(bool with_fault)
 		schedule(start + random_below(spread), NULL, connect_once, host)->value = target;
 	if (!with_fault)
 		return;
+	if (world.weather.floating)
+		schedule(start + random_time(5 * SECOND), NULL, move_address, NULL)->value =
+			random_below(FLOATING_ADDRESSES);
 	do
 		schedule(start + random_time(SECOND), NULL, strike,
 			 chance(50) ? host : &world.hosts[target]);
@@ -172,6 +190,7 @@ static void choose_weather(void)
 	weather->mischief = chance(80) ? 10 : PICK(chances);
 	weather->faults = PICK(faults);
 	weather->literal = PICK(literals);
+	weather->floating = PICK(literals);
 	weather->backlog = PICK(backlogs);
 	world.config.window = PICK(windows);
 }
@@ -236,7 +255,6 @@ static void connect_to_later_hosts(const struct host *host)
 	for (uint32_t i = host->index + 1; i < world.host_count; i++)
 		app_connect(host->processes[0],
 			    (struct attempt){
-				    .target = &world.hosts[i],
 				    .address = host_fabric_address(&world.hosts[i]),
 				    .link = LINK_DATAGRAM,
 				    .timeout = 30 * SECOND,

@@ -11,7 +11,11 @@
 #define PROCESSES_PER_HOST 2
 #define COUNT(array) (sizeof(array) / sizeof(*(array)))
 
-enum network { CONTROL, FABRIC, NETWORKS };
+#define RAILS 2
+#define FLOATING_ADDRESSES 2
+
+/* A fabric address is on the first rail. Rails do not meet each other. */
+enum network { FIRST_RAIL, SECOND_RAIL, CONTROL, NETWORKS };
 enum side { CALLER, ACCEPTOR };
 
 /* A daemon or an application. While it is stopped, its events wait in order. */
@@ -54,7 +58,7 @@ struct host {
 	uint32_t boots;
 	bool up;
 	bool rounds_up; /* its driver makes rd_out a power of two */
-	struct local_path path;
+	struct local_path paths[RAILS];
 	uint32_t service_qpn;
 	bool cut_off[NETWORKS]; /* it reaches only the hosts that are too */
 	usec_t rewired_at[NETWORKS];
@@ -71,6 +75,7 @@ struct host {
 struct route {
 	struct peer *peer;
 	struct channel *channel;
+	struct channel *dials; /* those that have no answer yet */
 	struct address fabric;
 	struct datagram *datagram;
 	struct route *prev, *next;
@@ -93,6 +98,8 @@ struct end {
 	uint32_t qpn;
 	int16_t rd_in, rd_out; /* wishes */
 	struct qp qp;
+	enum network rail;
+	usec_t began_at;
 
 	/* As the library sees it. */
 	enum end_state state;
@@ -100,8 +107,9 @@ struct end {
 
 	/* As the daemon sees it. */
 	struct conn *conn;
-	uint64_t epoch;
+	uint64_t epoch, serial;
 	usec_t watched_since;
+	bool is_checked; /* an acceptor's path was tried before the request was shown */
 	bool moving, was_ready, ended;
 
 	struct end *next;
@@ -109,7 +117,6 @@ struct end {
 
 struct attempt {
 	struct end *caller;
-	struct host *target;
 	struct address address;
 	enum link_kind link;
 	usec_t timeout;
@@ -125,11 +132,12 @@ struct weather {
 	uint32_t faults;   /* how many befall hosts, daemons and networks */
 	uint32_t backlog;  /* unsent frames that fill a stream */
 	uint32_t literal;  /* a datagram connect names a fabric address */
+	uint32_t floating; /* a connect names an address that moves from host to host */
 };
 
 struct totals {
 	uint64_t steps, attempts, connected, claims, orphans;
-	uint64_t messages, resent, datagrams, dials;
+	uint64_t messages, resent, datagrams, dials, moves, dead_paths;
 	uint64_t reasons[REASON_COUNT];
 };
 
@@ -142,6 +150,9 @@ struct world {
 	struct timer_heap events, wake_ups;
 	struct host *hosts;
 	uint32_t host_count;
+	struct host *holders[FLOATING_ADDRESSES];
+	usec_t moved_at; /* when one of those last moved */
+	usec_t *crossed_at; /* see crossed_at() */
 	struct process *processes;
 	struct end **ends; /* by QP number */
 	uint32_t end_count;
@@ -181,7 +192,14 @@ void host_boot(struct host *host);
 void host_power_off(struct host *host);
 struct address host_ip(const struct host *host, uint8_t interface);
 struct address host_fabric_address(const struct host *host);
+struct address floating_address(uint32_t index);
+bool is_floating(const struct address *address);
+/* Whoever has the address now. */
 struct host *host_at(const struct address *address);
+/* The host that a peer stands for, whatever has become of its addresses. */
+struct host *host_behind(const struct peer *peer);
+struct announced_port host_port(const struct host *host, enum network rail);
+enum network rail_of(const uint8_t gid[GID_SIZE]);
 struct host *host_of(const struct peer *peer);
 bool host_reaches(const struct host *from, const struct host *to, enum network network);
 
@@ -202,14 +220,21 @@ void trace_message(const struct host *host, const char *verb, const struct peer 
 void fabric_send(struct peer *peer, const struct msg *msg);
 void fabric_greet(struct host *host, const struct address *to, uint64_t asker_epoch);
 void fabric_flush(struct route *route);
+void fabric_check(const struct peer_path *path, const struct msg *msg);
+/* Points the datagram link at a path that works, and returns false if there is none. */
+bool fabric_follow_paths(struct peer *peer);
+/* When a CHECK last got from one host to another on a rail. */
+usec_t *crossed_at(const struct host *from, const struct host *to, enum network rail);
 
 /* stream.c */
 void stream_send(struct channel *channel, const struct msg *msg);
 bool stream_is_full(struct channel *channel);
-void stream_greet(struct peer *peer);
+void stream_greet(struct peer *peer, const struct address *address);
 void stream_close(struct channel *channel);
 void stream_close_all(struct host *host);
 void stream_forget(struct peer *peer);
+/* Has the daemon close the channels whose own address has gone. */
+event_fn stream_recheck;
 void stream_break_one(struct host *host);
 
 /* clients.c: the daemon's side of its applications. */
@@ -239,6 +264,7 @@ void check_host(struct host *host);
 void check_sent(const struct host *host, const struct msg *msg);
 void check_data(const struct end *sender, struct bytes data);
 void check_request(const struct host *host, struct attempt *attempt);
+void check_path_state(const struct peer_path *path);
 void check_ready(const struct end *end);
 void check_ending(const struct end *end, const struct conn *conn, const struct ending *ending);
 void check_end_has_cause(const struct end *end, enum qplink_reason reason);

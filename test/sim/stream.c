@@ -20,14 +20,15 @@ struct segment {
 struct channel {
 	struct socket_pair *pair;
 	struct host *host;
-	struct address remote;
+	struct address local, remote;
+	struct address confirmed; /* by the answer to our dial */
 	struct peer *peer;
 	bool open, full;
 	usec_t greeted; /* when; 0: not yet */
 	uint32_t boots;
 	usec_t progress_at;
 	struct segment *unsent;
-	struct channel *prev, *next;
+	struct channel *prev, *next, *next_dial;
 };
 
 struct socket_pair {
@@ -92,21 +93,38 @@ static bool is_current(struct channel *channel)
 	return channel->peer && route_of(channel->peer)->channel == channel;
 }
 
+static bool is_pending_dial(const struct channel *channel)
+{
+	return channel->peer && !channel->greeted;
+}
+
+static void leave_peer(struct channel *channel)
+{
+	if (is_pending_dial(channel))
+		LL_DELETE2(route_of(channel->peer)->dials, channel, next_dial);
+	if (is_current(channel))
+		route_of(channel->peer)->channel = NULL;
+	channel->peer = NULL;
+}
+
 static void fail(struct channel *channel, enum qplink_reason reason)
 {
-	struct peer *peer = channel && is_current(channel) ? channel->peer : NULL;
-	const bool greeted = channel && channel->greeted;
+	struct peer *peer = channel ? channel->peer : NULL;
+	const bool was_current = peer && is_current(channel);
+	const bool was_dial = peer && is_pending_dial(channel);
+	const struct address address = peer ? channel->remote : (struct address){ 0 };
 	struct fault fault;
 
 	stream_close(channel);
 	if (!peer)
 		return;
-	TRACE(host_of(peer), "channel to h%u ends: %s", host_at(&peer->address)->index,
+	TRACE(host_of(peer), "channel to %s ends: %s", address_text(&address).text,
 	      reason_name(reason));
-	engine_link_down(&peer->links[LINK_STREAM]);
+	if (was_current)
+		engine_link_down(&peer->links[LINK_STREAM]);
 	fault_set(&fault, reason, "the dial failed");
-	if (!greeted && reason)
-		engine_greeting_failed(peer, &fault);
+	if (was_dial && reason)
+		engine_greeting_failed(peer, &address, &fault);
 }
 
 static void on_closed(struct event *event)
@@ -154,9 +172,19 @@ static void acknowledge(struct channel *channel)
 
 static void send_hello(struct channel *channel, bool is_answer)
 {
-	const struct hello hello = daemon_hello(channel->host, &channel->remote, is_answer);
+	const bool confirms = is_answer && host_at(&channel->local) == channel->host;
+	const struct hello hello = daemon_hello(
+		channel->host, confirms ? &channel->local : &(struct address){ 0 }, is_answer);
+	uint8_t list[RAILS * ANNOUNCED_PORT_SIZE];
+	struct wire wire = wire_writer(list, sizeof(list));
 
+	for (enum network rail = 0; rail < RAILS; rail++) {
+		struct announced_port port = host_port(channel->host, rail);
+
+		wire_announced_port(&wire, &port);
+	}
 	stream_send(channel, &(struct msg){ .op = MSG_HELLO, .hello = &hello });
+	stream_send(channel, &(struct msg){ .op = MSG_PORTS, .data = { list, wire.at } });
 }
 
 /* Of two channels that have crossed, both daemons keep the one that the lower epoch dialled. */
@@ -198,10 +226,11 @@ static void take_greeting(struct channel *channel, const struct hello *hello)
 
 	/* Only a dial of our own shows who lives at an address. */
 	vouched.is_answer = was_dialled(channel);
+	if (channel->greeted && !hello->is_answer)
+		vouched.called = channel->confirmed;
+	channel->confirmed = vouched.called;
 	/* The peer that was dialled may turn out to be another, and be freed. */
-	if (was_current)
-		route_of(before)->channel = NULL;
-	channel->peer = NULL;
+	leave_peer(channel);
 	peer = daemon_meet(channel->host, &channel->remote, &vouched);
 	if (!peer) {
 		if (was_current)
@@ -298,6 +327,16 @@ static void deliver(struct channel *channel)
 		acknowledge(channel);
 }
 
+/* A packet goes to whoever has its address now. A host without the socket answers with a reset. */
+static bool is_misdelivered(struct channel *channel)
+{
+	struct channel *other = other_end(channel);
+
+	if (!channel->pair->established)
+		other->host = host_at(&channel->remote);
+	return host_at(&channel->remote) != other->host;
+}
+
 /* Runs for as long as the channel has something to send. */
 static void pump(struct event *event)
 {
@@ -308,7 +347,11 @@ static void pump(struct event *event)
 
 	if (!channel->host->up || channel->boots != channel->host->boots) {
 		drop_unsent(channel);
-	} else if (host_reaches(channel->host, other_end(channel)->host, CONTROL)) {
+	} else if (is_misdelivered(channel) &&
+		   host_reaches(channel->host, host_at(&channel->remote), CONTROL)) {
+		give_up(channel, on_closed);
+	} else if (host_at(&channel->local) == channel->host &&
+		   host_reaches(channel->host, host_at(&channel->remote), CONTROL)) {
 		channel->progress_at = world.now;
 		(pair->established ? deliver : establish)(channel);
 		if (chance(20))
@@ -361,38 +404,42 @@ bool stream_is_full(struct channel *channel)
 	return channel->full;
 }
 
-void stream_greet(struct peer *peer)
+void stream_greet(struct peer *peer, const struct address *address)
 {
 	struct route *route = route_of(peer);
 	struct host *host = host_of(peer);
+	const struct address source = host_ip(host, address->bytes[13] == 1);
+	struct channel *channel = route->channel;
 	struct socket_pair *pair;
 
-	if (route->channel) {
-		send_hello(route->channel, false);
+	if (channel && address_equal(&channel->remote, address)) {
+		send_hello(channel, false);
 		return;
+	}
+	LL_FOREACH2(route->dials, channel, next_dial) {
+		if (address_equal(&channel->remote, address)) {
+			stream_send(channel, &(struct msg){ .op = MSG_PING });
+			return;
+		}
 	}
 	pair = allocate(sizeof(*pair));
 	pair->number = ++totals.dials;
 	pair->dialler = (struct channel){
-		.pair = pair, .host = host, .remote = peer->address, .peer = peer
+		.pair = pair, .host = host, .local = source, .remote = *address, .peer = peer
 	};
 	pair->listener = (struct channel){
-		.pair = pair,
-		.host = host_at(&peer->address),
-		.remote = host_ip(host, peer->address.bytes[13]),
+		.pair = pair, .host = host_at(address), .local = *address, .remote = source
 	};
-	route->channel = &pair->dialler;
-	open_end(route->channel);
-	send_hello(route->channel, false);
+	LL_PREPEND2(route->dials, &pair->dialler, next_dial);
+	open_end(&pair->dialler);
+	send_hello(&pair->dialler, false);
 }
 
 void stream_close(struct channel *channel)
 {
 	if (!channel)
 		return;
-	if (is_current(channel))
-		route_of(channel->peer)->channel = NULL;
-	channel->peer = NULL;
+	leave_peer(channel);
 	channel->open = false;
 	DL_DELETE(channel->host->channels, channel);
 	write_segment(channel, NULL, 0);
@@ -403,6 +450,17 @@ void stream_close_all(struct host *host)
 {
 	while (host->channels)
 		stream_close(host->channels);
+}
+
+void stream_recheck(struct event *event)
+{
+	struct host *host = event->subject;
+	struct channel *channel, *next;
+
+	DL_FOREACH_SAFE(host->channels, channel, next)
+		if (host_at(&channel->local) != host)
+			fail(channel, QPLINK_REASON_NONE);
+	daemon_wake(host);
 }
 
 void stream_forget(struct peer *peer)

@@ -172,6 +172,9 @@ void world_begin(uint64_t seed, uint32_t host_count)
 	};
 	for (uint32_t i = 0; i < host_count; i++)
 		host_build(&world.hosts[i], i);
+	for (size_t i = 0; i < FLOATING_ADDRESSES; i++)
+		world.holders[i] = &world.hosts[random_below(host_count)];
+	world.crossed_at = allocate((size_t)host_count * host_count * RAILS * sizeof(usec_t));
 }
 
 void world_end(void)
@@ -190,6 +193,7 @@ void world_end(void)
 	}
 	LL_FOREACH_SAFE(world.processes, process, next)
 		free(process);
+	free(world.crossed_at);
 	free(world.ends);
 	free(world.hosts);
 }

@@ -23,6 +23,10 @@ static void count_sent(struct peer_link *link, const struct msg *msg)
 	sent[msg->op]++;
 }
 
+static void ignore_greeting(struct peer *peer, const struct address *address)
+{
+}
+
 static void ignore(struct peer *peer)
 {
 }
@@ -31,7 +35,7 @@ static void ignore(struct peer *peer)
 static struct peer *meet(void)
 {
 	static const struct engine_ops ops = {
-		.now = now, .send = count_sent, .greet = ignore, .peer_freed = ignore
+		.now = now, .send = count_sent, .greet = ignore_greeting, .peer_freed = ignore
 	};
 	const struct engine_config config = { .timing = timing, .window = 1024, .max_peers = 2 };
 	struct fault fault;

@@ -38,6 +38,10 @@ static void on_send(struct peer_link *link, const struct msg *msg)
 	seen.sent[msg->op]++;
 }
 
+static void ignore_greeting(struct peer *peer, const struct address *at)
+{
+}
+
 static void ignore_peer(struct peer *peer)
 {
 }
@@ -93,7 +97,7 @@ static void start_afresh(void)
 	static const struct engine_ops ops = {
 		.now = on_now,
 		.send = on_send,
-		.greet = ignore_peer,
+		.greet = ignore_greeting,
 		.hang_up = ignore_peer,
 		.peer_freed = ignore_peer,
 		.admit = on_admit,
@@ -355,7 +359,7 @@ static void each_change_of_a_peers_state_has_its_cause(void **state)
 	hear((struct msg){ .op = MSG_GOODBYE });
 	hear_hello(2, 0);
 	pass_time(timing.peer_timeout / 2);
-	engine_greeting_failed(engine.peers, &refused);
+	engine_greeting_failed(engine.peers, &address, &refused);
 	hear((struct msg){ .op = MSG_PONG });
 	pass_time(2 * timing.peer_timeout);
 	assert_string_equal(seen.peer_trace,

@@ -32,6 +32,10 @@ static void on_send(struct peer_link *link, const struct msg *msg)
 		last_sent = *msg;
 }
 
+static void ignore_greeting(struct peer *peer, const struct address *address)
+{
+}
+
 static void ignore(struct peer *peer)
 {
 }
@@ -57,7 +61,7 @@ static int begin(void **state)
 	static const struct loop_ops loop_ops = { run, flush };
 	static struct conn_observer observer = { on_refused, on_opened, on_closed };
 	static struct engine_ops engine_ops = {
-		.send = on_send, .greet = ignore, .hang_up = ignore, .peer_freed = ignore
+		.send = on_send, .greet = ignore_greeting, .hang_up = ignore, .peer_freed = ignore
 	};
 	const struct address from = { .kind = ADDRESS_IP, .bytes = { 1 } };
 	struct fault fault;

@@ -17,6 +17,10 @@ static void drop(struct peer_link *link, const struct msg *msg)
 {
 }
 
+static void ignore_greeting(struct peer *peer, const struct address *address)
+{
+}
+
 static void ignore(struct peer *peer)
 {
 }
@@ -29,7 +33,7 @@ static void count(struct conn *conn)
 static void syncs_past_the_bound_make_no_orphans(void **state)
 {
 	static const struct engine_ops ops = {
-		.now = now, .send = drop, .greet = ignore, .peer_freed = ignore, .orphan = count
+		.now = now, .send = drop, .greet = ignore_greeting, .peer_freed = ignore, .orphan = count
 	};
 	const struct engine_config config = { .timing = timing, .window = 1024, .max_peers = 1 };
 	const struct address from = { .kind = ADDRESS_IP, .bytes = { 1 } };

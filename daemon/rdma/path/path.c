@@ -4,6 +4,7 @@
 
 #include <netinet/in.h>
 #include <string.h>
+#include <sys/param.h>
 
 #define PREFIX_SIZE 8
 
@@ -61,7 +62,7 @@ static bool is_in_subnets(const struct port *port, const struct gid_entry *gid,
 	return subnet_list_match(subnets, gid->gid);
 }
 
-static bool host_has_gid(const struct path_view *view, const uint8_t *gid)
+bool search_host_has_gid(const struct path_view *view, const uint8_t *gid)
 {
 	for (const struct device *device = view->devices; device; device = device->next) {
 		for (unsigned int i = 0; i < device->port_count; i++) {
@@ -88,8 +89,7 @@ static int find_route(const struct path_view *view, const uint8_t *destination,
 			     route);
 }
 
-/* Finds the table's entry by which packets from @source would leave through this interface. */
-static int find_entry(const struct path_view *view, const uint8_t *destination,
+int search_find_entry(const struct path_view *view, const uint8_t *destination,
 		      const uint8_t *source, uint32_t ifindex, struct route *route)
 {
 	const struct route_query query = { .ifindex = ifindex, .wants_entry = 1 };
@@ -108,12 +108,12 @@ static bool is_ours(const struct path_view *view, const struct gid_entry *gid)
 
 	if (gid->fabric == FABRIC_INFINIBAND || gid_is_link_local(gid->gid))
 		return true;
-	error = find_entry(view, gid->gid, NULL, gid->ifindex, &route);
+	error = search_find_entry(view, gid->gid, NULL, gid->ifindex, &route);
 	return error ? error == -ENOMEM : route.is_local;
 }
 
 /* Whether packets from this GID could be understood by the remote port at all. */
-static bool fits(const struct port *port, const struct gid_entry *gid,
+bool search_fits(const struct port *port, const struct gid_entry *gid,
 		 const struct port_address *remote)
 {
 	if (remote->fabric != FABRIC_UNSTATED && remote->fabric != gid->fabric)
@@ -156,14 +156,14 @@ static bool has_best_route(const struct search *search, const struct gid_entry *
 
 	if (!search->remote || !search->has_route || !needs_route(search, gid) ||
 	    search->route.ifindex == gid->ifindex ||
-	    find_entry(search->view, search->remote->gid, NULL, 0, &best))
+	    search_find_entry(search->view, search->remote->gid, NULL, 0, &best))
 		return true;
 	/* A rule for the GID's own address leads to another table, whose prefixes do not compare.
 	 */
 	if (!find_route(search->view, search->remote->gid, gid->gid, 0, &own) &&
 	    own.ifindex == gid->ifindex)
 		return true;
-	return !find_entry(search->view, search->remote->gid, gid->gid, gid->ifindex, &own) &&
+	return !search_find_entry(search->view, search->remote->gid, gid->gid, gid->ifindex, &own) &&
 	       own.prefix_length >= best.prefix_length;
 }
 
@@ -214,6 +214,29 @@ static unsigned int merits_of(const struct search *search, const struct port *po
 	return merits;
 }
 
+/* Ties go to the first port, and there to the lowest address: RoCE's indexes move. */
+static bool is_better(const struct suitable_gid *one, const struct suitable_gid *other)
+{
+	if (one->merits != other->merits)
+		return one->merits > other->merits;
+	return one->port == other->port && one->port->is_ethernet &&
+	       memcmp(one->gid->gid, other->gid->gid, GID_SIZE) < 0;
+}
+
+static void keep_suitable(struct search *search, const struct suitable_gid *found)
+{
+	size_t place = search->suitable_count;
+
+	while (place && is_better(found, &search->suitable[place - 1]))
+		place--;
+	if (place == PATH_LIST_MAX)
+		return;
+	search->suitable_count = MIN(search->suitable_count + 1, PATH_LIST_MAX);
+	memmove(&search->suitable[place + 1], &search->suitable[place],
+		(search->suitable_count - 1 - place) * sizeof(*found));
+	search->suitable[place] = *found;
+}
+
 static enum path_check try_gid(struct search *search, struct port *port,
 			       const struct gid_entry *gid)
 {
@@ -227,24 +250,14 @@ static enum path_check try_gid(struct search *search, struct port *port,
 		return CHECK_SOURCE;
 	if (search->subnets && !is_in_subnets(port, gid, search->subnets))
 		return CHECK_SUBNET;
-	if (search->remote && !fits(port, gid, search->remote))
+	if (search->remote && !search_fits(port, gid, search->remote))
 		return CHECK_FABRIC;
 	merits = merits_of(search, port, gid);
 	if (search->remote && needs_route(search, gid) && !search->has_route &&
 	    !(merits & MERIT_REACHES))
 		return CHECK_ROUTE;
 
-	if (search->gid && merits >= search->merits)
-		search->is_tied =
-			merits == search->merits && (search->is_tied || port != search->port);
-	/* Ties go to the first port, and there to the lowest address: RoCE's indexes move. */
-	if (!search->gid || merits > search->merits ||
-	    (merits == search->merits && port == search->port && port->is_ethernet &&
-	     memcmp(gid->gid, search->gid->gid, GID_SIZE) < 0)) {
-		search->port = port;
-		search->gid = gid;
-		search->merits = merits;
-	}
+	keep_suitable(search, &(struct suitable_gid){ port, gid, merits });
 	return CHECK_PASSED;
 }
 
@@ -291,12 +304,33 @@ static void use_gid(struct path *path, const struct gid_entry *gid)
 					  path->port->mtu :
 					  port_gid_mtu(path->port, gid->gid);
 	path->local.gid_index = gid->index;
+	path->ifindex = gid->ifindex;
 }
 
-static int choose(struct search *search, struct path *path, struct fault *fault)
+void search_fill_path(const struct suitable_gid *suitable, struct path *path)
 {
-	struct port *port;
+	struct port *port = suitable->port;
 
+	path->port = port;
+	path->merits = suitable->merits;
+	path->local = (struct local_path){
+		.address = { .lid = port->lid, .flags = port->flags },
+		.port_num = port->number,
+		.max_rd_in = port->device->max_rd_in,
+		.max_rd_out = port->device->max_rd_out,
+	};
+	use_gid(path, suitable->gid);
+}
+
+uint16_t search_ipoib_pkey(const struct path *path)
+{
+	const struct ipoib_address *ipoib = find_ipoib(path->port, path->source.bytes);
+
+	return ipoib ? ipoib->pkey : 0;
+}
+
+void search_devices(struct search *search)
+{
 	for (const struct device *device = search->view->devices; device; device = device->next) {
 		const enum path_check check = try_device(search, device);
 
@@ -305,20 +339,15 @@ static int choose(struct search *search, struct path *path, struct fault *fault)
 			search->nearest = device;
 		}
 	}
-	port = search->port;
-	if (!port)
+}
+
+static int choose(struct search *search, struct path *path, struct fault *fault)
+{
+	search_devices(search);
+	if (!search->suitable_count)
 		return search_explain(search, fault);
-	*path = (struct path){
-		.port = port,
-		.local = {
-			.address = { .lid = port->lid, .flags = port->flags },
-			.port_num = port->number,
-			.max_rd_in = port->device->max_rd_in,
-			.max_rd_out = port->device->max_rd_out,
-		},
-		.why = search_why(search),
-	};
-	use_gid(path, search->gid);
+	*path = (struct path){ .why = search_why(search) };
+	search_fill_path(&search->suitable[0], path);
 	if (search->has_route && !is_zero(search->route.source)) {
 		path->source.kind = ADDRESS_IP;
 		memcpy(path->source.bytes, search->route.source, GID_SIZE);
@@ -331,7 +360,7 @@ static int choose(struct search *search, struct path *path, struct fault *fault)
 static void aim_at_port(struct search *search, const struct port_address *remote)
 {
 	search->remote = remote;
-	search->remote_is_here = host_has_gid(search->view, remote->gid);
+	search->remote_is_here = search_host_has_gid(search->view, remote->gid);
 	if (remote->fabric != FABRIC_INFINIBAND && !is_zero(remote->gid) &&
 	    !gid_is_link_local(remote->gid))
 		search->has_route = !find_route(search->view, remote->gid, NULL, 0, &search->route);
@@ -358,7 +387,7 @@ static bool route_through_interface(struct search *search, const uint8_t *peer)
 				const struct gid_entry *gid = &port->gids[j];
 
 				if (!suits_as_source(search, gid, peer) ||
-				    find_entry(search->view, peer, gid->gid, gid->ifindex,
+				    search_find_entry(search->view, peer, gid->gid, gid->ifindex,
 					       &search->route))
 					continue;
 				search->route.ifindex = gid->ifindex;
@@ -390,37 +419,34 @@ static int route_to_peer(struct search *search, const struct address *peer,
 	return error;
 }
 
-int path_for_caller(const struct path_view *view, const struct address *peer,
+int search_as_caller(struct search *search, const struct address *peer,
 		    const struct path_constraints *constraints, struct path *path,
 		    struct fault *fault)
 {
 	const uint8_t *source =
 		constraints->source.kind == ADDRESS_IP ? constraints->source.bytes : NULL;
-	struct search search = {
-		.view = view,
-		.device = name_or_null(constraints->device),
-		.port_num = constraints->port_num,
-		.source = source && !is_loopback(source) ? source : NULL,
-	};
-	struct port_address remote = { .lid = peer->kind == ADDRESS_LID ? peer->lid : 0 };
+	const struct path_view *view = search->view;
 	struct dial_origin origin = { 0 };
-	const struct ipoib_address *ipoib;
 	int route_error = 0, error;
 
-	if (!search.device && !search.source) {
-		search.device = name_or_null(view->device);
-		search.device_is_configured = true;
-		search.subnets = subnets_or_null(view->subnets);
+	search->device = name_or_null(constraints->device);
+	search->port_num = constraints->port_num;
+	search->source = source && !is_loopback(source) ? source : NULL;
+	if (!search->device && !search->source) {
+		search->device = name_or_null(view->device);
+		search->device_is_configured = true;
+		search->subnets = subnets_or_null(view->subnets);
 	}
 	if (address_is_fabric(peer)) {
-		memcpy(remote.gid, peer->bytes, GID_SIZE);
-		aim_at_port(&search, &remote);
+		search->named_port.lid = peer->kind == ADDRESS_LID ? peer->lid : 0;
+		memcpy(search->named_port.gid, peer->bytes, GID_SIZE);
+		aim_at_port(search, &search->named_port);
 	} else if (peer->kind == ADDRESS_IP) {
 		route_error =
-			route_to_peer(&search, peer, source ? &constraints->source : NULL, &origin);
-		search.has_route = !route_error;
+			route_to_peer(search, peer, source ? &constraints->source : NULL, &origin);
+		search->has_route = !route_error;
 	}
-	error = choose(&search, path, fault);
+	error = choose(search, path, fault);
 	if (error)
 		return error;
 	if (route_error == -ENOMEM)
@@ -433,24 +459,20 @@ int path_for_caller(const struct path_view *view, const struct address *peer,
 	if (source)
 		path->source = constraints->source;
 	path->origin = origin;
-	ipoib = find_ipoib(path->port, path->source.bytes);
-	path->ipoib_pkey = ipoib ? ipoib->pkey : 0;
+	path->ipoib_pkey = search_ipoib_pkey(path);
 	return 0;
 }
 
-int path_for_acceptor(const struct path_view *view, const struct port_address *caller,
+int search_as_acceptor(struct search *search, const struct port_address *caller,
 		      const struct address *dialled, const char *device, struct path *path,
 		      struct fault *fault)
 {
-	struct search search = {
-		.view = view,
-		.device = name_or_null(device),
-		.dialled = dialled && dialled->kind != ADDRESS_NONE ? dialled->bytes : NULL,
-	};
 	int error;
 
-	aim_at_port(&search, caller);
-	error = choose(&search, path, fault);
+	search->device = name_or_null(device);
+	search->dialled = dialled && dialled->kind != ADDRESS_NONE ? dialled->bytes : NULL;
+	aim_at_port(search, caller);
+	error = choose(search, path, fault);
 	if (!error && dialled && dialled->kind == ADDRESS_IP)
 		path->source = *dialled;
 	return error;

@@ -46,6 +46,19 @@ struct path {
 	struct dial_origin origin; /* a caller's */
 	uint16_t ipoib_pkey;	   /* a caller's: the partition of the source's interface, or 0 */
 	const char *why;	   /* static, such as "routing picks this address for the peer" */
+	unsigned int merits;	   /* the higher, the better; for ranking only */
+	uint32_t ifindex;	   /* of the GID's interface; 0 on InfiniBand */
+};
+
+#define PATH_LIST_MAX 32
+
+/*
+ * The choice, followed by what could take its place, best first. Nothing takes the place of what
+ * an application or the settings name, and nothing link-local or RoCE v1 that of a routable GID.
+ */
+struct path_list {
+	size_t count;
+	struct path paths[PATH_LIST_MAX];
 };
 
 /*
@@ -64,6 +77,32 @@ int path_for_caller(const struct path_view *view, const struct address *peer,
 int path_for_acceptor(const struct path_view *view, const struct port_address *caller,
 		      const struct address *dialled, const char *device, struct path *path,
 		      struct fault *fault);
+
+/* The same two, with the alternatives. */
+int path_list_for_caller(const struct path_view *view, const struct address *peer,
+			 const struct path_constraints *constraints, struct path_list *list,
+			 struct fault *fault);
+int path_list_for_acceptor(const struct path_view *view, const struct port_address *caller,
+			   const struct address *dialled, const char *device,
+			   struct path_list *list, struct fault *fault);
+
+/* Every GID that a peer could be given, best first, whatever the settings prefer. */
+void path_list_all(const struct path_view *view, struct path_list *list);
+
+/* Whether the settings name this path's device or subnet. */
+bool path_is_configured(const struct path *path);
+
+/* How well a local GID and a remote one go together. */
+enum path_fit {
+	FIT_NONE,   /* they are of different kinds, or there is no route */
+	FIT_ROUTED, /* a router may or may not pass RDMA traffic between them */
+	FIT_DIRECT, /* they share a subnet */
+	FIT_MEANT,  /* routing picks the GID for the dialled address, which is near the remote port */
+};
+
+/* @dialled is the address that the caller named. */
+enum path_fit path_fit(const struct path_view *view, const struct path *local,
+		       const struct port_address *remote, const struct address *dialled);
 
 /* Moves a chosen path to the GID at index 0 of its port, the only one that uDAPL uses. */
 int path_use_first_gid(struct path *path, struct fault *fault);

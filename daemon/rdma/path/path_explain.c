@@ -93,6 +93,16 @@ int search_explain(const struct search *search, struct fault *fault)
 	}
 }
 
+static bool is_tied(const struct search *search)
+{
+	const struct suitable_gid *best = search->suitable;
+
+	for (size_t i = 1; i < search->suitable_count && best[i].merits == best->merits; i++)
+		if (best[i].port != best->port)
+			return true;
+	return false;
+}
+
 const char *search_why(const struct search *search)
 {
 	static const struct {
@@ -109,11 +119,11 @@ const char *search_why(const struct search *search)
 	};
 
 	for (size_t i = 0; i < sizeof(reasons) / sizeof(*reasons); i++) {
-		if (search->merits & reasons[i].merit)
+		if (search->suitable->merits & reasons[i].merit)
 			return reasons[i].text;
 	}
 	/* Separate fabrics all have the same prefix, unless their administrators change it. */
-	if (search->is_tied && search->merits & MERIT_INFINIBAND && !search->port_num)
+	if (is_tied(search) && search->suitable->merits & MERIT_INFINIBAND && !search->port_num)
 		return "this is a guess among InfiniBand ports that suit equally";
 	if (search->device || search->port_num)
 		return "the application named this device or port";

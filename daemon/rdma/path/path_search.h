@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A search for a path: path.c carries it out, and path_explain.c tells how it went. */
+/* A search for a path: path.c carries it out, path_list.c lists what it found, and path_explain.c tells how it went. */
 #ifndef DAEMON_RDMA_PATH_PATH_SEARCH_H
 #define DAEMON_RDMA_PATH_PATH_SEARCH_H
 
@@ -39,6 +39,12 @@ enum path_check {
 	CHECK_PASSED,
 };
 
+struct suitable_gid {
+	struct port *port;
+	const struct gid_entry *gid;
+	unsigned int merits;
+};
+
 struct search {
 	const struct path_view *view;
 
@@ -49,6 +55,7 @@ struct search {
 	const uint8_t *source;
 	const struct subnet_list *subnets;
 	const struct port_address *remote;
+	struct port_address named_port; /* what @remote points to, for a fabric address */
 	const uint8_t *dialled;
 
 	/* What is known of the peer. */
@@ -56,14 +63,14 @@ struct search {
 	bool has_route;
 	struct route route;
 
-	/* The best so far. */
+	/* How far the search has got. */
 	enum path_check check;
 	const struct device *nearest; /* the device that got as far as that */
-	struct port *port;
-	const struct gid_entry *gid;
-	unsigned int merits;
-	bool is_tied;		     /* another port has the same merits */
 	const struct port *inactive; /* the first port that was passed over for being down */
+
+	/* All that suit, best first, as far as there is room. */
+	struct suitable_gid suitable[PATH_LIST_MAX];
+	size_t suitable_count;
 };
 
 static inline bool is_zero(const uint8_t gid[GID_SIZE])
@@ -71,10 +78,28 @@ static inline bool is_zero(const uint8_t gid[GID_SIZE])
 	return !memcmp(gid, &in6addr_any, GID_SIZE);
 }
 
+/* path.c has these for path_list.c. */
+void search_devices(struct search *search);
+void search_fill_path(const struct suitable_gid *suitable, struct path *path);
+uint16_t search_ipoib_pkey(const struct path *path);
+int search_as_caller(struct search *search, const struct address *peer,
+		     const struct path_constraints *constraints, struct path *path,
+		     struct fault *fault);
+int search_as_acceptor(struct search *search, const struct port_address *caller,
+		       const struct address *dialled, const char *device, struct path *path,
+		       struct fault *fault);
+bool search_fits(const struct port *port, const struct gid_entry *gid,
+		 const struct port_address *remote);
+bool search_host_has_gid(const struct path_view *view, const uint8_t *gid);
+
+/* Finds the table's entry by which packets from @source would leave through this interface. */
+int search_find_entry(const struct path_view *view, const uint8_t *destination,
+		      const uint8_t *source, uint32_t ifindex, struct route *route);
+
 /* Says why nothing was found. Returns what fault_set() does. */
 int search_explain(const struct search *search, struct fault *fault);
 
-/* Returns a static phrase that says why the chosen GID was preferred. */
+/* Returns a static phrase that says why the best GID was preferred. */
 const char *search_why(const struct search *search);
 
 #endif

@@ -71,6 +71,8 @@ static int read_reply(struct nlmsghdr *reply, const struct route_query *query, s
 	*route = (struct route){ .prefix_length = header->rtm_dst_len,
 				 .is_local = header->rtm_type == RTN_LOCAL };
 	memcpy(route->source, query->source, GID_SIZE);
+	route->has_gateway =
+		attributes[RTA_GATEWAY] || attributes[RTA_VIA] || attributes[RTA_MULTIPATH];
 	if (attributes[RTA_OIF])
 		route->ifindex = nla_get_u32(attributes[RTA_OIF]);
 	if (attributes[RTA_PREFSRC]) {

@@ -20,6 +20,7 @@ struct route {
 	uint8_t source[GID_SIZE];
 	uint32_t ifindex;      /* may be 0 if the query named an interface */
 	uint8_t prefix_length; /* only if the query wanted the entry */
+	bool has_gateway;      /* the destination is not on the link */
 	bool is_local;	       /* the destination is an address of this network namespace */
 };
 

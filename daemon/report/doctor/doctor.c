@@ -1,185 +1,159 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/*
- * Runs a checkup, step by step. The doctor sends the peer an empty request, and then probes the
- * data path.
- */
+/* Runs the doctor's checkup of a peer: its daemon, and then each rail to it. */
 #include "daemon/report/doctor/doctor.h"
 
 #include <stdio.h>
-#include <stdlib.h>
-#include <sys/param.h>
 
 #include "daemon/base/identity.h"
 #include "daemon/conn/empty_request.h"
+#include "daemon/report/doctor/checkup.h"
 #include "daemon/report/doctor/doctor_host.h"
 #include "daemon/report/doctor/finding.h"
-#include "daemon/report/doctor/probe.h"
-#include "daemon/report/report.h"
-
-#define CHECKUPS_PER_USER 16
 
 #define ROUNDS 15
 #define ROUND_GAP (200 * MILLISECOND)
 
-/* One "doctor" query about a peer. It ends with its last finding, or with its client. */
-struct checkup {
-	struct row row;
-	struct resolution resolution;
-	struct loop_timer next_step;
-	void (*step)(struct checkup *checkup);
-
-	struct conn_holder request;
-	struct fault outcome; /* of the last request */
-	struct host_id host;  /* peers come and go, so it is looked up at each step */
-
-	struct path_trial trial;
-	unsigned int rounds;
-	struct checkup *prev, *next;
-};
-
-static void checkup_free(struct checkup *checkup)
-{
-	struct report *report = checkup->row.report;
-
-	DL_DELETE(report->checkups, checkup);
-	empty_request_cancel(&checkup->request);
-	port_put(checkup->resolution.path.port);
-	loop_timer_cancel(report->manager->loop, &checkup->next_step);
-	free(checkup);
-}
-
-static void finish(struct checkup *checkup)
-{
-	row_send_end(&checkup->row);
-	checkup_free(checkup);
-}
+/* A path that is known to be dead is probed only to learn in which direction. */
+#define ROUNDS_IF_DEAD 3
 
 static void fail(struct checkup *checkup, const char *check, const char *remedy)
 {
 	finding_failed(&checkup->row, check, &checkup->outcome, remedy);
-	finish(checkup);
+	checkup_finish(checkup);
 }
 
-static void step_after(struct checkup *checkup, usec_t wait)
+static const struct port *port_with_id(const struct checkup *checkup, uint32_t id)
 {
-	loop_timer_start(checkup->row.report->manager->loop, &checkup->next_step, wait);
+	return devices_port(checkup->row.report->manager->transports->devices, id);
 }
 
-static void on_step(struct loop_timer *timer)
+static void fail_as_gone(struct checkup *checkup)
 {
-	struct checkup *checkup = container_of(timer, struct checkup, next_step);
-
-	checkup->step(checkup);
+	fault_set(&checkup->outcome, QPLINK_REASON_NO_PATH,
+		  "a daemon or a device went away during the check");
+	fail(checkup, "data_path", "run the doctor again");
 }
 
-static struct peer *peer_of(const struct checkup *checkup)
-{
-	return engine_peer_by_id(&checkup->row.report->manager->engine, &checkup->host);
-}
-
-static void on_request_ended(struct conn_holder *holder, const struct ending *ending)
-{
-	struct checkup *checkup = container_of(holder, struct checkup, request);
-
-	if (ending->text.size)
-		fault_set(&checkup->outcome, ending->reason, "%s%.*s",
-			  ending->by_peer ? "on that host, " : "",
-			  (int)MIN(ending->text.size, MSG_TEXT_MAX), ending->text.data);
-	else
-		fault_set(&checkup->outcome, ending->reason, "%s", reason_advice(ending->reason));
-	checkup->host = holder->conn->link->peer->id;
-	holder_detach(holder);
-	step_after(checkup, 0);
-}
-
-static const struct conn_holder_ops request_ops = { .ended = on_request_ended };
-
-/* @then follows from the loop, however the request ends. */
-static void send_request(struct checkup *checkup, struct transport *transport,
-			 void (*then)(struct checkup *checkup))
-{
-	struct conn *conn = empty_request_send(checkup->row.client, transport, &checkup->resolution,
-					       &checkup->outcome);
-
-	checkup->step = then;
-	/* What we know of the peer's service QP may be old. */
-	if (conn && conn->link->up)
-		native_greet(checkup->row.report->native, conn->link->peer);
-	if (conn)
-		holder_attach(&checkup->request, &request_ops, conn);
-	else
-		step_after(checkup, 0);
-}
+static void check_next_rail(struct checkup *checkup);
 
 static void probe_round(struct checkup *checkup)
 {
-	struct peer *peer = peer_of(checkup);
+	struct size_trial *trial = &checkup->trial;
+	const struct port *port = port_with_id(checkup, trial->route.local_port);
+	struct peer *peer = checkup_peer(checkup);
 
-	if (!peer || !peer->links[LINK_DATAGRAM].up) {
-		fault_set(&checkup->outcome, QPLINK_REASON_NO_PATH,
-			  "a daemon or a device went away during the check");
-		fail(checkup, "data_path", "run the doctor again");
-	} else if (probe_passed(&checkup->trial) || checkup->rounds++ == ROUNDS) {
-		probe_send_findings(&checkup->row, &checkup->trial, peer);
-		finish(checkup);
+	if (!peer || !port) {
+		fail_as_gone(checkup);
+	} else if (probe_passed(trial) || !trial->rounds_left--) {
+		probe_send_findings(&checkup->row, trial, port, peer);
+		checkup_wait(checkup, 0, check_next_rail);
 	} else {
-		probe_send(&checkup->trial, peer);
-		checkup->step = probe_round;
-		step_after(checkup, ROUND_GAP);
+		probe_send(trial, port, peer);
+		checkup_wait(checkup, ROUND_GAP, probe_round);
 	}
+}
+
+static void begin_probes(struct checkup *checkup, struct ud_route route, unsigned int rounds)
+{
+	checkup->trial = (struct size_trial){ random_u64(), route, rounds };
+	checkup_wait(checkup, 0, probe_round);
 }
 
 void doctor_probed(struct report *report, struct peer_link *link, const struct msg *msg)
 {
-	struct peer *peer = link->peer;
 	struct checkup *checkup;
+	const struct port *port;
 	bool was_blocked;
 
 	/* Only a datagram's size has been checked against what its message claims. */
-	if (!peer->links[LINK_DATAGRAM].up ||
-	    (link->kind != LINK_DATAGRAM && msg->op != MSG_RECEIPT))
+	if (link->kind != LINK_DATAGRAM && msg->op != MSG_RECEIPT)
 		return;
-	if (msg->op == MSG_PROBE) {
-		probe_answer(peer, &msg->probe);
-		return;
-	}
 	DL_SEARCH_SCALAR(report->checkups, checkup, trial.token, msg->probe.token);
-	if (!checkup || checkup->step != probe_round || peer_of(checkup) != peer)
+	if (!checkup || checkup->step != probe_round || checkup_peer(checkup) != link->peer)
+		return;
+	port = port_with_id(checkup, checkup->trial.route.local_port);
+	if (!port)
 		return;
 	was_blocked = !checkup->trial.back;
-	probe_take_answer(&checkup->trial, peer, msg);
+	probe_take_answer(&checkup->trial, port, msg);
 	if (was_blocked && checkup->trial.back)
-		checkup->rounds = 0;
-	if (!checkup->rounds || probe_passed(&checkup->trial))
-		step_after(checkup, 0);
+		checkup->trial.rounds_left = ROUNDS;
+	if (checkup->trial.rounds_left == ROUNDS || probe_passed(&checkup->trial))
+		checkup_wait(checkup, 0, probe_round);
 }
 
-/* Datagrams to a host all take one pair of ports, which need not be the one that was asked about.
- */
-static void begin_probes(struct checkup *checkup, const struct peer *peer)
+static void warn_of_rail(struct checkup *checkup, const struct port *port, const char *trouble,
+			 const char *remedy)
 {
-	const struct port *wanted = checkup->resolution.path.port;
-	const struct port *used = ud_local_port(native_peer_of(peer));
 	char message[256];
 
-	if (used == wanted) {
-		probe_round(checkup);
+	snprintf(message, sizeof(message), "%s port %u %s", port->device->name, port->number,
+		 trouble);
+	row_text(&checkup->row, "rail", port->device->name);
+	finding_warning(&checkup->row, "data_path", message, remedy);
+}
+
+/* Returns true if probes have begun. */
+static bool check_rail(struct checkup *checkup, const struct peer *peer, const struct rail *rail)
+{
+	const struct peer_path *path = rail->meets_peer ? engine_find_path(peer, &rail->ends) : NULL;
+	const struct port *port = port_with_id(checkup, rail->port);
+
+	if (!port)
+		return false;
+	if (!path) {
+		warn_of_rail(checkup, port, "has no route to an active port of that host",
+			     "if it should have, compare `qplink devices` on both hosts");
+	} else if (path->standing == PATH_CANNOT_BE_CHECKED) {
+		warn_of_rail(checkup, port, "was not tried, since it cannot send that host datagrams",
+			     "try it with `qplink selftest --device NAME HOST`");
+	} else if (!trial_is_usable(&path->trial) && rail->fit == FIT_ROUTED &&
+		   checkup->rails.count > 1 && rail != checkup->rails.rails) {
+		warn_of_rail(checkup, port, "reaches that host only by a router, which drops RDMA",
+			     "if it is meant to carry RDMA, let UDP port 4791 through");
+	} else {
+		begin_probes(checkup, ud_route_of_path(path),
+			     trial_has_failed(&path->trial) ? ROUNDS_IF_DEAD : ROUNDS);
+		return true;
+	}
+	return false;
+}
+
+static void check_next_rail(struct checkup *checkup)
+{
+	const struct peer *peer = checkup_peer(checkup);
+
+	while (peer && checkup->next_rail < checkup->rails.count)
+		if (check_rail(checkup, peer, &checkup->rails.rails[checkup->next_rail++]))
+			return;
+	if (peer)
+		checkup_finish(checkup);
+	else
+		fail_as_gone(checkup);
+}
+
+/* A peer that does not check paths answers only by its link, which need not be the wanted rail. */
+static void probe_link(struct checkup *checkup, const struct peer *peer)
+{
+	const struct ud_route route = ud_route_of_link(native_peer_of(peer));
+	const struct port *wanted = checkup->resolution.path.port;
+
+	checkup->rails.count = 0;
+	if (route.local_port == port_id(wanted)) {
+		begin_probes(checkup, route, ROUNDS);
 		return;
 	}
-	snprintf(message, sizeof(message),
-		 "%s port %u was not tried, since datagrams to this host leave by %s port %u",
-		 wanted->device->name, wanted->number, used->device->name, used->number);
-	finding_warning(&checkup->row, "data_path", message,
-			"try it with `qplink selftest --device NAME HOST`");
-	finish(checkup);
+	warn_of_rail(checkup, wanted, "was not tried, since that host takes datagrams on another",
+		     "try it with `qplink selftest --device NAME HOST`");
+	checkup_finish(checkup);
 }
 
 static void after_fabric_request(struct checkup *checkup)
 {
-	const struct peer *peer = peer_of(checkup);
+	const struct peer *peer = checkup_peer(checkup);
 
 	if (peer && peer->links[LINK_DATAGRAM].up)
-		begin_probes(checkup, peer);
+		probe_link(checkup, peer);
 	else
 		fail(checkup, "peer_port", NULL);
 }
@@ -222,9 +196,51 @@ static bool either_lacks_ud(const struct checkup *checkup, const struct peer *pe
 	       ud_port_lacks_ud(&checkup->row.report->native->ud, checkup->resolution.path.port);
 }
 
+static bool has_rail_to_check(const struct checkup *checkup, const struct peer *peer)
+{
+	for (size_t i = 0; i < checkup->rails.count; i++) {
+		const struct rail *rail = &checkup->rails.rails[i];
+		const struct peer_path *path =
+			rail->meets_peer ? engine_find_path(peer, &rail->ends) : NULL;
+
+		if (path && path->standing != PATH_CANNOT_BE_CHECKED)
+			return true;
+	}
+	return false;
+}
+
+static void after_survey(struct checkup *checkup)
+{
+	const struct peer *peer = checkup_peer(checkup);
+	struct row *row = &checkup->row;
+
+	if (!peer) {
+		fail_as_gone(checkup);
+	} else if (peer->links[LINK_DATAGRAM].up && has_rail_to_check(checkup, peer)) {
+		check_next_rail(checkup);
+	} else if (peer->links[LINK_DATAGRAM].up && peer->port_count && checkup->rails.count &&
+		   !checkup->rails.rails->meets_peer) {
+		fault_set(&checkup->outcome, QPLINK_REASON_NO_PATH,
+			  "%s port %u has no route to an active port of that host",
+			  checkup->resolution.path.port->device->name,
+			  checkup->resolution.path.port->number);
+		fail(checkup, "peer_port", "compare `qplink devices` on both hosts");
+	} else if (peer->links[LINK_DATAGRAM].up) {
+		probe_link(checkup, peer);
+	} else if (either_lacks_ud(checkup, peer)) {
+		finding_warning(row, "data_path",
+				"it was not tried, since one of the adapters has no UD",
+				"try it with `qplink selftest HOST`");
+		checkup_finish(checkup);
+	} else {
+		/* A request over the fabric is told why there is no link. */
+		checkup_request(checkup, &row->report->native->ud.transport, after_fabric_request);
+	}
+}
+
 static void after_request(struct checkup *checkup)
 {
-	const struct peer *peer = peer_of(checkup);
+	const struct peer *peer = checkup_peer(checkup);
 	struct row *row = &checkup->row;
 
 	if (!peer || checkup->outcome.reason != QPLINK_REASON_NO_SERVICE) {
@@ -237,42 +253,7 @@ static void after_request(struct checkup *checkup)
 		   peer_is_authenticated(peer) ?
 			   "both hold the same cluster key" :
 			   "no cluster key is in use, so peers are not authenticated");
-	if (peer->links[LINK_DATAGRAM].up) {
-		begin_probes(checkup, peer);
-	} else if (either_lacks_ud(checkup, peer)) {
-		finding_warning(row, "data_path",
-				"it was not tried, since one of the adapters has no UD",
-				"try it with `qplink selftest HOST`");
-		finish(checkup);
-	} else {
-		/* A request over the fabric is told why there is no link. */
-		send_request(checkup, &row->report->native->ud.transport, after_fabric_request);
-	}
-}
-
-static int begin(const struct row *row, const struct resolution *resolution, struct fault *fault)
-{
-	struct report *report = row->report;
-	struct checkup *checkup;
-	unsigned int owned = 0;
-
-	DL_FOREACH(report->checkups, checkup)
-		owned += checkup->row.client->uid == row->client->uid;
-	if (owned >= CHECKUPS_PER_USER)
-		return fault_set(fault, QPLINK_REASON_QUOTA,
-				 "uid %u is checking %d hosts already, which is the most at once",
-				 row->client->uid, CHECKUPS_PER_USER);
-	checkup = calloc(1, sizeof(*checkup));
-	if (!checkup)
-		return fault_no_memory(fault);
-	loop_timer_init(&checkup->next_step, on_step);
-	row_init(&checkup->row, report, row->client, row->handle);
-	checkup->resolution = *resolution;
-	checkup->trial.token = random_u64();
-	port_get(resolution->path.port);
-	DL_APPEND(report->checkups, checkup);
-	send_request(checkup, resolution->transport, after_request);
-	return TOPIC_CONTINUES;
+	checkup_survey(checkup, after_survey);
 }
 
 int answer_doctor(struct row *row, const struct ipc_query *query, struct fault *fault)
@@ -281,14 +262,5 @@ int answer_doctor(struct row *row, const struct ipc_query *query, struct fault *
 
 	if (!doctor_check_host(row, &query->host, &resolution) || !query->host.count)
 		return 0;
-	return begin(row, &resolution, fault);
-}
-
-void doctor_close(struct report *report, struct client *client, const uint64_t *handle)
-{
-	struct checkup *checkup, *next;
-
-	DL_FOREACH_SAFE(report->checkups, checkup, next)
-		if (checkup->row.client == client && (!handle || checkup->row.handle == *handle))
-			checkup_free(checkup);
+	return checkup_begin(row, &query->host.route, &resolution, after_request, fault);
 }

@@ -7,10 +7,10 @@
 
 topic_fn answer_doctor;
 
-/* Ends the client's checkup with this handle; with NULL, all of them. */
-void doctor_close(struct report *report, struct client *client, const uint64_t *handle);
+/* With a host it tries every rail to that host. Without, it lists the paths that are known. */
+topic_fn answer_paths;
 
-/* Serves probe() of struct engine_ops: it answers a peer's PROBE, or takes the answer to ours. */
+/* Serves probe() of struct engine_ops: it takes the answer to a PROBE of ours. */
 void doctor_probed(struct report *report, struct peer_link *link, const struct msg *msg);
 
 #endif

@@ -8,6 +8,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "daemon/report/doctor/checkup.h"
 #include "daemon/report/doctor/finding.h"
 #include "daemon/report/report.h"
 #include "daemon/rdma/driver.h"
@@ -61,14 +62,10 @@ static int find_path(struct report *report, const struct ipc_resolve *host,
 						      route->source };
 	const struct path_view view = transports_path_view(report->manager->transports);
 	const struct address nobody = { .kind = ADDRESS_NONE };
-	struct ipc_resolve native = *host;
 
 	if (!host->count)
 		return path_for_caller(&view, &nobody, &constraints, &resolution->path, fault);
-	/* Over TCP where that can be had, so that a dead fabric does not hide the peer. */
-	native.route.transport =
-		address_is_fabric(&host->peers[0]) ? QPLINK_TRANSPORT_UD : QPLINK_TRANSPORT_TCP;
-	return resolve_first_usable(report->manager->transports, &native, resolution, fault);
+	return checkup_resolve(report, host, resolution, fault);
 }
 
 static void send_port(struct row *row, const struct port *port)

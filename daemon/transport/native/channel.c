@@ -11,6 +11,11 @@
 /* If both daemons dial and the two channels are greeted within this time, they have crossed. */
 #define CROSSING_TIME SECOND
 
+static bool is_pending_dial(const struct channel *channel)
+{
+	return channel->remote && channel->dialled && !channel->epoch;
+}
+
 /* Takes the channel from its owner, which is tcp.ungreeted or a peer. */
 static void detach(struct channel *channel)
 {
@@ -23,13 +28,13 @@ static void detach(struct channel *channel)
 		native->tcp.ungreeted_count--;
 		loop_timer_cancel(native->shared->loop, &channel->greeting_timer);
 	}
+	if (is_pending_dial(channel))
+		LL_DELETE2(remote->dials, channel, next_dial);
 	channel->remote = NULL;
 	if (!remote)
 		return;
 	if (remote->channel == channel)
 		remote->channel = NULL;
-	if (remote->dialling == channel)
-		remote->dialling = NULL;
 	if (remote->loopback == channel)
 		remote->loopback = NULL;
 }
@@ -62,13 +67,14 @@ static void channel_fail(struct channel *channel, const struct fault *fault)
 {
 	struct native_peer *remote = channel->remote;
 	const bool was_current = remote && remote->channel == channel;
-	const bool was_dial = remote && remote->dialling == channel;
+	const bool was_dial = is_pending_dial(channel);
+	const struct address address = channel->address;
 
 	channel_free(channel);
 	if (was_current)
 		engine_link_down(&remote->peer->links[LINK_STREAM]);
 	if (was_dial && fault)
-		engine_greeting_failed(remote->peer, fault);
+		engine_greeting_failed(remote->peer, &address, fault);
 }
 
 static bool is_allowed(const struct channel *channel)
@@ -79,9 +85,15 @@ static bool is_allowed(const struct channel *channel)
 	       !security_check_peer(security, &channel->address);
 }
 
+static bool has_lost_own_address(const struct channel *channel)
+{
+	return channel->own_address.kind &&
+	       !devices_have_address(channel->native->shared->devices, channel->own_address.bytes);
+}
+
 void channel_recheck(struct channel *channel)
 {
-	if (channel && !is_allowed(channel))
+	if (channel && (!is_allowed(channel) || has_lost_own_address(channel)))
 		channel_fail(channel, NULL);
 }
 
@@ -106,6 +118,16 @@ void channel_send(struct channel *channel, const struct msg *msg)
 		stream_write(channel->stream, frame, wire.at);
 }
 
+/* A daemon that knows no PORTS skips it, so it need not wait for the peer's features. */
+static void send_ports(struct channel *channel)
+{
+	uint8_t list[ANNOUNCED_PORTS_MAX * ANNOUNCED_PORT_SIZE];
+
+	if (channel->native->shared->engine->self.features & PEER_FEATURE_CHECKS_PATHS)
+		channel_send(channel, &(struct msg){ .op = MSG_PORTS,
+						     .data = ud_write_ports(channel->native, list) });
+}
+
 /* An answer names the service QP that @answering uses, or no QP if that is NULL. */
 static void send_hello(struct channel *channel, const struct native_peer *answering, bool is_answer)
 {
@@ -113,10 +135,14 @@ static void send_hello(struct channel *channel, const struct native_peer *answer
 	struct hello hello = channel->native->shared->engine->self;
 
 	hello.is_answer = is_answer;
+	/* If this is what the peer dialled, its requests can ask us to verify it. */
+	if (is_answer)
+		hello.called = channel->own_address;
 	if (!is_answer || answering)
 		ud_fill_hello(channel->native, &channel->address, &local, answering, &hello);
 	channel->awaiting_answer |= !is_answer;
 	channel_send(channel, &(struct msg){ .op = MSG_HELLO, .hello = &hello });
+	send_ports(channel);
 }
 
 void channel_greet(struct channel *channel)
@@ -215,6 +241,9 @@ static struct native_peer *identify(struct channel *channel, const struct hello 
 	}
 	/* Only a dial of our own proves who has an address, whatever the HELLO says. */
 	checked.is_answer = channel->dialled;
+	if (channel->epoch && !hello->is_answer)
+		checked.called = channel->confirmed;
+	channel->confirmed = checked.called;
 	if (!channel->dialled)
 		channel->address.port = hello->id.port;
 	/* The peer that we dialled for may turn out to be another, and be freed. */
@@ -257,6 +286,8 @@ static bool on_hello(struct channel *channel, const struct hello *hello)
 	}
 	native_peer_refund(remote);
 	channel->epoch = hello->epoch;
+	if (is_first && devices_have_address(channel->native->shared->devices, local.bytes))
+		channel->own_address = local;
 	if (!is_first)
 		sessions_prefer(&remote->sessions, &channel->session);
 	has_path = ud_link_from_hello(remote, hello, &local);
@@ -293,10 +324,11 @@ static bool on_frame(struct channel *channel, struct wire *input)
 static void try_other_key(struct channel *channel)
 {
 	struct native_peer *remote = channel->remote;
+	const struct address address = channel->address;
 
 	channel_free(channel);
-	if (remote && !remote->channel)
-		channel_dial(remote, 1);
+	if (remote)
+		channel_dial(remote, &address, 1);
 }
 
 /* The peer has asked us to dial later. Its requests go on waiting, and the engine dials again. */
@@ -484,10 +516,9 @@ void channel_accept(struct native *native, int fd, const struct address *from)
 }
 
 /* A peer that called us, or that was claimed after a restart, may be in a VRF too. */
-static struct dial_origin origin_towards(const struct native_peer *remote)
+static struct dial_origin origin_towards(const struct native_peer *remote, const struct address *address)
 {
 	const struct path_view view = transports_path_view(remote->native->shared);
-	const struct address *address = &remote->peer->address;
 	struct fault ignored;
 	struct path path;
 
@@ -498,18 +529,18 @@ static struct dial_origin origin_towards(const struct native_peer *remote)
 	return path.origin;
 }
 
-void channel_dial(struct native_peer *remote, uint8_t key_index)
+void channel_dial(struct native_peer *remote, const struct address *address, uint8_t key_index)
 {
 	struct streams *streams = &remote->native->shared->streams;
-	struct channel *channel = channel_new(remote->native, &remote->peer->address);
-	const struct dial_origin origin = origin_towards(remote);
+	struct channel *channel = channel_new(remote->native, address);
+	const struct dial_origin origin = origin_towards(remote, address);
 
 	if (!channel)
 		return;
 	channel->dialled = channel->opening.dialled = true;
 	channel->key_index = key_index;
 	channel->remote = remote;
-	remote->dialling = channel;
+	LL_PREPEND2(remote->dials, channel, next_dial);
 	channel->stream = stream_dial(streams, &channel->address, &origin, &stream_ops, channel);
 	channel->opening.stream = channel->stream;
 	if (!channel->stream)

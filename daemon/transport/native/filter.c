@@ -36,7 +36,7 @@ static void greet_again(struct native_peer *remote)
 	if (now < remote->regreet_at || address_is_fabric(&remote->peer->address))
 		return;
 	remote->regreet_at = now + REGREETING_GAP;
-	tcp_greet(remote);
+	native_greet(remote->native, remote->peer);
 }
 
 static bool drop(const struct native_peer *remote, enum incident incident,
@@ -73,14 +73,22 @@ static bool check_tag(struct native_peer *remote, const struct address *from, co
 	return false;
 }
 
-/* A peer that was admitted on its control network may name a port on another. */
-static bool is_named_port(const struct native_peer *remote, const struct address *from)
+static bool is_sender(const struct port_address *port, const struct address *from)
 {
-	if (!remote->peer->links[LINK_DATAGRAM].up)
-		return false;
 	if (from->kind == ADDRESS_LID)
-		return from->lid == remote->to.port.lid;
-	return !memcmp(from->bytes, remote->to.port.gid, GID_SIZE);
+		return from->lid == port->lid;
+	return !memcmp(from->bytes, port->gid, GID_SIZE);
+}
+
+/* A peer that was admitted on its control network may name ports on others. */
+bool filter_is_named_port(const struct native_peer *remote, const struct address *from)
+{
+	const struct peer *peer = remote->peer;
+
+	for (size_t i = 0; i < peer->port_count; i++)
+		if (is_sender(&peer->ports[i].address, from))
+			return true;
+	return peer->links[LINK_DATAGRAM].up && is_sender(&remote->to.port, from);
 }
 
 bool filter_datagram(struct native *native, const struct received_datagram *received,
@@ -95,7 +103,7 @@ bool filter_datagram(struct native *native, const struct received_datagram *rece
 	if (peer_must_tag(native, remote->peer))
 		return drop(remote, INCIDENT_DATAGRAM_UNTAGGED, from,
 			    "it has no tag, so its sender lacks this host's cluster key");
-	if (!is_named_port(remote, from) && !settings_allow_peer(native->shared->settings, from))
+	if (!filter_is_named_port(remote, from) && !settings_allow_peer(native->shared->settings, from))
 		return drop(remote, INCIDENT_ADDRESS, from,
 			    "security.allow on this host does not include its sender");
 	return true;

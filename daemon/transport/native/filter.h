@@ -18,6 +18,9 @@ bool peer_must_tag(const struct native *native, const struct peer *peer);
 enum refusal_kind filter_hello(const struct native *native, const struct address *from,
 			       const struct address *address, const struct hello *hello);
 
+/* Whether a datagram's sender is a port that the peer has named in a greeting. */
+bool filter_is_named_port(const struct native_peer *remote, const struct address *from);
+
 /* Whether any other datagram, whose bytes are @data, may pass. If not, it is counted and logged. */
 bool filter_datagram(struct native *native, const struct received_datagram *received,
 		     const struct address *from, const uint8_t *data);

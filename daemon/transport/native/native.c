@@ -17,7 +17,8 @@ static void native_peer_free(struct transport_peer *base)
 
 	native_peer_refund(remote);
 	channel_free(remote->channel);
-	channel_free(remote->dialling);
+	while (remote->dials)
+		channel_free(remote->dials);
 	channel_free(remote->loopback);
 	ud_forget(remote);
 	explicit_bzero(&remote->sessions, sizeof(remote->sessions));
@@ -130,27 +131,38 @@ void native_recheck_peers(struct native *native)
 	loop_wake(native->shared->loop);
 	DL_FOREACH(native->shared->engine->peers, peer) {
 		struct native_peer *remote = native_peer_of(peer);
+		struct channel *dial, *next_dial;
 
 		if (!remote)
 			continue;
 		channel_recheck(remote->channel);
-		channel_recheck(remote->dialling);
+		LL_FOREACH_SAFE2(remote->dials, dial, next_dial, next_dial)
+			channel_recheck(dial);
 		channel_recheck(remote->loopback);
 		ud_recheck(remote);
 	}
+	ud_announce_if_changed(native);
 }
 
 /* If memory is short nothing happens, and the engine asks again. */
-void native_greet(struct native *native, struct peer *peer)
+void native_greet_at(struct native *native, struct peer *peer, const struct address *address)
 {
 	struct native_peer *remote = native_peer_get(native, peer);
 
 	if (!remote)
 		return;
-	if (address_is_fabric(&peer->address))
+	if (address_is_fabric(address))
 		ud_greet(remote);
 	else
-		tcp_greet(remote);
+		tcp_greet(remote, address);
+}
+
+void native_greet(struct native *native, struct peer *peer)
+{
+	const struct native_peer *remote = native_peer_of(peer);
+
+	native_greet_at(native, peer,
+			remote && remote->channel ? &remote->channel->address : &peer->address);
 }
 
 void native_hang_up(struct peer *peer)

@@ -32,6 +32,9 @@ struct ud {
 	struct ud_failure *failures;   /* the ports on which no service QP could be opened */
 	struct native_peer *unflushed; /* those with a datagram to send at the end of the pass */
 	uint64_t counters[DATAGRAM_VERDICTS];
+
+	/* This host's ports, as they were when the peers were last told of a change. */
+	uint8_t announced[ANNOUNCED_PORTS_MAX * ANNOUNCED_PORT_SIZE];
 };
 
 struct native {
@@ -50,7 +53,7 @@ struct native_peer {
 
 	/* tcp */
 	struct channel *channel;  /* the greeted channel, on which we send */
-	struct channel *dialling; /* one that we have dialled, and that has no answer yet */
+	struct channel *dials; /* those that have no answer yet: at most one for each address */
 	struct channel *loopback; /* if the peer is this daemon, the accepted end of @channel */
 
 	struct address origin_is_for; /* the address to which dials need @origin */
@@ -71,12 +74,36 @@ struct native_peer {
 /* Adds both transports to @shared, which stops them too. Returns false after logging why. */
 bool native_start(struct native *native, struct transports *shared);
 
-/* After a reload, closes the links that the new keys and settings would not have allowed. */
+/* Closes the links that the keys, the settings or the host's addresses no longer allow, and tells
+ * the peers if the ports have changed. */
 void native_recheck_peers(struct native *native);
 
 /* These two serve greet() and hang_up() of struct engine_ops. */
-void native_greet(struct native *native, struct peer *peer);
+void native_greet_at(struct native *native, struct peer *peer, const struct address *address);
 void native_hang_up(struct peer *peer);
+
+/* Greets the peer on its channel, or else at its first address. */
+void native_greet(struct native *native, struct peer *peer);
+
+/* These serve path_standing(), send_check() and path_changed() of struct engine_ops. */
+enum path_standing ud_path_standing(const struct peer_path *path,
+				    const struct announced_port *announced);
+void ud_send_check(const struct peer_path *path, const struct msg *msg);
+void ud_follow_paths(struct peer *peer);
+
+/* Where datagrams to a peer leave and arrive. */
+struct ud_route {
+	uint32_t local_port; /* see port_id() */
+	struct service_peer to;
+};
+
+struct ud_route ud_route_of_path(const struct peer_path *path);
+
+/* The route of the peer's datagram link, which must be up. */
+struct ud_route ud_route_of_link(const struct native_peer *remote);
+
+/* Sends one message in a datagram of its own. If the port has no service QP, it is dropped. */
+void ud_send_by(struct native_peer *remote, const struct ud_route *route, const struct msg *msg);
 
 /* Returns NULL for a uDAPL peer, and for one that neither transport has dealt with yet. */
 static inline struct native_peer *native_peer_of(const struct peer *peer)
@@ -97,8 +124,5 @@ int ud_check_port(const struct ud *ud, const struct port *port, struct fault *fa
 
 /* Whether that is because its adapter has no UD queue pairs. */
 bool ud_port_lacks_ud(const struct ud *ud, const struct port *port);
-
-/* The local port of the peer's datagram link, which must be up. */
-const struct port *ud_local_port(const struct native_peer *remote);
 
 #endif

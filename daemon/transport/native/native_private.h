@@ -25,8 +25,8 @@ int native_prepare_claim(struct native *native, const struct claim *claim, struc
 /* Returns false after logging why. */
 bool tcp_start(struct native *native);
 
-/* Dials the peer or, if there is a channel already, asks for a sign of life on it. */
-void tcp_greet(struct native_peer *remote);
+/* Dials the address or, if there is a channel to it already, asks for a sign of life on that. */
+void tcp_greet(struct native_peer *remote, const struct address *address);
 
 /* ud.c */
 
@@ -55,6 +55,15 @@ bool ud_link_from_hello(struct native_peer *remote, const struct hello *hello,
 
 /* Tags the peer's datagrams with the session of its new channel. */
 void ud_adopt_session(struct native_peer *remote, const struct session *session);
+
+/* ud_paths.c */
+
+/* Writes this host's ports as the list of a PORTS. */
+struct bytes ud_write_ports(const struct native *native,
+			    uint8_t buffer[ANNOUNCED_PORTS_MAX * ANNOUNCED_PORT_SIZE]);
+
+/* Routes and settings shape that list too, with no event of a device. */
+void ud_announce_if_changed(struct native *native);
 
 /* ud_greeting.c */
 

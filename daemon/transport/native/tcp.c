@@ -44,12 +44,24 @@ static void check_kernel_acks(const struct channel *channel)
 		engine_peer_alive(peer, ago);
 }
 
-void tcp_greet(struct native_peer *remote)
+static struct channel *channel_to(const struct native_peer *remote, const struct address *address)
 {
-	struct channel *channel = remote->channel ? remote->channel : remote->dialling;
+	struct channel *dial;
+
+	if (remote->channel && address_equal(&remote->channel->address, address))
+		return remote->channel;
+	LL_FOREACH2(remote->dials, dial, next_dial)
+		if (address_equal(&dial->address, address))
+			break;
+	return dial;
+}
+
+void tcp_greet(struct native_peer *remote, const struct address *address)
+{
+	struct channel *channel = channel_to(remote, address);
 
 	if (!channel) {
-		channel_dial(remote, 0);
+		channel_dial(remote, address, 0);
 		return;
 	}
 	check_kernel_acks(channel);

@@ -38,7 +38,8 @@ static void discard_datagram(struct native_peer *remote)
 	remote->datagram.size = 0;
 }
 
-static void flush_datagram(struct native_peer *remote)
+void ud_send_to_peer(struct native_peer *remote, struct ud_port *port,
+		     const struct service_peer *to, struct datagram *datagram)
 {
 	const struct sessions *sessions = remote->base.authenticated ? &remote->sessions : NULL;
 	struct datagram_header header = {
@@ -47,8 +48,13 @@ static void flush_datagram(struct native_peer *remote)
 		.sequence = ++remote->sequence,
 	};
 
-	if (remote->datagram.size && (sessions || !peer_must_tag(remote->native, remote->peer)))
-		ud_send_datagram(remote->port, &remote->to, &remote->datagram, &header, sessions);
+	if (datagram->size && (sessions || !peer_must_tag(remote->native, remote->peer)))
+		ud_send_datagram(port, to, datagram, &header, sessions);
+}
+
+static void flush_datagram(struct native_peer *remote)
+{
+	ud_send_to_peer(remote, remote->port, &remote->to, &remote->datagram);
 	discard_datagram(remote);
 }
 
@@ -207,6 +213,8 @@ bool ud_link_from_hello(struct native_peer *remote, const struct hello *hello,
 	bool has_path;
 
 	remote->lacks_ud = hello->fabric.flags & PORT_LACKS_UD;
+	if (ud_use_working_path(remote))
+		return true;
 	has_path = find_service_path(remote, hello, local, &path, &fault);
 	if (!has_path || check_service_path(ud, hello, &path, &fault)) {
 		ud_unbind_link(remote);
@@ -272,8 +280,11 @@ void ud_receive(void *arg, const struct service_peer *from, const void *data, si
 	loop_wake(native->shared->loop);
 	if (!received.peer)
 		ud_receive_hello(port, from, &received);
-	else if (filter_datagram(native, &received, &source, data) &&
-		 received.peer->links[LINK_DATAGRAM].up)
+	else if (!filter_datagram(native, &received, &source, data))
+		return;
+	else if (received.op == MSG_CHECK || received.op == MSG_PROBE)
+		ud_receive_on_path(port, from, &received);
+	else if (received.peer->links[LINK_DATAGRAM].up)
 		datagram_deliver(&received);
 }
 
@@ -289,14 +300,20 @@ uint64_t ud_count(const struct ud *ud, enum datagram_verdict verdict)
 	return count;
 }
 
-/* Peers learn our new address now, so that heartbeats still arrive if TCP fails later. */
-void ud_greet_watched_peers(struct native *native)
+/* Peers learn our new ports now, so that heartbeats still arrive if TCP fails later. */
+void ud_announce_change(struct native *native)
 {
 	struct peer *peer;
 
-	DL_FOREACH(native->shared->engine->peers, peer)
-		if (peer->contact.watching)
+	memset(native->ud.announced, 0, sizeof(native->ud.announced));
+	ud_write_ports(native, native->ud.announced);
+	DL_FOREACH(native->shared->engine->peers, peer) {
+		if (!native_peer_of(peer))
+			continue;
+		engine_review_paths(peer);
+		if (peer->contact.watching || peer->links[LINK_STREAM].up || peer->paths)
 			native_greet(native, peer);
+	}
 }
 
 static void ud_device_changed(struct transport *transport, struct device *device,
@@ -312,7 +329,7 @@ static void ud_device_changed(struct transport *transport, struct device *device
 	} else {
 		ud_update_ports(native, device);
 	}
-	ud_greet_watched_peers(native);
+	ud_announce_change(native);
 }
 
 static int ud_complete_address(struct transport *transport, struct address *peer,
@@ -376,4 +393,5 @@ void ud_start(struct native *native)
 	for (struct device *device = devices_first(native->shared->devices); device;
 	     device = device->next)
 		ud_update_ports(native, device);
+	ud_announce_change(native);
 }

@@ -28,7 +28,7 @@ void ud_close_ports(struct native *native, const struct device *device);
 
 /* These are for ud_ports.c: a datagram has come, and a service QP's address has changed. */
 void ud_receive(void *arg, const struct service_peer *from, const void *data, size_t size);
-void ud_greet_watched_peers(struct native *native);
+void ud_announce_change(struct native *native);
 
 /* Takes the peer's datagram link down. */
 void ud_unbind_link(struct native_peer *remote);
@@ -45,6 +45,19 @@ void ud_send_datagram(struct ud_port *port, const struct service_peer *to,
 
 /* Points the peer's datagram link at a service QP. If that is a change, the link comes up anew. */
 void ud_bind_link(struct native_peer *remote, struct ud_port *port, const struct service_peer *to);
+
+/* Completes a datagram with the peer's epoch, sequence number and tag, and sends it. */
+void ud_send_to_peer(struct native_peer *remote, struct ud_port *port,
+		     const struct service_peer *to, struct datagram *datagram);
+
+/* ud_paths.c */
+
+/* Points the peer's datagram link at a path that works. Returns false if it has none. */
+bool ud_use_working_path(struct native_peer *remote);
+
+/* Takes a datagram that holds a CHECK or a PROBE, for which the way that it came matters. */
+void ud_receive_on_path(struct ud_port *port, const struct service_peer *from,
+			struct received_datagram *received);
 
 /* ud_greeting.c */
 

@@ -3,6 +3,20 @@
 #include "daemon/transport/native/filter.h"
 #include "daemon/transport/native/ud.h"
 
+/* Our end of a datagram's way, as an offer from that GID would name it. */
+static struct port_address own_address(const struct port *port, const struct service_peer *to)
+{
+	struct port_address address = { .lid = port->lid, .mtu = port->mtu, .flags = port->flags };
+
+	for (size_t i = 0; i < port->gid_count && address.fabric != FABRIC_ROCE_V2; i++) {
+		if (port->is_ethernet ? memcmp(port->gids[i].gid, to->local_gid, GID_SIZE) != 0 : i)
+			continue;
+		memcpy(address.gid, port->gids[i].gid, GID_SIZE);
+		address.fabric = port->gids[i].fabric;
+	}
+	return address;
+}
+
 /* @question is the header and HELLO that this one answers, or NULL. */
 static void send_hello(struct ud_port *port, const struct service_peer *to,
 		       const struct address *called, const struct received_datagram *question)
@@ -17,6 +31,7 @@ static void send_hello(struct ud_port *port, const struct service_peer *to,
 	datagram.size = 0;
 	hello.is_answer = question != NULL;
 	hello.called = *called;
+	hello.fabric = own_address(service_qp_port(port->service), to);
 	datagram_add(&datagram, &(struct msg){ .op = MSG_HELLO, .hello = &hello });
 	ud_send_datagram(port, to, &datagram, &header, NULL);
 }
@@ -61,11 +76,6 @@ static struct address fabric_address(const struct port *port, const struct port_
 	return fabric;
 }
 
-const struct port *ud_local_port(const struct native_peer *remote)
-{
-	return service_qp_port(remote->port->service);
-}
-
 struct address ud_address(const struct ud *ud, const struct path *path)
 {
 	const struct ud_port *port = ud_find_port(ud, path->port);
@@ -88,7 +98,7 @@ static void fail_greeting(const struct native *native, const struct address *add
 	struct peer *peer = engine_address_owner(native->shared->engine, address);
 
 	if (peer && !peer_must_tag(native, peer))
-		engine_greeting_failed(peer, fault);
+		engine_greeting_failed(peer, address, fault);
 }
 
 static void refuse_hello(struct ud_port *port, const struct service_peer *from,
@@ -149,6 +159,10 @@ void ud_receive_hello(struct ud_port *port, const struct service_peer *from,
 		send_hello(port, from, &hello->called, received);
 	if (remote) {
 		native_peer_refund(remote);
+		/* Without a stream there is no PORTS, and this is the one port that we know of. */
+		if (address_is_fabric(&peer->address) || !peer->knows_ports)
+			engine_set_ports(peer, &(struct announced_port){ hello->fabric, from->qpn },
+					 hello->fabric.fabric != FABRIC_UNSTATED, false);
 		ud_bind_link(remote, port, from);
 	} else if (!peer && fault.reason != QPLINK_REASON_NONE) {
 		log_warn("refusing %s: %s", address_text(&address).text, fault.text);

@@ -74,7 +74,7 @@ static void on_renumbered(void *arg)
 {
 	const struct ud_port *port = arg;
 
-	ud_greet_watched_peers(port->native);
+	ud_announce_change(port->native);
 	loop_wake(port->native->shared->loop);
 }
 

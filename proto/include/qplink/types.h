@@ -36,6 +36,13 @@ enum qplink_drive {
 	QPLINK_DRIVE_MANUAL = 3, /* the application */
 };
 
+/* What is known of the path between a connection's two ports. */
+enum qplink_path_state {
+	QPLINK_PATH_UNCHECKED = 0, /* it cannot be tried, or has not been yet */
+	QPLINK_PATH_WORKING = 1,   /* packets cross it both ways */
+	QPLINK_PATH_DEAD = 2,
+};
+
 /* Why a call failed or a connection ended. */
 enum qplink_reason {
 	QPLINK_REASON_NONE = 0,

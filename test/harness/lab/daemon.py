@@ -4,8 +4,8 @@
 from __future__ import annotations
 
 import signal
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -100,6 +100,12 @@ class Daemon:
         """Waits for an end that the test has brought about."""
         self._meant_to_run = False
         return self.process.wait(**options)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        self.process.signal(signal.SIGSTOP)
+        yield
+        self.process.signal(signal.SIGCONT)
 
     def restart(self, settings: Mapping[str, object] | None = None) -> None:
         """Stops the daemon if it runs, and starts it."""

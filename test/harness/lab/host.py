@@ -117,10 +117,10 @@ class Host(System):
         where = f"dev {link} root"
         return self.changed(f"tc qdisc add {where} netem {rule}", f"tc qdisc delete {where}")
 
-    def drop(self, match: str = EVERYTHING) -> AbstractContextManager[None]:
+    def drop(self, match: str = EVERYTHING, link: str | None = None) -> AbstractContextManager[None]:
         """Drops arriving packets that fit an nftables match; a drop on output would fail QPs."""
         table = f"inet lab{next(_table_numbers)}"
-        chain = f"type filter hook input priority 0; iifname != lo {match} drop;"
+        chain = f"type filter hook input priority 0; iifname {link or '!= lo'} {match} drop;"
         return self.changed(
             f"nft 'table {table} {{ chain input {{ {chain} }}; }}'", f"nft delete table {table}"
         )
@@ -139,14 +139,14 @@ class Host(System):
         return self.changed(*reversed(_address_commands(prefix, link)))
 
     @contextmanager
-    def second_device(self, prefix: str, name: str = "rxe1") -> Iterator[str]:
-        """Adds an RDMA device on a new link, lab1, which reaches only the other host's lab1."""
-        agent = self.agent
+    def second_device(self, prefix: str, name: str = "rxe1", number: int = 1) -> Iterator[str]:
+        """Adds an RDMA device on a new link, such as lab1, which reaches only the other host's."""
+        agent, link = self.agent, f"lab{number}"
         # A tunnel, because rxe0 would take in the addresses of any link that is stacked on eth0.
-        tunnel = f"vxlan id 1 remote 192.0.2.{3 - self.number} dstport 4789"
-        with self.changed(f"ip link add lab1 up type {tunnel}", "ip link delete lab1"):
-            self.run(_address_commands(prefix, "lab1")[0])
-            self.add_device(name, "lab1")
+        tunnel = f"vxlan id {number} remote 192.0.2.{3 - self.number} dstport 4789"
+        with self.changed(f"ip link add {link} up type {tunnel}", f"ip link delete {link}"):
+            self.run(_address_commands(prefix, link)[0])
+            self.add_device(name, link)
             try:
                 # Processes started in the block end with it, or they would block the removal.
                 with self.scope():

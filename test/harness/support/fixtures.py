@@ -9,6 +9,7 @@ import pytest
 from lab import Daemon, Host, Pair, Process
 
 from .puppet import Listener, Puppet
+from .rails import RAIL_A, RAIL_B
 from .status import wait_until_empty
 from .trap import trap_env
 
@@ -69,3 +70,9 @@ def server(ends: Ends, b: Host) -> Puppet:
 @pytest.fixture
 def listener(server: Puppet) -> Listener:
     return server.listen()
+
+
+@pytest.fixture
+def rails(a: Host, b: Host) -> Iterator[None]:
+    with a.second_device(f"{RAIL_A}/24"), b.second_device(f"{RAIL_B}/24"):
+        yield

@@ -7,6 +7,7 @@ import errno
 from collections import Counter
 from dataclasses import dataclass, field
 from ipaddress import IPv4Address, IPv6Address, ip_address
+from functools import cache
 from itertools import count
 from typing import TYPE_CHECKING
 
@@ -22,6 +23,12 @@ DEFAULT_PKEY = 0xFFFF
 MTU_4096 = 5
 
 _guids = count(0x0002C90300000010, 0x10)
+
+
+@cache
+def _guid_of(host: str, name: str) -> int:
+    """An adapter keeps its GUID when its host reboots."""
+    return next(_guids)
 _lids = count(100)
 
 
@@ -145,7 +152,7 @@ class Device:
         self.host = host
         self.name = name
         self.profile = profile
-        self.guid = next(_guids)
+        self.guid = _guid_of(host, name)
         self.removed = False
         self.ports: list[Port] = []
         self.contexts: list[Context] = []

@@ -220,8 +220,8 @@ class LoopbackHost(Host):
         return [p for p in ports if not link or p.interface is self._interfaces.get(link)]
 
     @contextmanager
-    def _dropping(self, types: Collection[QpType] = tuple(QpType)) -> Iterator[None]:
-        ports = self._ports()
+    def _dropping(self, types: Collection[QpType] = tuple(QpType), link: str | None = None) -> Iterator[None]:
+        ports = self._ports(link)
         for port in ports:
             port.drops.update(types)
         try:
@@ -242,10 +242,10 @@ class LoopbackHost(Host):
                 port.loss = loss
 
     @contextmanager
-    def drop(self, match: str = EVERYTHING) -> Iterator[None]:
+    def drop(self, match: str = EVERYTHING, link: str | None = None) -> Iterator[None]:
         """RDMA traffic fits only EVERYTHING, ROCE and UD_PACKETS."""
         types = {EVERYTHING: tuple(QpType), ROCE: tuple(QpType), UD_PACKETS: (QpType.UD,)}
-        with super().drop(match), self._dropping(types.get(match, ())):
+        with super().drop(match, link), self._dropping(types.get(match, ()), link):
             yield
 
     def netem(self, rule: str, link: str = "eth0") -> AbstractContextManager[None]:

@@ -220,6 +220,7 @@ COMMAND(info)
 	put_text(reply, "peer", info.peer);
 	put_gid(reply, "gid", &info.gid);
 	put_gid(reply, "peer_gid", &info.peer_gid);
+	put_text(reply, "path_state", qplink_path_state_name(info.path_state));
 	put_data(reply, info.data, info.data_size);
 #define PUT(field) put_number(reply, #field, info.field)
 	PUT(port_num);

@@ -17,6 +17,8 @@ static const char *const names[] = {
 	[QPLINK_EVENT_DEVICE_ADDED] = "device_added",
 	[QPLINK_EVENT_DEVICE_CHANGED] = "device_changed",
 	[QPLINK_EVENT_DEVICE_REMOVED] = "device_removed",
+	[QPLINK_EVENT_PATH_DOWN] = "path_down",
+	[QPLINK_EVENT_PATH_UP] = "path_up",
 };
 
 static json_object *totals;
@@ -35,10 +37,10 @@ static void print_event(const struct qplink_event *event, const struct conn *con
 
 	if (listener)
 		put_number(line, "listener", listener->id);
-	if (event->reason) {
+	if (event->reason)
 		put_text(line, "reason", qplink_reason_name(event->reason));
+	if (event->message[0])
 		put_text(line, "message", event->message);
-	}
 	if (event->device[0])
 		put_text(line, "device", event->device);
 	line_print(line);
@@ -64,7 +66,7 @@ static void handle(const struct qplink_event *event)
 		conn = conn_adopt(event->conn);
 		conn->script = ((struct listener *)event->user)->script;
 	}
-	if (conn)
+	if (conn && event->type != QPLINK_EVENT_PATH_DOWN && event->type != QPLINK_EVENT_PATH_UP)
 		conn->ready = event->type == QPLINK_EVENT_READY;
 	if (conn && conn->script)
 		follow_script(conn, event);
