@@ -50,6 +50,7 @@ PROTO_TESTS = \
 	test/unit/native_test \
 	test/unit/negotiate_test \
 	test/unit/orphan_test \
+	test/unit/path_trial_test \
 	test/unit/record_test \
 	test/unit/timer_test
 check_PROGRAMS += $(PROTO_TESTS)
@@ -67,6 +68,7 @@ test_unit_ipc_test_LDADD = $(PROTO_TEST_LIBS)
 test_unit_native_test_LDADD = $(PROTO_TEST_LIBS)
 test_unit_negotiate_test_LDADD = lib/common/libcommon.la $(PROTO_TEST_LIBS)
 test_unit_orphan_test_LDADD = $(PROTO_TEST_LIBS)
+test_unit_path_trial_test_LDADD = $(PROTO_TEST_LIBS)
 test_unit_record_test_LDADD = $(PROTO_TEST_LIBS)
 test_unit_timer_test_LDADD = $(PROTO_TEST_LIBS)
 

@@ -30,7 +30,7 @@ struct address_race {
 	struct candidate candidates[IPC_ADDRESSES_MAX];
 	uint8_t started, failed;
 	const struct candidate *winner;
-	usec_t ends_at; /* NEVER until the last address has been called */
+	usec_t ends_at;		  /* NEVER until the last address has been called */
 	struct conn_holder trial; /* a request that is never sent, and only awaits its path */
 	usec_t trial_began_at;	  /* 0 until the address has been chosen */
 	char device[QPLINK_DEVICE_MAX + 1]; /* with @port_num, the best so far */
@@ -128,7 +128,8 @@ static bool list_ports(const struct transports *transports, const struct ipc_res
 	struct fault ignored;
 
 	if (!question->count || resolve_address(transports, question, 0, resolution, &ignored) ||
-	    !is_native(resolution) || !(transports->engine->self.features & PEER_FEATURE_CHECKS_PATHS))
+	    !is_native(resolution) ||
+	    !(transports->engine->self.features & PEER_FEATURE_CHECKS_PATHS))
 		return false;
 	route.peer = resolution->peer;
 	resolve_alternatives(transports, &route, list, &ignored);

@@ -209,8 +209,8 @@ static void apply_callers_plan(struct attempt *attempt)
 	struct fault fault;
 
 	conn->offer.record = attempt->terms.path.record;
-	if (negotiate_path(&conn->offer, &conn->peer_offer, attempt->options.timeout != OPTION_UNSET, &conn->plan,
-			   &fault))
+	if (negotiate_path(&conn->offer, &conn->peer_offer,
+			   attempt->options.timeout != OPTION_UNSET, &conn->plan, &fault))
 		attempt_fail(attempt, &fault);
 	else
 		apply_plan(attempt);

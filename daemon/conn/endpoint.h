@@ -29,7 +29,8 @@ struct attempt {
 	struct record_wait record_wait;
 	void (*after_record)(struct attempt *attempt);
 
-	uint64_t listener_handle;  /* for finding the listener again, after the waits for a path and its record */
+	uint64_t listener_handle;  /* for finding the listener again, after the waits for a path and
+				      its record */
 	struct listener *listener; /* while undecided */
 	struct fair_item place;	   /* in its queue, until shown */
 

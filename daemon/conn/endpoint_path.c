@@ -73,8 +73,9 @@ int endpoint_list_ports(const struct peer_link *link, const struct port_address 
 {
 	struct transport *transport = transport_of(link);
 	const struct path_view view = transports_path_view(transport->shared);
-	const size_t count =
-		path_list_for_acceptor(&view, caller, dialled, device, list, fault) ? 0 : list->count;
+	const size_t count = path_list_for_acceptor(&view, caller, dialled, device, list, fault) ?
+				     0 :
+				     list->count;
 	struct fault later;
 
 	list->count = 0;
@@ -125,7 +126,8 @@ bool endpoint_choose_port(struct endpoint *endpoint, const struct path_list *lis
 	if (peer->foreign)
 		return true;
 	if (peer->knows_ports)
-		pair_as_acceptor(peer, &conn->peer_offer.port, list, endpoint->started_at, &pairing);
+		pair_as_acceptor(peer, &conn->peer_offer.port, list, endpoint->started_at,
+				 &pairing);
 	if (!peer->knows_ports || pairing.verdict == CHOICE_WAITING ||
 	    pairing.verdict == CHOICE_UNDECIDED) {
 		engine_await_path(conn);
@@ -156,9 +158,10 @@ void endpoint_use_agreed_path(const struct endpoint *endpoint)
 
 void endpoint_send_path_state(const struct endpoint *endpoint)
 {
-	client_send(endpoint->client, &(struct ipc_msg){ .op = IPC_PATH,
-							 .handle = endpoint->handle,
-							 .path_state = endpoint_path_state(endpoint) });
+	client_send(endpoint->client,
+		    &(struct ipc_msg){ .op = IPC_PATH,
+				       .handle = endpoint->handle,
+				       .path_state = endpoint_path_state(endpoint) });
 }
 
 /* Whether any path to the peer works, or has yet to be found dead. */

@@ -79,7 +79,8 @@ static void log_path(const struct peer_path *path, enum qplink_path_state before
 
 	if (path->trial.state == QPLINK_PATH_DEAD && path->users) {
 		explain_dead_path(manager_of(peer)->transports, path, &fault);
-		log_warn("the path to %s is dead: %s", address_text(&peer->address).text, fault.text);
+		log_warn("the path to %s is dead: %s", address_text(&peer->address).text,
+			 fault.text);
 	} else if (before == QPLINK_PATH_DEAD && path->users) {
 		log_info("the path from %s to %s is %s now", gid_text(path->ends.local.gid).text,
 			 gid_text(path->ends.remote.gid).text, path_state_name(path->trial.state));

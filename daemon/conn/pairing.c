@@ -35,9 +35,9 @@ static void add(struct candidates *all, const struct path *local, const struct p
 		all->pairs[place] = all->pairs[place - 1];
 		all->locals[place] = all->locals[place - 1];
 	}
-	all->pairs[place] = (struct path_candidate){
-		{ port_id(local->port), local->local.address, *remote }, rank
-	};
+	all->pairs[place] =
+		(struct path_candidate){ { port_id(local->port), local->local.address, *remote },
+					 rank };
 	all->locals[place] = local;
 }
 
@@ -79,7 +79,8 @@ static bool pair_port(const struct transports *transports, struct peer *peer,
 
 			if (fit != FIT_NONE)
 				add(&all, local, &remote->address,
-				    fit << RANK_FIT | (uint64_t)remote->is_preferred << RANK_PREFERRED |
+				    fit << RANK_FIT |
+					    (uint64_t)remote->is_preferred << RANK_PREFERRED |
 					    is_dialled << RANK_DIALLED |
 					    (uint64_t)local->merits << RANK_LOCAL_MERITS |
 					    (uint64_t)(i == j) << RANK_SAME_POSITION);

@@ -29,7 +29,7 @@ void pair_as_acceptor(struct peer *peer, const struct port_address *caller,
 
 /* One local port, and its best path to a peer. */
 struct rail {
-	uint32_t port;	/* see port_id() */
+	uint32_t port;	 /* see port_id() */
 	bool meets_peer; /* if not, nothing below is set */
 	bool is_decided; /* its path works, is dead, or cannot be checked */
 	struct path_ends ends;

@@ -14,7 +14,7 @@ struct listener {
 	uint64_t handle;
 	struct ipc_listen options;
 	struct service *service;
-	uint32_t shown;		   /* undecided requests that the client has been sent */
+	uint32_t shown;		 /* undecided requests that the client has been sent */
 	uint32_t awaiting_paths; /* requests in no queue yet, for want of a path or its record */
 	struct fair_queue queue;
 	usec_t started_at;

@@ -393,8 +393,8 @@ const struct gid_entry *port_entry(const struct port *port, const struct port_ad
 	for (size_t i = 0; address->lid == port->lid && i < port->gid_count; i++) {
 		const struct gid_entry *entry = &port->gids[i];
 
-		if (!memcmp(entry->gid, address->gid, GID_SIZE) && entry->fabric == address->fabric &&
-		    (index < 0 || entry->index == index))
+		if (!memcmp(entry->gid, address->gid, GID_SIZE) &&
+		    entry->fabric == address->fabric && (index < 0 || entry->index == index))
 			return entry;
 	}
 	return NULL;

@@ -41,7 +41,8 @@ static int take_device(struct nl_msg *reply, void *arg)
 
 static void take_qp(struct qp_states *states, const struct nlattr *name, const struct nlattr *entry)
 {
-	const struct nlattr *qpn = nla_find(nla_data(entry), nla_len(entry), RDMA_NLDEV_ATTR_RES_LQPN);
+	const struct nlattr *qpn =
+		nla_find(nla_data(entry), nla_len(entry), RDMA_NLDEV_ATTR_RES_LQPN);
 	const struct nlattr *state =
 		nla_find(nla_data(entry), nla_len(entry), RDMA_NLDEV_ATTR_RES_STATE);
 	struct qp_state *qp = qpn && state ? calloc(1, sizeof(*qp)) : NULL;
@@ -63,8 +64,7 @@ static int take_qps(struct nl_msg *reply, void *arg)
 	int left;
 
 	if (name && list)
-		nla_for_each_nested(entry, list, left)
-			take_qp(arg, name, entry);
+		nla_for_each_nested(entry, list, left) take_qp(arg, name, entry);
 	return NL_OK;
 }
 

@@ -33,10 +33,10 @@ static void send_endpoint(struct row *row, const struct endpoint *endpoint)
 {
 	const struct listing *listing = &row->report->listing;
 	const uint32_t qpn = endpoint->holder.conn->offer.qpn;
-	const char *qp_state = endpoint->port && qpn ? qp_states_find(&listing->states,
-								      endpoint->port->device->name,
-								      qpn) :
-						       NULL;
+	const char *qp_state =
+		endpoint->port && qpn ?
+			qp_states_find(&listing->states, endpoint->port->device->name, qpn) :
+			NULL;
 
 	describe_holder(row, endpoint->client, endpoint->service);
 	row_text(row, "state", hs_state_name(endpoint->holder.conn->hs.state));

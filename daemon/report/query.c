@@ -162,7 +162,7 @@ static const struct topic {
 } topics[] = {
 	{ "status", answer_status },   { "list", answer_list },		{ "peers", answer_peers },
 	{ "devices", answer_devices }, { "failures", answer_failures }, { "watch", answer_watch },
-	{ "metrics", answer_metrics }, { "doctor", answer_doctor }, { "paths", answer_paths },
+	{ "metrics", answer_metrics }, { "doctor", answer_doctor },	{ "paths", answer_paths },
 };
 
 static int answer_topic(struct row *row, const struct ipc_query *query, struct fault *fault)

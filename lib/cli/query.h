@@ -9,9 +9,9 @@
 
 struct query {
 	const char *topic;
-	const char *host; /* may be NULL */
+	const char *host;   /* may be NULL */
 	const char *device; /* may be NULL */
-	bool stream;	  /* rows come for ever, and a signal is the normal end */
+	bool stream;	    /* rows come for ever, and a signal is the normal end */
 
 	/* The fields last until this returns. */
 	void (*take_row)(const struct field *fields, void *user);

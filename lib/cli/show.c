@@ -111,14 +111,17 @@ static int show_list(const struct command *command, char **operands)
 {
 	return show(command, NULL,
 		    (struct view){ LAYOUT_TABLE, "connection", "No listeners or connections.",
-				   SPARE("PKEY", "SL", "UID", "TRANSPORT", "DEVICE", "PID", "MTU") });
+				   SPARE("PKEY", "SL", "UID", "TRANSPORT", "QP_STATE=RTS",
+					 "PATH_STATE=working", "DEVICE", "PID", "MTU", "RD_IN",
+					 "RD_OUT") });
 }
 
 static int show_peers(const struct command *command, char **operands)
 {
 	return show(command, NULL,
 		    (struct view){ LAYOUT_TABLE, "peer", "No peers.",
-				   SPARE("VERSION", "HANDSHAKES", "HEARD") });
+				   SPARE("VERSION", "HANDSHAKES", "PATHS_WORKING", "PATHS_DEAD=0",
+					 "HEARD", "AUTHENTICATED") });
 }
 
 static int show_devices(const struct command *command, char **operands)

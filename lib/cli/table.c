@@ -194,6 +194,28 @@ static struct libscols_column *hide_to_fit(struct table *table, const char *head
 	return column;
 }
 
+static bool has_only(const struct table *table, struct libscols_column *column, const char *usual)
+{
+	for (size_t i = 0; i < table->rows; i++) {
+		const char *value = scols_cell_get_data(
+			scols_line_get_column_cell(scols_table_get_line(table->cells, i), column));
+
+		if (strcmp(value, usual) != 0 && strcmp(value, NOTHING) != 0)
+			return false;
+	}
+	return true;
+}
+
+static void hide_spare(struct table *table, const char *spare)
+{
+	char *usual = allocated(strdup(spare)), *heading = strsep(&usual, "=");
+	struct libscols_column *column = find_column(table, heading);
+
+	if (column && (!usual || has_only(table, column, usual)))
+		hide_to_fit(table, heading);
+	free(heading);
+}
+
 /* Shows where a row lacks a key. */
 static void fill_gaps(struct table *table, struct libscols_iter *lines)
 {
@@ -219,7 +241,7 @@ void table_print(struct table *table, const char *const *spare)
 	fill_gaps(table, lines);
 	sentences = hide_to_fit(table, "MESSAGE") ?: hide_to_fit(table, "WHY");
 	for (; spare && *spare; spare++)
-		hide_to_fit(table, *spare);
+		hide_spare(table, *spare);
 	text = rest = lay_out(table);
 	puts(strsep(&rest, "\n"));
 	while (rest && !scols_table_next_line(table->cells, lines, &line)) {

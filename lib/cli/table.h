@@ -18,7 +18,8 @@ void table_add(struct table *table, const struct field *fields);
 /*
  * Prints the rows aligned under a heading; nothing if there are none. If they are wider than the
  * terminal, a MESSAGE or WHY goes below each row, and then columns are left out in the
- * order of @spare: headings, ended by NULL.
+ * order of @spare: headings, ended by NULL. With "HEADING=VALUE", the column is left out only if no
+ * row has another value, so that trouble is never hidden.
  */
 void table_print(struct table *table, const char *const *spare);
 

@@ -141,7 +141,7 @@ enum qplink_event_type {
 	QPLINK_EVENT_DEVICE_CHANGED = 13, /* a port's state or addresses */
 	QPLINK_EVENT_DEVICE_REMOVED = 14, /* close what uses it: its removal may wait for that */
 	QPLINK_EVENT_PATH_DOWN = 15, /* a ready connection's packets no longer cross; it goes on */
-	QPLINK_EVENT_PATH_UP = 16, /* they cross again */
+	QPLINK_EVENT_PATH_UP = 16,   /* they cross again */
 };
 
 /* A plain copy, with nothing to acknowledge or free. Fields that do not apply are zero. */

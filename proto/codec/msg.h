@@ -152,7 +152,7 @@ struct msg {
 	char service[QPLINK_SERVICE_MAX + 1]; /* REQ */
 	const struct hello *hello;	      /* HELLO */
 	struct probe probe;		      /* PROBE, ECHO, RECEIPT */
-	struct path_check check; /* CHECK */
+	struct path_check check;	      /* CHECK */
 };
 
 enum link_kind {

@@ -10,7 +10,7 @@
 #define NATIVE_VERSION_MAX 1
 
 /* The bits of enum peer_feature that this release sends in its HELLO. */
-#define NATIVE_FEATURES \
+#define NATIVE_FEATURES                                                                       \
 	(PEER_FEATURE_REJECTS_QP_TYPES | PEER_FEATURE_GRH | PEER_FEATURE_VERIFIES_ADDRESSES | \
 	 PEER_FEATURE_CHECKS_PATHS)
 
@@ -20,7 +20,7 @@ enum native_extension {
 	NATIVE_EXTENSION_OFFER_DETAILS = 2, /* REQ, REP */
 	NATIVE_EXTENSION_PORT_FLAGS = 3,    /* HELLO */
 	NATIVE_EXTENSION_SERVICE_PKEY = 4,  /* HELLO */
-	NATIVE_EXTENSION_HARDWARE = 5, /* HELLO */
+	NATIVE_EXTENSION_HARDWARE = 5,	    /* HELLO */
 	NATIVE_EXTENSION_VERIFY_CALLED = 6, /* REQ */
 };
 

@@ -161,7 +161,8 @@ static struct peer *peer_for_claim(struct engine *engine, const struct claim *cl
 	if (!peer)
 		peer = engine_peer_at(engine, &claim->address, fault);
 	if (peer && peer->contact.epoch && !host_id_equal(&peer->id, &claim->host))
-		return peer_in_place_of(peer, &claim->host, claim->hardware, &claim->far_port, fault);
+		return peer_in_place_of(peer, &claim->host, claim->hardware, &claim->far_port,
+					fault);
 	return peer;
 }
 

@@ -162,8 +162,7 @@ struct address conn_called(const struct conn *conn)
 {
 	const struct address *usual = &conn->link->peer->address;
 
-	return conn->payload && conn->payload->called.kind ? conn->payload->called :
-									   *usual;
+	return conn->payload && conn->payload->called.kind ? conn->payload->called : *usual;
 }
 
 /* Replaces the payload. On failure the connection has none. */

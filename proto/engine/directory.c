@@ -25,7 +25,8 @@ struct alias {
 	struct address address;
 	struct peer *peer;
 	usec_t learned_at;
-	bool is_translated; /* a dial to it reaches the peer under another address, as through NAT */
+	bool is_translated; /* a dial to it reaches the peer under another address, as through NAT
+			     */
 	UT_hash_handle by_address;
 	struct alias *prev, *next;
 };

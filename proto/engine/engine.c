@@ -200,9 +200,11 @@ static void give_up_requests_for(struct peer_link *link, const struct address *a
 
 	DL_FOREACH(peer->conns, conn) {
 		const struct address called = conn_called(conn);
-		const bool is_greeted = called.kind == ADDRESS_IP && engine_peer_has_address(peer, &called);
+		const bool is_greeted =
+			called.kind == ADDRESS_IP && engine_peer_has_address(peer, &called);
 
-		if (conn->link == link && address_equal(is_greeted ? &called : &peer->address, address))
+		if (conn->link == link &&
+		    address_equal(is_greeted ? &called : &peer->address, address))
 			give_up_request(conn, fault);
 	}
 }
@@ -227,7 +229,8 @@ static bool link_is_unresponsive(const struct peer_link *link)
 	return link->silent || contact->stopping || contact_is_quiet(contact);
 }
 
-void engine_greeting_failed(struct peer *peer, const struct address *address, const struct fault *fault)
+void engine_greeting_failed(struct peer *peer, const struct address *address,
+			    const struct fault *fault)
 {
 	const bool answered = fault->reason != QPLINK_REASON_UNREACHABLE &&
 			      fault->reason != QPLINK_REASON_NO_RESOURCES;
@@ -407,8 +410,9 @@ static void greet(struct peer *peer, usec_t now)
 {
 	const struct peer_link *stream = &peer->links[LINK_STREAM];
 	const struct timing *timing = &peer->engine->config.timing;
-	const bool is_repeated = peer->contact.greet_gap >= MIN(2 * timing->retry_initial, timing->redial) ||
-				 contact_is_quiet(&peer->contact);
+	const bool is_repeated =
+		peer->contact.greet_gap >= MIN(2 * timing->retry_initial, timing->redial) ||
+		contact_is_quiet(&peer->contact);
 
 	if (!peer->has_no_address)
 		peer->engine->ops->greet(peer, &peer->address);
@@ -458,7 +462,8 @@ static void peer_run(struct peer *peer, usec_t now)
 	if (stream_doubted_at(peer) > now)
 		next = MIN(next, stream_doubted_at(peer));
 	/* A callback may have asked for another run already. */
-	timer_set(&engine->peer_timers, &peer->timer, MIN(peer->timer.when, MIN(next, actions.next)));
+	timer_set(&engine->peer_timers, &peer->timer,
+		  MIN(peer->timer.when, MIN(next, actions.next)));
 	paths_offer(peer);
 	move_ends_to_working_link(peer);
 	for (enum link_kind kind = 0; kind < LINK_KINDS; kind++)

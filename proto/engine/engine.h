@@ -39,7 +39,7 @@ struct peer_link {
 	bool full;   /* set by ops->send(): nothing more leaves the queue until it has drained */
 	usec_t heard_at;
 	usec_t asked_at; /* on a stream, when a PING left that is still unanswered; or 0 */
-	uint32_t users; /* connections that are live or closing */
+	uint32_t users;	 /* connections that are live or closing */
 	struct window window;
 	struct conn *queue; /* whose pending message waits to be sent */
 };
@@ -91,7 +91,7 @@ struct peer {
 	struct peer_link links[LINK_KINDS];
 	struct conn *conns;
 	uint32_t states[HS_GONE + 1]; /* how many of them are in each */
-	bool knows_ports; /* those of this epoch have come, or none will */
+	bool knows_ports;	      /* those of this epoch have come, or none will */
 	struct announced_port *ports;
 	uint8_t port_count;
 	struct peer_path *paths;
@@ -100,9 +100,9 @@ struct peer {
 	/* The rest is private to the engine. */
 	struct conn *by_caller; /* those that it asked for, by its id for them */
 	struct alias *aliases;
-	bool has_no_address; /* its last one has passed to another host, so it cannot be greeted */
+	bool has_no_address;  /* its last one has passed to another host, so it cannot be greeted */
 	bool knows_all_ports; /* none has been left out of @ports */
-	bool has_path_news;  /* for the requests in @awaiting_path */
+	bool has_path_news;   /* for the requests in @awaiting_path */
 	uint32_t path_count;
 	struct conn *awaiting_path;
 	struct timer timer;
@@ -114,9 +114,9 @@ struct conn {
 	struct handshake hs;
 	struct peer_link *link;
 	struct conn_id local, remote;
-	struct host_id host; /* for a claim: whom we expect at the peer's address */
-	bool awaits_path;    /* see engine_await_path() */
-	uint64_t hardware;   /* for a claim: that host's */
+	struct host_id host;	/* for a claim: whom we expect at the peer's address */
+	bool awaits_path;	/* see engine_await_path() */
+	uint64_t hardware;	/* for a claim: that host's */
 	struct peer_path *path; /* NULL if none is known */
 	struct process_id process, peer_process;
 	struct offer offer, peer_offer;
@@ -130,7 +130,8 @@ struct conn {
 	struct timer timer;
 	UT_hash_handle by_local, by_caller;
 	struct conn *prev, *next;
-	struct conn *queue_prev, *queue_next; /* in its link's queue, or among those awaiting a path */
+	struct conn *queue_prev,
+		*queue_next; /* in its link's queue, or among those awaiting a path */
 };
 
 /* How a connection ended. Its bytes are good only during ops->ended(). */
@@ -258,7 +259,8 @@ struct peer *engine_address_owner(struct engine *engine, const struct address *a
 /* Whether the peer has been met at this address, and nobody else has answered there since. */
 bool engine_peer_has_address(const struct peer *peer, const struct address *address);
 
-/* The same as engine_address_owner(), but makes one if need be, which is unidentified until a HELLO comes from it. */
+/* The same as engine_address_owner(), but makes one if need be, which is unidentified until a HELLO
+ * comes from it. */
 struct peer *engine_peer_at(struct engine *engine, const struct address *address,
 			    struct fault *fault);
 
@@ -293,10 +295,11 @@ void engine_link_drained(struct peer_link *link);
 void engine_link_failed(struct peer_link *link, const struct fault *fault);
 
 /*
- * A greeting to @address failed. UNREACHABLE and NO_RESOURCES say nothing of the host; any other reason
- * means that it answered, and so is alive.
+ * A greeting to @address failed. UNREACHABLE and NO_RESOURCES say nothing of the host; any other
+ * reason means that it answered, and so is alive.
  */
-void engine_greeting_failed(struct peer *peer, const struct address *address, const struct fault *fault);
+void engine_greeting_failed(struct peer *peer, const struct address *address,
+			    const struct fault *fault);
 
 /* The peer's host, if not its daemon, gave a sign of life @ago. */
 void engine_peer_alive(struct peer *peer, usec_t ago);

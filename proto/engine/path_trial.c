@@ -45,7 +45,7 @@ void trial_fail(struct path_trial *trial, const struct timing *timing, usec_t no
 }
 
 bool trial_step(struct path_trial *trial, const struct trial_evidence *evidence,
-				const struct timing *timing, usec_t now)
+		const struct timing *timing, usec_t now)
 {
 	usec_t gap = timing->retry_initial;
 
@@ -86,7 +86,8 @@ void trial_restart(struct path_trial *trial)
 
 bool trial_is_usable(const struct path_trial *trial)
 {
-	return trial->state == QPLINK_PATH_WORKING && !trial->must_prove && trial->unanswered < OVERDUE;
+	return trial->state == QPLINK_PATH_WORKING && !trial->must_prove &&
+	       trial->unanswered < OVERDUE;
 }
 
 bool trial_has_failed(const struct path_trial *trial)

@@ -38,7 +38,7 @@ struct trial_evidence {
 
 /* Call it at trial->check_at, and send a CHECK. Returns true if a round has just failed. */
 bool trial_step(struct path_trial *trial, const struct trial_evidence *evidence,
-				const struct timing *timing, usec_t now);
+		const struct timing *timing, usec_t now);
 
 void trial_answered(struct path_trial *trial, const struct timing *timing, usec_t now);
 
@@ -48,7 +48,8 @@ void trial_fail(struct path_trial *trial, const struct timing *timing, usec_t no
 /* Puts the next CHECK off for a heartbeat. */
 void trial_postpone(struct path_trial *trial, const struct timing *timing, usec_t now);
 
-/* Has a new round begin at the next step. Until that ends, the path keeps its state but is not usable. */
+/* Has a new round begin at the next step. Until that ends, the path keeps its state but is not
+ * usable. */
 void trial_restart(struct path_trial *trial);
 
 /* Whether the path works, and no answer is overdue. */

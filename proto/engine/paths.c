@@ -66,8 +66,7 @@ static void update_standing(struct peer_path *path)
 	}
 	if (port && port->service_qpn && checks_paths(peer))
 		path->standing = peer->engine->ops->path_standing(path, port);
-	else if (!port && path->service_qpn && checks_paths(peer) &&
-		 peer->knows_all_ports)
+	else if (!port && path->service_qpn && checks_paths(peer) && peer->knows_all_ports)
 		path->standing = PATH_PEER_PORT_DOWN;
 	else
 		path->standing = PATH_CANNOT_BE_CHECKED;
@@ -166,7 +165,8 @@ void engine_check_paths_now(struct peer *peer)
 }
 
 /* If memory is short its paths go unchecked, until its next greeting. */
-void engine_set_ports(struct peer *peer, const struct announced_port *ports, uint8_t count, bool is_whole)
+void engine_set_ports(struct peer *peer, const struct announced_port *ports, uint8_t count,
+		      bool is_whole)
 {
 	free(peer->ports);
 	peer->ports = count ? calloc(count, sizeof(*ports)) : NULL;
@@ -430,4 +430,3 @@ struct path_choice engine_choose_path(struct peer *peer, const struct path_candi
 	retry_dead(peer, candidates, count, since);
 	return (struct path_choice){ is_waiting ? CHOICE_WAITING : CHOICE_UNDECIDED, first_hope };
 }
-

@@ -75,7 +75,7 @@ enum ipc_op {
 	IPC_DEVICE = 39, /* device; resolves made before it may be out of date */
 	IPC_ROW = 40,	 /* data: fields, see ipc_field() */
 	IPC_DONE = 41,	 /* the query has no more rows */
-	IPC_PATH = 42, /* path_state: that of a ready connection has changed */
+	IPC_PATH = 42,	 /* path_state: that of a ready connection has changed */
 };
 
 /*
@@ -97,7 +97,7 @@ enum ipc_extension {
 	IPC_EXTENSION_OFFER_DETAILS = 3, /* REQUEST, MOVE, READY */
 	IPC_EXTENSION_STATIC_RATE = 4,	 /* REQUEST, MOVE, READY */
 	IPC_EXTENSION_ECE = 5,		 /* CONNECT, MOVED */
-	IPC_EXTENSION_PATH_STATE = 6, /* MOVE, READY */
+	IPC_EXTENSION_PATH_STATE = 6,	 /* MOVE, READY */
 };
 
 /* These bits of a context are the id of a thread that lasts as long as it does, or 0. */
@@ -179,7 +179,7 @@ struct ipc_ready {
 	struct offer offer;	  /* the peer's */
 	struct port_address port; /* ours */
 	struct bytes record;	  /* READY only: opaque, to be kept for IPC_CLAIM */
-	uint32_t path_state; /* enum qplink_path_state */
+	uint32_t path_state;	  /* enum qplink_path_state */
 };
 
 /* From the client, the reason is CLOSED, QP_FAILED, NO_RESOURCES, DEVICE_REMOVED or TIMED_OUT. */

@@ -14,7 +14,7 @@ from pathlib import Path, PurePosixPath
 
 import pytest
 
-from lab import together, wait_until
+from lab import ROCE, together, wait_until
 from support import Puppet, connect, rows, wait_for_status, wait_until_empty
 
 RELEASES = re.findall(r"(?m)^[^#\s]+", Path(__file__).with_name("releases.txt").read_text())
@@ -136,6 +136,29 @@ def test_an_old_daemon_and_a_new_one_call_each_other(pair, old, new, keyed, firs
             assert bool(acceptor.authenticated) == keyed
     for app in apps:
         assert [peer["authenticated"] for peer in rows(app, "peers")] == [keyed]
+
+
+def test_the_path_to_an_old_daemon_is_shown_as_unchecked(pair, old, new):
+    old.daemon(pair.a, {}), new.daemon(pair.b, {})
+    older, newer = old.application(pair.a), new.application(pair.b)
+    for transport in TRANSPORTS:
+        older.transport = newer.transport = transport
+        called, _ = connect(newer, older.listen())
+        _, accepted = connect(older, newer.listen())
+        assert (called.info.path_state, accepted.info.path_state) == ("unchecked", "unchecked")
+
+
+def test_an_old_library_takes_no_harm_from_news_of_its_path(pair, old, new):
+    for host in pair:
+        new.daemon(host, {})
+    caller, acceptor = connect(old.application(pair.a), new.application(pair.b).listen())
+
+    with pair.b.drop(ROCE):
+        acceptor.expect("path_down")
+        wait_until(lambda: rows(caller.puppet, "list")[0]["path_state"] == "dead", "the verdict")
+    acceptor.expect("path_up")
+
+    caller.ping()
 
 
 @pytest.mark.parametrize("drive", ["daemon", "client"])

@@ -219,9 +219,9 @@ static void act_hello(void)
 /* Hands the message over if a transport could have. */
 static void deliver(struct peer_link *link, struct msg *msg)
 {
-	static const enum msg_op ops[] = { MSG_REQ,  MSG_REP,  MSG_RTU,	   MSG_REJ,
-					   MSG_DREQ, MSG_DREP, MSG_WAIT,   MSG_SYNC,
-					   MSG_PING, MSG_PONG, MSG_SYNCED, MSG_GOODBYE, MSG_NOT_HERE };
+	static const enum msg_op ops[] = { MSG_REQ,    MSG_REP,	    MSG_RTU,	 MSG_REJ,  MSG_DREQ,
+					   MSG_DREP,   MSG_WAIT,    MSG_SYNC,	 MSG_PING, MSG_PONG,
+					   MSG_SYNCED, MSG_GOODBYE, MSG_NOT_HERE };
 	static const uint8_t kinds[] = { QP_RC, QP_UC, LATER_QP_KIND };
 	const struct peer *peer = link->peer;
 	const uint8_t choice = pick(256);
@@ -346,7 +346,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		act_any_message,     act_message_about_conn,
 		act_on_link,	     act_wait,
 		act_change_reflexes, act_run_out_of_memory,
-		act_stall, act_on_paths,
+		act_stall,	     act_on_paths,
 	};
 
 	script = wire_reader(data, size);

@@ -7,7 +7,6 @@ import pytest
 
 from lab import CHECKOUT, wait_until
 from model import Interface
-from model import Interface
 from model.profiles import BNXT_RE, EFA, ERDMA, IONIC, IRDMA, MLX5_ROCE, RXE
 from model.verbs import QpType
 from support import Failure, Puppet, connect, fabric_address, rows

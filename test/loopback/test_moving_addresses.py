@@ -149,7 +149,7 @@ def test_a_connection_on_the_address_ends_on_both_hosts(a, b, transport, returns
         far = b.daemon()
         a.daemon()
         client, listener = Puppet(a, transport=transport), Puppet(b).listen()
-        wait_until(lambda: FLOATING in b.run(f"qplink devices {FLOATING}").stdout, "the GID")
+        wait_until(lambda: FLOATING in listener.puppet.resolve(FLOATING).info.gid, "the GID")
         ends, other = connect(client, listener, address=FLOATING), connect(client, listener)
 
         with far.paused():

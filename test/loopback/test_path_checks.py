@@ -119,6 +119,7 @@ def test_both_ends_hear_of_a_rail_that_stops_and_returns(rails, a, b, transport)
             assert states == {"rxe0": "working", "rxe1": "dead"}
             assert rows(end.puppet, "peers")[0]["paths_dead"] >= 1
         watch.expect("path_down", device="rxe1")
+        assert "dead" in a.run("qplink list", env={"COLUMNS": 80}).stdout
         connect(client, listener)[0].ping()
 
     for end in ends:
@@ -255,7 +256,9 @@ def test_a_link_that_goes_down_under_an_idle_connection(a, b, transport, family)
         ends[0].ping()
     else:
         for end in ends:
-            assert "has lost the QP's GID" in end.expect("disconnected", reason="no_path")["message"]
+            assert (
+                "has lost the QP's GID" in end.expect("disconnected", reason="no_path")["message"]
+            )
 
 
 @pytest.mark.guests_only("the model has no RDMA netlink")

@@ -11,6 +11,9 @@ from support.rails import RAIL_A, RAIL_B, await_rail, start
 
 pytestmark = pytest.mark.soft_roce
 
+# These set-ups route between rails that carry nothing to each other, so they show only the ranking.
+UNCHECKED = {"network.check_paths": "no"}
+
 
 def test_a_default_route_does_not_draw_a_rail_to_the_dialled_adapter(rails, a, b, transport):
     with b.changed(
@@ -135,7 +138,7 @@ def test_a_name_with_no_live_address_fails_for_its_first(a, b):
 
 
 def test_a_caller_is_not_known_by_an_address_that_it_only_claims(rails, a, b):
-    client, listener = start(a, b, "tcp")
+    client, listener = start(a, b, "tcp", UNCHECKED)
     await_rail(client, listener.puppet)
     with b.changed(f"ip route add {RAIL_A} via {a.ip}", f"ip route delete {RAIL_A}"):
         client.resolve(b.ip, device="rxe1").create_qp().connect(listener.service)
@@ -154,7 +157,7 @@ def test_a_rule_for_the_dialled_address_keeps_its_rail(rails, a, b):
             stack.enter_context(
                 b.changed(*(f"ip {change.format(verb)}" for verb in ("add", "delete")))
             )
-        client, listener = start(a, b, "tcp")
+        client, listener = start(a, b, "tcp", UNCHECKED)
         await_rail(client, listener.puppet)
 
         client.resolve(RAIL_B, device="rxe0").create_qp().connect(listener.service)

@@ -82,14 +82,16 @@ void check_data(const struct end *sender, struct bytes data)
 	      data.size == sent.size && (!data.size || !memcmp(data.data, sent.data, data.size)));
 }
 
-/* A daemon that has restarted, or has given the caller's host up, cannot know a duplicate. Nor can one whose address has been away. */
+/* A daemon that has restarted, or has given the caller's host up, cannot know a duplicate. Nor can
+ * one whose address has been away. */
 void check_request(const struct host *host, struct attempt *attempt)
 {
 	CHECK("no call reaches the wrong host", host == host_at(&attempt->address));
 	CHECK("a listener sees a request once",
 	      attempt->shown_epoch != host->daemon.life ||
 		      attempt->shown_peers_freed != host->peers_freed ||
-		      (is_floating(&attempt->address) && attempt->caller->began_at <= world.moved_at));
+		      (is_floating(&attempt->address) &&
+		       attempt->caller->began_at <= world.moved_at));
 	attempt->shown_epoch = host->daemon.life;
 	attempt->shown_peers_freed = host->peers_freed;
 }
@@ -189,9 +191,10 @@ static bool is_reachable(const struct conn *conn)
 	if (peer->address.kind == ADDRESS_IP && has_path(host, other, CONTROL) &&
 	    (conn->hs.was_ready || is_settled(world.moved_at)))
 		return true;
-	return has_path(host, other, FIRST_RAIL) && has_path(host, other, SECOND_RAIL) && is_settled(host->dropped_at) &&
-	       is_settled(other->daemon_changed_at) && !other->daemon.stopped &&
-	       other->daemon.life && other->daemon.life == peer->contact.epoch &&
+	return has_path(host, other, FIRST_RAIL) && has_path(host, other, SECOND_RAIL) &&
+	       is_settled(host->dropped_at) && is_settled(other->daemon_changed_at) &&
+	       !other->daemon.stopped && other->daemon.life &&
+	       other->daemon.life == peer->contact.epoch &&
 	       engine_peer_by_epoch(&other->engine, host->daemon.life);
 }
 
@@ -240,7 +243,8 @@ static bool waits_at_stale_address(const struct end *end)
 {
 	const struct peer *peer = end->conn->link->peer;
 
-	return peer->contact.stopping && (address_is_fabric(&peer->address) || peer->has_no_address) &&
+	return peer->contact.stopping &&
+	       (address_is_fabric(&peer->address) || peer->has_no_address) &&
 	       !engine_peer_by_epoch(peer->engine, host_behind(peer)->daemon.life);
 }
 

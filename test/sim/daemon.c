@@ -8,11 +8,11 @@ void trace_message(const struct host *host, const char *verb, const struct peer 
 		   const struct msg *msg)
 {
 	static const char *const names[] = {
-		[MSG_HELLO] = "HELLO",	   [MSG_PING] = "PING", [MSG_PONG] = "PONG",
-		[MSG_GOODBYE] = "GOODBYE", [MSG_REQ] = "REQ",	[MSG_REP] = "REP",
-		[MSG_RTU] = "RTU",	   [MSG_REJ] = "REJ",	[MSG_DREQ] = "DREQ",
-		[MSG_DREP] = "DREP",	   [MSG_WAIT] = "WAIT", [MSG_SYNC] = "SYNC",
-		[MSG_SYNCED] = "SYNCED", [MSG_PORTS] = "PORTS", [MSG_NOT_HERE] = "NOT_HERE",
+		[MSG_HELLO] = "HELLO",	   [MSG_PING] = "PING",	  [MSG_PONG] = "PONG",
+		[MSG_GOODBYE] = "GOODBYE", [MSG_REQ] = "REQ",	  [MSG_REP] = "REP",
+		[MSG_RTU] = "RTU",	   [MSG_REJ] = "REJ",	  [MSG_DREQ] = "DREQ",
+		[MSG_DREP] = "DREP",	   [MSG_WAIT] = "WAIT",	  [MSG_SYNC] = "SYNC",
+		[MSG_SYNCED] = "SYNCED",   [MSG_PORTS] = "PORTS", [MSG_NOT_HERE] = "NOT_HERE",
 	};
 
 	TRACE(host, "%s h%u: %s %04x>%04x %s", verb, host_behind(peer)->index, names[msg->op],
@@ -122,9 +122,9 @@ struct peer *daemon_meet(struct host *host, const struct address *from, const st
 	struct peer *peer;
 	struct route *route;
 
-	TRACE(host, "HELLO from h%u at %s: epoch %04x, generation %u%s", (uint32_t)hello->hardware - 1,
-	      address_text(from).text, (uint16_t)hello->epoch, hello->generation,
-	      hello->is_answer ? ", an answer" : "");
+	TRACE(host, "HELLO from h%u at %s: epoch %04x, generation %u%s",
+	      (uint32_t)hello->hardware - 1, address_text(from).text, (uint16_t)hello->epoch,
+	      hello->generation, hello->is_answer ? ", an answer" : "");
 	peer = engine_hello(&host->engine, from, hello, &fault);
 	daemon_wake(host);
 	if (!peer) {
@@ -134,8 +134,9 @@ struct peer *daemon_meet(struct host *host, const struct address *from, const st
 	route = route_of(peer);
 	memcpy(fabric.bytes, hello->fabric.gid, GID_SIZE);
 	if (address_is_fabric(from) && (address_is_fabric(&peer->address) || !peer->knows_ports))
-		engine_set_ports(peer, &(struct announced_port){ hello->fabric, hello->service_qpn },
-				 1, false);
+		engine_set_ports(peer,
+				 &(struct announced_port){ hello->fabric, hello->service_qpn }, 1,
+				 false);
 	if (fabric_follow_paths(peer))
 		return peer;
 	if (!peer->links[LINK_DATAGRAM].up || !address_equal(&fabric, &route->fabric)) {

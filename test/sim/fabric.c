@@ -16,7 +16,8 @@ static void take_greeting(struct host *host, const struct host *sender, const st
 
 usec_t *crossed_at(const struct host *from, const struct host *to, enum network rail)
 {
-	return &world.crossed_at[((size_t)from->index * world.host_count + to->index) * RAILS + rail];
+	return &world.crossed_at[((size_t)from->index * world.host_count + to->index) * RAILS +
+				 rail];
 }
 
 static void take_check(struct host *host, const struct host *sender, uint32_t qpn,
@@ -74,7 +75,8 @@ static void transmit(struct host *host, const struct address *to, uint64_t epoch
 		const usec_t limit =
 			chance(weather->lateness) ? weather->late_delay : weather->delay;
 
-		schedule_bytes(1 + random_below(limit), &target->daemon, arrive, host, bytes)->value = host->service_qpn;
+		schedule_bytes(1 + random_below(limit), &target->daemon, arrive, host, bytes)
+			->value = host->service_qpn;
 	} while (chance(weather->duplication));
 }
 

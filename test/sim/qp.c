@@ -56,7 +56,8 @@ static int modify(void *subject, struct ibv_qp_attr *attr, int mask)
 		qp->rd_out = as_the_driver_keeps(host, attr->max_rd_atomic);
 	}
 	CHECK("depths are within the device's limits",
-	      qp->rd_in <= host->paths->max_rd_in && attr->max_rd_atomic <= host->paths->max_rd_out);
+	      qp->rd_in <= host->paths->max_rd_in &&
+		      attr->max_rd_atomic <= host->paths->max_rd_out);
 	CHECK("rule 6: zero is a real depth", !(qp->access & REMOTE_READS) == !qp->rd_in &&
 						      (end->rd_in || !qp->rd_in) &&
 						      (end->rd_out || !qp->rd_out));

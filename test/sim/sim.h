@@ -151,7 +151,7 @@ struct world {
 	struct host *hosts;
 	uint32_t host_count;
 	struct host *holders[FLOATING_ADDRESSES];
-	usec_t moved_at; /* when one of those last moved */
+	usec_t moved_at;    /* when one of those last moved */
 	usec_t *crossed_at; /* see crossed_at() */
 	struct process *processes;
 	struct end **ends; /* by QP number */

@@ -49,9 +49,11 @@ static struct peer *hear(uint8_t who, const struct address *from, bool is_answer
 
 static void start_afresh(void)
 {
-	static const struct engine_ops ops = {
-		.now = now, .send = drop, .greet = ignore_greeting, .peer_freed = ignore, .ended = ended
-	};
+	static const struct engine_ops ops = { .now = now,
+					       .send = drop,
+					       .greet = ignore_greeting,
+					       .peer_freed = ignore,
+					       .ended = ended };
 	const struct engine_config config = { .timing = timing, .window = 1024, .max_peers = 8 };
 
 	engine_destroy(&engine);
@@ -62,7 +64,9 @@ static void start_afresh(void)
 /* The sharer has a ready connection and a request, both on a link of the given kind. */
 static void share_address(enum link_kind kind)
 {
-	const struct claim claim = { { 1 }, { 2 }, { { SHARER } }, .address = shared, .link = kind };
+	const struct claim claim = {
+		{ 1 }, { 2 }, { { SHARER } }, .address = shared, .link = kind
+	};
 	const struct connect_request request = { .service = "",
 						 .called = &shared,
 						 .timeout = SECOND };
@@ -145,7 +149,9 @@ static struct peer *hear_from(struct address from, struct hello hello)
 /* The host "x", known only as LID 5, has a ready connection and says goodbye. */
 static void stop_fabric_peer(void)
 {
-	const struct claim claim = { { 1 }, { 2 }, .address = at_lid(5, 17), .link = LINK_DATAGRAM };
+	const struct claim claim = {
+		{ 1 }, { 2 }, .address = at_lid(5, 17), .link = LINK_DATAGRAM
+	};
 	struct fault fault;
 	struct peer *peer;
 

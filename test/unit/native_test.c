@@ -27,6 +27,9 @@ static const struct golden {
 	{ MSG_PROBE, "000f 05 3132333435363738 0400 03 01" },
 	{ MSG_ECHO, "000f 06 3132333435363738 0400 03 01" },
 	{ MSG_RECEIPT, "000f 07 3132333435363738 0400 03 01" },
+	{ MSG_PORTS, "0007 08 0002 6869" },
+	{ MSG_CHECK, "0031 09 00000005 fe800000000000000000000000000001 0007 01 05 "
+		     "fe800000000000000000000000000001 0007 01 05 01 00" },
 	{ MSG_REQ, "0063 10 0102030405060708 000003e8 00000005 "
 		   "fe800000000000000000000000000001 0007 01 05 00abcdef 00123456 ffff 02 "
 		   "10 08 01 60 03 2122232425262728 00001234 00005678 0002 6869 "
@@ -44,6 +47,7 @@ static const struct golden {
 	{ MSG_SYNC, "003b 17 0102030405060708 000003e8 1112131415161718 000003e9 "
 		    "2122232425262728 00001234 00005678 0000000000000009 00000000 00000000" },
 	{ MSG_SYNCED, "001b 18 0102030405060708 000003e8 1112131415161718 000003e9" },
+	{ MSG_NOT_HERE, "001b 19 0102030405060708 000003e8 1112131415161718 000003e9" },
 };
 
 static struct msg decoded;
@@ -91,6 +95,7 @@ static struct msg sample(enum msg_op op)
 		.service = "kv",
 		.hello = &hello,
 		.probe = { 0x3132333435363738, 1024, MTU_1024, true },
+		.check = { PORT, PORT, .asks = true },
 	};
 }
 
@@ -142,6 +147,19 @@ static void truncation_is_refused_at_every_length(void **state)
 
 		assert_no_cut_decodes(&frame, decodes);
 	}
+}
+
+static void an_announced_port_has_its_bytes(void **state)
+{
+	struct announced_port port = { PORT, 0xabcdef, 0x8001, true };
+	struct frame frame = { 0 };
+	struct wire wire = wire_writer(frame.bytes, sizeof(frame.bytes));
+
+	wire_announced_port(&wire, &port);
+	frame.size = wire.at;
+	assert_int_equal(frame.size, ANNOUNCED_PORT_SIZE);
+	assert_frame(&frame,
+		     "fe800000000000000000000000000001 0007 01 05 00000000 00abcdef 8001 01");
 }
 
 static void an_unknown_operation_is_skipped(void **state)
@@ -223,6 +241,7 @@ int main(void)
 		cmocka_unit_test(every_message_has_its_bytes),
 		cmocka_unit_test(every_message_is_read_back_with_or_without_an_extension),
 		cmocka_unit_test(truncation_is_refused_at_every_length),
+		cmocka_unit_test(an_announced_port_has_its_bytes),
 		cmocka_unit_test(an_unknown_operation_is_skipped),
 		cmocka_unit_test(a_greeting_of_any_version_gives_its_range),
 		cmocka_unit_test(impossible_values_are_refused),

@@ -32,9 +32,11 @@ static void count(struct conn *conn)
 
 static void syncs_past_the_bound_make_no_orphans(void **state)
 {
-	static const struct engine_ops ops = {
-		.now = now, .send = drop, .greet = ignore_greeting, .peer_freed = ignore, .orphan = count
-	};
+	static const struct engine_ops ops = { .now = now,
+					       .send = drop,
+					       .greet = ignore_greeting,
+					       .peer_freed = ignore,
+					       .orphan = count };
 	const struct engine_config config = { .timing = timing, .window = 1024, .max_peers = 1 };
 	const struct address from = { .kind = ADDRESS_IP, .bytes = { 1 } };
 	struct fault fault;

@@ -163,7 +163,8 @@ static bool has_best_route(const struct search *search, const struct gid_entry *
 	if (!find_route(search->view, search->remote->gid, gid->gid, 0, &own) &&
 	    own.ifindex == gid->ifindex)
 		return true;
-	return !search_find_entry(search->view, search->remote->gid, gid->gid, gid->ifindex, &own) &&
+	return !search_find_entry(search->view, search->remote->gid, gid->gid, gid->ifindex,
+				  &own) &&
 	       own.prefix_length >= best.prefix_length;
 }
 
@@ -388,7 +389,7 @@ static bool route_through_interface(struct search *search, const uint8_t *peer)
 
 				if (!suits_as_source(search, gid, peer) ||
 				    search_find_entry(search->view, peer, gid->gid, gid->ifindex,
-					       &search->route))
+						      &search->route))
 					continue;
 				search->route.ifindex = gid->ifindex;
 				return true;
@@ -420,8 +421,8 @@ static int route_to_peer(struct search *search, const struct address *peer,
 }
 
 int search_as_caller(struct search *search, const struct address *peer,
-		    const struct path_constraints *constraints, struct path *path,
-		    struct fault *fault)
+		     const struct path_constraints *constraints, struct path *path,
+		     struct fault *fault)
 {
 	const uint8_t *source =
 		constraints->source.kind == ADDRESS_IP ? constraints->source.bytes : NULL;
@@ -464,8 +465,8 @@ int search_as_caller(struct search *search, const struct address *peer,
 }
 
 int search_as_acceptor(struct search *search, const struct port_address *caller,
-		      const struct address *dialled, const char *device, struct path *path,
-		      struct fault *fault)
+		       const struct address *dialled, const char *device, struct path *path,
+		       struct fault *fault)
 {
 	int error;
 

@@ -97,7 +97,8 @@ enum path_fit {
 	FIT_NONE,   /* they are of different kinds, or there is no route */
 	FIT_ROUTED, /* a router may or may not pass RDMA traffic between them */
 	FIT_DIRECT, /* they share a subnet */
-	FIT_MEANT,  /* routing picks the GID for the dialled address, which is near the remote port */
+	FIT_MEANT,  /* routing picks the GID for the dialled address, which is near the remote port
+		     */
 };
 
 /* @dialled is the address that the caller named. */

@@ -32,9 +32,9 @@ static bool is_alias(const struct path_list *list, const struct suitable_gid *fo
 /* Fills the list behind its first path. */
 static void add_alternatives(const struct search *search, struct path_list *list)
 {
-	const unsigned int kept = list->paths[0].merits & (MERIT_NAMED | MERIT_REACHES |
-							   MERIT_CONFIGURED | MERIT_GLOBAL |
-							   MERIT_ROUTABLE);
+	const unsigned int kept =
+		list->paths[0].merits &
+		(MERIT_NAMED | MERIT_REACHES | MERIT_CONFIGURED | MERIT_GLOBAL | MERIT_ROUTABLE);
 
 	list->count = 1;
 	for (size_t i = 1; i < search->suitable_count; i++) {

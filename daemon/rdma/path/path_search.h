@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A search for a path: path.c carries it out, path_list.c lists what it found, and path_explain.c tells how it went. */
+/* A search for a path: path.c carries it out, path_list.c lists what it found, and path_explain.c
+ * tells how it went. */
 #ifndef DAEMON_RDMA_PATH_PATH_SEARCH_H
 #define DAEMON_RDMA_PATH_PATH_SEARCH_H
 
@@ -66,7 +67,7 @@ struct search {
 	/* How far the search has got. */
 	enum path_check check;
 	const struct device *nearest; /* the device that got as far as that */
-	const struct port *inactive; /* the first port that was passed over for being down */
+	const struct port *inactive;  /* the first port that was passed over for being down */
 
 	/* All that suit, best first, as far as there is room. */
 	struct suitable_gid suitable[PATH_LIST_MAX];

@@ -119,7 +119,8 @@ int checkup_resolve(const struct report *report, const struct ipc_resolve *host,
 	return resolve_first_usable(report->manager->transports, &native, resolution, fault);
 }
 
-int checkup_begin(const struct row *row, const struct ipc_route *route, const struct resolution *resolution, checkup_step_fn *then, struct fault *fault)
+int checkup_begin(const struct row *row, const struct ipc_route *route,
+		  const struct resolution *resolution, checkup_step_fn *then, struct fault *fault)
 {
 	struct report *report = row->report;
 	struct checkup *checkup;

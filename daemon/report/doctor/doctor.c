@@ -96,7 +96,8 @@ static void warn_of_rail(struct checkup *checkup, const struct port *port, const
 /* Returns true if probes have begun. */
 static bool check_rail(struct checkup *checkup, const struct peer *peer, const struct rail *rail)
 {
-	const struct peer_path *path = rail->meets_peer ? engine_find_path(peer, &rail->ends) : NULL;
+	const struct peer_path *path =
+		rail->meets_peer ? engine_find_path(peer, &rail->ends) : NULL;
 	const struct port *port = port_with_id(checkup, rail->port);
 
 	if (!port)
@@ -105,7 +106,8 @@ static bool check_rail(struct checkup *checkup, const struct peer *peer, const s
 		warn_of_rail(checkup, port, "has no route to an active port of that host",
 			     "if it should have, compare `qplink devices` on both hosts");
 	} else if (path->standing == PATH_CANNOT_BE_CHECKED) {
-		warn_of_rail(checkup, port, "was not tried, since it cannot send that host datagrams",
+		warn_of_rail(checkup, port,
+			     "was not tried, since it cannot send that host datagrams",
 			     "try it with `qplink selftest --device NAME HOST`");
 	} else if (!trial_is_usable(&path->trial) && rail->fit == FIT_ROUTED &&
 		   checkup->rails.count > 1 && rail != checkup->rails.rails) {

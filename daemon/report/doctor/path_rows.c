@@ -62,8 +62,8 @@ static void after_survey(struct checkup *checkup)
 		if (path)
 			send_path(&checkup->row, path, rail->why);
 	}
-	if (peer && !(peer->contact.features & peer->engine->self.features &
-		      PEER_FEATURE_CHECKS_PATHS))
+	if (peer &&
+	    !(peer->contact.features & peer->engine->self.features & PEER_FEATURE_CHECKS_PATHS))
 		send_guess(&checkup->row, &checkup->resolution);
 	checkup_finish(checkup);
 }

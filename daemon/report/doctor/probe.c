@@ -18,7 +18,9 @@ void probe_send(const struct size_trial *trial, const struct port *port, struct 
 	struct native_peer *remote = native_peer_of(peer);
 
 	for (uint32_t size = PROBE_SIZE_MIN; size <= largest; size *= 2) {
-		struct msg msg = { .op = MSG_PROBE, .probe = { trial->token, (uint16_t)size, local_mtu(trial, port) } };
+		struct msg msg = { .op = MSG_PROBE,
+				   .probe = { trial->token, (uint16_t)size,
+					      local_mtu(trial, port) } };
 
 		if (size > trial->there)
 			ud_send_by(remote, &trial->route, &msg);
@@ -43,7 +45,8 @@ static const char *direction(const struct size_trial *trial, const struct peer *
 	return peer->links[LINK_STREAM].up ? "on the way there" : "on the way there or back";
 }
 
-static void send_blocked(struct row *row, const struct size_trial *trial, const struct port *port, const struct peer *peer)
+static void send_blocked(struct row *row, const struct size_trial *trial, const struct port *port,
+			 const struct peer *peer)
 {
 	const struct service_peer *to = &trial->route.to;
 	struct fault fault;
@@ -51,8 +54,8 @@ static void send_blocked(struct row *row, const struct size_trial *trial, const 
 	fault_set(&fault, QPLINK_REASON_UNREACHABLE,
 		  "the peer's daemon answers, but RDMA datagrams between %s here, on %s port %u, "
 		  "and %s there are lost %s",
-		  gid_text(to->local_gid).text, port->device->name, port->number, gid_text(to->port.gid).text,
-		  direction(trial, peer));
+		  gid_text(to->local_gid).text, port->device->name, port->number,
+		  gid_text(to->port.gid).text, direction(trial, peer));
 	finding_failed(row, "data_path", &fault,
 		       port->is_ethernet ?
 			       "let UDP port 4791 through both hosts' firewalls and the switches, "
@@ -85,7 +88,8 @@ static uint32_t configured_mtu(const struct port *port, const struct peer *peer)
 	return qp.defaults.mtu > 0 ? (uint32_t)qp.defaults.mtu : PROBE_SIZE_MAX;
 }
 
-void probe_send_findings(struct row *row, const struct size_trial *trial, const struct port *port, const struct peer *peer)
+void probe_send_findings(struct row *row, const struct size_trial *trial, const struct port *port,
+			 const struct peer *peer)
 {
 	const uint32_t needed = MIN(trial->mtu, configured_mtu(port, peer));
 

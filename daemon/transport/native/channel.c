@@ -124,8 +124,9 @@ static void send_ports(struct channel *channel)
 	uint8_t list[ANNOUNCED_PORTS_MAX * ANNOUNCED_PORT_SIZE];
 
 	if (channel->native->shared->engine->self.features & PEER_FEATURE_CHECKS_PATHS)
-		channel_send(channel, &(struct msg){ .op = MSG_PORTS,
-						     .data = ud_write_ports(channel->native, list) });
+		channel_send(channel,
+			     &(struct msg){ .op = MSG_PORTS,
+					    .data = ud_write_ports(channel->native, list) });
 }
 
 /* An answer names the service QP that @answering uses, or no QP if that is NULL. */
@@ -516,7 +517,8 @@ void channel_accept(struct native *native, int fd, const struct address *from)
 }
 
 /* A peer that called us, or that was claimed after a restart, may be in a VRF too. */
-static struct dial_origin origin_towards(const struct native_peer *remote, const struct address *address)
+static struct dial_origin origin_towards(const struct native_peer *remote,
+					 const struct address *address)
 {
 	const struct path_view view = transports_path_view(remote->native->shared);
 	struct fault ignored;

@@ -13,8 +13,8 @@ struct channel {
 	struct native *native;
 	struct native_peer *remote; /* for an accepted channel, NULL until its HELLO has come */
 	struct stream *stream;
-	struct address address; /* where the other daemon listens, once that is known */
-	struct address confirmed; /* as its own, by the answer to our dial; or none */
+	struct address address;	    /* where the other daemon listens, once that is known */
+	struct address confirmed;   /* as its own, by the answer to our dial; or none */
 	struct address own_address; /* our end's, if routing showed it as ours at the HELLO */
 	struct opening opening;
 	struct session session; /* for datagrams, if the channel is authenticated */

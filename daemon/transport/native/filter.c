@@ -103,7 +103,8 @@ bool filter_datagram(struct native *native, const struct received_datagram *rece
 	if (peer_must_tag(native, remote->peer))
 		return drop(remote, INCIDENT_DATAGRAM_UNTAGGED, from,
 			    "it has no tag, so its sender lacks this host's cluster key");
-	if (!filter_is_named_port(remote, from) && !settings_allow_peer(native->shared->settings, from))
+	if (!filter_is_named_port(remote, from) &&
+	    !settings_allow_peer(native->shared->settings, from))
 		return drop(remote, INCIDENT_ADDRESS, from,
 			    "security.allow on this host does not include its sender");
 	return true;

@@ -53,7 +53,7 @@ struct native_peer {
 
 	/* tcp */
 	struct channel *channel;  /* the greeted channel, on which we send */
-	struct channel *dials; /* those that have no answer yet: at most one for each address */
+	struct channel *dials;	  /* those that have no answer yet: at most one for each address */
 	struct channel *loopback; /* if the peer is this daemon, the accepted end of @channel */
 
 	struct address origin_is_for; /* the address to which dials need @origin */

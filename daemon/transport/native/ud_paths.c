@@ -47,7 +47,8 @@ enum path_standing ud_path_standing(const struct peer_path *path,
 {
 	const struct native_peer *remote = native_peer_of(path->peer);
 	const struct port *local =
-		remote ? devices_port(remote->native->shared->devices, path->ends.local_port) : NULL;
+		remote ? devices_port(remote->native->shared->devices, path->ends.local_port) :
+			 NULL;
 	const struct ud_port *port;
 	struct fault ignored;
 

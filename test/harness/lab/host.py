@@ -117,7 +117,9 @@ class Host(System):
         where = f"dev {link} root"
         return self.changed(f"tc qdisc add {where} netem {rule}", f"tc qdisc delete {where}")
 
-    def drop(self, match: str = EVERYTHING, link: str | None = None) -> AbstractContextManager[None]:
+    def drop(
+        self, match: str = EVERYTHING, link: str | None = None
+    ) -> AbstractContextManager[None]:
         """Drops arriving packets that fit an nftables match; a drop on output would fail QPs."""
         table = f"inet lab{next(_table_numbers)}"
         chain = f"type filter hook input priority 0; iifname {link or '!= lo'} {match} drop;"

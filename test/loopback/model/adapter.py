@@ -29,6 +29,8 @@ _guids = count(0x0002C90300000010, 0x10)
 def _guid_of(host: str, name: str) -> int:
     """An adapter keeps its GUID when its host reboots."""
     return next(_guids)
+
+
 _lids = count(100)
 
 

@@ -220,7 +220,9 @@ class LoopbackHost(Host):
         return [p for p in ports if not link or p.interface is self._interfaces.get(link)]
 
     @contextmanager
-    def _dropping(self, types: Collection[QpType] = tuple(QpType), link: str | None = None) -> Iterator[None]:
+    def _dropping(
+        self, types: Collection[QpType] = tuple(QpType), link: str | None = None
+    ) -> Iterator[None]:
         ports = self._ports(link)
         for port in ports:
             port.drops.update(types)
