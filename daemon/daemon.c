@@ -78,7 +78,7 @@ static void on_device_change(void *arg, struct device *device, enum device_chang
 	transports_device_changed(&daemon->transports, device, change);
 }
 
-static void on_addresses_changed(void *arg)
+static void on_routes_changed(void *arg)
 {
 	struct daemon *daemon = arg;
 
@@ -227,7 +227,7 @@ static bool start_parts(struct daemon *daemon, struct event_base *base)
 	manager_start(&daemon->manager, &daemon->engine_ops, &self);
 	if (!clients_start(&daemon->clients) || !native_start(&daemon->native, &daemon->transports))
 		return false;
-	devices_watch_addresses(daemon->devices, on_addresses_changed);
+	devices_watch_routes(daemon->devices, on_routes_changed);
 	scm_start(&daemon->scm, &daemon->transports);
 	ucm_start(&daemon->ucm, &daemon->transports);
 	return true;

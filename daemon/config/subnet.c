@@ -32,16 +32,26 @@ struct address_text ip_text(const uint8_t bytes[GID_SIZE])
 	return out;
 }
 
-/* Whether the subnet's address is @bytes with every bit after the prefix cleared. */
+/* Clears every bit after @prefix, which counts all 128. */
+static struct subnet masked(const uint8_t bytes[GID_SIZE], uint8_t prefix)
+{
+	struct subnet subnet = { .prefix = prefix };
+	const unsigned int whole = prefix / 8U;
+
+	memcpy(subnet.bytes, bytes, whole);
+	if (whole < GID_SIZE)
+		subnet.bytes[whole] = (uint8_t)(bytes[whole] & (0xff00U >> (prefix % 8U)));
+	return subnet;
+}
+
 static bool starts_with(const uint8_t bytes[GID_SIZE], const struct subnet *subnet)
 {
-	uint8_t network[GID_SIZE] = { 0 };
-	const unsigned int whole = subnet->prefix / 8U;
+	return !memcmp(masked(bytes, subnet->prefix).bytes, subnet->bytes, GID_SIZE);
+}
 
-	memcpy(network, bytes, whole);
-	if (whole < GID_SIZE)
-		network[whole] = (uint8_t)(bytes[whole] & (0xff00U >> (subnet->prefix % 8U)));
-	return !memcmp(network, subnet->bytes, GID_SIZE);
+struct subnet subnet_around(const uint8_t bytes[GID_SIZE], uint8_t length)
+{
+	return masked(bytes, (uint8_t)(gid_is_ipv4(bytes) ? MAPPED_BITS + length : length));
 }
 
 bool subnet_parse(struct subnet *subnet, const char *text)

@@ -25,6 +25,9 @@ struct address_text ip_text(const uint8_t bytes[GID_SIZE]);
 bool subnet_parse(struct subnet *subnet, const char *text);
 struct address_text subnet_text(const struct subnet *subnet);
 
+/* The subnet that holds an address. @length is as routes have it, so at most 32 for IPv4. */
+struct subnet subnet_around(const uint8_t bytes[GID_SIZE], uint8_t length);
+
 /* An IPv6 subnet, even ::/0, holds no IPv4 address. */
 bool subnet_match(const struct subnet *subnet, const uint8_t bytes[GID_SIZE]);
 

@@ -240,7 +240,10 @@ static bool is_in_touch(struct engine *engine, const struct address *address)
 	return peer && peer->links[LINK_STREAM].up && address_equal(&peer->address, address);
 }
 
-/* Gives the addresses that are worth a call. A uDAPL peer cannot be asked, so it gives none. */
+/*
+ * Gives the addresses that are worth a call; none for a uDAPL peer, which cannot be asked. One that
+ * has a channel comes first, but races too, since a channel outlasts its address's death.
+ */
 static struct ipc_resolve choose_candidates(struct conn_manager *manager,
 					    const struct ipc_resolve *question)
 {
@@ -253,9 +256,11 @@ static struct ipc_resolve choose_candidates(struct conn_manager *manager,
 		if (resolve_address(manager->transports, question, i, &resolution, &ignored) ||
 		    !is_native(&resolution))
 			continue;
-		if (is_in_touch(&manager->engine, &resolution.peer))
-			return (struct ipc_resolve){ question->route, 1, { question->peers[i] } };
 		usable.peers[usable.count++] = question->peers[i];
+		if (is_in_touch(&manager->engine, &resolution.peer)) {
+			usable.peers[usable.count - 1] = usable.peers[0];
+			usable.peers[0] = question->peers[i];
+		}
 	}
 	return usable;
 }

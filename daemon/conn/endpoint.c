@@ -246,7 +246,7 @@ static int send_request(struct endpoint *endpoint, const struct ipc_msg *msg,
 		return -reason_errno(fault->reason);
 	endpoint->is_caller = endpoint->known_to_client = true;
 	endpoint_hold_rd_in(endpoint, conn->offer.rd_in);
-	endpoint->attempt->source_is_named = msg->start.route.source.kind == ADDRESS_IP;
+	endpoint->attempt->local_is_named = msg->start.route.source.kind == ADDRESS_IP;
 	begin_handshake(endpoint, conn);
 	if (!link->peer->foreign)
 		engine_await_path(conn);

@@ -25,7 +25,8 @@ struct attempt {
 	size_t data_size;
 
 	struct qp_options options; /* the application's */
-	bool source_is_named;	   /* @local is what the caller named, and not routing's pick */
+	bool local_is_named; /* @local was named as the source or dialled; routing did not pick it
+			      */
 	struct record_wait record_wait;
 	void (*after_record)(struct attempt *attempt);
 

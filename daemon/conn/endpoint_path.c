@@ -50,7 +50,7 @@ void endpoint_choose_gid(struct endpoint *endpoint)
 	struct fault fault;
 
 	memcpy(route.device, endpoint->port->device->name, sizeof(route.device));
-	if (attempt->source_is_named)
+	if (attempt->local_is_named)
 		route.source = attempt->local;
 	if (!conn->link->peer->port_count ||
 	    resolve_alternatives(transports, &route, &list, &fault) ||
@@ -100,7 +100,7 @@ int endpoint_list_ports(const struct peer_link *link, const struct port_address 
 /*
  * One channel carries the requests for all of a host's addresses. A caller that has dialled the
  * acceptor's RoCE address is therefore known by its own, whatever address the channel has. The GID
- * is only a claim, so it counts only if a channel has come from that address.
+ * is only a claim, so it counts only if a CHECK has been answered from it, or a channel has come.
  */
 static struct address callers_address(const struct endpoint *endpoint)
 {
@@ -111,7 +111,8 @@ static struct address callers_address(const struct endpoint *endpoint)
 
 	memcpy(claimed.bytes, conn->peer_offer.port.gid, GID_SIZE);
 	if (!memcmp(attempt->local.bytes, attempt->terms.path.address.gid, GID_SIZE) &&
-	    engine_peer_has_address(peer, &claimed))
+	    (endpoint_path_state(endpoint) == QPLINK_PATH_WORKING ||
+	     engine_peer_has_address(peer, &claimed)))
 		return claimed;
 	return peer->address;
 }
@@ -143,8 +144,8 @@ bool endpoint_choose_port(struct endpoint *endpoint, const struct path_list *lis
 	port_put(endpoint->port);
 	endpoint->port = pairing.path.port;
 	endpoint->attempt->terms.path = pairing.path.local;
-	endpoint->peer = callers_address(endpoint);
 	engine_use_path(conn, &pairing.ends);
+	endpoint->peer = callers_address(endpoint);
 	return true;
 }
 
@@ -164,8 +165,7 @@ void endpoint_send_path_state(const struct endpoint *endpoint)
 				       .path_state = endpoint_path_state(endpoint) });
 }
 
-/* Whether any path to the peer works, or has yet to be found dead. */
-static bool has_hope(const struct peer *peer)
+static bool some_path_may_work(const struct peer *peer)
 {
 	const struct peer_path *path;
 
@@ -190,7 +190,7 @@ void endpoint_path_changed(struct endpoint *endpoint, enum qplink_path_state bef
 			observer->path_changed(observer, endpoint);
 	} else if (conn->hs.state == HS_REQUESTING && conn->link->kind == LINK_DATAGRAM &&
 		   conn->path && trial_has_failed(&conn->path->trial) &&
-		   (!has_hope(peer) || !conn->link->up || conn->link->silent) &&
+		   (!some_path_may_work(peer) || !conn->link->up || conn->link->silent) &&
 		   peer->contact.heard_at > conn->path->trial.round_began_at) {
 		/* The host is there, but the acceptor cannot refuse what never reaches it. */
 		explain_dead_path(endpoint->manager->transports, conn->path, &fault);

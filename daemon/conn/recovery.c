@@ -160,10 +160,26 @@ static void restore(struct endpoint *endpoint, struct conn *conn, const struct r
 	endpoint->started_at = MIN(record->started_at, loop_now(endpoint->manager->loop));
 }
 
+/* The record has the name that the device had then. After a rename, the QP's GID leads to it. */
+static const struct device *find_device(const struct devices *devices, const struct record *record)
+{
+	const struct device *device = devices_find(devices, record->device);
+
+	if (device)
+		return device;
+	LL_FOREACH(devices_first(devices), device) {
+		const struct port *port = device_port(device, record->plan.port_num);
+
+		if (port && port_entry(port, &record->offer.port, record->plan.sgid_index))
+			break;
+	}
+	return device;
+}
+
 static int resume(struct conn_manager *manager, struct client *client, uint64_t handle,
 		  struct transport *transport, struct record *record, struct fault *fault)
 {
-	const struct device *device = devices_find(manager->transports->devices, record->device);
+	const struct device *device = find_device(manager->transports->devices, record);
 	struct port *port = device ? device_port(device, record->plan.port_num) : NULL;
 	struct endpoint *endpoint;
 	struct conn_holder *holder;

@@ -438,7 +438,7 @@ void service_choose_path(struct attempt *attempt)
 	if (!listener)
 		refuse_for_closed_listener(attempt);
 	else if (endpoint_list_ports(conn->link, &conn->peer_offer.port,
-				     attempt->source_is_named ? &attempt->local : &none,
+				     attempt->local_is_named ? &attempt->local : &none,
 				     listener->options.device, &list, &fault))
 		engine_close(conn, fault.reason, fault.text, (struct bytes){ 0 });
 	else
@@ -468,7 +468,7 @@ void service_request(struct conn *conn, const struct msg *req)
 		engine_close(conn, fault.reason, fault.text, (struct bytes){ 0 });
 		return;
 	}
-	endpoint->attempt->source_is_named = dialled.kind == ADDRESS_IP;
+	endpoint->attempt->local_is_named = dialled.kind == ADDRESS_IP;
 	endpoint->attempt->listener_handle = listener->handle;
 	listener->awaiting_paths++;
 	find_record_once_chosen(endpoint, &list);

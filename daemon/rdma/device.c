@@ -34,7 +34,7 @@ struct devices {
 	struct hotplug *hotplug;
 	struct loop_timer report; /* it runs while a device has a change to report */
 	device_change_fn *changed;
-	void (*addresses_changed)(void *arg);
+	void (*routes_changed)(void *arg);
 	void *arg;
 };
 
@@ -122,13 +122,13 @@ uint64_t devices_hardware(const struct devices *devices)
 
 bool devices_have_address(const struct devices *devices, const uint8_t ip[GID_SIZE])
 {
-	struct route_query query = { 0 };
+	struct route_query query = { .wants_entry = 1 };
 	struct route route;
 	int error;
 
 	memcpy(query.destination, ip, GID_SIZE);
 	error = routes_lookup(devices->routes, &query, &route);
-	return error ? error == -ENOMEM : route.is_local;
+	return error ? error == -ENOMEM : route.is_local && !route.is_down;
 }
 
 struct routes *devices_routes(const struct devices *devices)
@@ -452,13 +452,13 @@ static void on_routes_changed(void *arg)
 	const struct devices *devices = arg;
 
 	routes_forget(devices->routes);
-	if (devices->addresses_changed)
-		devices->addresses_changed(devices->arg);
+	if (devices->routes_changed)
+		devices->routes_changed(devices->arg);
 }
 
-void devices_watch_addresses(struct devices *devices, void (*changed)(void *arg))
+void devices_watch_routes(struct devices *devices, void (*changed)(void *arg))
 {
-	devices->addresses_changed = changed;
+	devices->routes_changed = changed;
 }
 
 static const struct hotplug_ops hotplug_ops = {

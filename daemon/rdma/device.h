@@ -118,7 +118,7 @@ struct devices *devices_new(struct loop *loop, device_change_fn *changed, void *
 void devices_free(struct devices *devices);
 
 /* Has @changed called, with the same argument, whenever devices_have_address() may have changed. */
-void devices_watch_addresses(struct devices *devices, void (*changed)(void *arg));
+void devices_watch_routes(struct devices *devices, void (*changed)(void *arg));
 
 /* Each returns NULL if there is none. */
 struct device *devices_first(const struct devices *devices);

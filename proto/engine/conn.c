@@ -386,6 +386,17 @@ void conn_abandon(struct conn *conn, enum qplink_reason reason, const char *caus
 		  &(struct msg){ .text = cause_bytes(cause) });
 }
 
+/* Whether a REQ names an address that the peer cannot verify, and was not met at lately. */
+static bool request_may_go_astray(const struct conn *conn)
+{
+	struct peer *peer = conn->link->peer;
+	const struct address called = conn_called(conn);
+
+	return conn->hs.pending == MSG_REQ && !conn->hs.peer_may_know && !peer->foreign &&
+	       called.kind == ADDRESS_IP && !peer_can_verify(peer, &called) &&
+	       engine_address_owner(peer->engine, &called) != peer;
+}
+
 void link_pump(struct peer_link *link)
 {
 	const uint32_t limit = link->peer->engine->config.window;
@@ -403,6 +414,10 @@ void link_pump(struct peer_link *link)
 		if (conn->hs.pending == MSG_REQ &&
 		    close_if_features_missing(conn, link->peer->contact.features))
 			continue;
+		if (request_may_go_astray(conn)) {
+			conn_redirect(conn);
+			continue;
+		}
 		if (link->kind == LINK_DATAGRAM) {
 			if (!window_has_room(&link->window, share, limit))
 				break;

@@ -297,6 +297,9 @@ void peer_redirect_stranded(struct peer *peer)
  * @peer has answered at an address of @old. With the same name and hardware, it is that host after
  * a reboot. Otherwise only the address has moved, which says nothing about @old's life. Either way,
  * unanswered requests go to whoever has their address now.
+ *
+ * A daemon ends the connections whose GID it has lost. One that has said goodbye cannot, and is
+ * waited for without limit, so they are ended here.
  */
 static void peer_yield_address(struct peer *old, struct peer *peer, const struct address *address)
 {
@@ -308,10 +311,15 @@ static void peer_yield_address(struct peer *old, struct peer *peer, const struct
 
 	DL_FOREACH_SAFE(old->conns, conn, next) {
 		const struct address called = conn_called(conn);
+		const struct address far = conn_far_address(conn, address->port);
 
 		if (conn->hs.state == HS_REQUESTING &&
 		    (has_rebooted || address_equal(&called, address)))
 			conn_ask_other_host(conn, peer);
+		else if (!has_rebooted && old->contact.stopping && address_equal(&far, address))
+			engine_close(conn, QPLINK_REASON_NO_PATH,
+				     "another host now has the address of the peer's port",
+				     NO_BYTES);
 	}
 	if (has_rebooted)
 		peer_retire(old, PEER_CAUSE_REBOOTED);

@@ -183,11 +183,11 @@ static void give_up_request(struct conn *conn, const struct fault *fault)
 /* A request that awaits its path is spared, since a path that works may bring the link up. */
 void engine_link_failed(struct peer_link *link, const struct fault *fault)
 {
-	const bool has_hope = link->peer->contact.features & PEER_FEATURE_CHECKS_PATHS;
+	const bool checks_paths = link->peer->contact.features & PEER_FEATURE_CHECKS_PATHS;
 	struct conn *conn;
 
 	DL_FOREACH(link->peer->conns, conn)
-		if (conn->link == link && !(conn->awaits_path && has_hope))
+		if (conn->link == link && !(conn->awaits_path && checks_paths))
 			give_up_request(conn, fault);
 }
 

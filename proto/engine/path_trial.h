@@ -21,7 +21,8 @@
 struct path_trial {
 	enum qplink_path_state state;
 	bool must_prove;    /* it has not answered since trial_restart() */
-	uint8_t unanswered; /* CHECKs in this round */
+	uint8_t unanswered; /* CHECKs in this round; one more than a whole round once that has
+			       failed */
 	usec_t round_began_at;
 	usec_t doubted_at; /* when half of the round had gone unanswered */
 	usec_t decided_at; /* when the last round ended, either way */

@@ -406,27 +406,33 @@ static size_t find_usable_equal(const struct peer *peer, const struct path_candi
 struct path_choice engine_choose_path(struct peer *peer, const struct path_candidate *candidates,
 				      size_t count, usec_t since)
 {
-	size_t first_hope = count, best = find_usable_equal(peer, candidates, count, 0);
+	const size_t best = find_usable_equal(peer, candidates, count, 0);
+	size_t first_undecided =
+		count; /* the best that is still being tried; @count while there is none */
+	struct path_choice among_dead;
 	bool is_waiting = false;
 
 	for (size_t i = best < count ? best : 0; i < count; i++) {
 		const struct peer_path *path = path_get(peer, &candidates[i].ends);
 		const bool is_unchecked = !path || path->standing == PATH_CANNOT_BE_CHECKED;
 
-		if (is_unchecked ? first_hope == count : trial_is_usable(&path->trial))
+		if (is_unchecked ? first_undecided == count : trial_is_usable(&path->trial))
 			return (struct path_choice){ is_waiting ? CHOICE_WAITING : CHOICE_MADE, i };
 		if (is_unchecked || trial_has_failed(&path->trial))
 			continue;
 		/* One that was found dead before is being tried again, and holds up no other. */
 		if (path->trial.state != QPLINK_PATH_DEAD) {
-			if (first_hope == count && path->trial.unanswered <= HEAD_START_OF_BEST)
+			if (first_undecided == count &&
+			    path->trial.unanswered <= HEAD_START_OF_BEST)
 				return (struct path_choice){ CHOICE_WAITING, i };
 			is_waiting |= path->trial.unanswered <= HEAD_START_OF_OTHERS;
 		}
-		first_hope = MIN(first_hope, i);
+		first_undecided = MIN(first_undecided, i);
 	}
-	if (first_hope == count)
-		return retry_dead(peer, candidates, count, since);
-	retry_dead(peer, candidates, count, since);
-	return (struct path_choice){ is_waiting ? CHOICE_WAITING : CHOICE_UNDECIDED, first_hope };
+	/* None works yet, so the dead ones get another chance beside those that are being tried. */
+	among_dead = retry_dead(peer, candidates, count, since);
+	if (first_undecided == count)
+		return among_dead;
+	return (struct path_choice){ is_waiting ? CHOICE_WAITING : CHOICE_UNDECIDED,
+				     first_undecided };
 }

@@ -97,7 +97,7 @@ enum ipc_extension {
 	IPC_EXTENSION_OFFER_DETAILS = 3, /* REQUEST, MOVE, READY */
 	IPC_EXTENSION_STATIC_RATE = 4,	 /* REQUEST, MOVE, READY */
 	IPC_EXTENSION_ECE = 5,		 /* CONNECT, MOVED */
-	IPC_EXTENSION_PATH_STATE = 6,	 /* MOVE, READY */
+	IPC_EXTENSION_PATH_STATE = 6,	 /* READY */
 };
 
 /* These bits of a context are the id of a thread that lasts as long as it does, or 0. */

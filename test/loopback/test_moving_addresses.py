@@ -107,6 +107,19 @@ def test_a_call_follows_the_address_of_a_host_that_has_died(floating, a, b, tran
         reaches(client, local, FLOATING)
 
 
+def test_a_host_does_not_answer_for_an_interface_that_is_down(a, b, transport):
+    client, listener = start(a, b, transport)
+    local = Puppet(a).listen(listener.service)
+    with b.changed("ip link add spare up type veth peer other", "ip link delete spare"):
+        b.run(f"ip address add {FLOATING}/32 dev spare")
+        reaches(client, listener, FLOATING)
+        reaches(client, listener, b.ip)
+
+        b.run("ip link set spare down")
+        with a.address(f"{FLOATING}/32", "lo"):
+            reaches(client, local, FLOATING)
+
+
 def test_the_channels_address_may_go_to_nobody(floating, a, b, transport):
     client, listener = start(a, b, transport, SETTINGS)
     held = connect(client, listener)
@@ -149,7 +162,7 @@ def test_a_connection_on_the_address_ends_on_both_hosts(a, b, transport, returns
         far = b.daemon()
         a.daemon()
         client, listener = Puppet(a, transport=transport), Puppet(b).listen()
-        wait_until(lambda: FLOATING in listener.puppet.resolve(FLOATING).info.gid, "the GID")
+        wait_until(lambda: f"ffff:{FLOATING}" in a.run(f"qplink paths {FLOATING}").stdout, "a GID")
         ends, other = connect(client, listener, address=FLOATING), connect(client, listener)
 
         with far.paused():

@@ -5,8 +5,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from lab import wait_until
-from support import Puppet, connect, fails, rows
+from lab import ROCE, wait_until
+from support import Puppet, connect, fails, rows, status, wait_for_status
+from support.lanes import SETTINGS
 from support.rails import RAIL_A, RAIL_B, await_rail, start
 
 pytestmark = pytest.mark.soft_roce
@@ -31,12 +32,17 @@ def test_a_default_route_does_not_draw_a_rail_to_the_dialled_adapter(rails, a, b
         caller.ready().ping()
 
 
-def test_each_connection_has_its_own_rails_peer_and_settings(rails, a, b, transport):
+@pytest.mark.parametrize("restart", [False, True], ids=["fresh", "restarted"])
+def test_each_connection_has_its_own_rails_peer_and_settings(rails, a, b, transport, restart):
     for host in (a, b):
         host.write("/tmp/rail.conf", "[qp subnet 198.51.100.0/24]\ntimeout = 14\n")
-        host.daemon(args=["-c", "/tmp/rail.conf"])
+        daemon = host.daemon(args=["-c", "/tmp/rail.conf"])
     client, listener = Puppet(a, transport=transport), Puppet(b).listen()
     await_rail(client, listener.puppet)
+    if restart:
+        for address in (RAIL_B, b.ip):
+            connect(client, listener, address=address)
+        daemon.stop(), daemon.start()
 
     for address, ours, timeout in ((b.ip, a.ip, 17), (RAIL_B, RAIL_A, 14), (b.ip, a.ip, 17)):
         caller, acceptor = connect(client, listener, address=address)
@@ -68,9 +74,13 @@ def test_ping_and_bench_obey_a_named_device(rails, a, b):
         )
 
 
-def test_a_peer_that_only_a_source_rule_leads_to(a, b, transport):
+@pytest.mark.parametrize(
+    "more", [[], ["route {} 10.0.0.0/8 via 192.0.2.254"]], ids=["no_route", "wrong_route"]
+)
+def test_a_peer_that_only_a_source_rule_leads_to(a, b, transport, more):
+    changes = ["route {} 10.7.0.0/24 dev eth0 table 7", "rule {} from 10.7.0.2 table 7", *more]
     with a.address("10.7.0.2/32"), b.address("10.7.0.1/24"), ExitStack() as stack:
-        for change in ("route {} 10.7.0.0/24 dev eth0 table 7", "rule {} from 10.7.0.2 table 7"):
+        for change in changes:
             stack.enter_context(
                 a.changed(*(f"ip {change.format(verb)}" for verb in ("add", "delete")))
             )
@@ -80,6 +90,28 @@ def test_a_peer_that_only_a_source_rule_leads_to(a, b, transport):
 
         assert listener.request().accept().ready().info.peer == "10.7.0.2:7620"
         caller.ready().ping()
+
+
+def test_the_channel_is_dialled_from_a_named_source_on_the_peers_link(a, b, transport):
+    with a.address("192.0.2.7/24"), b.drop(f"ip saddr {a.ip} meta l4proto tcp"):
+        client, listener = start(a, b, transport)
+
+        caller = client.resolve(b.ip, source="192.0.2.7").create_qp().connect(listener.service)
+
+        assert listener.request().accept().ready().info.peer == "192.0.2.7:7620"
+        caller.ready().ping()
+
+
+def test_an_idle_peer_learns_of_a_new_address(rails, a, b, transport):
+    with b.without_address(f"{RAIL_B}/24", "lab1"):
+        client, listener = start(a, b, transport, {"network.idle_timeout": "1s", **SETTINGS})
+        connect(client, listener)[0].close()
+        for app in (client, listener.puppet):
+            wait_until(lambda: not rows(app, "paths") and not status(app)["channels"], "idleness")
+    await_rail(listener.puppet)
+
+    with b.drop(ROCE, "eth0"):
+        assert connect(client, listener)[0].info.device == "rxe1"
 
 
 @pytest.mark.guests_only("it needs the kernel's vrf module")
@@ -97,7 +129,8 @@ def test_a_peer_in_a_vrf(rails, a, b):
 
 @pytest.mark.guests_only("the model's devices cannot be renamed")
 def test_a_device_that_is_renamed_under_the_daemon(a, b, transport):
-    running, listener = start(a, b, transport)
+    near, _ = a.daemon(), b.daemon()
+    running, listener = Puppet(a, transport=transport), Puppet(b).listen()
     held, _ = connect(running, listener)
 
     with a.changed("rdma dev set rxe0 name rocep1s0", "rdma dev set rocep1s0 name rxe0"):
@@ -105,6 +138,8 @@ def test_a_device_that_is_renamed_under_the_daemon(a, b, transport):
         caller, _ = connect(Puppet(a, transport=transport), listener)
         assert caller.info.device == "rocep1s0"
         caller.ping()
+        near.stop(), near.start()
+        wait_for_status(running, connections=2)
         held.ping()
 
 
@@ -123,6 +158,18 @@ def test_a_name_whose_first_address_is_dead(a, b, transport, dead):
             caller, _ = connect(app, listener, address="storage7")
             assert caller.info.peer == f"{b.ip}:7620"
         assert not rows(listener.puppet, "failures")
+
+
+def test_a_name_whose_address_dies_under_its_channel(a, b, transport):
+    before = a.read("/etc/hosts")
+    a.defer(lambda: a.write("/etc/hosts", before))
+    a.write("/etc/hosts", f"{before}\n2001:db8::2 storage7\n{b.ip} storage7\n")
+    with a.address("2001:db8::1/64"), b.address("2001:db8::2/64"):
+        client, listener = start(a, b, transport)
+        connect(client, listener, address="storage7")
+
+        with b.drop("ip6 daddr 2001:db8::2"):
+            connect(Puppet(a, transport=transport), listener, address="storage7")[0].ping()
 
 
 def test_a_name_with_no_live_address_fails_for_its_first(a, b):

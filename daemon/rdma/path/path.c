@@ -238,8 +238,8 @@ static void keep_suitable(struct search *search, const struct suitable_gid *foun
 	search->suitable[place] = *found;
 }
 
-static enum path_check try_gid(struct search *search, struct port *port,
-			       const struct gid_entry *gid)
+static enum search_stage try_gid(struct search *search, struct port *port,
+				 const struct gid_entry *gid)
 {
 	unsigned int merits;
 
@@ -262,14 +262,14 @@ static enum path_check try_gid(struct search *search, struct port *port,
 	return CHECK_PASSED;
 }
 
-static enum path_check furthest(enum path_check a, enum path_check b)
+static enum search_stage furthest(enum search_stage a, enum search_stage b)
 {
 	return a > b ? a : b;
 }
 
-static enum path_check try_port(struct search *search, struct port *port)
+static enum search_stage try_port(struct search *search, struct port *port)
 {
-	enum path_check check = CHECK_GID;
+	enum search_stage check = CHECK_GID;
 
 	if (search->port_num && search->port_num != port->number)
 		return CHECK_PORT;
@@ -282,9 +282,9 @@ static enum path_check try_port(struct search *search, struct port *port)
 	return check;
 }
 
-static enum path_check try_device(struct search *search, const struct device *device)
+static enum search_stage try_device(struct search *search, const struct device *device)
 {
-	enum path_check check = CHECK_PORT;
+	enum search_stage check = CHECK_PORT;
 
 	if (search->device && strcmp(search->device, device->name) != 0)
 		return CHECK_DEVICE;
@@ -333,7 +333,7 @@ uint16_t search_ipoib_pkey(const struct path *path)
 void search_devices(struct search *search)
 {
 	for (const struct device *device = search->view->devices; device; device = device->next) {
-		const enum path_check check = try_device(search, device);
+		const enum search_stage check = try_device(search, device);
 
 		if (check > search->check) {
 			search->check = check;
@@ -399,13 +399,34 @@ static bool route_through_interface(struct search *search, const uint8_t *peer)
 	return false;
 }
 
+/*
+ * Whether a dial must be bound to the source that the caller named, whose route is search->route.
+ * A rail's address is left out of a dial over the control network, since the peer may not admit it
+ * there, or have no route back to it.
+ */
+static bool dial_needs_source(const struct search *search, const struct address *peer,
+			      const struct address *source)
+{
+	const struct route *named = &search->route;
+	struct route usual, to_peer;
+	struct subnet link;
+
+	if (find_route(search->view, peer->bytes, NULL, peer->scope, &usual) ||
+	    usual.ifindex != named->ifindex || memcmp(usual.gateway, named->gateway, GID_SIZE) != 0)
+		return true;
+	if (usual.has_gateway || usual.is_local ||
+	    search_find_entry(search->view, peer->bytes, NULL, peer->scope, &to_peer))
+		return false;
+	link = subnet_around(peer->bytes, to_peer.prefix_length);
+	return subnet_match(&link, source->bytes);
+}
+
 /* Finds the route to an IP address, and what a socket must be bound to if it is to take it too. */
 static int route_to_peer(struct search *search, const struct address *peer,
 			 const struct address *source, struct dial_origin *origin)
 {
 	const int error = find_route(search->view, peer->bytes, source ? source->bytes : NULL,
 				     peer->scope, &search->route);
-	struct route usual;
 
 	*origin = (struct dial_origin){ 0 };
 	if (error && error != -ENOMEM && !peer->scope &&
@@ -413,9 +434,7 @@ static int route_to_peer(struct search *search, const struct address *peer,
 		origin->ifindex = search->route.ifindex;
 		return 0;
 	}
-	/* It is left out if it can be, as the peer may not admit it, or have no route back to it.
-	 */
-	if (!error && source && find_route(search->view, peer->bytes, NULL, peer->scope, &usual))
+	if (!error && source && dial_needs_source(search, peer, source))
 		origin->source = *source;
 	return error;
 }

@@ -2,6 +2,10 @@
 /*
  * Choosing the local port and GID for a connection. The choice depends on the view alone, and
  * not on the order in which GIDs were added, so the same question gets the same answer.
+ *
+ * A struct path is only this host's half: a port and a GID. Its struct local_path is the part that
+ * negotiation sees. daemon/conn/pairing.h joins it with a port of the peer's into a struct
+ * path_ends, and the engine keeps that pair's state in a struct peer_path.
  */
 #ifndef DAEMON_RDMA_PATH_PATH_H
 #define DAEMON_RDMA_PATH_PATH_H
@@ -97,8 +101,9 @@ enum path_fit {
 	FIT_NONE,   /* they are of different kinds, or there is no route */
 	FIT_ROUTED, /* a router may or may not pass RDMA traffic between them */
 	FIT_DIRECT, /* they share a subnet */
-	FIT_MEANT,  /* routing picks the GID for the dialled address, which is near the remote port
-		     */
+	/* Routing picks the local GID for the dialled address, and that is on the remote port's
+	   link. */
+	FIT_DIALLED,
 };
 
 /* @dialled is the address that the caller named. */

@@ -123,6 +123,6 @@ enum path_fit path_fit(const struct path_view *view, const struct path *local,
 	fit = search_fits(local->port, &gid, remote) ? distance(view, local, remote) : FIT_NONE;
 	if (fit != FIT_NONE && local->merits & (MERIT_ROUTED | MERIT_NAMED) &&
 	    (fit == FIT_DIRECT || !memcmp(dialled->bytes, remote->gid, GID_SIZE)))
-		return FIT_MEANT;
+		return FIT_DIALLED;
 	return fit;
 }

@@ -26,7 +26,7 @@ enum merit {
 };
 
 /* The checks that a GID must pass, in order. The furthest one reached explains a failure. */
-enum path_check {
+enum search_stage {
 	CHECK_DEVICE,
 	CHECK_OPEN,
 	CHECK_TRANSPORT,
@@ -65,7 +65,7 @@ struct search {
 	struct route route;
 
 	/* How far the search has got. */
-	enum path_check check;
+	enum search_stage check;
 	const struct device *nearest; /* the device that got as far as that */
 	const struct port *inactive;  /* the first port that was passed over for being down */
 

@@ -4,10 +4,12 @@
 
 #include <errno.h>
 #include <linux/rtnetlink.h>
+#include <net/if.h>
 #include <netlink/attr.h>
 #include <netlink/msg.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 
 #include "proto/base/table.h"
 
@@ -73,6 +75,8 @@ static int read_reply(struct nlmsghdr *reply, const struct route_query *query, s
 	memcpy(route->source, query->source, GID_SIZE);
 	route->has_gateway =
 		attributes[RTA_GATEWAY] || attributes[RTA_VIA] || attributes[RTA_MULTIPATH];
+	if (attributes[RTA_GATEWAY])
+		nla_memcpy(route->gateway, attributes[RTA_GATEWAY], size);
 	if (attributes[RTA_OIF])
 		route->ifindex = nla_get_u32(attributes[RTA_OIF]);
 	if (attributes[RTA_PREFSRC]) {
@@ -112,6 +116,16 @@ static int ask_kernel(struct routes *routes, const struct route_query *query, st
 	return error;
 }
 
+/* IPv4 keeps the addresses of an interface that is down, though no packet can come for them. */
+static bool interface_is_down(const struct routes *routes, uint32_t ifindex)
+{
+	const int fd = nl_socket_get_fd(routes->socket);
+	struct ifreq request = { .ifr_ifindex = (int)ifindex };
+
+	return !ioctl(fd, SIOCGIFNAME, &request) && !ioctl(fd, SIOCGIFFLAGS, &request) &&
+	       !(request.ifr_flags & IFF_UP);
+}
+
 static void remember(struct routes *routes, const struct answer *answer)
 {
 	struct answer *copy;
@@ -134,6 +148,8 @@ int routes_lookup(struct routes *routes, const struct route_query *query, struct
 	if (!answer) {
 		answer = &fresh;
 		fresh.error = ask_kernel(routes, query, &fresh.route);
+		if (fresh.route.is_local && query->wants_entry)
+			fresh.route.is_down = interface_is_down(routes, fresh.route.ifindex);
 		if (fresh.error != -ENOMEM && fresh.error != -ENOBUFS)
 			remember(routes, &fresh);
 	}

@@ -12,16 +12,19 @@ struct route_query {
 	uint8_t destination[GID_SIZE];
 	uint8_t source[GID_SIZE]; /* zeros: any */
 	uint32_t ifindex;	  /* the route must leave by this interface; 0: any */
-	uint32_t
-		wants_entry; /* not 0: the table's own entry, with its prefix but maybe no source */
+	/* If not 0, asks for the table's own entry, which has its prefix but maybe no source. */
+	uint32_t wants_entry;
 };
 
 struct route {
 	uint8_t source[GID_SIZE];
-	uint32_t ifindex;      /* may be 0 if the query named an interface */
-	uint8_t prefix_length; /* only if the query wanted the entry */
-	bool has_gateway;      /* the destination is not on the link */
-	bool is_local;	       /* the destination is an address of this network namespace */
+	uint8_t gateway[GID_SIZE]; /* only for comparing routes; zeros if there is not exactly one
+				    */
+	uint32_t ifindex;	   /* may be 0 if the query named an interface */
+	uint8_t prefix_length;	   /* only if the query wanted the entry */
+	bool has_gateway;	   /* the destination is not on the link */
+	bool is_local;		   /* the destination is an address of this network namespace */
+	bool is_down;		   /* a local address's interface, if the query wanted the entry */
 };
 
 /* Returns 0, or a negative errno if there is no route. */

@@ -300,20 +300,45 @@ uint64_t ud_count(const struct ud *ud, enum datagram_verdict verdict)
 	return count;
 }
 
-/* Peers learn our new ports now, so that heartbeats still arrive if TCP fails later. */
-void ud_announce_change(struct native *native)
+/*
+ * Peers learn our new ports now, so that heartbeats still arrive if TCP fails later. An idle one is
+ * told too, since its next request may come by datagram, with no greeting.
+ */
+static void announce(struct native *native, bool ports_have_changed)
 {
 	struct peer *peer;
 
-	memset(native->ud.announced, 0, sizeof(native->ud.announced));
-	ud_write_ports(native, native->ud.announced);
 	DL_FOREACH(native->shared->engine->peers, peer) {
 		if (!native_peer_of(peer))
 			continue;
 		engine_review_paths(peer);
-		if (peer->contact.watching || peer->links[LINK_STREAM].up || peer->paths)
+		if (peer->contact.watching || peer->links[LINK_STREAM].up || peer->paths ||
+		    (ports_have_changed && peer->port_count))
 			native_greet(native, peer);
 	}
+}
+
+/* Returns whether the list of our ports differs from the last that was announced. */
+static bool note_ports(struct native *native)
+{
+	uint8_t list[sizeof(native->ud.announced)] = { 0 };
+
+	ud_write_ports(native, list);
+	if (!memcmp(list, native->ud.announced, sizeof(list)))
+		return false;
+	memcpy(native->ud.announced, list, sizeof(list));
+	return true;
+}
+
+void ud_announce_change(struct native *native)
+{
+	announce(native, note_ports(native));
+}
+
+void ud_announce_if_changed(struct native *native)
+{
+	if (note_ports(native))
+		announce(native, true);
 }
 
 static void ud_device_changed(struct transport *transport, struct device *device,

@@ -33,15 +33,6 @@ struct bytes ud_write_ports(const struct native *native,
 	return (struct bytes){ buffer, wire.at };
 }
 
-void ud_announce_if_changed(struct native *native)
-{
-	uint8_t list[sizeof(native->ud.announced)] = { 0 };
-
-	ud_write_ports(native, list);
-	if (memcmp(list, native->ud.announced, sizeof(list)) != 0)
-		ud_announce_change(native);
-}
-
 enum path_standing ud_path_standing(const struct peer_path *path,
 				    const struct announced_port *announced)
 {
