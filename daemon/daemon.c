@@ -65,12 +65,12 @@ static void on_device_change(void *arg, struct device *device, enum device_chang
 	daemon->manager.engine.self.hardware = devices_hardware(daemon->devices);
 	report_device(&daemon->report, device, change);
 	memcpy(notice.device.name, device->name, sizeof(notice.device.name));
+	if (change == DEVICE_CHANGED)
+		manager_device_changed(&daemon->manager, device);
 	DL_FOREACH(daemon->clients.all, client) {
 		if (change == DEVICE_REMOVED) {
 			endpoints_close(client, device, QPLINK_REASON_DEVICE_REMOVED);
 			loans_drop(client, device);
-		} else {
-			endpoints_check_gids(client, device);
 		}
 		if (client->greeted)
 			client_send(client, &notice);

@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: BSD-2-Clause
 noinst_LTLIBRARIES += daemon/libconn.la
 daemon_libconn_la_SOURCES = \
-	daemon/conn/endpoint_path.c \
-	daemon/conn/pairing.c daemon/conn/pairing.h \
 	daemon/conn/address_race.c daemon/conn/address_race.h \
 	daemon/conn/empty_request.c daemon/conn/empty_request.h \
 	daemon/conn/attempt.c \
@@ -10,12 +8,15 @@ daemon_libconn_la_SOURCES = \
 	daemon/conn/command.h \
 	daemon/conn/endpoint.c \
 	daemon/conn/endpoint.h \
+	daemon/conn/endpoint_path.c \
 	daemon/conn/explain.c \
 	daemon/conn/explain.h \
 	daemon/conn/fair_queue.c \
 	daemon/conn/fair_queue.h \
 	daemon/conn/manager.c \
 	daemon/conn/manager.h \
+	daemon/conn/pairing.c daemon/conn/pairing.h \
+	daemon/conn/port_change.c \
 	daemon/conn/recovery.c \
 	daemon/conn/recovery.h \
 	daemon/conn/resolve.c \

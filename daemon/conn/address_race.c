@@ -102,16 +102,31 @@ static void call_next(struct address_race *race)
 	loop_timer_start(race->manager->loop, &race->next_step, conn ? STAGGER : 0);
 }
 
-/* Without a winner it is the first that has not failed, or the first of all. The connect tells
- * more. */
+static bool is_in_touch(struct conn_manager *manager, const struct ipc_resolve *question,
+			uint8_t index)
+{
+	struct resolution resolution;
+	const struct peer *peer;
+	struct fault ignored;
+
+	if (resolve_address(manager->transports, question, index, &resolution, &ignored))
+		return false;
+	peer = engine_address_owner(&manager->engine, &resolution.peer);
+	return peer && peer->links[LINK_STREAM].up &&
+	       address_equal(&peer->address, &resolution.peer);
+}
+
+/*
+ * The answer to one address may come on a channel to another, which is then the one that works.
+ * Without an answer it is the first that has not failed, or the first of all.
+ */
 static size_t best_index(const struct address_race *race)
 {
-	if (race->winner)
-		return (size_t)(race->winner - race->candidates);
-	for (size_t i = 0; i < race->started; i++)
-		if (race->candidates[i].request.conn)
+	for (uint8_t i = 0; i < race->started; i++)
+		if (race->winner ? is_in_touch(race->manager, &race->question, i) :
+				   race->candidates[i].request.conn != NULL)
 			return i;
-	return 0;
+	return race->winner ? (size_t)(race->winner - race->candidates) : 0;
 }
 
 static bool is_native(const struct resolution *resolution)
@@ -233,13 +248,6 @@ static void on_step(struct loop_timer *timer)
 	}
 }
 
-static bool is_in_touch(struct engine *engine, const struct address *address)
-{
-	const struct peer *peer = engine_address_owner(engine, address);
-
-	return peer && peer->links[LINK_STREAM].up && address_equal(&peer->address, address);
-}
-
 /*
  * Gives the addresses that are worth a call; none for a uDAPL peer, which cannot be asked. One that
  * has a channel comes first, but races too, since a channel outlasts its address's death.
@@ -257,7 +265,7 @@ static struct ipc_resolve choose_candidates(struct conn_manager *manager,
 		    !is_native(&resolution))
 			continue;
 		usable.peers[usable.count++] = question->peers[i];
-		if (is_in_touch(&manager->engine, &resolution.peer)) {
+		if (is_in_touch(manager, question, i)) {
 			usable.peers[usable.count - 1] = usable.peers[0];
 			usable.peers[0] = question->peers[i];
 		}

@@ -121,11 +121,10 @@ static inline enum qplink_path_state endpoint_path_state(const struct endpoint *
 void endpoint_send_path_state(const struct endpoint *endpoint);
 void endpoint_path_changed(struct endpoint *endpoint, enum qplink_path_state before);
 
+/* port_change.c */
+
 /* Ends a connection whose QP has lost its GID or LID. The endpoint is then freed. */
 void endpoint_check_gid(const struct endpoint *endpoint);
-
-/* The same for all of a client's connections on a device that has changed. */
-void endpoints_check_gids(struct client *client, const struct device *device);
 
 /* attempt.c */
 

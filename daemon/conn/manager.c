@@ -165,6 +165,7 @@ void manager_destroy(struct conn_manager *manager)
 	if (!manager->started_at)
 		return;
 	assert(!manager->services);
+	qp_states_cancel(&manager->qp_states, &manager->after_port_change);
 	recovery_destroy(manager);
 	engine_destroy(&manager->engine);
 }

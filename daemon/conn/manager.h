@@ -18,6 +18,7 @@
 #define DAEMON_CONN_MANAGER_H
 
 #include "daemon/client/client.h"
+#include "daemon/rdma/qp_states.h"
 #include "daemon/transport/transport.h"
 
 struct endpoint;
@@ -86,6 +87,8 @@ struct conn_manager {
 	struct engine engine;
 	struct service *services; /* by name */
 	struct recovery recovery;
+	struct qp_states qp_states;
+	struct qp_states_wait after_port_change;
 	usec_t started_at;
 };
 
@@ -118,6 +121,9 @@ void manager_start(struct conn_manager *manager, const struct engine_ops *ops,
 
 /* Tells the holders of a path's connections that it has changed, as in struct engine_ops. */
 void manager_path_changed(struct peer_path *path, enum qplink_path_state before);
+
+/* Ends the connections whose QP a change of this device's ports or GIDs has killed. */
+void manager_device_changed(struct conn_manager *manager, struct device *device);
 
 /* Gives the engine the settings as they are now. */
 void manager_reload(struct conn_manager *manager);

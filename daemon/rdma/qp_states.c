@@ -82,8 +82,9 @@ static void dump(struct nl_sock *socket, enum rdma_nldev_command command, const 
 	nlmsg_free(request);
 }
 
-void qp_states_read(struct qp_states *states)
+static void read_all(struct job *job)
 {
+	struct qp_states *states = container_of(job, struct qp_states, job);
 	struct nl_sock *socket = nl_socket_alloc();
 	struct device_indexes devices = { 0 };
 
@@ -96,7 +97,7 @@ void qp_states_read(struct qp_states *states)
 	nl_socket_free(socket);
 }
 
-void qp_states_clear(struct qp_states *states)
+static void clear(struct qp_states *states)
 {
 	struct qp_state *qp = states->table;
 
@@ -109,17 +110,67 @@ void qp_states_clear(struct qp_states *states)
 	}
 }
 
-const char *qp_states_find(const struct qp_states *states, const char *device, uint32_t qpn)
+static void begin_reading(struct qp_states *states);
+
+static void on_read(struct job *job)
+{
+	struct qp_states *states = container_of(job, struct qp_states, job);
+	struct qp_states_wait *wait, *next;
+
+	DL_FOREACH_SAFE(states->waits, wait, next) {
+		if (wait->reading != states->readings)
+			continue;
+		qp_states_cancel(states, wait);
+		wait->read(wait, states);
+	}
+	clear(states);
+	states->is_reading = false;
+	if (states->waits)
+		begin_reading(states);
+}
+
+static void begin_reading(struct qp_states *states)
+{
+	states->readings++;
+	states->is_reading = true;
+	states->job = (struct job){ read_all, on_read, LANE_QP_STATES };
+	workers_submit(states->workers, &states->job);
+}
+
+void qp_states_ask(struct qp_states *states, struct workers *workers, struct qp_states_wait *wait)
+{
+	qp_states_cancel(states, wait);
+	states->workers = workers;
+	wait->reading = states->readings + 1;
+	DL_APPEND(states->waits, wait);
+	if (!states->is_reading)
+		begin_reading(states);
+}
+
+void qp_states_cancel(struct qp_states *states, struct qp_states_wait *wait)
+{
+	if (wait->reading)
+		DL_DELETE(states->waits, wait);
+	wait->reading = 0;
+}
+
+const char *qp_state_name(enum ibv_qp_state state)
 {
 	static const char *const names[] = {
 		[IBV_QPS_RESET] = "RESET", [IBV_QPS_INIT] = "INIT", [IBV_QPS_RTR] = "RTR",
 		[IBV_QPS_RTS] = "RTS",	   [IBV_QPS_SQD] = "SQD",   [IBV_QPS_SQE] = "SQE",
 		[IBV_QPS_ERR] = "ERR",
 	};
+
+	return state <= IBV_QPS_ERR ? names[state] : NULL;
+}
+
+enum ibv_qp_state qp_states_find(const struct qp_states *states, const char *device, uint32_t qpn)
+{
 	struct qp_key key = { .qpn = qpn };
 	const struct qp_state *qp;
 
 	memcpy(key.device, device, strnlen(device, QPLINK_DEVICE_MAX));
 	qp = table_find(states->table, by_key, &key);
-	return qp && qp->state <= IBV_QPS_ERR ? names[qp->state] : NULL;
+	return qp ? (enum ibv_qp_state)qp->state : IBV_QPS_UNKNOWN;
 }

@@ -12,11 +12,12 @@
 /* A client may have this many waiting, which is more than fit in one packet. */
 #define ASKERS_PER_CLIENT 4096
 
-struct asker {
+struct list_asker {
 	struct client *client;
 	uint64_t handle;
-	uint64_t reading; /* the one that it waits for */
-	struct asker *prev, *next;
+	struct report *report;
+	struct qp_states_wait wait;
+	struct list_asker *prev, *next;
 };
 
 static void send_listener(struct row *row, const struct listener *listener)
@@ -31,11 +32,11 @@ static void send_listener(struct row *row, const struct listener *listener)
 
 static void send_endpoint(struct row *row, const struct endpoint *endpoint)
 {
-	const struct listing *listing = &row->report->listing;
 	const uint32_t qpn = endpoint->holder.conn->offer.qpn;
 	const char *qp_state =
 		endpoint->port && qpn ?
-			qp_states_find(&listing->states, endpoint->port->device->name, qpn) :
+			qp_state_name(qp_states_find(&row->report->manager->qp_states,
+						     endpoint->port->device->name, qpn)) :
 			NULL;
 
 	describe_holder(row, endpoint->client, endpoint->service);
@@ -63,66 +64,34 @@ static void send_rows(struct row *row)
 	}
 }
 
-static void asker_free(struct report *report, struct asker *asker)
+static void asker_free(struct report *report, struct list_asker *asker)
 {
+	qp_states_cancel(&report->manager->qp_states, &asker->wait);
 	asker->client->lists_asked--;
-	DL_DELETE(report->listing.askers, asker);
+	DL_DELETE(report->list_askers, asker);
 	free(asker);
 }
 
-static void answer(struct report *report, const struct asker *asker)
+static void answer(struct qp_states_wait *wait, const struct qp_states *states)
 {
+	struct list_asker *asker = container_of(wait, struct list_asker, wait);
 	struct fault fault;
 	struct row row;
 
 	if (row_check_room(asker->client, &fault)) {
 		client_send_fault(asker->client, asker->handle, &fault);
-		return;
+	} else {
+		row_init(&row, asker->report, asker->client, asker->handle);
+		send_rows(&row);
+		row_send_end(&row);
 	}
-	row_init(&row, report, asker->client, asker->handle);
-	send_rows(&row);
-	row_send_end(&row);
-}
-
-static void read_states(struct job *job)
-{
-	qp_states_read(&container_of(job, struct listing, job)->states);
-}
-
-static void begin_reading(struct report *report);
-
-static void on_read(struct job *job)
-{
-	struct report *report = container_of(job, struct report, listing.job);
-	struct listing *listing = &report->listing;
-	struct asker *asker, *next;
-
-	DL_FOREACH_SAFE(listing->askers, asker, next) {
-		if (asker->reading != listing->readings)
-			continue;
-		answer(report, asker);
-		asker_free(report, asker);
-	}
-	qp_states_clear(&listing->states);
-	listing->is_reading = false;
-	if (listing->askers)
-		begin_reading(report);
-}
-
-static void begin_reading(struct report *report)
-{
-	struct listing *listing = &report->listing;
-
-	listing->readings++;
-	listing->is_reading = true;
-	listing->job = (struct job){ read_states, on_read, LANE_QP_STATES };
-	workers_submit(report->manager->loop->workers, &listing->job);
+	asker_free(asker->report, asker);
 }
 
 int answer_list(struct row *row, const struct ipc_query *query, struct fault *fault)
 {
 	struct report *report = row->report;
-	struct asker *asker;
+	struct list_asker *asker;
 
 	if (row->client->lists_asked >= ASKERS_PER_CLIENT)
 		return fault_set(fault, QPLINK_REASON_BUSY,
@@ -132,20 +101,19 @@ int answer_list(struct row *row, const struct ipc_query *query, struct fault *fa
 	if (!asker)
 		return fault_no_memory(fault);
 	row->client->lists_asked++;
-	*asker = (struct asker){ row->client, row->handle, report->listing.readings + 1 };
-	DL_APPEND(report->listing.askers, asker);
-	if (!report->listing.is_reading)
-		begin_reading(report);
+	*asker = (struct list_asker){ row->client, row->handle, report, { answer } };
+	DL_APPEND(report->list_askers, asker);
+	qp_states_ask(&report->manager->qp_states, report->manager->loop->workers, &asker->wait);
 	return TOPIC_CONTINUES;
 }
 
 void listing_close(struct report *report, const struct client *client, const uint64_t *handle)
 {
-	struct asker *asker, *next;
+	struct list_asker *asker, *next;
 
 	if (!client->lists_asked)
 		return;
-	DL_FOREACH_SAFE(report->listing.askers, asker, next)
+	DL_FOREACH_SAFE(report->list_askers, asker, next)
 		if (asker->client == client && (!handle || asker->handle == *handle))
 			asker_free(report, asker);
 }

@@ -9,6 +9,7 @@
 #include "daemon/report/doctor/doctor.h"
 #include "daemon/report/failures.h"
 #include "daemon/report/figures.h"
+#include "daemon/report/listing.h"
 #include "daemon/report/watch.h"
 #include "daemon/rdma/driver.h"
 

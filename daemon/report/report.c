@@ -167,6 +167,6 @@ void report_init(struct report *report, struct conn_manager *manager, struct nat
 
 void report_destroy(struct report *report)
 {
-	assert(!report->watchers && !report->checkups && !report->listing.askers);
+	assert(!report->watchers && !report->checkups && !report->list_askers);
 	failures_free(report);
 }

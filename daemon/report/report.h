@@ -11,7 +11,6 @@
 #define DAEMON_REPORT_REPORT_H
 
 #include "daemon/conn/endpoint.h"
-#include "daemon/report/listing.h"
 #include "daemon/report/metrics.h"
 #include "daemon/transport/native/native.h"
 #include "daemon/transport/udapl/ucm.h"
@@ -26,7 +25,7 @@ struct report {
 	struct failure *failures; /* from the oldest to the latest */
 	struct watcher *watchers;
 	struct checkup *checkups;
-	struct listing listing;
+	struct list_asker *list_askers;
 };
 
 void report_init(struct report *report, struct conn_manager *manager, struct native *native,

@@ -13,8 +13,6 @@ from support.rails import start
 
 FLOATING = "192.0.2.100"
 
-pytestmark = pytest.mark.soft_roce
-
 
 class Floating:
     """An address that one host has at a time."""
@@ -54,6 +52,7 @@ def assert_lives(held, far_end):
     far_end.expect("disconnected", reason="peer_closed")
 
 
+@pytest.mark.soft_roce
 def test_a_connection_to_another_address_outlives_the_move(floating, a, b, transport):
     client, listener = start(a, b, transport)
     local = Puppet(a).listen(listener.service)
@@ -82,6 +81,7 @@ def test_hosts_of_one_name_are_told_apart_by_their_adapters(floating, a, b, tran
         assert_lives(*held)
 
 
+@pytest.mark.soft_roce
 def test_a_call_reaches_whoever_has_the_address_now(floating, a, b, transport):
     client, listener = start(a, b, transport)
     local = Puppet(a).listen(listener.service)
@@ -107,6 +107,7 @@ def test_a_call_follows_the_address_of_a_host_that_has_died(floating, a, b, tran
         reaches(client, local, FLOATING)
 
 
+@pytest.mark.soft_roce
 def test_a_host_does_not_answer_for_an_interface_that_is_down(a, b, transport):
     client, listener = start(a, b, transport)
     local = Puppet(a).listen(listener.service)
@@ -151,6 +152,7 @@ def test_a_claim_finds_its_host_though_the_address_has_moved(a, b, transport):
         assert_lives(*held)
 
 
+@pytest.mark.soft_roce
 @pytest.mark.parametrize(
     "returns",
     [False, pytest.param(True, marks=pytest.mark.guests_only("the model reuses a GID's index"))],

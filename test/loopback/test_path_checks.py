@@ -11,8 +11,6 @@ from support import Puppet, connect, fails, rows, status
 from support.lanes import SETTINGS, outlast_peer_timeout
 from support.rails import RAIL_A, RAIL_B, await_rail, start
 
-pytestmark = pytest.mark.soft_roce
-
 
 def start_on_rails(a, b, transport, settings=None):
     client, listener = start(a, b, transport, settings)
@@ -28,6 +26,7 @@ def devices(ends):
     return [end.info.device for end in ends]
 
 
+@pytest.mark.soft_roce
 @pytest.mark.parametrize("default_route", [False, True], ids=["bare", "default_route"])
 def test_only_the_second_ports_share_a_subnet(a, b, transport, default_route):
     with ExitStack() as stack:
@@ -61,6 +60,7 @@ def test_only_the_second_addresses_of_one_port_share_a_subnet(a, b, transport):
         caller.ping()
 
 
+@pytest.mark.soft_roce
 @pytest.mark.parametrize("dropper", ["caller", "acceptor"])
 def test_a_connect_over_a_dropped_rail_fails_and_says_so(a, b, transport, dropper):
     client, listener = start(a, b, transport)
@@ -79,6 +79,7 @@ def test_a_short_deadline_on_a_dropped_rail_names_the_fabric(a, b, transport):
         fails(client.dial(listener, timeout_ms=1500), "timed_out", "4791")
 
 
+@pytest.mark.soft_roce
 def test_a_dropped_rail_gives_way_to_one_that_works(rails, a, b, transport):
     client, listener = start_on_rails(a, b, transport)
     with b.drop(ROCE, "eth0"):
@@ -105,6 +106,7 @@ def test_what_is_named_is_never_replaced(rails, a, b, transport, named):
         fails(caller, "no_path", "do not cross", "rxe1 port 1")
 
 
+@pytest.mark.soft_roce
 def test_both_ends_hear_of_a_rail_that_stops_and_returns(rails, a, b, transport):
     client, listener = start_on_rails(a, b, transport)
     watch = a.start("qplink watch --json")
@@ -177,6 +179,7 @@ def test_a_restarted_daemon_reports_the_return_of_a_path(a, b, transport):
     caller.expect("path_up")
 
 
+@pytest.mark.soft_roce
 def test_a_path_is_tried_once_and_in_one_round_trip(a, b, transport):
     """A question, an answer that asks in turn, and its answer, which travels beside the REQ."""
     patient = {"peers.timeout": "1h", "network.idle_timeout": "1h", "ud.retry_max": "20s"}
@@ -202,6 +205,7 @@ def test_a_fabric_that_drops_only_ud_can_go_unchecked(a, b):
     assert a.run(f"qplink paths {b.ip} --json").expect("path")["state"] == "unchecked"
 
 
+@pytest.mark.soft_roce
 def test_an_application_lists_the_paths_to_a_host(rails, a, b):
     client, _ = start_on_rails(a, b, "tcp")
 
@@ -218,6 +222,7 @@ def test_an_application_lists_the_paths_to_a_host(rails, a, b):
     assert "start qplinkd there" in a.run(f"qplink paths {b.ip}:7999", status=1).stderr
 
 
+@pytest.mark.soft_roce
 def test_the_doctor_names_the_rail_that_is_dropped(rails, a, b, transport):
     client, listener = start_on_rails(a, b, transport, {"network.transport": transport})
 
@@ -241,24 +246,20 @@ def test_the_doctor_names_the_rail_that_is_dropped(rails, a, b, transport):
 
 
 @pytest.mark.guests_only("the model's ports do not follow a link's state")
-@pytest.mark.parametrize("family", ["ip", "ip6"])
-def test_a_link_that_goes_down_under_an_idle_connection(a, b, transport, family):
-    client, listener = start(a, b, transport)
-    ends = connect(client, listener, address=getattr(b, family))
+@pytest.mark.parametrize("flapper", ["caller", "acceptor"])
+def test_a_link_that_goes_down_under_an_idle_connection(rails, a, b, transport, flapper):
+    """It is the second rail's, because the kernel's own manager does not outlive that either."""
+    client, listener = start_on_rails(a, b, transport)
+    ends, others = connect(client, listener, address=RAIL_B), connect(client, listener)
 
-    with b.changed("ip link set eth0 down", "ip link set eth0 up"):
-        wait_until(lambda: rows(listener.puppet, "devices")[0]["state"] == "down", "the port")
-    b.run(f"ip address add {b.ip6}/64 dev eth0 nodad")
-    connect(client, listener)[0].ping()
-
-    if ends[1].info.state == "ready":
-        wait_until(lambda: {end.info.path_state for end in ends} == {"working"}, "the path")
-        ends[0].ping()
-    else:
+    with (a if flapper == "caller" else b).changed("ip link set lab1 down", "ip link set lab1 up"):
         for end in ends:
-            assert (
-                "has lost the QP's GID" in end.expect("disconnected", reason="no_path")["message"]
-            )
+            message = end.expect("disconnected", reason="no_path")["message"]
+            assert "in ERR after a change of rxe1 port 1" in message
+
+    others[0].ping()
+    wait_until(lambda: "dead" not in a.run(f"qplink paths {RAIL_B}").stdout, "the rail's return")
+    connect(client, listener, address=RAIL_B)[0].ping()
 
 
 @pytest.mark.guests_only("the model has no RDMA netlink")

@@ -115,16 +115,17 @@ def test_an_idle_peer_learns_of_a_new_address(rails, a, b, transport):
 
 
 @pytest.mark.guests_only("it needs the kernel's vrf module")
-def test_a_peer_in_a_vrf(rails, a, b):
-    """Soft-RoCE carries no data in a VRF, so this shows only the channel, the choice and RTR."""
+@pytest.mark.parametrize("settings, device", [(UNCHECKED, "rxe1"), ({}, "rxe0")])
+def test_a_peer_in_a_vrf(rails, a, b, settings, device):
+    """Soft-RoCE carries no data in a VRF, so a daemon that checks takes the other rail."""
     with a.changed("ip link add blue up type vrf table 9", "ip link delete blue"):
         a.run("ip link set lab1 master blue")
-        client, listener = start(a, b, "tcp")
+        client, listener = start(a, b, "tcp", settings)
         await_rail(client, listener.puppet)
 
         caller, _ = connect(client, listener, address=RAIL_B)
 
-        assert caller.info.device == "rxe1"
+        assert caller.info.device == device
 
 
 @pytest.mark.guests_only("the model's devices cannot be renamed")

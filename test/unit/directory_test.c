@@ -40,8 +40,12 @@ static void ended(struct conn *conn, const struct ending *ending)
 
 static struct peer *hear(uint8_t who, const struct address *from, bool is_answer)
 {
-	const struct hello hello = { 1, 1, .id.boot = { who }, .epoch = who,
-				     .is_answer = is_answer };
+	const struct hello hello = { 1,
+				     1,
+				     .id.boot = { who },
+				     .epoch = who,
+				     .is_answer = is_answer,
+				     .features = PEER_FEATURE_VERIFIES_ADDRESSES };
 	struct fault fault;
 
 	return engine_hello(&engine, from, &hello, &fault);

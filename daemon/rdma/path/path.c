@@ -376,10 +376,11 @@ static bool suits_as_source(const struct search *search, const struct gid_entry 
 }
 
 /* A peer in a VRF has a route only through an interface of that VRF, as the kernel's RTR asks. */
-static bool route_through_interface(struct search *search, const uint8_t *peer)
+static bool route_through_interface(struct search *search, const uint8_t *peer,
+				    const char *only_device)
 {
 	for (const struct device *device = search->view->devices; device; device = device->next) {
-		if (search->device && strcmp(search->device, device->name) != 0)
+		if (only_device && strcmp(only_device, device->name) != 0)
 			continue;
 		for (unsigned int i = 0; i < device->port_count; i++) {
 			const struct port *port = &device->ports[i];
@@ -430,7 +431,8 @@ static int route_to_peer(struct search *search, const struct address *peer,
 
 	*origin = (struct dial_origin){ 0 };
 	if (error && error != -ENOMEM && !peer->scope &&
-	    route_through_interface(search, peer->bytes)) {
+	    (route_through_interface(search, peer->bytes, search->device) ||
+	     route_through_interface(search, peer->bytes, NULL))) {
 		origin->ifindex = search->route.ifindex;
 		return 0;
 	}
