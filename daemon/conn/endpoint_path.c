@@ -110,7 +110,8 @@ static struct address callers_address(const struct endpoint *endpoint)
 	struct address claimed = { .kind = ADDRESS_IP, .port = peer->address.port };
 
 	memcpy(claimed.bytes, conn->peer_offer.port.gid, GID_SIZE);
-	if (!memcmp(attempt->local.bytes, attempt->terms.path.address.gid, GID_SIZE) &&
+	if (attempt->local_is_named &&
+	    !memcmp(attempt->local.bytes, attempt->terms.path.address.gid, GID_SIZE) &&
 	    (endpoint_path_state(endpoint) == QPLINK_PATH_WORKING ||
 	     engine_peer_has_address(peer, &claimed)))
 		return claimed;

@@ -67,7 +67,7 @@ static void channel_fail(struct channel *channel, const struct fault *fault)
 {
 	struct native_peer *remote = channel->remote;
 	const bool was_current = remote && remote->channel == channel;
-	const bool was_dial = is_pending_dial(channel);
+	const bool was_dial = remote && is_pending_dial(channel);
 	const struct address address = channel->address;
 
 	channel_free(channel);

@@ -128,7 +128,7 @@ loopback_tests() {
 
 	[[ ! " $* " =~ \ --build[=\ ](plain|tsan)\  ]] || kind=${BASH_REMATCH[1]}
 	(($# > 1)) || [[ ${1---build} != --build* ]] ||
-		pytest+=(--numprocesses="$((2 * $(nproc)))" --dist=loadfile)
+		pytest+=(--numprocesses="$((3 * $(nproc)))" --dist=loadfile)
 	choose_tests test/loopback "$@"
 	need_unpacked promtool
 	build plain loopback-tools
