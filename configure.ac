@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause
 AC_PREREQ([2.69])
 AC_INIT([qplink], [1.0.0])
-AC_CONFIG_SRCDIR([proto/base/wire.c])
+AC_CONFIG_SRCDIR([proto/base/wire.h])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIRS([build-aux/m4])
 AM_INIT_AUTOMAKE([1.14 foreign subdir-objects tar-pax -Wall -Wno-portability])
@@ -26,6 +26,7 @@ PKG_CHECK_MODULES([NETLINK], [libnl-3.0])
 PKG_CHECK_MODULES([JSON], [json-c])
 PKG_CHECK_MODULES([SMARTCOLS], [smartcols >= 2.31])
 AC_CHECK_HEADER([uthash.h], [], [AC_MSG_ERROR([uthash.h is missing: install uthash])])
+AC_CHECK_HEADER([xxhash.h], [], [AC_MSG_ERROR([xxhash.h is missing: install xxHash's development files])])
 
 # Before 4.2.2 iniparser has no pkg-config file.
 PKG_CHECK_MODULES([INIPARSER], [iniparser], [], [

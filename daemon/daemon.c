@@ -78,10 +78,18 @@ static void on_device_change(void *arg, struct device *device, enum device_chang
 	transports_device_changed(&daemon->transports, device, change);
 }
 
+/* The routes or the settings have changed, and so perhaps the way to a peer. */
 static void on_routes_changed(void *arg)
 {
+	const struct ipc_msg notice = { .op = IPC_DEVICE, .device.change = IPC_DEVICE_ROUTES };
 	struct daemon *daemon = arg;
+	struct client *client;
 
+	DL_FOREACH(daemon->clients.all, client) {
+		if (client->keeps_answers)
+			client_send(client, &notice);
+		client->keeps_answers = false;
+	}
 	native_recheck_peers(&daemon->native);
 }
 
@@ -274,7 +282,7 @@ bool daemon_reload(struct daemon *daemon, struct settings *settings)
 		return false;
 	daemon->settings = *settings;
 	manager_reload(&daemon->manager);
-	native_recheck_peers(&daemon->native);
+	on_routes_changed(daemon);
 	return true;
 }
 

@@ -168,8 +168,8 @@ static struct event_base *new_base(void)
 
 	if (!config)
 		return NULL;
-	/* The default clock is too coarse for retransmission, and workers never call libevent. */
-	event_config_set_flag(config, EVENT_BASE_FLAG_PRECISE_TIMER | EVENT_BASE_FLAG_NOLOCK);
+	/* Workers never call libevent. */
+	event_config_set_flag(config, EVENT_BASE_FLAG_NOLOCK);
 	base = event_base_new_with_config(config);
 	event_config_free(config);
 	return base;

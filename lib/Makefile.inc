@@ -26,8 +26,11 @@ lib_libqplink_la_SOURCES = \
 	lib/conn/host.h \
 	lib/conn/info.c \
 	lib/conn/listener.c \
+	lib/conn/listener.h \
 	lib/conn/loan.c \
 	lib/conn/loan.h \
+	lib/conn/pool.c \
+	lib/conn/pool.h \
 	lib/conn/query.c \
 	lib/conn/resolve.c \
 	lib/conn/resolve.h \

@@ -8,7 +8,8 @@
 #include "lib/ipc/session.h"
 #include "lib/verbs/qp.h"
 
-#define MAX_WORKERS 32
+/* One kind of job gets up to half, which covers the 31 commands that mlx5 takes at once. */
+#define MAX_WORKERS 64
 
 /* A close waits this long for a daemon that it can safely leave. No RTR blocks for so long. */
 #define CLOSE_TIMEOUT (3 * SECOND)
@@ -41,6 +42,13 @@ static void watch_forks(void)
 	pthread_atfork(fork_lock, fork_unlock, disown_in_child);
 }
 
+/* Nobody has told us what became of the devices while there was no daemon. */
+static void on_daemon_connected(struct qplink_context *context)
+{
+	device_events_catch_up(context);
+	device_events_note_change(context, NULL);
+}
+
 static void on_daemon_lost(struct qplink_context *context)
 {
 	loans_forget(context);
@@ -49,6 +57,7 @@ static void on_daemon_lost(struct qplink_context *context)
 
 static void on_device_changed(struct qplink_context *context, const struct ipc_device *notice)
 {
+	context->host_changes++;
 	lookups_forget(context);
 	device_events_take(context, notice);
 	/* We may know the device by a name that it had before. */
@@ -57,7 +66,7 @@ static void on_device_changed(struct qplink_context *context, const struct ipc_d
 }
 
 static const struct session_ops session_ops = {
-	.daemon_connected = device_events_catch_up,
+	.daemon_connected = on_daemon_connected,
 	.daemon_lost = on_daemon_lost,
 	.device_changed = on_device_changed,
 	.daemon_holds_qps = loans_are_in_use,

@@ -5,14 +5,14 @@ noinst_LTLIBRARIES += proto/libformats.la
 proto_libformats_la_SOURCES = \
 	proto/base/address.c proto/base/address.h \
 	proto/base/container.h \
-	proto/base/extension.c proto/base/extension.h \
+	proto/base/extension.h \
 	proto/base/fault.c proto/base/fault.h \
 	proto/base/replay.c proto/base/replay.h \
-	proto/base/table.h \
+	proto/base/table.c proto/base/table.h \
 	proto/base/timer.c proto/base/timer.h \
 	proto/base/timing.h \
-	proto/base/wire.c proto/base/wire.h \
-	proto/qp/layout.c proto/qp/layout.h \
+	proto/base/wire.h \
+	proto/qp/layout.h \
 	proto/qp/negotiate.c proto/qp/negotiate.h \
 	proto/codec/msg.h \
 	proto/codec/native.c proto/codec/native.h \

@@ -4,6 +4,8 @@
 
 #include <assert.h>
 #include <sys/param.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
 
 usec_t loop_now(struct loop *loop)
 {
@@ -46,10 +48,12 @@ static void on_end_of_pass(evutil_socket_t fd, short what, void *arg)
 {
 	struct loop *loop = arg;
 	const usec_t next = run_until_idle(loop);
-	const struct timeval wait = to_timeval(next - loop->now);
+	const usec_t wait = next - loop->now;
+	const struct itimerspec once = { .it_value = { (time_t)(wait / SECOND),
+						       (long)(wait % SECOND * 1000) } };
 
 	/* Re-arm only for a nearer deadline: a spare wake-up is cheaper than a call each time. */
-	if (next < loop->wakes_at && !evtimer_add(loop->wake_up, &wait))
+	if (next < loop->wakes_at && !timerfd_settime(loop->timer_fd, 0, &once, NULL))
 		loop->wakes_at = next;
 
 	/* Writing can fail and so change state, which then belongs to a pass of its own. */
@@ -61,7 +65,9 @@ static void on_end_of_pass(evutil_socket_t fd, short what, void *arg)
 static void on_wake_up(evutil_socket_t fd, short what, void *arg)
 {
 	struct loop *loop = arg;
+	uint64_t expirations;
 
+	(void)!read(fd, &expirations, sizeof(expirations));
 	loop->wakes_at = NEVER;
 	loop_wake(loop);
 }
@@ -83,13 +89,15 @@ bool loop_init(struct loop *loop, struct event_base *base, clock_fn *clock,
 		.clock = clock,
 		.wakes_at = NEVER,
 		.end_of_pass = event_new(base, -1, 0, on_end_of_pass, loop),
-		.wake_up = evtimer_new(base, on_wake_up, loop),
+		.timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK),
 	};
-	if (!loop->workers || !loop->end_of_pass || !loop->wake_up)
+	if (!loop->workers || !loop->end_of_pass || loop->timer_fd < 0)
 		return false;
+	loop->wake_up = event_new(base, loop->timer_fd, EV_READ | EV_PERSIST, on_wake_up, loop);
 	loop->work_done = event_new(base, workers_fd(loop->workers), EV_READ | EV_PERSIST,
 				    on_work_done, loop);
-	return loop->work_done && !event_add(loop->work_done, NULL);
+	return loop->wake_up && !event_add(loop->wake_up, NULL) && loop->work_done &&
+	       !event_add(loop->work_done, NULL);
 }
 
 void loop_stop(struct loop *loop)
@@ -106,6 +114,9 @@ void loop_destroy(struct loop *loop)
 {
 	workers_free(loop->workers);
 	loop->workers = NULL;
+	if (loop->timer_fd >= 0)
+		close(loop->timer_fd);
+	loop->timer_fd = -1;
 	/* A timer that is left lies in memory that its owner has freed. */
 	assert(timer_next(&loop->timers) == NEVER);
 }

@@ -49,7 +49,9 @@ struct loop {
 	clock_fn *clock;
 	usec_t now; /* the time of this pass; 0 until somebody has asked for it */
 	struct timer_heap timers;
-	usec_t wakes_at; /* when @wake_up fires, or NEVER */
+	/* libevent's own timers are too coarse, or else cost a system call in every pass. */
+	int timer_fd;
+	usec_t wakes_at; /* when that fires, or NEVER */
 	struct event *end_of_pass, *wake_up, *work_done;
 };
 

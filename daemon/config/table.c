@@ -52,8 +52,8 @@ const struct setting setting_table[] = {
 	{ KEY(daemon, socket), .type = &type_path, .initial = QPLINK_DEFAULT_SOCKET, RESTART,
 	  .help = "The UNIX socket that applications connect to. QPLINK_SOCKET in the "
 		  "environment replaces the default, here and in applications." },
-	{ KEY(daemon, workers), NUMBER(16, 1, WORKERS_MAX), RESTART,
-	  .help = "The most threads for calls that can block, such as moving a QP to RTR." },
+	{ KEY(daemon, workers), NUMBER(64, 1, WORKERS_MAX), RESTART,
+	  .help = "The most threads for calls that can block, such as moving a QP to RTR. One process gets at most half of them." },
 	{ KEY(daemon, log_level), CHOICE("info", log_levels),
 	  .help = "The least serious messages that are logged." },
 	{ KEY(daemon, grace), DURATION("1s", 0, HOUR),

@@ -39,8 +39,9 @@ struct address_race {
 	struct address_race *prev, *next;
 };
 
+/* An answer @lasts if it depends only on this host's devices, routes and settings. */
 static void answer(struct conn_manager *manager, struct client *client, uint64_t handle,
-		   const struct ipc_resolve *question)
+		   const struct ipc_resolve *question, bool lasts)
 {
 	const struct refusal refusal = { "resolve", client, NULL, question->peers };
 	struct ipc_msg msg = { .op = IPC_RESOLVED, .handle = handle };
@@ -50,6 +51,8 @@ static void answer(struct conn_manager *manager, struct client *client, uint64_t
 		client_send_fault(client, handle, &fault);
 		manager->observer->refused(manager->observer, &refusal, &fault);
 	} else {
+		msg.resolved.lasts = lasts;
+		client->keeps_answers |= lasts;
 		client_send(client, &msg);
 	}
 }
@@ -196,7 +199,7 @@ static void finish(struct address_race *race)
 		memcpy(route->device, race->device, sizeof(route->device));
 		route->port_num = race->port_num;
 	}
-	answer(race->manager, race->client, race->handle, &race->question);
+	answer(race->manager, race->client, race->handle, &race->question, false);
 	race_free(race);
 }
 
@@ -284,7 +287,7 @@ void address_race_start(struct conn_manager *manager, struct client *client,
 	struct fault fault;
 
 	if (usable.count < 2 && !list_ports(manager->transports, question, &resolution, &list)) {
-		answer(manager, client, msg->handle, question);
+		answer(manager, client, msg->handle, question, true);
 		return;
 	}
 	race = malloc(sizeof(*race));

@@ -26,18 +26,20 @@ int attempt_begin(struct endpoint *endpoint, const struct path *path, struct fau
 
 	if (error)
 		return error;
-	attempt = calloc(1, sizeof(*attempt));
+	attempt = malloc(sizeof(*attempt));
 	if (!attempt) {
 		quota_refund(client->clients->quotas, client->uid, QUOTA_PENDING);
 		return fault_no_memory(fault);
 	}
-	attempt->endpoint = endpoint;
-	attempt->client = client;
-	attempt->handle = endpoint->handle;
-	attempt->terms.path = path->local;
-	attempt->local = path->source;
-	attempt->terms.psn = endpoint->transport->fixed_psn ?: (uint32_t)random_u64();
-	attempt->stage_at = endpoint->started_at;
+	*attempt = (struct attempt){
+		.endpoint = endpoint,
+		.client = client,
+		.handle = endpoint->handle,
+		.terms.path = path->local,
+		.terms.psn = endpoint->transport->fixed_psn ?: (uint32_t)random_u64(),
+		.local = path->source,
+		.stage_at = endpoint->started_at,
+	};
 	endpoint->attempt = attempt;
 	return 0;
 }
@@ -176,6 +178,19 @@ static void ask_client_to_move(struct attempt *attempt)
 	attempt_drop_data(attempt);
 }
 
+/* Nothing has told the caller of the QP yet, so a plan that differs can do no harm. */
+static void check_clients_plan(struct attempt *attempt)
+{
+	struct conn *conn = attempt->endpoint->holder.conn;
+	const bool is_same = plans_equal(attempt->clients_plan, &conn->plan);
+
+	attempt->clients_plan = NULL;
+	if (!is_same)
+		engine_close(conn, QPLINK_REASON_QP_FAILED,
+			     "this host's addresses or settings changed after the QP was moved",
+			     (struct bytes){ 0 });
+}
+
 static bool start_move(struct attempt *attempt, const struct conn *conn)
 {
 	attempt->moving = malloc(sizeof(*attempt->moving));
@@ -197,6 +212,8 @@ static void apply_plan(struct attempt *attempt)
 	if (port_find_gid(attempt->endpoint->port, &conn->offer.port, &conn->plan.sgid_index,
 			  &fault))
 		attempt_fail(attempt, &fault);
+	else if (!attempt->file && attempt->clients_plan)
+		check_clients_plan(attempt);
 	else if (!attempt->file)
 		ask_client_to_move(attempt);
 	else if (!start_move(attempt, conn))

@@ -12,6 +12,12 @@
 #include "daemon/rdma/driver.h"
 #include "daemon/rdma/partition.h"
 
+/*
+ * An OFFER costs each host a message and a wake-up. That pays where a move waits for firmware, for
+ * hundreds of microseconds, and not where the driver does it all in software.
+ */
+#define QUICK_MOVE (MILLISECOND / 5)
+
 struct endpoint *endpoint_new(struct conn_manager *manager, struct client *client, uint64_t handle,
 			      struct transport *transport, struct port *port, struct fault *fault)
 {
@@ -107,6 +113,7 @@ static void limit_rd_in(const struct endpoint *endpoint)
 			 "lower qp.max_rd_in to share it",
 			 device->name, left, total);
 	terms->path.max_rd_in = MIN(most, left);
+	endpoint->attempt->rd_in_is_scarce = left < most;
 }
 
 /* Completes the attempt's terms with the configured defaults and limits. */
@@ -202,6 +209,7 @@ static int fill_proposal(struct endpoint *endpoint, const struct ipc_msg *msg,
 		proposal->end.terms.path.record = (struct path_record){ 0 };
 	proposal->process = endpoint->client->process;
 	proposal->data = msg->data;
+	proposal->is_slow_to_move = !endpoint->port->device->moves_quickly;
 	return 0;
 }
 
@@ -220,6 +228,18 @@ static int propose_partition(const struct path *path, struct local_end *end, str
 	return partition_propose(path->port, (uint16_t)named, path->ipoib_pkey, &end->held, fault);
 }
 
+/*
+ * A manual caller may send as soon as it has moved its QP, so it must not move before the REP. And
+ * an acceptor learns which of the caller's ECE options it can have only from its own RTR.
+ */
+static uint32_t request_features(const struct endpoint *endpoint, const struct ipc_start *start)
+{
+	const bool may_move_early = start->drive != QPLINK_DRIVE_MANUAL && !start->ece.options;
+
+	return (endpoint->port->flags & PORT_NEEDS_GRH ? PEER_FEATURE_GRH : 0) |
+	       (may_move_early ? PEER_FEATURE_OFFER : 0);
+}
+
 static int send_request(struct endpoint *endpoint, const struct ipc_msg *msg,
 			const struct resolution *resolution, struct fault *fault)
 {
@@ -230,7 +250,7 @@ static int send_request(struct endpoint *endpoint, const struct ipc_msg *msg,
 		.service = endpoint->service,
 		.called = &endpoint->peer,
 		.timeout = timeout_ms ? timeout_ms * MILLISECOND : settings->handshake.timeout,
-		.features = endpoint->port->flags & PORT_NEEDS_GRH ? PEER_FEATURE_GRH : 0,
+		.features = request_features(endpoint, &msg->start),
 	};
 	struct conn *conn = NULL;
 	struct peer_link *link = NULL;
@@ -322,6 +342,7 @@ static void plan_default_accept(const struct endpoint *endpoint, struct ipc_requ
 	shown->max_rd_in = end.terms.path.max_rd_in;
 	shown->terms = end.terms;
 	shown->has_terms = true;
+	shown->rd_in_is_scarce = endpoint->attempt->rd_in_is_scarce;
 	negotiate_accept(&end, request, &reply, &shown->plan, &ignored);
 	partition_settle(endpoint->port, &reply, request, false, &shown->plan.pkey_index, &ignored);
 }
@@ -330,6 +351,7 @@ void endpoint_send_request(struct endpoint *endpoint, uint64_t listener)
 {
 	struct attempt *attempt = endpoint->attempt;
 	const struct conn *conn = endpoint->holder.conn;
+	const struct gid_entry *gid = port_entry(endpoint->port, &attempt->terms.path.address, -1);
 	const struct resolution resolution = {
 		.transport = endpoint->transport,
 		.peer = endpoint->peer,
@@ -348,6 +370,9 @@ void endpoint_send_request(struct endpoint *endpoint, uint64_t listener)
 			     .authenticated = attempt->authenticated },
 	};
 
+	/* The GID's index may have changed while the request was queued. */
+	if (gid)
+		attempt->terms.path.gid_index = gid->index;
 	resolve_describe(endpoint->manager->transports, &resolution, &msg.request.path);
 	complete_terms(endpoint);
 	plan_default_accept(endpoint, &msg.request);
@@ -397,11 +422,10 @@ void endpoint_accept(struct client *client, const struct ipc_msg *msg)
 	if (endpoint->holder.conn->hs.state != HS_DECIDING)
 		return;
 	/*
-	 * What is left of the device's rd_in may have changed since the request was shown. A manual
-	 * accept keeps what it was shown regardless, since it may have moved its QP by that
-	 * already.
+	 * What is left of the device's rd_in may have changed since the request was shown. An
+	 * accept that may have moved its QP by that already keeps what it was shown.
 	 */
-	if (msg->start.drive != QPLINK_DRIVE_MANUAL)
+	if (msg->start.drive != QPLINK_DRIVE_MANUAL && !msg->start.has_plan)
 		limit_rd_in(endpoint);
 	if (check_manual_accept(endpoint, msg, &fault) ||
 	    fill_proposal(endpoint, msg, &proposal, &fault)) {
@@ -409,6 +433,7 @@ void endpoint_accept(struct client *client, const struct ipc_msg *msg)
 		send_released(client, msg);
 	} else {
 		listener_forget(endpoint->attempt);
+		endpoint->attempt->clients_plan = msg->start.has_plan ? &msg->start.plan : NULL;
 		engine_accept(endpoint->holder.conn, &proposal);
 	}
 }
@@ -529,6 +554,9 @@ static void on_advanced(struct conn_holder *holder, enum hs_state before)
 	const usec_t now = loop_now(endpoint->manager->loop);
 
 	observer->stage_done(observer, before, now - endpoint->attempt->stage_at);
+	if (before == HS_ACCEPTING)
+		endpoint->port->device->moves_quickly =
+			now - endpoint->attempt->stage_at < QUICK_MOVE;
 	endpoint->attempt->stage_at = now;
 }
 

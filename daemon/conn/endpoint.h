@@ -19,6 +19,7 @@ struct attempt {
 	uint64_t handle;
 	struct qp_terms terms; /* for an acceptor, fixed when the request is shown */
 	struct address local;  /* the IP address that routing picked, or that the caller dialled */
+	bool rd_in_is_scarce;  /* what is left of the device's total has lowered the terms */
 	bool authenticated;    /* when the request came, whatever has changed since */
 	usec_t stage_at;       /* when the present stage began */
 	uint8_t *data;	       /* the peer's private data, until the client gets it */
@@ -35,6 +36,8 @@ struct attempt {
 	struct listener *listener; /* while undecided */
 	struct fair_item place;	   /* in its queue, until shown */
 
+	/* Only during engine_accept(): what the client is applying already, or NULL. */
+	const struct qp_plan *clients_plan;
 	struct verbs_file *file; /* set if the daemon drives, and so owes READY or RELEASED */
 	uint32_t qp_handle;
 	struct attempt_move *moving;

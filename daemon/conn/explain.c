@@ -50,6 +50,8 @@ static const char *stage_words(const struct endpoint *endpoint, enum hs_state st
 	case HS_MOVING:
 	case HS_ACCEPTING:
 		return "moving the QP to RTS";
+	case HS_HAS_MOVED:
+		return "waiting for the listener's QP to reach RTS";
 	default:
 		return "waiting for the caller to confirm";
 	}

@@ -6,7 +6,8 @@ static bool has_moved_qp(const struct endpoint *endpoint)
 {
 	const enum hs_state state = endpoint->holder.conn->hs.state;
 
-	return endpoint->port && (state == HS_READY || state == HS_REPLIED);
+	return endpoint->port &&
+	       (state == HS_READY || state == HS_REPLIED || state == HS_HAS_MOVED);
 }
 
 static void fail(const struct endpoint *endpoint, const struct fault *fault)

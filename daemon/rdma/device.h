@@ -87,6 +87,7 @@ struct device {
 	uint32_t total_rd_in; /* for all QPs together; 0 if the driver states none */
 	struct depth_pool rd_in_pool;
 	bool has_warned_of_drive;
+	bool moves_quickly; /* its last accepted QP reached RTS too soon for an OFFER to help */
 	bool may_have_killed_qps; /* it has changed, and its QPs' states have not been read since */
 	uint32_t driver_id; /* enum rdma_driver_id; 0 if the kernel takes no commands by ioctl */
 	uint64_t node_guid; /* in network order */

@@ -47,8 +47,9 @@ struct qplink_context {
 	struct loan *loans;
 	struct lookup *lookups;
 	struct device_events *device_events;
-	unsigned int
-		removal_flushes; /* after a device's removal; its events wait until this is 0 */
+	/* The flushes under way after a device's removal. Its events wait until there are none. */
+	unsigned int removal_flushes;
+	unsigned int host_changes; /* how many notices of devices, routes or settings have come */
 };
 
 /*

@@ -48,23 +48,20 @@ static bool wait_is_over(const void *arg)
 	return wait->handle->closed || wait->done(wait->handle);
 }
 
-int handle_wait(struct handle *handle, bool (*done)(const struct handle *handle), uint32_t events,
-		int timeout_ms)
+void handle_await_events(struct handle *handle, uint32_t events)
 {
-	const struct handle_wait wait = { handle, done };
-	int error;
-
 	handle_get(handle);
-	for (int type = 0; type < EVENT_TYPES; type++) {
+	for (int type = 0; events >> type; type++) {
 		if (events & 1U << type) {
 			handle->event_slots[type].awaited++;
 			dequeue(handle, &handle->event_slots[type]);
 		}
 	}
-	error = loop_wait(handle->context, wait_is_over, &wait, timeout_ms);
-	if (handle->closed)
-		error = fail(CLOSED, "another thread closed the handle");
-	for (int type = 0; type < EVENT_TYPES; type++) {
+}
+
+void handle_end_await(struct handle *handle, uint32_t events, int error)
+{
+	for (int type = 0; events >> type; type++) {
 		if (events & 1U << type) {
 			handle->event_slots[type].awaited--;
 			if (!error)
@@ -73,6 +70,19 @@ int handle_wait(struct handle *handle, bool (*done)(const struct handle *handle)
 		}
 	}
 	handle_put(handle);
+}
+
+int handle_wait(struct handle *handle, bool (*done)(const struct handle *handle), uint32_t events,
+		int timeout_ms)
+{
+	const struct handle_wait wait = { handle, done };
+	int error;
+
+	handle_await_events(handle, events);
+	error = loop_wait(handle->context, wait_is_over, &wait, timeout_ms);
+	if (handle->closed)
+		error = fail(CLOSED, "another thread closed the handle");
+	handle_end_await(handle, events, error);
 	return error;
 }
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * What listeners, connections, lookups and queries have in common: a number that the daemon knows
- * them by, a deadline, events, and a lifetime. Everything here runs under the context's lock.
+ * What listeners, connections, pools, lookups and queries have in common: a number that the daemon
+ * knows them by, a deadline, events, and a lifetime. Everything here runs under the context's lock.
  */
 #ifndef LIB_BASE_HANDLE_H
 #define LIB_BASE_HANDLE_H
@@ -31,7 +31,10 @@ struct handle_ops {
 
 	/* These are called only on open handles. */
 	void (*daemon_connected)(struct handle *handle);
+	/* @name is NULL if any device may have changed. */
+	void (*device_changed)(struct handle *handle, const char *name);
 	void (*device_removed)(struct handle *handle, const char *name);
+	void (*pool_closed)(struct handle *handle, const struct qplink_pool *pool);
 	void (*expire)(struct handle *handle);
 	void (*close)(struct handle *handle);
 };
@@ -43,7 +46,7 @@ struct queued_event {
 	unsigned int awaited; /* by so many blocking calls, which keep it out of the queue */
 };
 
-/* It is the first member of a listener, connection, lookup or query. */
+/* It is the first member of a listener, connection, pool, lookup or query. */
 struct handle {
 	const struct handle_ops *ops;
 	struct qplink_context *context;
@@ -100,6 +103,13 @@ int handle_enter(struct handle *handle);
 /* Posting an event that is still queued moves it to the end of the queue. */
 void event_post(struct handle *handle, enum qplink_event_type type);
 void event_withdraw(struct handle *handle, enum qplink_event_type type);
+
+/*
+ * Between these two a blocking call stands in for the events in the mask @events. They are queued
+ * afterwards only if it ends with an @error.
+ */
+void handle_await_events(struct handle *handle, uint32_t events);
+void handle_end_await(struct handle *handle, uint32_t events, int error);
 
 /*
  * Blocks until done(handle), which stands in for the events in the mask @events. Fails if the

@@ -18,6 +18,7 @@
 #define LANE_CREATE LANE_GROUP(2)
 #define LANE_NAME LANE_GROUP(3)
 #define LANE_END LANE_GROUP(4)
+#define LANE_POOL LANE_GROUP(5)
 
 /* Embed it, and keep it alive from work_queue() until done() or a successful cancel. */
 struct work {

@@ -29,7 +29,7 @@
 #define TIMEOUT_MS_PER_HANDSHAKE 30
 
 static struct {
-	int64_t transport, connections, window;
+	int64_t transport, connections, window, warm;
 	const char *device;
 } asked = { .connections = 1000, .window = CONNECTIONS_MAX };
 
@@ -143,8 +143,17 @@ static void start_links(struct race *race)
 	race->batch = next_batch(race);
 }
 
-static void create_qp(struct bench *bench, struct bench_conn *link)
+static void connect_link(const struct race *race, struct bench_conn *link)
 {
+	link_set_state(race->bench, link, LINK_CONNECTING);
+	expect_success(race->bench, link,
+		       qplink_connect_start(link->conn, race->service, &race->options));
+}
+
+static void create_qp(const struct race *race, struct bench_conn *link)
+{
+	struct bench *bench = race->bench;
+
 	if (!bench->queues.cq) {
 		struct ibv_pd *pd = qplink_pd(link->conn);
 
@@ -157,7 +166,12 @@ static void create_qp(struct bench *bench, struct bench_conn *link)
 			return;
 		}
 	}
-	expect_success(bench, link, queues_create_qp(&bench->queues, link->conn, IBV_QPT_RC));
+	if (race->window > 1)
+		expect_success(bench, link, queues_create_qp(&bench->queues, link->conn, 0));
+	else if (queues_create_qp_now(&bench->queues, link->conn))
+		link_fail(bench, link, qplink_last_reason(), qplink_last_message());
+	else
+		connect_link(race, link);
 }
 
 static void take_event(struct race *race, const struct qplink_event *event)
@@ -167,12 +181,10 @@ static void take_event(struct race *race, const struct qplink_event *event)
 
 	switch (event->type) {
 	case QPLINK_EVENT_RESOLVED:
-		create_qp(bench, link);
+		create_qp(race, link);
 		break;
 	case QPLINK_EVENT_QP_CREATED:
-		link_set_state(bench, link, LINK_CONNECTING);
-		expect_success(bench, link,
-			       qplink_connect_start(link->conn, race->service, &race->options));
+		connect_link(race, link);
 		break;
 	case QPLINK_EVENT_READY:
 		link_set_state(bench, link, LINK_READY);
@@ -250,16 +262,40 @@ static int report(struct race *race)
 	p99 = percentile(race, 99);
 	LL_FOREACH(bench->failures, failure)
 		report_failure(failure);
-	output_event(
-		"bench",
-		FIELDS(field_number("connections", bench->count), field_number("failed", failed),
-		       field_real("total_ms", total), field_real("p50_ms", p50),
-		       field_real("p99_ms", p99), field_number("window", race->window)),
-		"%u connections, %u at a time, %u failed: %.1f ms in all, %.0f a second; "
-		"each p50 %.2f ms, p99 %.2f ms",
-		bench->count, race->window, failed, total, race->timed * 1000.0 / total, p50, p99);
+	output_event("bench",
+		     FIELDS(field_number("connections", bench->count),
+			    field_number("failed", failed), field_real("total_ms", total),
+			    field_real("p50_ms", p50), field_real("p99_ms", p99),
+			    field_number("window", race->window),
+			    field_number("warm", (uint64_t)asked.warm)),
+		     "%u connections%s, %u at a time, %u failed: %.1f ms in all, %.0f a second; "
+		     "each p50 %.2f ms, p99 %.2f ms",
+		     bench->count, asked.warm ? " (warm)" : "", race->window, failed, total,
+		     race->timed * 1000.0 / total, p50, p99);
 	output_flush();
 	return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+/* Makes the QPs on the port that reaches the host, and starts the clock anew. */
+static int warm_up(struct race *race)
+{
+	struct bench *bench = race->bench;
+	struct qplink_conn *scout;
+	struct ibv_pd *pd;
+	int status = 0;
+
+	if (qplink_resolve(bench->context, race->host, &race->path, &scout))
+		return output_last_failure();
+	pd = qplink_pd(scout);
+	if (pd && !queues_open(&bench->queues, pd, &shape))
+		status = output_failure("failed", QPLINK_REASON_NO_RESOURCES, "%s",
+					bench->queues.problem);
+	else if (!pd || queues_warm(&bench->queues, bench->context, (uint32_t)asked.warm,
+				    conn_info(scout).port_num))
+		status = output_last_failure();
+	qplink_conn_close(scout);
+	race->started = clock_now();
+	return status;
 }
 
 static int measure(struct race *race)
@@ -270,7 +306,7 @@ static int measure(struct race *race)
 	race->started = clock_now();
 	if (qplink_open(NULL, &bench->context))
 		return output_last_failure();
-	if (!loop_start())
+	if (!loop_start() || (asked.warm && warm_up(race)))
 		return EXIT_FAILURE;
 	finished = run_race(race);
 	if (!loop_watch_library(bench->context))
@@ -331,6 +367,7 @@ static const struct command_option bench_options[] = {
 	  "how many to make (default: 1000)" },
 	{ "window", OPTION_NUMBER, &asked.window, 1, CONNECTIONS_MAX,
 	  "how many in flight at once (default: all)" },
+	WARM_OPTION(&asked.warm, "before the clock starts"),
 	{ NULL },
 };
 
@@ -342,7 +379,7 @@ const struct command bench_command = {
 	.summary = "Time the making of many connections to 'qplink serve'",
 	.details =
 		"The clock runs from the first library call until all connections are ready, QP\n"
-		"creation included. Then every QP carries one checked message.",
+		"creation included unless --warm has made them.\nThen every QP carries one checked message.",
 	.options = bench_options,
 	.json = true,
 	.run = run_bench,

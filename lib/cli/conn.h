@@ -17,6 +17,8 @@
 #define DEVICE_OPTION(name) \
 	{ "device", OPTION_NAME, .text = (name), \
 	  .help = "the RDMA device to use (default: the one for HOST)" }
+#define WARM_OPTION(value, when) \
+	{ "warm", OPTION_NUMBER, value, 0, 1000000, "QPs to make ahead, " when " (default: 0)" }
 #define RD_IN_OPTION(value, fallback) \
 	{ "rd-in", OPTION_NUMBER, value, 0, UINT8_MAX, \
 	  "READs to serve at once (default: " fallback ")" }

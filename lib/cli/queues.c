@@ -107,6 +107,8 @@ bool queues_open(struct queues *queues, struct ibv_pd *pd, const struct queues_s
 
 void queues_close(struct queues *queues)
 {
+	qplink_pool_close(queues->pool);
+	queues->pool = NULL;
 	if (queues->srq)
 		ibv_destroy_srq(queues->srq);
 	if (queues->cq)
@@ -119,10 +121,10 @@ void queues_close(struct queues *queues)
 	queues->channel = NULL;
 }
 
-int queues_create_qp(const struct queues *queues, struct qplink_conn *conn, enum ibv_qp_type type)
+static struct qplink_qp_options qp_options(const struct queues *queues, enum ibv_qp_type type)
 {
-	const struct qplink_qp_options options = {
-		.size = sizeof(options),
+	return (struct qplink_qp_options){
+		.size = sizeof(struct qplink_qp_options),
 		.pd = queues->pd,
 		.send_cq = queues->cq,
 		.recv_cq = queues->cq,
@@ -133,8 +135,32 @@ int queues_create_qp(const struct queues *queues, struct qplink_conn *conn, enum
 			 .max_recv_sge = 1 },
 		.qp_type = type,
 	};
+}
 
+int queues_warm(struct queues *queues, struct qplink_context *context, uint32_t count,
+		uint32_t port_num)
+{
+	const struct qplink_qp_options qp = qp_options(queues, 0);
+	const struct qplink_pool_options options = { .size = sizeof(options),
+						     .port_num = port_num };
+
+	return qplink_pool_open(context, count, &qp, &options, &queues->pool);
+}
+
+int queues_create_qp(const struct queues *queues, struct qplink_conn *conn, enum ibv_qp_type type)
+{
+	const struct qplink_qp_options options = qp_options(queues, type);
+
+	if (queues->pool && !type)
+		return qplink_take_qp_start(conn, queues->pool);
 	return qplink_create_qp_start(conn, &options);
+}
+
+int queues_create_qp_now(const struct queues *queues, struct qplink_conn *conn)
+{
+	const struct qplink_qp_options options = qp_options(queues, 0);
+
+	return queues->pool ? qplink_take_qp(conn, queues->pool) : qplink_create_qp(conn, &options);
 }
 
 static bool rearm(struct queues *queues)

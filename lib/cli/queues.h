@@ -36,7 +36,8 @@ struct queues {
 	struct ibv_cq *cq;
 	struct ibv_srq *srq; /* NULL if the device has none */
 	struct region slots;
-	char problem[256]; /* why queues_open() failed */
+	struct qplink_pool *pool; /* NULL unless QPs are made ahead */
+	char problem[256];	  /* why queues_open() failed */
 };
 
 /* On a device without an SRQ, each QP has one receive of its own. Starts out zeroed. */
@@ -51,8 +52,15 @@ bool queues_open(struct queues *queues, struct ibv_pd *pd, const struct queues_s
 /* The QPs must be gone by now. */
 void queues_close(struct queues *queues);
 
+/* Makes @count QPs ahead. Returns 0, or a negative errno with the library's last error. */
+int queues_warm(struct queues *queues, struct qplink_context *context, uint32_t count,
+		uint32_t port_num);
+
 /* Starts creating the smallest QP that will do. A @type of 0 is the request's, or else RC. */
 int queues_create_qp(const struct queues *queues, struct qplink_conn *conn, enum ibv_qp_type type);
+
+/* Waits for it instead, which is quicker while there is nothing else to do. No event follows. */
+int queues_create_qp_now(const struct queues *queues, struct qplink_conn *conn);
 
 /* Call it before the QP can get a message. Returns 0 or a negative errno. Close @own->slot later.
  */

@@ -16,7 +16,7 @@
 #define EVENT_BATCH 256 /* then the data gets its turn */
 
 static struct {
-	int64_t rd_in, rd_out, udapl, quiet;
+	int64_t rd_in, rd_out, udapl, quiet, warm;
 } asked = { .rd_in = OPTION_UNSET, .rd_out = OPTION_UNSET };
 
 struct device {
@@ -34,6 +34,7 @@ struct server {
 	struct device *devices;
 	char problem[QPLINK_MESSAGE_MAX + 1]; /* why a device could not be opened */
 	unsigned int lingering;		      /* closed connections whose RELEASED event is due */
+	unsigned int handshakes;	      /* requests that are neither ready nor have failed */
 	bool failed;
 };
 
@@ -45,6 +46,25 @@ static struct device *find_device(const struct server *server, const char *name)
 		if (!device->retired && strcmp(device->name, name) == 0)
 			break;
 	return device;
+}
+
+/* Gives 0, for the default, if no port is active. */
+static uint8_t first_active_port(struct ibv_context *verbs)
+{
+	struct ibv_port_attr port;
+
+	for (uint8_t number = 1; number && !ibv_query_port(verbs, number, &port); number++)
+		if (port.state == IBV_PORT_ACTIVE)
+			return number;
+	return 0;
+}
+
+/* After a failure the device is served all the same, with QPs that are made on request. */
+static void warm_up(struct server *server, struct device *device)
+{
+	if (queues_warm(&device->responder.queues, server->context, (uint32_t)asked.warm,
+			first_active_port(device->pd->context)))
+		output_last_failure();
 }
 
 static struct device *get_device(struct server *server, const char *name)
@@ -62,6 +82,8 @@ static struct device *get_device(struct server *server, const char *name)
 			 device->responder.queues.problem);
 		qplink_release_device(server->context, device->pd);
 	} else {
+		if (asked.warm)
+			warm_up(server, device);
 		LL_APPEND(server->devices, device);
 		return device;
 	}
@@ -79,6 +101,17 @@ static void open_devices(struct server *server)
 	for (struct ibv_device **at = list; *at; at++)
 		get_device(server, ibv_get_device_name(*at));
 	ibv_free_device_list(list);
+}
+
+/* Whether QPs were to be made ahead, and that has failed on every device. */
+static bool has_only_cold_devices(const struct server *server)
+{
+	const struct device *device;
+
+	LL_FOREACH(server->devices, device)
+		if (device->responder.queues.pool)
+			return false;
+	return asked.warm && server->devices;
 }
 
 /* The library ends the device's connections itself, with the reason that both hosts should get. */
@@ -111,17 +144,28 @@ static void abort_with_last_error(struct qplink_conn *conn)
 	qplink_abort(conn, cause);
 }
 
+static void accept_request(struct server *server, struct session *session)
+{
+	if (session_attach(session))
+		qplink_abort(session->conn, "cannot register a buffer; check 'ulimit -l'");
+	else if (qplink_accept_start(session->conn, &server->options))
+		abort_with_last_error(session->conn);
+}
+
 static void take_request(struct server *server, const struct qplink_event *event)
 {
 	struct device *device = get_device(server, event->device);
 	struct qplink_conn *conn = event->conn;
+	struct session *session = device ? session_open(&device->responder, conn) : NULL;
+	const bool is_alone = !server->handshakes++;
 
-	if (!device)
-		qplink_abort(conn, server->problem);
-	else if (!session_open(&device->responder, conn))
-		qplink_abort(conn, "out of memory");
-	else if (queues_create_qp(&device->responder.queues, conn, 0))
+	if (!session)
+		qplink_abort(conn, device ? "out of memory" : server->problem);
+	else if (is_alone ? queues_create_qp_now(&device->responder.queues, conn) :
+			    queues_create_qp(&device->responder.queues, conn, 0))
 		abort_with_last_error(conn);
+	else if (is_alone)
+		accept_request(server, session);
 }
 
 static void report_end(const char *name, const struct qplink_event *event)
@@ -161,17 +205,18 @@ static void take_event(struct server *server, const struct qplink_event *event)
 		take_request(server, event);
 		break;
 	case QPLINK_EVENT_QP_CREATED:
-		if (session_attach(session))
-			qplink_abort(event->conn, "cannot register a buffer; check 'ulimit -l'");
-		else if (qplink_accept_start(event->conn, &server->options))
-			abort_with_last_error(event->conn);
+		accept_request(server, session);
 		break;
 	case QPLINK_EVENT_READY:
+		server->handshakes--;
 		session->ready = true;
 		if (!asked.quiet)
 			conn_report(event->conn);
 		break;
 	case QPLINK_EVENT_FAILED:
+		server->handshakes--;
+		take_end(server, event);
+		break;
 	case QPLINK_EVENT_DISCONNECTED:
 		take_end(server, event);
 		break;
@@ -252,7 +297,7 @@ static int serve(const struct command *command, char **operands)
 	if (!server.context)
 		return EXIT_FAILURE;
 	open_devices(&server);
-	server.failed = start_listening(&server, operands[0]) != 0;
+	server.failed = has_only_cold_devices(&server) || start_listening(&server, operands[0]);
 	while (!server.failed && loop_wait(NEVER) != WAKE_SIGNAL)
 		take_turn(&server);
 
@@ -263,6 +308,7 @@ static int serve(const struct command *command, char **operands)
 static const struct command_option serve_options[] = {
 	RD_IN_OPTION(&asked.rd_in, "the caller's rd_out"),
 	RD_OUT_OPTION(&asked.rd_out, "the caller's rd_in"),
+	WARM_OPTION(&asked.warm, "on each device"),
 	{ "udapl", OPTION_FLAG, &asked.udapl,
 	  .help = "take uDAPL callers too; SERVICE is then a number" },
 	{ "quiet", OPTION_FLAG, &asked.quiet, .help = "report failures only, not each connection" },

@@ -148,6 +148,13 @@ void gate_submit(struct gate *gate, struct gate_job *job, const struct gate_key 
 	}
 }
 
+bool gate_is_open(const struct gate *gate, const struct gate_key *key)
+{
+	const struct gate_entry *entry = table_find(gate->entries, hh, key);
+
+	return entry && entry->trusted_until > gate->clock();
+}
+
 bool gate_cancel(struct gate_job *job)
 {
 	struct gate_entry *entry = job->entry;

@@ -50,6 +50,9 @@ void gate_clear(struct gate *gate);
 /* Cannot fail, and never calls done(). */
 void gate_submit(struct gate *gate, struct gate_job *job, const struct gate_key *key);
 
+/* Whether the destination has answered lately, so that RTR is not expected to wait for it. */
+bool gate_is_open(const struct gate *gate, const struct gate_key *key);
+
 /* Returns true if the job had not started: neither run() nor done() will be called. */
 bool gate_cancel(struct gate_job *job);
 

@@ -10,6 +10,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
@@ -31,8 +32,8 @@ struct lane {
 };
 
 struct workers {
+	sem_t wake; /* idle threads sleep on it, which takes fewer system calls than a condition */
 	pthread_mutex_t lock; /* guards all the rest */
-	pthread_cond_t wake;
 	int event_fd;
 	unsigned int max_threads;
 	unsigned int started, idle, running, exited; /* numbers of threads */
@@ -125,16 +126,28 @@ static bool start_thread(struct workers *workers)
 	return !error;
 }
 
-/* Makes sure that one more thread will look for a job, if there is a thread to be had. */
-static void call_spare(struct workers *workers)
+/*
+ * Lets go of the lock. If a job could run, it first makes sure that one more thread will look for
+ * it. A thread that was woken under the lock would only have to sleep again.
+ */
+static void call_spare_and_unlock(struct workers *workers)
 {
-	if (workers->spare_called)
-		return;
-	if (workers->idle)
-		pthread_cond_signal(&workers->wake);
-	else if (workers->state != POOL_OPEN || !start_thread(workers))
-		return;
-	workers->spare_called = true;
+	const bool is_needed = !workers->spare_called && next_lane(workers);
+	const bool wakes = is_needed && workers->idle;
+
+	if (wakes)
+		workers->idle--;
+	if (wakes || (is_needed && workers->state == POOL_OPEN && start_thread(workers)))
+		workers->spare_called = true;
+	pthread_mutex_unlock(&workers->lock);
+	if (wakes)
+		sem_post(&workers->wake);
+}
+
+static void wake_all(struct workers *workers)
+{
+	for (; workers->idle; workers->idle--)
+		sem_post(&workers->wake);
 }
 
 /* Runs the lane's first job and announces its result. The lock is dropped for both. */
@@ -149,10 +162,8 @@ static void run_first_job(struct workers *workers, struct lane *lane)
 	workers->running++;
 	DL_DELETE(workers->busy_lanes, lane);
 	DL_APPEND(workers->busy_lanes, lane);
-	if (next_lane(workers))
-		call_spare(workers);
 
-	pthread_mutex_unlock(&workers->lock);
+	call_spare_and_unlock(workers);
 	job->run(job);
 	pthread_mutex_lock(&workers->lock);
 
@@ -185,7 +196,7 @@ static void complete_and_free(struct workers *workers)
 	while (workers->finished)
 		workers_complete(workers);
 	close(workers->event_fd);
-	pthread_cond_destroy(&workers->wake);
+	sem_destroy(&workers->wake);
 	pthread_mutex_destroy(&workers->lock);
 	free(workers);
 }
@@ -203,8 +214,10 @@ static void *worker_main(void *arg)
 		if (workers->state != POOL_OPEN)
 			break;
 		workers->idle++;
-		pthread_cond_wait(&workers->wake, &workers->lock);
-		workers->idle--;
+		pthread_mutex_unlock(&workers->lock);
+		while (sem_wait(&workers->wake))
+			continue;
+		pthread_mutex_lock(&workers->lock);
 	}
 	workers->exited++;
 	frees_pool = workers->state == POOL_DETACHED && workers->exited == workers->started;
@@ -219,11 +232,11 @@ void workers_submit(struct workers *workers, struct job *job)
 	pthread_mutex_lock(&workers->lock);
 	job->lane = lane_for(workers, job->lane_key);
 	DL_APPEND(job->lane->queued, job);
-	if (next_lane(workers))
-		call_spare(workers);
+	if (!workers->started && workers->state == POOL_OPEN)
+		workers->spare_called = start_thread(workers);
 	if (!workers->started)
 		run_jobs(workers);
-	pthread_mutex_unlock(&workers->lock);
+	call_spare_and_unlock(workers);
 }
 
 bool workers_cancel(struct workers *workers, struct job *job)
@@ -273,7 +286,7 @@ struct workers *workers_new(unsigned int max_threads)
 		return NULL;
 	}
 	pthread_mutex_init(&workers->lock, NULL);
-	pthread_cond_init(&workers->wake, NULL);
+	sem_init(&workers->wake, 0, 0);
 	workers->max_threads = MIN(MAX(max_threads, 1), WORKERS_MAX);
 	for (size_t i = 0; i < LANES; i++)
 		DL_APPEND(workers->free_lanes, &workers->lanes[i]);
@@ -286,7 +299,7 @@ void workers_free(struct workers *workers)
 		return;
 	pthread_mutex_lock(&workers->lock);
 	workers->state = POOL_JOINING;
-	pthread_cond_broadcast(&workers->wake);
+	wake_all(workers);
 	pthread_mutex_unlock(&workers->lock);
 	for (unsigned int i = 0; i < workers->started; i++)
 		pthread_join(workers->threads[i], NULL);
@@ -305,7 +318,7 @@ void workers_detach(struct workers *workers)
 		workers->state = POOL_DETACHED;
 		for (unsigned int i = 0; i < workers->started; i++)
 			pthread_detach(workers->threads[i]);
-		pthread_cond_broadcast(&workers->wake);
+		wake_all(workers);
 	}
 	pthread_mutex_unlock(&workers->lock);
 	if (!busy)

@@ -6,7 +6,9 @@
 #include <sys/param.h>
 
 #include "lib/conn/device_events.h"
+#include "lib/conn/listener.h"
 #include "lib/conn/loan.h"
+#include "lib/conn/pool.h"
 #include "lib/conn/resolve.h"
 
 /* The daemon knows better why a deadline has passed, so it gets this long to say so first. */
@@ -95,22 +97,35 @@ static void send_start(struct qplink_conn *conn, struct bytes data)
 		msg.start.verbs = conn->loan->id;
 		msg.start.qp_handle = conn->qp->verbs->handle;
 		qp_give_to_daemon(conn->qp);
+		conn->is_planned = false;
 	}
+	msg.start.has_plan = conn->is_planned;
+	msg.start.plan = conn->plan;
 	session_send(conn->handle.context, &msg);
+}
+
+void conn_move_qp(struct qplink_conn *conn, enum qp_mover mover)
+{
+	qp_start_move(conn->qp, &conn->plan, conn->path.port.gid, conn->peer.ece, mover);
 }
 
 static void move_qp(struct qplink_conn *conn)
 {
 	if (conn->drive == QPLINK_DRIVE_MANUAL)
 		event_post(&conn->handle, QPLINK_EVENT_MOVE);
+	else if (conn->has_waiting_mover)
+		conn->handle.context->loop.changed = true;
 	else
-		qp_start_move(conn->qp, &conn->plan, conn->path.port.gid, conn->peer.ece);
+		conn_move_qp(conn, MOVE_ON_WORKER);
 }
 
 static void post_success(struct qplink_conn *conn, enum qplink_event_type type)
 {
 	handle_set_deadline(&conn->handle, NEVER);
-	event_post(&conn->handle, type);
+	if (conn->listener)
+		listener_conn_ready(conn);
+	else
+		event_post(&conn->handle, type);
 }
 
 static void send_moved(const struct qplink_conn *conn)
@@ -146,7 +161,9 @@ static bool flush_qp(struct qplink_conn *conn, enum conn_event event)
 	if (!conn->qp)
 		return false;
 	qp_cancel(conn->qp);
-	if (conn->flags & QPLINK_CONN_NO_FLUSH)
+	/* The application could make nothing of the completions of a QP that it never hears of. */
+	if (conn->flags & QPLINK_CONN_NO_FLUSH ||
+	    (conn->listener && !conn_state_was_ready(conn->state)))
 		return false;
 	if (qp_flush(conn->qp))
 		return true;
@@ -157,7 +174,7 @@ static bool flush_qp(struct qplink_conn *conn, enum conn_event event)
 	return true;
 }
 
-/* A request that the application has not taken yet is never shown to it; see conn_apply(). */
+/* The events of a connection that the application has not taken wait for listener_hand_over(). */
 static void post_end(struct qplink_conn *conn)
 {
 	if (!conn->listener)
@@ -178,6 +195,8 @@ static enum conn_event act(struct qplink_conn *conn, unsigned int actions,
 			return CONN_EV_DAEMON_MOVES;
 		if (conn->flags & QPLINK_CONN_MOVED)
 			return CONN_EV_MOVED;
+		if (conn->is_planned)
+			return CONN_EV_MOVE;
 	}
 	if (actions & CONN_MOVE_QP)
 		move_qp(conn);
@@ -206,15 +225,24 @@ static bool delays_device_events(const struct qplink_conn *conn)
 	       conn->handle.reason == QPLINK_REASON_DEVICE_REMOVED;
 }
 
+void conn_leave_pool(struct qplink_conn *conn)
+{
+	if (conn->pool)
+		pool_let_go(conn->pool);
+	conn->pool = NULL;
+}
+
 static void close_handle_and_qp(struct qplink_conn *conn)
 {
 	if (conn->listener)
-		listener_remove_request(conn);
+		listener_remove(conn);
 	handle_close(&conn->handle);
 	device_put(conn->device);
 	conn->device = NULL;
 	if (conn->qp)
 		qp_release(conn->qp);
+	else
+		conn_leave_pool(conn);
 }
 
 void conn_apply(struct qplink_conn *conn, struct conn_input input)
@@ -232,7 +260,8 @@ void conn_apply(struct qplink_conn *conn, struct conn_input input)
 	else if (delayed && !delays_device_events(conn))
 		device_events_release(conn->handle.context);
 	/* Nobody else would close a request that has ended before the application took it. */
-	if (conn->listener && conn_state_has_ended(conn->state))
+	if (conn->listener && conn_state_has_ended(conn->state) &&
+	    !conn_state_was_ready(conn->state))
 		close_handle_and_qp(conn);
 }
 
@@ -284,13 +313,22 @@ void conn_show_state(struct qplink_conn *conn)
 		qp->verbs->state = IBV_QPS_RTS;
 }
 
+void conn_note_qp(struct qplink_conn *conn, enum call_style style)
+{
+	conn->qpn = conn->qp->verbs->qp_num;
+	conn->qp_kind = (enum qp_kind)conn->qp->verbs->qp_type;
+	if (style == BLOCKING || conn_state_has_ended(conn->state))
+		return;
+	if (conn->listener)
+		listener_accept_with_qp(conn);
+	else
+		event_post(&conn->handle, QPLINK_EVENT_QP_CREATED);
+}
+
 static void on_qp_created(struct qplink_conn *conn, const struct fault *fault)
 {
 	if (!fault) {
-		conn->qpn = conn->qp->verbs->qp_num;
-		conn->qp_kind = (enum qp_kind)conn->qp->verbs->qp_type;
-		if (!conn->creation_failure && !conn_state_has_ended(conn->state))
-			event_post(&conn->handle, QPLINK_EVENT_QP_CREATED);
+		conn_note_qp(conn, conn->creation_failure ? BLOCKING : NON_BLOCKING);
 	} else if (conn->creation_failure) {
 		/* The blocking call returns the failure, and the application may try again. */
 		*conn->creation_failure = *fault;
@@ -305,6 +343,7 @@ static void on_qp_released(struct qplink_conn *conn)
 	conn->qp = NULL;
 	loan_put(conn->loan);
 	conn->loan = NULL;
+	conn_leave_pool(conn);
 	if (conn->owes_released_event && !conn->handle.context->closing)
 		event_post(&conn->handle, QPLINK_EVENT_RELEASED);
 	handle_put(&conn->handle);
@@ -389,6 +428,8 @@ static void on_path_state(struct qplink_conn *conn, uint32_t state)
 	if (conn->state != CONN_READY || state > QPLINK_PATH_DEAD)
 		return;
 	conn->path_state = (enum qplink_path_state)state;
+	if (conn->listener)
+		return;
 	if (!was_dead && state == QPLINK_PATH_DEAD)
 		event_post(&conn->handle, QPLINK_EVENT_PATH_DOWN);
 	else if (was_dead && state == QPLINK_PATH_WORKING)
@@ -496,8 +537,8 @@ static void conn_describe(struct handle *handle, struct qplink_event *event)
 	if (conn->listener) {
 		event->listener = conn->listener;
 		memcpy(event->device, conn->path.route.device, sizeof(event->device));
-		event->user = handle->user = handle_of(conn->listener)->user;
-		listener_remove_request(conn);
+		listener_hand_over(conn);
+		event->user = handle->user;
 	}
 }
 

@@ -5,7 +5,7 @@
  *   state.c      the state machine, as a pure function
  *   conn.c       carries out its actions, and takes the daemon's messages
  *   resolve.c    makes an outgoing connection, and listener.c an incoming one
- *   conn_qp.c    the calls that give it a QP
+ *   conn_qp.c    the calls that give it a QP, which may come from pool.c
  *   handshake.c  the calls that connect, accept or reject
  *   ending.c     the calls that end or close it
  *
@@ -34,6 +34,8 @@ struct qplink_conn {
 	struct lookup *lookup;
 	struct qplink_listener *listener;
 	struct qplink_conn *prev, *next;
+	/* Set while its listener is accepting it unasked, until it is taken or its QP has gone. */
+	struct qplink_pool *pool;
 
 	/* The path and the peer. */
 	struct ipc_resolved path;
@@ -50,8 +52,13 @@ struct qplink_conn {
 	struct qp_options options;
 	uint32_t flags; /* enum qplink_conn_flags */
 	usec_t deadline;
-	struct qp_terms terms; /* a request's, on which its accept is planned */
-	struct qp_plan plan;   /* its MTU is 0 until there is one */
+	struct qp_terms terms;	      /* a request's, on which its accept is planned */
+	struct qp_plan plan;	      /* its MTU is 0 until there is one */
+	uint8_t shown_rd_in;	      /* what the daemon has set aside for a request */
+	bool rd_in_is_scarce;	      /* see struct ipc_request */
+	unsigned int shown_at_change; /* context->host_changes when the request came */
+	bool is_planned;	      /* the accept carries its plan, and needs no MOVE */
+	bool has_waiting_mover;	      /* a blocking call waits, and will move the QP itself */
 	bool notify_sent;
 	struct copied_bytes unsent_data; /* the private data, during CONN_UNSENT */
 	struct copied_bytes record; /* what the next daemon needs to take the connection back */
@@ -108,7 +115,21 @@ static inline bool conn_has_plan(const struct qplink_conn *conn)
 /* Returns false if memory is short. A copy is made only once. */
 bool bytes_copy(struct copied_bytes *copy, struct bytes bytes);
 
-/* This is in listener.c. It takes a request off its listener's queue. */
-void listener_remove_request(struct qplink_conn *conn);
+/* Its QP is in INIT. A blocking call stands in for the event. */
+void conn_note_qp(struct qplink_conn *conn, enum call_style style);
+
+/* Its pool need not wait for its QP any more. */
+void conn_leave_pool(struct qplink_conn *conn);
+
+/* Starts the move of a QP that is not manual. */
+void conn_move_qp(struct qplink_conn *conn, enum qp_mover mover);
+
+/* This is in conn_qp.c. It is the whole of qplink_take_qp(), under the lock. */
+int conn_draw_qp(struct qplink_conn *conn, struct qplink_pool *pool, enum call_style style);
+
+/* These are in handshake.c, and likewise. The first copies options that are to be used later. */
+int conn_read_options(struct qplink_conn_options *options, const struct qplink_conn_options *given);
+int conn_start_accept(struct qplink_conn *conn, const struct qplink_conn_options *options);
+void conn_notify(struct qplink_conn *conn);
 
 #endif

@@ -2,6 +2,7 @@
 /* The application's calls that give a connection its QP, or ask about its verbs objects. */
 #include "lib/common/qp_attr.h"
 #include "lib/conn/conn.h"
+#include "lib/conn/pool.h"
 
 /* Fails unless the connection can be given a QP of this type now. */
 static int check_can_take_qp(const struct qplink_conn *conn, enum ibv_qp_type type)
@@ -19,7 +20,15 @@ static int check_can_take_qp(const struct qplink_conn *conn, enum ibv_qp_type ty
 	return 0;
 }
 
-/* Gives the connection a QP whose creation has been queued, or passes on why there is none. */
+/* A pool may hand over a QP that a worker is still making. */
+static bool creation_is_over(const void *arg)
+{
+	const struct qplink_conn *conn = arg;
+
+	return !conn->qp || conn->qp->job != QP_CREATING;
+}
+
+/* Gives the connection a QP, whose creation may be queued, or passes on why there is none. */
 static int take_qp(struct qplink_conn *conn, struct qp *qp, enum call_style style)
 {
 	struct fault fault = { .reason = QPLINK_REASON_NONE };
@@ -29,6 +38,10 @@ static int take_qp(struct qplink_conn *conn, struct qp *qp, enum call_style styl
 		return last_error();
 	conn->qp = qp;
 	handle_get(&conn->handle); /* until the QP has been released */
+	if (qp->job == QP_IDLE) {
+		conn_note_qp(conn, style);
+		return 0;
+	}
 	if (style == NON_BLOCKING) {
 		work_submit_all(conn->handle.context);
 		return 0;
@@ -37,6 +50,7 @@ static int take_qp(struct qplink_conn *conn, struct qp *qp, enum call_style styl
 	handle_get(&conn->handle);
 	conn->creation_failure = &fault;
 	work_run_here(conn->handle.context);
+	loop_wait(conn->handle.context, creation_is_over, conn, UNTIL_OUTCOME);
 	if (conn->creation_failure == &fault)
 		conn->creation_failure = NULL;
 	if (fault.reason) {
@@ -49,25 +63,29 @@ static int take_qp(struct qplink_conn *conn, struct qp *qp, enum call_style styl
 	return error;
 }
 
+static enum ibv_qp_type default_qp_type(const struct qplink_conn *conn)
+{
+	return conn->peer.qp_kind == QP_UC ? IBV_QPT_UC : IBV_QPT_RC;
+}
+
 static int create_call(struct qplink_conn *conn, const struct qplink_qp_options *given,
 		       enum call_style style)
 {
-	struct qplink_qp_options options;
+	struct qp_recipe recipe = { 0 };
 	struct qplink_context *context;
-	int error = read_options(&options, given, 0);
+	int error = read_options(&recipe.options, given, 0);
 
 	if (!error)
 		error = handle_enter(handle_of(conn));
 	if (error)
 		return error;
 	context = conn->handle.context;
-	if (!options.qp_type)
-		options.qp_type = conn->peer.qp_kind == QP_UC ? IBV_QPT_UC : IBV_QPT_RC;
-	error = check_can_take_qp(conn, options.qp_type);
+	memcpy(recipe.device, conn->path.route.device, sizeof(recipe.device));
+	recipe.port_num = conn->path.route.port_num;
+	recipe.options.qp_type = recipe.options.qp_type ?: default_qp_type(conn);
+	error = check_can_take_qp(conn, recipe.options.qp_type);
 	if (!error)
-		error = take_qp(conn,
-				qp_create(context, &conn->qp_owner, conn->path.route.device,
-					  conn->path.route.port_num, &options),
+		error = take_qp(conn, qp_create(context, &conn->qp_owner, &recipe, LANE_CREATE),
 				style);
 	return context_leave(context, error);
 }
@@ -80,6 +98,42 @@ int qplink_create_qp(struct qplink_conn *conn, const struct qplink_qp_options *o
 int qplink_create_qp_start(struct qplink_conn *conn, const struct qplink_qp_options *options)
 {
 	return create_call(conn, options, NON_BLOCKING);
+}
+
+int conn_draw_qp(struct qplink_conn *conn, struct qplink_pool *pool, enum call_style style)
+{
+	const struct ipc_route *route = &conn->path.route;
+	const int error = check_can_take_qp(conn, default_qp_type(conn));
+
+	if (error)
+		return error;
+	return take_qp(conn,
+		       pool_draw(pool, &conn->qp_owner, route->device, route->port_num,
+				 default_qp_type(conn)),
+		       style);
+}
+
+static int draw_call(struct qplink_conn *conn, struct qplink_pool *pool, enum call_style style)
+{
+	const int error = pool ? handle_enter(handle_of(conn)) : fail_null("the pool");
+	struct qplink_context *context;
+
+	if (error)
+		return error;
+	context = conn->handle.context;
+	if (handle_of(pool)->context != context)
+		return context_leave(context, fail(INVALID, "the pool belongs to another context"));
+	return context_leave(context, conn_draw_qp(conn, pool, style));
+}
+
+int qplink_take_qp(struct qplink_conn *conn, struct qplink_pool *pool)
+{
+	return draw_call(conn, pool, BLOCKING);
+}
+
+int qplink_take_qp_start(struct qplink_conn *conn, struct qplink_pool *pool)
+{
+	return draw_call(conn, pool, NON_BLOCKING);
 }
 
 int qplink_set_qp(struct qplink_conn *conn, struct ibv_qp *qp)

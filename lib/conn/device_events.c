@@ -78,6 +78,15 @@ void device_events_release(struct qplink_context *context)
 	post_held(context);
 }
 
+void device_events_note_change(struct qplink_context *context, const char *name)
+{
+	struct handle *handle;
+
+	DL_FOREACH(context->handles, handle)
+		if (!handle->closed && handle->ops->device_changed)
+			handle->ops->device_changed(handle, name);
+}
+
 void device_events_take(struct qplink_context *context, const struct ipc_device *notice)
 {
 	struct handle *handle;
@@ -87,6 +96,7 @@ void device_events_take(struct qplink_context *context, const struct ipc_device 
 		post(context, notice->name, QPLINK_EVENT_DEVICE_ADDED);
 		break;
 	case IPC_DEVICE_CHANGED:
+		device_events_note_change(context, notice->name);
 		post(context, notice->name, QPLINK_EVENT_DEVICE_CHANGED);
 		break;
 	case IPC_DEVICE_REMOVED:
@@ -95,6 +105,8 @@ void device_events_take(struct qplink_context *context, const struct ipc_device 
 			if (!handle->closed && handle->ops->device_removed)
 				handle->ops->device_removed(handle, notice->name);
 		post(context, notice->name, QPLINK_EVENT_DEVICE_REMOVED);
+		break;
+	case IPC_DEVICE_ROUTES:
 		break;
 	}
 }

@@ -18,4 +18,7 @@ void device_events_catch_up(struct qplink_context *context);
 void device_events_hold(struct qplink_context *context);
 void device_events_release(struct qplink_context *context);
 
+/* Tells the handles that a device's ports may have changed. A @name of NULL stands for any. */
+void device_events_note_change(struct qplink_context *context, const char *name);
+
 #endif

@@ -45,23 +45,50 @@ static int read_qp_options(struct qp_options *wanted, const struct qplink_conn_o
 	return qp_options_check(wanted, last_fault());
 }
 
-/* Repeats the daemon's negotiation, on the terms that came with the request. */
-static int plan_accept(struct qplink_conn *conn, const struct qp_options *wanted)
+/*
+ * Repeats the daemon's negotiation, on the terms that came with the request. Returns whether it
+ * succeeded, though that is the daemon's to say.
+ */
+static bool negotiate(const struct qplink_conn *conn, const struct qp_options *wanted,
+		      struct qp_plan *plan)
 {
 	const uint16_t pkey_index = conn->plan.pkey_index;
 	const struct local_end end = {
 		.terms = conn->terms,
 		.options = *wanted,
-		.qp_kind = conn->peer.qp_kind,
+		.qp_kind = conn->qp_kind ?: conn->peer.qp_kind,
 	};
-	struct fault ignored; /* whether the accept may go ahead is the daemon's to say */
+	struct fault ignored;
 	struct offer reply;
+	const int error = negotiate_accept(&end, &conn->peer, &reply, plan, &ignored);
 
+	plan->pkey_index = pkey_index;
+	return !error;
+}
+
+static int plan_accept(struct qplink_conn *conn, const struct qp_options *wanted)
+{
 	if (wanted->pkey != OPTION_UNSET)
 		return fail(INVALID, "an accept that is planned ahead cannot choose its P_Key");
-	negotiate_accept(&end, &conn->peer, &reply, &conn->plan, &ignored);
-	conn->plan.pkey_index = pkey_index;
+	negotiate(conn, wanted, &conn->plan);
 	return 0;
+}
+
+/*
+ * Plans an accept here if the daemon is sure to arrive at the same, so that the move need not wait
+ * for it. It might not if the host has changed, or if the device's total of rd_in may have a say.
+ */
+static bool plan_if_certain(struct qplink_conn *conn, const struct qp_options *wanted)
+{
+	struct qp_plan plan;
+
+	if (conn->drive == QPLINK_DRIVE_MANUAL || wanted->pkey != OPTION_UNSET ||
+	    conn->shown_at_change != conn->handle.context->host_changes ||
+	    !negotiate(conn, wanted, &plan) || plan.rd_in > conn->shown_rd_in ||
+	    conn->rd_in_is_scarce)
+		return false;
+	conn->plan = plan;
+	return true;
 }
 
 static bool awaits_confirmation(const struct qplink_conn *conn)
@@ -78,13 +105,40 @@ static bool has_outcome(const struct handle *handle)
 	       awaits_confirmation(conn);
 }
 
+static bool move_is_due(const struct qplink_conn *conn)
+{
+	return conn->state == CONN_MOVING && conn->qp && conn->qp->job == QP_IDLE;
+}
+
+static bool has_outcome_or_move(const struct handle *handle)
+{
+	return has_outcome(handle) || move_is_due((const struct qplink_conn *)handle);
+}
+
+static int await_outcome(struct qplink_conn *conn)
+{
+	const uint32_t events = EVENT_BIT(MOVE) | EVENT_BIT(READY) | EVENT_BIT(FAILED);
+	int error;
+
+	handle_await_events(&conn->handle, events);
+	error = handle_wait(&conn->handle, has_outcome_or_move, 0, UNTIL_OUTCOME);
+	conn->has_waiting_mover = false;
+	if (!error && move_is_due(conn)) {
+		conn_move_qp(conn, MOVE_HERE_IF_QUICK);
+		daemon_socket_flush(&conn->handle.context->session->socket);
+		work_run_here(conn->handle.context);
+		error = handle_wait(&conn->handle, has_outcome, 0, UNTIL_OUTCOME);
+	}
+	handle_end_await(&conn->handle, events, error);
+	return error;
+}
+
 /* Ends a call that has tried to start a step, and got @error. A blocking one awaits the outcome. */
 static int finish_call(struct qplink_conn *conn, int error, enum call_style style)
 {
 	if (error || style == NON_BLOCKING)
 		return context_leave(conn->handle.context, error);
-	error = handle_wait(&conn->handle, has_outcome,
-			    EVENT_BIT(MOVE) | EVENT_BIT(READY) | EVENT_BIT(FAILED), UNTIL_OUTCOME);
+	error = await_outcome(conn);
 	if (!error && conn->state == CONN_FAILED)
 		error = handle_failure(&conn->handle);
 	conn_show_state(conn);
@@ -109,7 +163,7 @@ static int check_can_start(const struct qplink_conn *conn, bool connects,
 
 /* With a @service it connects, and without one it accepts. */
 static int begin(struct qplink_conn *conn, const char *service,
-		 const struct qplink_conn_options *options)
+		 const struct qplink_conn_options *options, enum call_style style)
 {
 	struct qplink_context *context = conn->handle.context;
 	const struct bytes data = { options->data, options->data_size };
@@ -127,6 +181,9 @@ static int begin(struct qplink_conn *conn, const char *service,
 	if (!session_is_up(context) && !bytes_copy(&conn->unsent_data, data))
 		return fail_no_memory();
 
+	conn->is_planned = !service && context->session->features & IPC_FEATURE_PLANNED_ACCEPT &&
+			   (options->flags & QPLINK_CONN_MOVED || plan_if_certain(conn, &wanted));
+	conn->has_waiting_mover = style == BLOCKING;
 	conn->options = wanted;
 	conn->flags = options->flags;
 	conn->deadline = session_deadline(context, options->timeout_ms);
@@ -135,6 +192,27 @@ static int begin(struct qplink_conn *conn, const char *service,
 	if (session_is_up(context))
 		conn_apply(conn, (struct conn_input){ CONN_EV_DAEMON_UP, data });
 	return 0;
+}
+
+int conn_read_options(struct qplink_conn_options *options, const struct qplink_conn_options *given)
+{
+	struct qp_options wanted;
+	const int error = read_options(options, given, QPLINK_CONN_NO_FLUSH);
+
+	if (error)
+		return error;
+	if (options->data_size > QPLINK_DATA_MAX)
+		return fail_as(EMSGSIZE, INVALID,
+			       "%zu bytes of private data are too many: the most is %d",
+			       options->data_size, QPLINK_DATA_MAX);
+	if (options->data_size && !options->data)
+		return fail_null("the private data");
+	return read_qp_options(&wanted, options);
+}
+
+int conn_start_accept(struct qplink_conn *conn, const struct qplink_conn_options *options)
+{
+	return begin(conn, NULL, options, NON_BLOCKING);
 }
 
 static int begin_call(struct qplink_conn *conn, const char *service,
@@ -147,7 +225,7 @@ static int begin_call(struct qplink_conn *conn, const char *service,
 		error = handle_enter(handle_of(conn));
 	if (error)
 		return error;
-	return finish_call(conn, begin(conn, service, &options), style);
+	return finish_call(conn, begin(conn, service, &options, style), style);
 }
 
 int qplink_connect(struct qplink_conn *conn, const char *service,
@@ -250,15 +328,20 @@ static void notify(struct qplink_conn *conn)
 			     &(struct ipc_msg){ .op = IPC_NOTIFY, .handle = conn->handle.id });
 }
 
+void conn_notify(struct qplink_conn *conn)
+{
+	handle_get(&conn->handle);
+	notify(conn);
+	conn_show_state(conn);
+	handle_put(&conn->handle);
+}
+
 int qplink_notify(struct qplink_conn *conn)
 {
 	const int error = handle_enter(handle_of(conn));
 
 	if (error)
 		return error;
-	handle_get(&conn->handle);
-	notify(conn);
-	conn_show_state(conn);
-	handle_put(&conn->handle);
+	conn_notify(conn);
 	return context_leave(conn->handle.context, 0);
 }

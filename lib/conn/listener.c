@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Listeners, and the requests that wait in them to be taken. */
-#include "lib/conn/conn.h"
+/* Listeners, and the connections that wait in them to be accepted or taken. */
+#include "lib/conn/listener.h"
+
 #include "lib/conn/host.h"
+#include "lib/conn/pool.h"
 #include "lib/ipc/session.h"
 
 #define LISTEN_FLAGS (QPLINK_LISTEN_UDAPL | QPLINK_LISTEN_OWN_UID | QPLINK_LISTEN_NO_REQUEST_EVENTS)
@@ -11,14 +13,118 @@ struct qplink_listener {
 	struct ipc_listen options; /* what each daemon is sent */
 	bool listening;		   /* a daemon has said so once */
 	bool request_events;
-	struct qplink_conn *requests; /* those that the application has not taken, oldest first */
+	/* What the application can take, oldest first: requests, or with a pool ready connections.
+	 */
+	struct qplink_conn *offered;
+
+	/* The rest is for a listener that accepts by itself. */
+	struct qplink_pool *pool;
+	struct qplink_conn_options accept; /* its data is @accept_data */
+	struct copied_bytes accept_data;
+	struct qplink_conn *waiting;   /* requests for which the backlog has no room yet */
+	struct qplink_conn *accepting; /* not ready yet */
+	uint32_t accepted;	       /* those in @accepting and @offered */
+	uint32_t backlog;
+	bool is_accepting; /* accept_waiting() is running */
 };
 
-void listener_remove_request(struct qplink_conn *conn)
+static enum qplink_event_type offer_event(const struct qplink_listener *listener)
 {
-	DL_DELETE(conn->listener->requests, conn);
+	return listener->pool ? QPLINK_EVENT_READY : QPLINK_EVENT_REQUEST;
+}
+
+static void offer(struct qplink_listener *listener, struct qplink_conn *conn)
+{
+	DL_APPEND(listener->offered, conn);
+	listener->handle.context->loop.changed = true;
+	if (listener->request_events)
+		event_post(&conn->handle, offer_event(listener));
+}
+
+/* Only the remote caller is to hear of the last error, so the one from before it is put back. */
+static void refuse(struct qplink_conn *conn, const struct fault *earlier_error)
+{
+	const struct fault fault = *last_fault();
+
+	*last_fault() = *earlier_error;
+	conn_fail(conn, QPLINK_REASON_QP_FAILED, fault.text);
+}
+
+/* An accept that fails at once makes room for the next, so this is entered again meanwhile. */
+static void accept_waiting(struct qplink_listener *listener)
+{
+	if (listener->is_accepting || listener->handle.closed)
+		return;
+	listener->is_accepting = true;
+	while (listener->waiting && listener->accepted < listener->backlog) {
+		struct qplink_conn *conn = listener->waiting;
+		const struct fault earlier_error = *last_fault();
+
+		DL_DELETE(listener->waiting, conn);
+		DL_APPEND(listener->accepting, conn);
+		listener->accepted++;
+		conn->pool = listener->pool;
+		pool_hold(conn->pool);
+		if (conn_draw_qp(conn, conn->pool, NON_BLOCKING))
+			refuse(conn, &earlier_error);
+	}
+	listener->is_accepting = false;
+}
+
+void listener_accept_with_qp(struct qplink_conn *conn)
+{
+	const struct fault earlier_error = *last_fault();
+
+	if (conn_start_accept(conn, &conn->listener->accept))
+		refuse(conn, &earlier_error);
+}
+
+void listener_conn_ready(struct qplink_conn *conn)
+{
+	DL_DELETE(conn->listener->accepting, conn);
+	offer(conn->listener, conn);
+}
+
+static struct qplink_conn **list_of(const struct qplink_conn *conn)
+{
+	struct qplink_listener *listener = conn->listener;
+
+	if (!listener->pool || conn_state_was_ready(conn->state))
+		return &listener->offered;
+	/* A request is given the pool when its accept begins. */
+	return conn->pool ? &listener->accepting : &listener->waiting;
+}
+
+void listener_remove(struct qplink_conn *conn)
+{
+	struct qplink_listener *listener = conn->listener;
+	struct qplink_conn **list = list_of(conn);
+
+	DL_DELETE(*list, conn);
 	conn->listener = NULL;
-	event_withdraw(&conn->handle, QPLINK_EVENT_REQUEST);
+	event_withdraw(&conn->handle, offer_event(listener));
+	if (!conn->pool)
+		return;
+	listener->accepted--;
+	if (session_is_up(conn->handle.context))
+		accept_waiting(listener);
+}
+
+/* Posts what has happened to a connection since it became ready, while nobody could be told. */
+static void post_missed_events(struct qplink_conn *conn)
+{
+	if (conn->state == CONN_DISCONNECTED)
+		event_post(&conn->handle, QPLINK_EVENT_DISCONNECTED);
+	else if (conn->path_state == QPLINK_PATH_DEAD)
+		event_post(&conn->handle, QPLINK_EVENT_PATH_DOWN);
+}
+
+void listener_hand_over(struct qplink_conn *conn)
+{
+	conn->handle.user = conn->listener->handle.user;
+	listener_remove(conn);
+	conn_leave_pool(conn);
+	post_missed_events(conn);
 }
 
 static void listener_register(struct handle *handle)
@@ -65,17 +171,21 @@ static void on_request(struct qplink_listener *listener, const struct ipc_msg *m
 	conn->peer = request->offer;
 	conn->plan = request->plan;
 	conn->terms = request->terms;
+	conn->shown_rd_in = request->plan.rd_in;
+	conn->rd_in_is_scarce = request->rd_in_is_scarce;
+	conn->shown_at_change = context->host_changes;
 	conn->peer_uid = request->uid;
 	conn->peer_pid = request->pid;
 	conn->authenticated = request->authenticated;
 	memcpy(conn->service, listener->options.service, sizeof(conn->service));
 	conn->listener = listener;
-	DL_APPEND(listener->requests, conn);
-	context->loop.changed = true;
+	if (listener->pool)
+		DL_APPEND(listener->waiting, conn);
+	else
+		offer(listener, conn);
 	if (!bytes_copy(&conn->peer_data, msg->data))
 		conn_fail(conn, QPLINK_REASON_NO_RESOURCES, NULL);
-	else if (listener->request_events)
-		event_post(&conn->handle, QPLINK_EVENT_REQUEST);
+	accept_waiting(listener);
 }
 
 static void listener_receive(struct handle *handle, const struct ipc_msg *msg)
@@ -89,6 +199,7 @@ static void listener_receive(struct handle *handle, const struct ipc_msg *msg)
 		on_request(listener, msg);
 	} else if (msg->op == IPC_LISTENING && !listener->listening) {
 		listener->listening = true;
+		listener->backlog = msg->listen.backlog;
 		if (!listener->options.service[0])
 			memcpy(listener->options.service, msg->listen.service,
 			       sizeof(listener->options.service));
@@ -119,9 +230,57 @@ static void listener_close(struct handle *handle)
 	struct qplink_listener *listener = (struct qplink_listener *)handle;
 
 	listener_withdraw(handle);
-	while (listener->requests)
-		conn_close(listener->requests);
 	handle_close(handle);
+	while (listener->waiting || listener->accepting || listener->offered)
+		conn_close(listener->waiting ?: listener->accepting ?: listener->offered);
+	if (listener->pool)
+		handle_put(handle_of(listener->pool));
+}
+
+/* The pool waits for the QPs of these connections, which nobody might ever take. */
+static void listener_pool_closed(struct handle *handle, const struct qplink_pool *pool)
+{
+	struct qplink_listener *listener = (struct qplink_listener *)handle;
+
+	while (listener->pool == pool && (listener->accepting || listener->offered))
+		conn_close(listener->accepting ?: listener->offered);
+}
+
+static void listener_free(struct handle *handle)
+{
+	free(((struct qplink_listener *)handle)->accept_data.data);
+}
+
+/* Makes the listener one that accepts by itself, if the options ask for that. */
+static int take_pool(struct qplink_listener *listener, const struct qplink_listen_options *options)
+{
+	struct qplink_conn_options *accept = &listener->accept;
+	char *device = listener->options.device;
+	const char *only_device;
+	int error;
+
+	if (!options->pool)
+		return options->accept ?
+			       fail(INVALID, "a listener accepts by itself only from a pool") :
+			       0;
+	if (handle_of(options->pool)->context != listener->handle.context)
+		return fail(INVALID, "the pool belongs to another context");
+	only_device = pool_only_device(options->pool);
+	if (only_device && device[0] && strcmp(device, only_device) != 0)
+		return fail(INVALID,
+			    "the pool's verbs objects are on %s, but the listener names %s",
+			    only_device, device);
+	error = name_read(device, sizeof(listener->options.device), only_device, "a device's name");
+	if (!error)
+		error = conn_read_options(accept, options->accept);
+	if (error)
+		return error;
+	if (!bytes_copy(&listener->accept_data, (struct bytes){ accept->data, accept->data_size }))
+		return fail_no_memory();
+	accept->data = listener->accept_data.data;
+	listener->pool = options->pool;
+	handle_get(handle_of(listener->pool));
+	return 0;
 }
 
 static int read_listen_options(struct ipc_listen *terms, const char *service,
@@ -168,6 +327,8 @@ static int listen_call(struct qplink_context *context, const char *service,
 		.daemon_connected = listener_register,
 		.expire = listener_expire,
 		.describe = listener_describe,
+		.pool_closed = listener_pool_closed,
+		.free = listener_free,
 		.close = listener_close,
 	};
 	struct qplink_listen_options options;
@@ -191,6 +352,11 @@ static int listen_call(struct qplink_context *context, const char *service,
 	listener->handle.user = options.user;
 	listener->options = terms;
 	listener->request_events = !(options.flags & QPLINK_LISTEN_NO_REQUEST_EVENTS);
+	error = take_pool(listener, &options);
+	if (error) {
+		handle_close(&listener->handle);
+		return context_leave(context, error);
+	}
 	handle_set_deadline(&listener->handle, session_deadline(context, options.timeout_ms));
 	listener_register(&listener->handle);
 	if (style == BLOCKING)
@@ -215,7 +381,7 @@ int qplink_listen_start(struct qplink_context *context, const char *service,
 
 static bool has_request(const struct handle *handle)
 {
-	return handle->reason || ((const struct qplink_listener *)handle)->requests;
+	return handle->reason || ((const struct qplink_listener *)handle)->offered;
 }
 
 int qplink_get_request(struct qplink_listener *listener, struct qplink_conn **conn, int timeout_ms)
@@ -226,14 +392,54 @@ int qplink_get_request(struct qplink_listener *listener, struct qplink_conn **co
 	if (error)
 		return error;
 	error = handle_wait(handle, has_request, 0, caller_timeout(timeout_ms));
-	*conn = error ? NULL : listener->requests;
+	*conn = error ? NULL : listener->offered;
 	if (*conn) {
-		(*conn)->handle.user = handle->user;
-		listener_remove_request(*conn);
+		listener_hand_over(*conn);
+		conn_show_state(*conn);
 	} else if (!error) {
 		error = handle_failure(handle);
 	}
 	return context_leave(handle->context, error);
+}
+
+static struct qplink_conn *find_by_qpn(struct qplink_conn *list, uint32_t qpn)
+{
+	struct qplink_conn *conn;
+
+	DL_SEARCH_SCALAR(list, conn, qpn, qpn);
+	return conn;
+}
+
+static int take_out_of_turn(struct qplink_listener *listener, uint32_t qpn,
+			    struct qplink_conn **result)
+{
+	struct qplink_conn *conn =
+		qpn ? find_by_qpn(listener->offered, qpn) ?: find_by_qpn(listener->accepting, qpn) :
+		      NULL;
+
+	*result = conn;
+	if (!conn)
+		return fail(INVALID, "the listener holds no connection with the QP number %u", qpn);
+	listener_hand_over(conn);
+	if (conn_state_was_ready(conn->state)) {
+		event_post(&conn->handle, QPLINK_EVENT_READY);
+		post_missed_events(conn); /* they belong behind it */
+	}
+	conn_notify(conn);
+	return 0;
+}
+
+int qplink_listener_notify(struct qplink_listener *listener, uint32_t qpn,
+			   struct qplink_conn **conn)
+{
+	const int error = conn ? handle_enter(handle_of(listener)) :
+				 fail_null("the place for the connection");
+	struct qplink_context *context;
+
+	if (error)
+		return error;
+	context = listener->handle.context;
+	return context_leave(context, take_out_of_turn(listener, qpn, conn));
 }
 
 const char *qplink_listener_service(struct qplink_listener *listener)

@@ -6,7 +6,11 @@
 #include "lib/conn/host.h"
 #include "lib/ipc/session.h"
 
+/* Nobody tells us when a name's addresses change, or a trial of ports would come out otherwise. */
 #define ANSWER_LIFETIME SECOND
+
+/* The daemon says when any other answer is out of date, so this only bounds their memory. */
+#define LASTING_ANSWER_LIFETIME (600 * SECOND)
 
 /* Compared as bytes, up to the end of the host's text. */
 struct lookup_key {
@@ -21,6 +25,7 @@ struct lookup {
 	struct host host;
 	struct qplink_conn *waiting; /* never empty before the answer, always after it */
 	struct ipc_resolved answer;
+	bool is_by_name;
 	bool shared; /* it is in the context's table */
 	UT_hash_handle by_key;
 };
@@ -81,6 +86,8 @@ static void give_answer(struct qplink_conn *conn, const struct ipc_resolved *ans
 
 static void lookup_succeed(struct lookup *lookup, const struct ipc_resolved *answer)
 {
+	const usec_t lifetime =
+		answer->lasts && !lookup->is_by_name ? LASTING_ANSWER_LIFETIME : ANSWER_LIFETIME;
 	struct qplink_conn *conn;
 
 	lookup->answer = *answer;
@@ -90,7 +97,7 @@ static void lookup_succeed(struct lookup *lookup, const struct ipc_resolved *ans
 	}
 	lookup->waiting = NULL;
 	if (lookup->shared)
-		handle_set_deadline(&lookup->handle, clock_now() + ANSWER_LIFETIME);
+		handle_set_deadline(&lookup->handle, clock_now() + lifetime);
 	else
 		lookup_close(&lookup->handle);
 }
@@ -162,6 +169,7 @@ static int lookup_start(struct qplink_context *context, const struct lookup_key 
 		return fail_no_memory();
 	memcpy(&lookup->key, key, sizeof(*key));
 	lookup->host = host;
+	lookup->is_by_name = !host.count;
 	HASH_ADD(by_key, context->lookups, key, key_size(key), lookup);
 	lookup->shared = lookup->by_key.tbl != NULL;
 	if (host.count)

@@ -41,28 +41,24 @@ bool conn_state_is_known_to_daemon(enum conn_state state)
 	       state == CONN_AWAITING_READY || state == CONN_READY;
 }
 
-/* Every step that is not an end. */
-static const struct {
-	enum conn_state state;
-	enum conn_event event;
-	struct conn_transition to;
-} steps[] = {
-	{ CONN_RESOLVING, CONN_EV_RESOLVED, { CONN_RESOLVED, CONN_POST_RESOLVED } },
-	{ CONN_RESOLVING, CONN_EV_REQUEST, { CONN_REQUESTED } },
-	{ CONN_RESOLVED, CONN_EV_START, { CONN_UNSENT } },
-	{ CONN_REQUESTED, CONN_EV_START, { CONN_AWAITING_MOVE, CONN_SEND_START } },
-	{ CONN_UNSENT, CONN_EV_DAEMON_UP, { CONN_AWAITING_MOVE, CONN_SEND_START } },
-	{ CONN_AWAITING_MOVE, CONN_EV_DAEMON_MOVES, { CONN_AWAITING_READY } },
-	{ CONN_AWAITING_MOVE, CONN_EV_MOVED, { CONN_AWAITING_READY, CONN_SEND_MOVED } },
-	{ CONN_AWAITING_MOVE, CONN_EV_MOVE, { CONN_MOVING, CONN_MOVE_QP } },
-	{ CONN_MOVING, CONN_EV_MOVED, { CONN_AWAITING_READY, CONN_SEND_MOVED } },
-	{ CONN_AWAITING_READY, CONN_EV_READY, { CONN_READY, CONN_POST_READY } },
-	{ CONN_READY, CONN_EV_DAEMON_LOST, { CONN_UNCLAIMED } },
-	{ CONN_UNCLAIMED, CONN_EV_DAEMON_UP, { CONN_READY, CONN_SEND_CLAIM } },
-	{ CONN_FAILING, CONN_EV_FLUSHED, { CONN_FAILED, CONN_POST_END } },
-	{ CONN_FAILING, CONN_EV_CLOSE, { CONN_FAILED } },
-	{ CONN_DISCONNECTING, CONN_EV_FLUSHED, { CONN_DISCONNECTED, CONN_POST_END } },
-	{ CONN_DISCONNECTING, CONN_EV_CLOSE, { CONN_DISCONNECTED } },
+/* Every step that is not an end. None leads to CONN_RESOLVING, so that marks an empty entry. */
+static const struct conn_transition steps[CONN_STATES][CONN_EVENTS] = {
+	[CONN_RESOLVING][CONN_EV_RESOLVED] = { CONN_RESOLVED, CONN_POST_RESOLVED },
+	[CONN_RESOLVING][CONN_EV_REQUEST] = { CONN_REQUESTED },
+	[CONN_RESOLVED][CONN_EV_START] = { CONN_UNSENT },
+	[CONN_REQUESTED][CONN_EV_START] = { CONN_AWAITING_MOVE, CONN_SEND_START },
+	[CONN_UNSENT][CONN_EV_DAEMON_UP] = { CONN_AWAITING_MOVE, CONN_SEND_START },
+	[CONN_AWAITING_MOVE][CONN_EV_DAEMON_MOVES] = { CONN_AWAITING_READY },
+	[CONN_AWAITING_MOVE][CONN_EV_MOVED] = { CONN_AWAITING_READY, CONN_SEND_MOVED },
+	[CONN_AWAITING_MOVE][CONN_EV_MOVE] = { CONN_MOVING, CONN_MOVE_QP },
+	[CONN_MOVING][CONN_EV_MOVED] = { CONN_AWAITING_READY, CONN_SEND_MOVED },
+	[CONN_AWAITING_READY][CONN_EV_READY] = { CONN_READY, CONN_POST_READY },
+	[CONN_READY][CONN_EV_DAEMON_LOST] = { CONN_UNCLAIMED },
+	[CONN_UNCLAIMED][CONN_EV_DAEMON_UP] = { CONN_READY, CONN_SEND_CLAIM },
+	[CONN_FAILING][CONN_EV_FLUSHED] = { CONN_FAILED, CONN_POST_END },
+	[CONN_FAILING][CONN_EV_CLOSE] = { CONN_FAILED },
+	[CONN_DISCONNECTING][CONN_EV_FLUSHED] = { CONN_DISCONNECTED, CONN_POST_END },
+	[CONN_DISCONNECTING][CONN_EV_CLOSE] = { CONN_DISCONNECTED },
 };
 
 static bool ends_it(enum conn_state state, enum conn_event event)
@@ -101,8 +97,7 @@ struct conn_transition conn_step(enum conn_state state, enum conn_event event)
 {
 	if (ends_it(state, event))
 		return end(state, event);
-	for (size_t i = 0; i < sizeof(steps) / sizeof(*steps); i++)
-		if (steps[i].state == state && steps[i].event == event)
-			return steps[i].to;
+	if (steps[state][event].next != CONN_RESOLVING)
+		return steps[state][event];
 	return (struct conn_transition){ state };
 }

@@ -57,7 +57,9 @@ extern "C" {
 struct qplink_context;
 struct qplink_listener;
 struct qplink_conn;
+struct qplink_pool;
 struct qplink_query;
+struct qplink_conn_options;
 
 /* The release of this header. qplink_version() gives that of the library. */
 #define QPLINK_VERSION_MAJOR 1
@@ -194,11 +196,18 @@ struct qplink_listen_options {
 	uint32_t backlog;    /* undecided requests at once; further callers wait their turn */
 	uint32_t timeout_ms; /* for registering with the daemon */
 	uint64_t flags;	     /* enum qplink_listen_flags */
+	struct qplink_pool *pool; /* accept every request unasked, with a QP from here */
+	const struct qplink_conn_options *accept; /* with a pool: the options of each accept */
 };
 
 /*
  * Offers a service: a name of up to QPLINK_SERVICE_MAX bytes, or NULL for any free port number.
  * If either call fails, there is no handle to close.
+ *
+ * A listener with a pool accepts by itself. In place of REQUEST you get READY, with `listener` set
+ * and a `conn` that is new and yours to close. Attempts that fail before then are not shown. At
+ * most `backlog` connections wait for you to take them. If the pool has your own verbs objects, the
+ * listener is bound to their device.
  */
 int qplink_listen(struct qplink_context *context, const char *service,
 		  const struct qplink_listen_options *options, struct qplink_listener **listener);
@@ -215,11 +224,22 @@ void *qplink_listener_user(struct qplink_listener *listener);
 
 /*
  * Takes the oldest request, in place of its event; -EAGAIN if none came in time. The connection
- * starts with the listener's user pointer. Accept or reject it, and close it in the end.
+ * starts with the listener's user pointer. Accept or reject it, and close it in the end. From
+ * a listener with a pool, it takes the oldest connection that has become ready.
  */
 int qplink_get_request(struct qplink_listener *listener, struct qplink_conn **conn, int timeout_ms);
 
-/* Refuses the requests not yet taken, and leaves the others alone. NULL is allowed. */
+/*
+ * A completion may come for a QP whose connection a listener with a pool has not shown you yet. Use
+ * only its QP number, since the library may destroy that QP and release its buffers at any time.
+ * This takes that connection out of turn, and calls qplink_notify() on it. Its READY event still
+ * comes, without `listener`. If this fails the QP is gone or idle, and the completion means
+ * nothing.
+ */
+int qplink_listener_notify(struct qplink_listener *listener, uint32_t qpn,
+			   struct qplink_conn **conn);
+
+/* Ends the requests and connections not yet taken, and leaves the others alone. NULL is allowed. */
 void qplink_listener_close(struct qplink_listener *listener);
 
 /*
@@ -296,6 +316,56 @@ int qplink_set_qp(struct qplink_conn *conn, struct ibv_qp *qp);
 
 /* The QP, whose send_cq and recv_cq are there to poll; NULL if there is none. */
 struct ibv_qp *qplink_qp(struct qplink_conn *conn);
+
+/*
+ * Pools of QPs that are made ahead
+ *
+ * Making a QP takes longer than connecting it. A pool's QPs wait in INIT, and are replaced on
+ * another thread once none has been taken for 20 ms, or as soon as the pool runs out.
+ */
+
+struct qplink_pool_options {
+	size_t size;
+	const char
+		*device; /* default: that of the QP options' PD or SRQ, else the host's only one */
+	uint32_t port_num; /* default: 1 */
+	uint32_t flags;	   /* none yet */
+
+	/*
+	 * prepare() gets each new QP, in INIT, to post its receives and set its qp_context. It
+	 * returns 0 or an errno. release() gets that qp_context once a prepared QP has been
+	 * destroyed, used or not. Either may be NULL. They run on any thread, several at once, and
+	 * must not call qplink.
+	 */
+	int (*prepare)(struct ibv_qp *qp, void *user);
+	void (*release)(void *qp_context, void *user);
+	void *user;
+};
+
+/*
+ * Makes @count QPs, and returns once all are there. If one cannot be made, as past the limit on
+ * locked memory, it destroys the others and fails with that cause.
+ */
+int qplink_pool_open(struct qplink_context *context, uint32_t count,
+		     const struct qplink_qp_options *qp, const struct qplink_pool_options *options,
+		     struct qplink_pool **pool);
+
+/*
+ * Like qplink_create_qp() and its twin, with the pool's options. If the pool is empty, or the
+ * connection is on another port, the QP is made now. It is destroyed with the connection.
+ */
+int qplink_take_qp(struct qplink_conn *conn, struct qplink_pool *pool);
+int qplink_take_qp_start(struct qplink_conn *conn, struct qplink_pool *pool);
+
+/* How many QPs are there to be taken at this moment. Never blocks. */
+uint32_t qplink_pool_count(struct qplink_pool *pool);
+
+/*
+ * Ends the connections that its listeners have not shown you yet; they refuse all further ones.
+ * Returns once every QP is destroyed, except those of the connections that you hold. That waits for
+ * a daemon that is moving one, however long it takes. NULL is allowed.
+ */
+void qplink_pool_close(struct qplink_pool *pool);
 
 /*
  * Connecting

@@ -167,6 +167,7 @@ static void on_hello(struct session *session, const struct ipc_hello *hello)
 	}
 	if (hello->timeout_ms)
 		session->timeout_ms = hello->timeout_ms;
+	session->features = hello->features;
 	session->ops->daemon_connected(context);
 	session->is_up = true;
 	context->loop.changed = true;

@@ -28,6 +28,7 @@ struct session {
 	uint64_t identity;	  /* the same for every daemon that this context meets */
 	bool is_up;		  /* a daemon has answered the greeting, and is still there */
 	uint32_t timeout_ms;	  /* the daemon's default for a handshake */
+	uint32_t features;	  /* enum ipc_feature: the present daemon's */
 	struct fault down_reason; /* why it is not up */
 	struct loop_timer reconnect;
 	struct daemon_socket socket;

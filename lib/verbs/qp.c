@@ -32,10 +32,13 @@ static void run_flush(struct work *work)
 static void run_destroy(struct work *work)
 {
 	const struct qp *qp = container_of(work, struct qp, work);
+	void *qp_context = qp->verbs->qp_context;
 
 	ibv_destroy_qp(qp->verbs);
 	if (qp->own_cq)
 		ibv_destroy_cq(qp->own_cq);
+	if (qp->hooks.release)
+		qp->hooks.release(qp_context, qp->hooks.user);
 }
 
 static void destroy_done(struct work *work)
@@ -103,7 +106,7 @@ static void creation_done(struct work *work)
 }
 
 /* Takes over the reference to the creation's device, even on failure. */
-static struct qp *qp_new(struct qp_owner *owner, const struct qp_creation *creation)
+static struct qp *qp_new(struct qp_owner *owner, const struct qp_creation *creation, uint64_t lane)
 {
 	struct qp *qp = malloc(sizeof(*qp));
 	struct qp_creation *copy = malloc(sizeof(*copy));
@@ -120,10 +123,11 @@ static struct qp *qp_new(struct qp_owner *owner, const struct qp_creation *creat
 		.owner = owner,
 		.device = creation->device,
 		.is_ours = !creation->adopted,
+		.hooks = creation->hooks,
 		.creation = copy,
 	};
 	DL_APPEND(context_of(qp)->qps, qp);
-	start_job(qp, QP_CREATING, (struct work){ run_creation, creation_done, LANE_CREATE });
+	start_job(qp, QP_CREATING, (struct work){ run_creation, creation_done, lane });
 	return qp;
 }
 
@@ -150,16 +154,18 @@ static bool share_context(const struct qplink_qp_options *options, const struct 
 }
 
 struct qp *qp_create(struct qplink_context *context, struct qp_owner *owner,
-		     const char *device_name, uint8_t port_num,
-		     const struct qplink_qp_options *options)
+		     const struct qp_recipe *recipe, uint64_t lane)
 {
-	struct qp_creation creation = { .port_num = port_num, .options = *options };
+	const struct qplink_qp_options *options = &recipe->options;
+	struct qp_creation creation = { .port_num = recipe->port_num,
+					.options = *options,
+					.hooks = recipe->hooks };
 	struct ibv_pd *pd = options->srq && !options->pd ? options->srq->pd : options->pd;
 	struct qp *qp;
 
 	creation.options.pd = pd;
-	creation.device = pd ? get_applications_device(context, pd->context, device_name) :
-			       device_by_name(context, device_name);
+	creation.device = pd ? get_applications_device(context, pd->context, recipe->device) :
+			       device_by_name(context, recipe->device);
 	if (!creation.device)
 		return NULL;
 	if (!share_context(options, creation.device->verbs)) {
@@ -168,7 +174,7 @@ struct qp *qp_create(struct qplink_context *context, struct qp_owner *owner,
 				    "with your own context, give your own PD too");
 		return NULL;
 	}
-	qp = qp_new(owner, &creation);
+	qp = qp_new(owner, &creation, lane);
 	if (qp)
 		qp->uses_application_objects =
 			pd || options->send_cq || options->recv_cq || options->channel;
@@ -186,10 +192,38 @@ struct qp *qp_adopt(struct qplink_context *context, struct qp_owner *owner, cons
 		return NULL;
 	}
 	creation.device = get_applications_device(context, given->context, device_name);
-	qp = creation.device ? qp_new(owner, &creation) : NULL;
+	qp = creation.device ? qp_new(owner, &creation, LANE_CREATE) : NULL;
 	if (qp)
 		qp->uses_application_objects = true;
 	return qp;
+}
+
+static bool is_in_state(struct ibv_qp *verbs, enum ibv_qp_state state)
+{
+	struct ibv_qp_init_attr ignored;
+	struct ibv_qp_attr attr;
+
+	return !ibv_query_qp(verbs, &attr, IBV_QP_STATE, &ignored) && attr.qp_state == state;
+}
+
+static void run_check(struct work *work)
+{
+	struct qp *qp = container_of(work, struct qp, work);
+
+	qp->has_left_init = !is_in_state(qp->verbs, IBV_QPS_INIT);
+}
+
+static void check_done(struct work *work)
+{
+	static const struct fault failed = { .reason = QPLINK_REASON_QP_FAILED };
+	struct qp *qp = container_of(work, struct qp, work);
+
+	end_job(qp, qp->has_left_init ? &failed : NULL);
+}
+
+void qp_start_check(struct qp *qp)
+{
+	start_job(qp, QP_CHECKING, (struct work){ run_check, check_done, LANE_POOL });
 }
 
 static int modify(void *verbs, struct ibv_qp_attr *attr, int mask)
@@ -223,8 +257,22 @@ static void move_done(struct gate_job *job, int error)
 	end_job(qp, error ? &fault : NULL);
 }
 
+static void run_move_here(struct work *work)
+{
+	struct qp *qp = container_of(work, struct qp, work);
+
+	qp->move.error = run_move(&qp->move.job);
+}
+
+static void move_here_done(struct work *work)
+{
+	struct qp *qp = container_of(work, struct qp, work);
+
+	move_done(&qp->move.job, qp->move.error);
+}
+
 void qp_start_move(struct qp *qp, const struct qp_plan *plan, const uint8_t source_gid[GID_SIZE],
-		   struct ece peers_ece)
+		   struct ece peers_ece, enum qp_mover mover)
 {
 	struct gate_key key = { .lane_key = LANE_MOVE };
 
@@ -236,7 +284,10 @@ void qp_start_move(struct qp *qp, const struct qp_plan *plan, const uint8_t sour
 	qp->move.ece = peers_ece;
 	qp->move.stage = IBV_QPS_RTR;
 	memcpy(qp->move.source_gid, source_gid, GID_SIZE);
-	gate_submit(&context_of(qp)->gate, &qp->move.job, &key);
+	if (mover == MOVE_HERE_IF_QUICK && gate_is_open(&context_of(qp)->gate, &key))
+		start_job(qp, QP_MOVING, (struct work){ run_move_here, move_here_done, LANE_MOVE });
+	else
+		gate_submit(&context_of(qp)->gate, &qp->move.job, &key);
 }
 
 void qp_give_to_daemon(struct qp *qp)
@@ -278,19 +329,17 @@ void qp_release(struct qp *qp)
 bool qp_query_is_in_rts(struct qp *qp)
 {
 	struct qplink_context *context = context_of(qp);
-	struct ibv_qp_init_attr ignored;
-	struct ibv_qp_attr attr;
-	int error;
+	bool is_in_rts;
 
 	if (qp->is_being_queried)
 		return false;
 	qp->is_being_queried = true;
 	loop_step_out(context);
-	error = ibv_query_qp(qp->verbs, &attr, IBV_QP_STATE, &ignored);
+	is_in_rts = is_in_state(qp->verbs, IBV_QPS_RTS);
 	loop_step_in(context);
 	qp->is_being_queried = false;
 	start_next_job(qp);
-	return !error && attr.qp_state == IBV_QPS_RTS;
+	return is_in_rts;
 }
 
 bool qps_of_application_are_with_daemon(const struct qplink_context *context)

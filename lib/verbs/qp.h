@@ -14,7 +14,8 @@
 enum qp_job {
 	QP_IDLE,
 	QP_CREATING,	/* or being adopted; either way it ends in INIT */
-	QP_MOVING,	/* to RTS, on a worker */
+	QP_CHECKING,	/* whether it is still in INIT */
+	QP_MOVING,	/* to RTS */
 	QP_WITH_DAEMON, /* which may be moving it, until qp_take_back() */
 	QP_FLUSHING,
 	QP_RELEASING,
@@ -23,11 +24,29 @@ enum qp_job {
 /* It is embedded in whatever owns a QP. */
 struct qp_owner {
 	/*
-	 * A creation, move or flush has ended; @fault is NULL on success. After qp_release() only
-	 * QP_RELEASING is reported, and the QP has been freed by then.
+	 * A creation, check, move or flush has ended; @fault is NULL on success. After qp_release()
+	 * only QP_RELEASING is reported, and the QP has been freed by then.
 	 */
 	void (*job_done)(struct qp_owner *owner, enum qp_job job, const struct fault *fault);
 };
+
+/* The application's calls at the two ends of a pooled QP's life. Either may be NULL. */
+struct qp_hooks {
+	int (*prepare)(struct ibv_qp *qp, void *user);
+	void (*release)(void *qp_context, void *user);
+	void *user;
+};
+
+/* All that a QP is made from. The application's verbs objects must be on that device too. */
+struct qp_recipe {
+	char device[QPLINK_DEVICE_MAX + 1];
+	uint8_t port_num;
+	struct qplink_qp_options options;
+	struct qp_hooks hooks;
+};
+
+/* Who applies a move. A thread that would only wait for a worker can save both wake-ups. */
+enum qp_mover { MOVE_ON_WORKER, MOVE_HERE_IF_QUICK };
 
 struct qp {
 	struct qp_owner *owner;
@@ -40,8 +59,10 @@ struct qp {
 
 	/* The rest is private. */
 	struct ibv_cq *own_cq;
+	struct qp_hooks hooks;
 	bool is_ours;
 	bool wants_flush, wants_release;
+	bool has_left_init;	      /* what QP_CHECKING found */
 	struct qp_creation *creation; /* during QP_CREATING */
 	struct work work;
 	struct {
@@ -50,23 +71,28 @@ struct qp {
 		uint8_t source_gid[GID_SIZE];
 		struct ece ece;		 /* the peer's, and afterwards what was agreed */
 		enum ibv_qp_state stage; /* the state that was not reached */
+		int error;		 /* of a move that does not pass the gate */
 	} move;
 	struct qp *prev, *next;
 };
 
 /*
- * Each queues the job QP_CREATING, and returns the QP; or returns NULL with the last error set. The
- * QP is on the device @device_name, which the application's verbs objects must be on too.
+ * Each queues the job QP_CREATING, and returns the QP; or returns NULL with the last error set.
  */
 struct qp *qp_create(struct qplink_context *context, struct qp_owner *owner,
-		     const char *device_name, uint8_t port_num,
-		     const struct qplink_qp_options *options);
+		     const struct qp_recipe *recipe, uint64_t lane);
 struct qp *qp_adopt(struct qplink_context *context, struct qp_owner *owner, const char *device_name,
 		    uint8_t port_num, struct ibv_qp *given);
 
-/* Has a worker apply the peer's ECE and the plan's RTR and RTS. The QP must be idle. */
+/* Has a worker see whether the QP is still in INIT. It must be idle. */
+void qp_start_check(struct qp *qp);
+
+/*
+ * Has the peer's ECE and the plan's RTR and RTS applied. The QP must be idle. With
+ * MOVE_HERE_IF_QUICK it is queued as work, for work_run_here(), if the destination answers.
+ */
 void qp_start_move(struct qp *qp, const struct qp_plan *plan, const uint8_t source_gid[GID_SIZE],
-		   struct ece peers_ece);
+		   struct ece peers_ece, enum qp_mover mover);
 
 /* Between these two the daemon may be inside a call on the QP. The QP must be idle before. */
 void qp_give_to_daemon(struct qp *qp);

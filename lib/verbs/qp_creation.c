@@ -3,7 +3,6 @@
 #include "lib/verbs/qp_creation.h"
 
 #include "lib/common/qp_attr.h"
-#include "lib/verbs/qp.h"
 
 #define DEFAULT_WORK_REQUESTS 64
 
@@ -89,6 +88,13 @@ static int move_to_init(struct qp_creation *creation)
 	return error ? explain(creation, "move the QP to INIT", error) : 0;
 }
 
+static int prepare(struct qp_creation *creation)
+{
+	const int error = creation->hooks.prepare(creation->qp, creation->hooks.user);
+
+	return error ? explain(creation, "prepare a QP in the pool's callback", abs(error)) : 0;
+}
+
 struct ece qp_read_ece(struct ibv_qp *qp)
 {
 	struct ibv_ece ece = { 0 };
@@ -105,6 +111,8 @@ void qp_creation_run(struct qp_creation *creation)
 		creation->error = make_qp(creation);
 	if (!creation->error)
 		creation->error = move_to_init(creation);
+	if (!creation->error && creation->hooks.prepare)
+		creation->error = prepare(creation);
 	if (!creation->error) {
 		creation->ece = qp_read_ece(creation->qp);
 		return;

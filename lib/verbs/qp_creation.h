@@ -3,7 +3,7 @@
 #ifndef LIB_VERBS_QP_CREATION_H
 #define LIB_VERBS_QP_CREATION_H
 
-#include "lib/verbs/device.h"
+#include "lib/verbs/qp.h"
 
 /* While qp_creation_run() runs, this belongs to its thread alone. */
 struct qp_creation {
@@ -11,6 +11,7 @@ struct qp_creation {
 	uint8_t port_num;
 	struct ibv_qp *adopted; /* if NULL, a QP is made by the options */
 	struct qplink_qp_options options;
+	struct qp_hooks hooks;
 
 	/* The results. On failure nothing is left to destroy. */
 	int error;

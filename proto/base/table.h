@@ -20,18 +20,7 @@
 #include <uthash.h>
 #include <utlist.h>
 
-/* uthash's own function. It marks its fall-throughs with comments, which clang does not read. */
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wimplicit-fallthrough"
-static inline unsigned int table_hash(const void *key, size_t size)
-{
-	unsigned int hash;
-
-	/* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): no padding */
-	HASH_JEN(key, size, hash);
-	return hash;
-}
-#pragma GCC diagnostic pop
+unsigned int table_hash(const void *key, size_t size) __attribute__((pure));
 
 /* Adds @item under its field @key, which must have no padding. False if memory ran out. */
 #define table_add(table, handle, key, item)                              \

@@ -22,6 +22,12 @@ struct wire {
 	bool failed;
 };
 
+/*
+ * For a function that runs a layout on a cursor of its own. With everything inlined the compiler
+ * knows the direction and keeps the cursor in registers, so a field costs a comparison and a move.
+ */
+#define INLINES_LAYOUT __attribute__((flatten))
+
 /* Bytes that belong to someone else; after reading, they lie in the input buffer. */
 struct bytes {
 	const uint8_t *data;
@@ -46,6 +52,12 @@ static inline bool wire_reading(const struct wire *wire)
 static inline size_t wire_left(const struct wire *wire)
 {
 	return wire->size - wire->at;
+}
+
+/* A new writer for the room that @wire has left. */
+static inline struct wire wire_rest_for_writing(const struct wire *wire)
+{
+	return wire_writer(wire->out + wire->at, wire_left(wire));
 }
 
 /* Casts const away for a layout function, which is safe since a writer never changes its input. */
@@ -77,7 +89,6 @@ static inline bool wire_advance(struct wire *wire, size_t size, size_t *offset)
 	return true;
 }
 
-/* Inline, so that a field of fixed size costs a comparison and a move, not three calls. */
 static inline void wire_raw(struct wire *wire, void *data, size_t size)
 {
 	size_t offset;
@@ -137,13 +148,50 @@ static inline void wire_u64(struct wire *wire, uint64_t *value)
 }
 
 /* Writes zeros, or passes over the input. */
-void wire_skip(struct wire *wire, size_t size);
+static inline void wire_skip(struct wire *wire, size_t size)
+{
+	size_t offset;
+
+	if (wire_advance(wire, size, &offset) && !wire_reading(wire))
+		memset(wire->out + offset, 0, size);
+}
 
 /* A 16-bit length and at most @limit bytes. */
-void wire_bytes(struct wire *wire, struct bytes *bytes, size_t limit);
+static inline void wire_bytes(struct wire *wire, struct bytes *bytes, size_t limit)
+{
+	uint16_t size = 0;
+	size_t offset;
+
+	if (!wire_reading(wire)) {
+		wire_require(wire, bytes->size <= limit);
+		size = (uint16_t)bytes->size;
+	}
+	wire_u16(wire, &size);
+	wire_require(wire, size <= limit);
+	if (!wire_advance(wire, size, &offset))
+		return;
+	if (wire_reading(wire))
+		*bytes = (struct bytes){ wire->in + offset, size };
+	else if (size)
+		memcpy(wire->out + offset, bytes->data, size);
+}
 
 /* The same for a string in a buffer of @capacity bytes; a NUL inside it is an error. */
-void wire_text(struct wire *wire, char *text, size_t capacity);
+static inline void wire_text(struct wire *wire, char *text, size_t capacity)
+{
+	struct bytes bytes = { (const uint8_t *)text, 0 };
+
+	if (!wire_reading(wire))
+		bytes.size = strnlen(text, capacity);
+	wire_bytes(wire, &bytes, capacity - 1);
+	if (!wire_reading(wire))
+		return;
+	wire_require(wire, !memchr(bytes.data, 0, bytes.size));
+	if (wire->failed)
+		bytes.size = 0;
+	memmove(text, bytes.data, bytes.size);
+	text[bytes.size] = '\0';
+}
 
 /* An enumeration, as one byte. */
 #define wire_enum(wire, field)                       \
@@ -161,15 +209,50 @@ void wire_text(struct wire *wire, char *text, size_t capacity);
 #define FRAME_HEADER_SIZE 3
 
 /* Starts a frame at the writer's position. Pass the result to wire_frame_end(). */
-size_t wire_frame_begin(struct wire *wire, uint8_t op);
+static inline size_t wire_frame_begin(struct wire *wire, uint8_t op)
+{
+	const size_t start = wire->at;
+
+	wire_skip(wire, sizeof(uint16_t));
+	wire_u8(wire, &op);
+	return start;
+}
 
 /* If the frame did not fit, returns false and puts the writer back where the frame began. */
-bool wire_frame_end(struct wire *wire, size_t start);
+static inline bool wire_frame_end(struct wire *wire, size_t start)
+{
+	const size_t size = wire->at - start;
+
+	if (wire->failed || size > UINT16_MAX) {
+		wire->at = start;
+		wire->failed = false;
+		return false;
+	}
+	wire->out[start] = (uint8_t)(size >> 8);
+	wire->out[start + 1] = (uint8_t)size;
+	return true;
+}
 
 /* The size that the frame at the start of @data claims; SIZE_MAX until that has arrived. */
-size_t wire_frame_size(const uint8_t *data, size_t size);
+static inline size_t wire_frame_size(const uint8_t *data, size_t size)
+{
+	if (size < sizeof(uint16_t))
+		return SIZE_MAX;
+	return (size_t)data[0] << 8 | data[1];
+}
 
 /* Takes the next frame off a reader, and returns a reader for its body. */
-struct wire wire_frame_take(struct wire *wire, uint8_t *op);
+static inline struct wire wire_frame_take(struct wire *wire, uint8_t *op)
+{
+	uint16_t size = 0;
+	size_t offset;
+
+	wire_u16(wire, &size);
+	wire_u8(wire, op);
+	wire_require(wire, size >= FRAME_HEADER_SIZE);
+	if (!wire_advance(wire, (size_t)size - FRAME_HEADER_SIZE, &offset))
+		return (struct wire){ .in = wire->in, .failed = true };
+	return wire_reader(wire->in + offset, (size_t)size - FRAME_HEADER_SIZE);
+}
 
 #endif

@@ -41,6 +41,7 @@ enum msg_op {
 	MSG_SYNC = 23, /* the sender still has this connection */
 	MSG_SYNCED = 24,
 	MSG_NOT_HERE = 25, /* the address in a REQ is no longer the receiver's */
+	MSG_OFFER = 26, /* the REP's contents, ahead of it: the acceptor's QP is not in RTS yet */
 };
 
 /*
@@ -57,7 +58,12 @@ enum peer_feature {
 	PEER_FEATURE_VERIFIES_ADDRESSES = 1 << 2,
 	/* It sends PORTS, answers CHECKs, and shows a request only once its path has been tried. */
 	PEER_FEATURE_CHECKS_PATHS = 1 << 3,
+	/* In a REQ: the caller wants an OFFER, so that both ends can move their QPs at once. */
+	PEER_FEATURE_OFFER = 1 << 4,
 };
+
+/* A REQ may name these to any peer. Without them the handshake is only slower. */
+#define PEER_FEATURES_OPTIONAL PEER_FEATURE_OFFER
 
 /*
  * One end of an attempt. The uid is part of the name, so after a restart a user can claim only

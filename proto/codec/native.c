@@ -5,25 +5,6 @@
 #include "proto/base/extension.h"
 #include "proto/qp/layout.h"
 
-void wire_conn_id(struct wire *wire, struct conn_id *id)
-{
-	wire_u64(wire, &id->serial);
-	wire_u32(wire, &id->uid);
-}
-
-void wire_process_id(struct wire *wire, struct process_id *process)
-{
-	wire_u64(wire, &process->context);
-	wire_u32(wire, &process->pid);
-	wire_u32(wire, &process->birth);
-}
-
-void wire_host_id(struct wire *wire, struct host_id *id)
-{
-	wire_raw(wire, id->boot, sizeof(id->boot));
-	wire_u16(wire, &id->port);
-}
-
 static void wire_hello(struct wire *wire, struct hello *hello)
 {
 	uint32_t magic = NATIVE_MAGIC;
@@ -137,6 +118,7 @@ static bool wire_body(struct wire *wire, struct msg *msg, struct hello *hello)
 		extension_u32(wire, NATIVE_EXTENSION_VERIFY_CALLED, &msg->verify_called);
 		return true;
 	case MSG_REP:
+	case MSG_OFFER:
 		wire_ids(wire, msg);
 		wire_proposal(wire, msg);
 		wire_proposal_tail(wire, msg);
@@ -168,15 +150,17 @@ static bool wire_body(struct wire *wire, struct msg *msg, struct hello *hello)
 	return false;
 }
 
-bool native_encode(struct wire *wire, const struct msg *msg)
+INLINES_LAYOUT bool native_encode(struct wire *wire, const struct msg *msg)
 {
-	const size_t start = wire_frame_begin(wire, (uint8_t)msg->op);
+	struct wire frame = wire_rest_for_writing(wire);
 
-	wire_body(wire, wire_for_writing(msg), wire_for_writing(msg->hello));
-	return wire_frame_end(wire, start);
+	wire_frame_begin(&frame, (uint8_t)msg->op);
+	wire_body(&frame, wire_for_writing(msg), wire_for_writing(msg->hello));
+	wire->at += wire_frame_end(&frame, 0) ? frame.at : 0;
+	return frame.at;
 }
 
-bool native_decode(struct wire *wire, struct msg *msg, struct hello *hello)
+INLINES_LAYOUT bool native_decode(struct wire *wire, struct msg *msg, struct hello *hello)
 {
 	uint8_t op = MSG_NONE;
 	struct wire body = wire_frame_take(wire, &op);

@@ -12,7 +12,7 @@
 /* The bits of enum peer_feature that this release sends in its HELLO. */
 #define NATIVE_FEATURES                                                                       \
 	(PEER_FEATURE_REJECTS_QP_TYPES | PEER_FEATURE_GRH | PEER_FEATURE_VERIFIES_ADDRESSES | \
-	 PEER_FEATURE_CHECKS_PATHS)
+	 PEER_FEATURE_CHECKS_PATHS | PEER_FEATURE_OFFER)
 
 /* The types of extension in a frame's tail. A number is never reused. */
 enum native_extension {
@@ -43,8 +43,23 @@ bool native_may_greet(const uint8_t *data, size_t size);
 void wire_announced_port(struct wire *wire, struct announced_port *port);
 
 /* The restart record shares these layouts. */
-void wire_conn_id(struct wire *wire, struct conn_id *id);
-void wire_process_id(struct wire *wire, struct process_id *process);
-void wire_host_id(struct wire *wire, struct host_id *id);
+static inline void wire_conn_id(struct wire *wire, struct conn_id *id)
+{
+	wire_u64(wire, &id->serial);
+	wire_u32(wire, &id->uid);
+}
+
+static inline void wire_process_id(struct wire *wire, struct process_id *process)
+{
+	wire_u64(wire, &process->context);
+	wire_u32(wire, &process->pid);
+	wire_u32(wire, &process->birth);
+}
+
+static inline void wire_host_id(struct wire *wire, struct host_id *id)
+{
+	wire_raw(wire, id->boot, sizeof(id->boot));
+	wire_u16(wire, &id->port);
+}
 
 #endif

@@ -142,6 +142,7 @@ static struct conn *claim_known(struct conn *conn, const struct claim *claim, st
 		fault_set(fault, QPLINK_REASON_DENIED, "the connection belongs to someone else");
 		return NULL;
 	}
+	conn->peer_offer.port = claim->far_port;
 	conn->features = claim->features;
 	conn_signal(conn, HS_CLAIM);
 	if (conn->hs.state == HS_READY)

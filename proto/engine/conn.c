@@ -11,6 +11,9 @@
 /* After this many timeouts of one message, a link that has said nothing is in doubt. */
 #define SILENT_AFTER_RESENDS 2
 
+/* With more moves than this under way, both adapters are busy anyway, and OFFERs only add work. */
+#define OFFERS_AT_ONCE 4
+
 static bool uses_link(enum hs_state state)
 {
 	return hs_is_live(state) || state == HS_CLOSING;
@@ -219,7 +222,8 @@ static void send_message(struct conn *conn, enum msg_op op, usec_t now)
 	/* A REJ without a source id came from a peer that kept no state, so it needs no DREP. */
 	if (op == MSG_DREP && !conn->remote.serial)
 		return;
-	if (payload && (op == MSG_REQ || op == MSG_REP || op == MSG_REJ || op == MSG_DREQ)) {
+	if (payload && (op == MSG_REQ || op == MSG_REP || op == MSG_OFFER || op == MSG_REJ ||
+			op == MSG_DREQ)) {
 		msg.text = (struct bytes){ payload->bytes, payload->text_size };
 		msg.data =
 			(struct bytes){ payload->bytes + payload->text_size, payload->data_size };
@@ -288,7 +292,7 @@ static void conn_update_counts(struct conn *conn, enum hs_state before)
 /* Ends an attempt that depends on features outside @available. Returns true if it did. */
 static bool close_if_features_missing(struct conn *conn, uint32_t available)
 {
-	const uint32_t missing = conn->features & ~available;
+	const uint32_t missing = conn->features & ~(available | PEER_FEATURES_OPTIONAL);
 	struct fault fault;
 
 	if (!missing)
@@ -302,7 +306,7 @@ static bool close_if_features_missing(struct conn *conn, uint32_t available)
 	return true;
 }
 
-/* For a caller, @rep is the REP that completes its plan. For an acceptor it is NULL. */
+/* For a caller, @rep is the REP or OFFER that completes its plan. For an acceptor it is NULL. */
 static void start_move(struct conn *conn, const struct msg *rep)
 {
 	struct fault fault;
@@ -458,6 +462,12 @@ struct conn *engine_connect(struct peer_link *link, const struct connect_request
 	return conn;
 }
 
+static bool should_offer(const struct conn *conn, const struct proposal *proposal)
+{
+	return conn->features & PEER_FEATURE_OFFER && proposal->is_slow_to_move &&
+	       conn->link->peer->states[HS_ACCEPTING] < OFFERS_AT_ONCE;
+}
+
 void engine_accept(struct conn *conn, const struct proposal *proposal)
 {
 	struct fault fault;
@@ -470,7 +480,10 @@ void engine_accept(struct conn *conn, const struct proposal *proposal)
 	else if (proposal->data.size && !conn_set_payload(conn, NO_BYTES, proposal->data))
 		engine_close(conn, QPLINK_REASON_NO_RESOURCES, NULL, NO_BYTES);
 	else
-		conn_signal(conn, HS_ACCEPT);
+		conn_step(conn,
+			  &(struct hs_input){ .event = HS_ACCEPT,
+					      .offers = should_offer(conn, proposal) },
+			  NULL);
 }
 
 void engine_moved(struct conn *conn)

@@ -293,6 +293,20 @@ void peer_redirect_stranded(struct peer *peer)
 	}
 }
 
+/* The requests that a rebooted host takes over may name any of the IP addresses that it had. */
+static void inherit_addresses(struct peer *peer, struct peer *old)
+{
+	struct alias *alias, *next;
+
+	DL_FOREACH_SAFE(old->aliases, alias, next) {
+		if (alias->address.kind != ADDRESS_IP)
+			continue;
+		DL_DELETE(old->aliases, alias);
+		DL_APPEND(peer->aliases, alias);
+		alias->peer = peer;
+	}
+}
+
 /*
  * @peer has answered at an address of @old. With the same name and hardware, it is that host after
  * a reboot. Otherwise only the address has moved, which says nothing about @old's life. Either way,
@@ -321,10 +335,12 @@ static void peer_yield_address(struct peer *old, struct peer *peer, const struct
 				     "another host now has the address of the peer's port",
 				     NO_BYTES);
 	}
-	if (has_rebooted)
+	if (has_rebooted) {
+		inherit_addresses(peer, old);
 		peer_retire(old, PEER_CAUSE_REBOOTED);
-	else
+	} else {
 		lose_address(old, address);
+	}
 }
 
 /* The known peer with the HELLO's id, else the address's unidentified owner, else a new peer. */

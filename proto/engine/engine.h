@@ -186,7 +186,7 @@ struct engine_ops {
 	void (*orphan)(struct conn *conn);
 	/*
 	 * Moves the QP to RTS by conn->plan, now or later, and then calls engine_moved() or
-	 * engine_close(). For a caller, @data is the REP's private data.
+	 * engine_close(). For a caller, @data is the accept's private data.
 	 */
 	void (*move_qp)(struct conn *conn, struct bytes data);
 	/* Optional: @cause has just moved the connection to another state. Must not call back. */
@@ -311,6 +311,7 @@ struct proposal {
 	struct local_end end;
 	struct process_id process;
 	struct bytes data;
+	bool is_slow_to_move; /* an acceptor's: its move takes long enough to be worth an OFFER */
 };
 
 struct connect_request {
@@ -320,7 +321,8 @@ struct connect_request {
 	const struct address *called;
 	usec_t timeout;
 	/*
-	 * enum peer_feature. Unless the peer has them all, the attempt fails with VERSION_MISMATCH.
+	 * enum peer_feature. Unless the peer has all but the optional ones, the attempt fails with
+	 * VERSION_MISMATCH.
 	 */
 	uint32_t features;
 };

@@ -93,6 +93,11 @@ static void schedule_wait(struct step *step)
 		step->hs->wait_at = step->now + step->timing->answer_delay;
 }
 
+static enum msg_op wait_op(const struct handshake *hs)
+{
+	return hs->state == HS_ACCEPTING && hs->offers ? MSG_OFFER : MSG_WAIT;
+}
+
 static void become_ready(struct step *step)
 {
 	struct handshake *hs = step->hs;
@@ -188,7 +193,7 @@ static void on_req(struct step *step)
 		break;
 	case HS_DECIDING:
 	case HS_ACCEPTING:
-		step->actions.send = MSG_WAIT;
+		step->actions.send = wait_op(hs);
 		break;
 	case HS_REPLIED:
 	case HS_CLOSING:
@@ -207,23 +212,41 @@ static void on_req(struct step *step)
 	}
 }
 
+static void on_offer(struct step *step)
+{
+	struct handshake *hs = step->hs;
+
+	if (hs->state != HS_REQUESTING)
+		return;
+	measure(step);
+	enter(step, HS_MOVING, MSG_NONE);
+	hs->peer_may_know = true;
+	step->actions.move_qp = true;
+}
+
+static void confirm(struct step *step)
+{
+	become_ready(step);
+	step->actions.send = MSG_RTU;
+}
+
 static void on_rep(struct step *step)
 {
 	struct handshake *hs = step->hs;
 
 	if (!hs->is_caller && !hs->was_ready)
 		return;
-	if (hs->state == HS_REQUESTING) {
-		measure(step);
-		enter(step, HS_MOVING, MSG_NONE);
-		hs->peer_may_know = true;
-		hs->peer_may_be_ready = true;
-		schedule_wait(step);
-		step->actions.move_qp = true;
-	} else if (hs->state == HS_MOVING) {
+	/* Without an OFFER the move begins only now, and the state is MOVING from here on. */
+	on_offer(step);
+	if (hs->state == HS_HAS_MOVED) {
+		confirm(step);
+	} else if (hs->state != HS_MOVING) {
+		step->actions.send = hs->was_ready ? MSG_RTU : MSG_REJ;
+	} else if (hs->peer_may_be_ready) {
 		step->actions.send = MSG_WAIT;
 	} else {
-		step->actions.send = hs->was_ready ? MSG_RTU : MSG_REJ;
+		hs->peer_may_be_ready = true;
+		schedule_wait(step);
 	}
 }
 
@@ -292,6 +315,9 @@ static void on_message(struct step *step)
 	case MSG_REP:
 		on_rep(step);
 		break;
+	case MSG_OFFER:
+		on_offer(step);
+		break;
 	case MSG_WAIT:
 		on_wait(step);
 		break;
@@ -345,12 +371,27 @@ static void on_timer(struct step *step)
 		on_deadline(step);
 	} else if (step->now >= hs->wait_at) {
 		hs->wait_at = NEVER;
-		step->actions.send = MSG_WAIT;
+		step->actions.send = wait_op(hs);
 	} else if (step->now >= hs->resend_at) {
 		step->actions.timed_out = hs->delivery == DELIVERY_SENT;
 		send_pending(step);
 		resend_after(step, hs->resend_gap * 2);
 	}
+}
+
+/* The OFFER goes by the timer, so a QP that is in RTS within this pass costs none. */
+static void on_accept(struct step *step)
+{
+	struct handshake *hs = step->hs;
+
+	if (hs->state != HS_DECIDING)
+		return;
+	/* Not enter(), which would cancel a WAIT that is still to be sent. */
+	hs->state = HS_ACCEPTING;
+	hs->offers = step->input->offers;
+	if (hs->offers)
+		hs->wait_at = step->now;
+	step->actions.move_qp = true;
 }
 
 static void on_moved(struct step *step)
@@ -362,10 +403,16 @@ static void on_moved(struct step *step)
 
 		enter(step, HS_REPLIED, MSG_REP);
 		hs->peer_may_be_ready = true;
-		hs->wait_at = wait_at;
+		/* An OFFER that is still due is of no use now, but the caller has yet to hear
+		 * anything. */
+		if (!hs->offers)
+			hs->wait_at = wait_at;
+		else if (wait_at != NEVER)
+			schedule_wait(step);
+	} else if (hs->state == HS_MOVING && hs->peer_may_be_ready) {
+		confirm(step);
 	} else if (hs->state == HS_MOVING) {
-		become_ready(step);
-		step->actions.send = MSG_RTU;
+		enter(step, HS_HAS_MOVED, MSG_NONE);
 	}
 }
 
@@ -420,11 +467,7 @@ static void dispatch(struct step *step)
 		}
 		break;
 	case HS_ACCEPT:
-		if (hs->state == HS_DECIDING) {
-			/* Not enter(), which would cancel a WAIT that is still to be sent. */
-			hs->state = HS_ACCEPTING;
-			step->actions.move_qp = true;
-		}
+		on_accept(step);
 		break;
 	case HS_MOVED:
 		on_moved(step);
@@ -485,11 +528,12 @@ usec_t hs_next_timer(const struct handshake *hs)
 const char *hs_state_name(enum hs_state state)
 {
 	static const char *const names[] = {
-		[HS_IDLE] = "idle",	      [HS_REQUESTING] = "requesting",
-		[HS_MOVING] = "moving",	      [HS_DECIDING] = "deciding",
-		[HS_ACCEPTING] = "accepting", [HS_REPLIED] = "replied",
-		[HS_READY] = "ready",	      [HS_CLOSING] = "closing",
-		[HS_TIME_WAIT] = "time_wait", [HS_GONE] = "gone",
+		[HS_IDLE] = "idle",	    [HS_REQUESTING] = "requesting",
+		[HS_MOVING] = "moving",	    [HS_HAS_MOVED] = "moved",
+		[HS_DECIDING] = "deciding", [HS_ACCEPTING] = "accepting",
+		[HS_REPLIED] = "replied",   [HS_READY] = "ready",
+		[HS_CLOSING] = "closing",   [HS_TIME_WAIT] = "time_wait",
+		[HS_GONE] = "gone",
 	};
 
 	return names[state];
@@ -513,12 +557,13 @@ const char *hs_input_name(const struct hs_input *input)
 		[HS_TIMER] = "timer",
 	};
 	static const char *const messages[] = {
-		[MSG_REQ] = "REQ",   [MSG_REP] = "REP",	  [MSG_RTU] = "RTU",
-		[MSG_REJ] = "REJ",   [MSG_DREQ] = "DREQ", [MSG_DREP] = "DREP",
-		[MSG_WAIT] = "WAIT", [MSG_SYNC] = "SYNC", [MSG_SYNCED] = "SYNCED",
+		[MSG_REQ] = "REQ",     [MSG_REP] = "REP",   [MSG_RTU] = "RTU",
+		[MSG_REJ] = "REJ",     [MSG_DREQ] = "DREQ", [MSG_DREP] = "DREP",
+		[MSG_WAIT] = "WAIT",   [MSG_SYNC] = "SYNC", [MSG_SYNCED] = "SYNCED",
+		[MSG_OFFER] = "OFFER",
 	};
 
-	if (input->event == HS_MESSAGE && input->op >= MSG_REQ && input->op <= MSG_SYNCED)
+	if (input->event == HS_MESSAGE && input->op <= MSG_OFFER && messages[input->op])
 		return messages[input->op];
 	return events[input->event];
 }

@@ -5,9 +5,13 @@
  *   caller:    IDLE -> REQUESTING -> MOVING ------------> READY -> CLOSING -> TIME_WAIT -> GONE
  *   acceptor:  IDLE -> DECIDING -> ACCEPTING -> REPLIED -> READY -> ...
  *
+ * An acceptor may send an OFFER while it is ACCEPTING. Its caller then begins MOVING at once, and
+ * if it has finished before the REP comes, waits for that in HAS_MOVED.
+ *
  * Any live state can end: through CLOSING when the peer has yet to hear of it, else straight
  * to TIME_WAIT. At most one message is pending, and it is sent again until it is answered.
- * Answers (RTU, DREP, WAIT, SYNCED) are never pending: a duplicate of the question repeats them.
+ * Answers (RTU, DREP, WAIT, OFFER, SYNCED) are never pending: a duplicate of the question repeats
+ * them.
  *
  * It is pure: time is passed in and actions come out. The engine keeps one in each connection.
  */
@@ -21,6 +25,7 @@ enum hs_state {
 	HS_IDLE,
 	HS_REQUESTING, /* waiting for REP */
 	HS_MOVING,     /* the caller's QP is on its way to RTS */
+	HS_HAS_MOVED,  /* it is in RTS after an OFFER, and the REP has yet to come */
 	HS_DECIDING,   /* waiting for the listening application */
 	HS_ACCEPTING,  /* the acceptor's QP is on its way to RTS */
 	HS_REPLIED,    /* waiting for RTU */
@@ -46,8 +51,9 @@ struct handshake {
 	enum qplink_reason peer_reason; /* the same, as the peer is to report it */
 	bool is_caller;
 	bool was_ready;
-	bool peer_may_know; /* of this attempt */
-	bool peer_may_be_ready;
+	bool offers; /* an acceptor that sends OFFER in place of WAIT while it moves its QP */
+	bool peer_may_know;	      /* of this attempt */
+	bool peer_may_be_ready;	      /* the REP has left, or has come */
 	bool peer_may_have_forgotten; /* so send a SYNC once ready */
 	bool unclaimed; /* an earlier daemon's, and its application has not come back yet */
 	uint8_t sends;	/* of the pending message */
@@ -61,7 +67,7 @@ struct handshake {
 enum hs_event {
 	/* From the application's side. */
 	HS_CONNECT, /* with timeout */
-	HS_ACCEPT,
+	HS_ACCEPT,  /* with offers */
 	HS_MOVED,
 	HS_NOTIFY, /* data has arrived on the QP */
 	HS_CLOSE,  /* with reason */
@@ -83,6 +89,7 @@ struct hs_input {
 	enum msg_op op;
 	enum qplink_reason reason;
 	usec_t timeout;
+	bool offers;
 };
 
 struct hs_context {

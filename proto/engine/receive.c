@@ -64,7 +64,8 @@ static void deliver(struct conn *conn, const struct msg *msg)
 		.timeout = msg->timeout_ms * MILLISECOND,
 	};
 
-	if (!conn->remote.serial && (msg->op == MSG_REP || msg->op == MSG_REJ))
+	if (!conn->remote.serial &&
+	    (msg->op == MSG_REP || msg->op == MSG_OFFER || msg->op == MSG_REJ))
 		conn->remote = msg->src;
 	conn_step(conn, &input, msg);
 }
@@ -185,6 +186,10 @@ void conn_receive(struct peer_link *link, const struct msg *msg)
 	if (conn && msg->op == MSG_NOT_HERE) {
 		if (conn->hs.state == HS_REQUESTING && conn->hs.peer_may_know)
 			conn_redirect(conn);
+	} else if (conn && msg->op == MSG_OFFER && !(conn->features & PEER_FEATURE_OFFER)) {
+		/* A caller that did not ask for it may use its QP as soon as that has been moved.
+		 */
+		link->peer->engine->stats.stale++;
 	} else if (conn) {
 		/* A REJ or DREQ that came on the peer's other link is answered on that link. */
 		if (conn->link != link && (msg->op == MSG_REJ || msg->op == MSG_DREQ))

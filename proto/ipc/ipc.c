@@ -56,6 +56,19 @@ static void wire_listen(struct wire *wire, struct ipc_listen *listen)
 	wire_bool(wire, &listen->own_uid_only);
 }
 
+static void wire_accept_tail(struct wire *wire, struct ipc_start *start)
+{
+	struct wire value;
+
+	if (!extension_begin(wire, IPC_EXTENSION_PLAN, start->has_plan, &value))
+		return;
+	wire_plan(&value, &start->plan);
+	wire_u32(&value, &start->plan.static_rate);
+	extension_end(wire, &value);
+	if (wire_reading(wire))
+		start->has_plan = true;
+}
+
 static void wire_start(struct wire *wire, enum ipc_op op, struct ipc_start *start)
 {
 	if (op == IPC_CONNECT) {
@@ -71,6 +84,8 @@ static void wire_start(struct wire *wire, enum ipc_op op, struct ipc_start *star
 	wire_u64(wire, &start->verbs);
 	if (op == IPC_CONNECT)
 		extension_ece(wire, IPC_EXTENSION_ECE, &start->ece);
+	else
+		wire_accept_tail(wire, start);
 }
 
 /* The tail of each message that has the peer's offer and a plan. */
@@ -122,6 +137,7 @@ static void wire_request(struct wire *wire, struct ipc_request *request)
 	wire_u8(wire, &request->max_rd_in);
 
 	wire_plan_tail(wire, &request->offer, &request->plan);
+	extension_u32(wire, IPC_EXTENSION_RD_IN_IS_SCARCE, &request->rd_in_is_scarce);
 	if (extension_begin(wire, IPC_EXTENSION_TERMS, request->has_terms, &value)) {
 		wire_qp_terms(&value, &request->terms);
 		extension_end(wire, &value);
@@ -155,6 +171,7 @@ static void wire_body(struct wire *wire, struct ipc_msg *msg)
 		break;
 	case IPC_RESOLVED:
 		wire_resolved(wire, &msg->resolved);
+		extension_u32(wire, IPC_EXTENSION_LASTS, &msg->resolved.lasts);
 		break;
 	case IPC_LISTEN:
 	case IPC_LISTENING:
@@ -196,15 +213,17 @@ static void wire_body(struct wire *wire, struct ipc_msg *msg)
 	}
 }
 
-bool ipc_encode(struct wire *packet, const struct ipc_msg *msg)
+INLINES_LAYOUT bool ipc_encode(struct wire *packet, const struct ipc_msg *msg)
 {
-	const size_t start = wire_frame_begin(packet, (uint8_t)msg->op);
+	struct wire frame = wire_rest_for_writing(packet);
 
-	wire_body(packet, wire_for_writing(msg));
-	return wire_frame_end(packet, start);
+	wire_frame_begin(&frame, (uint8_t)msg->op);
+	wire_body(&frame, wire_for_writing(msg));
+	packet->at += wire_frame_end(&frame, 0) ? frame.at : 0;
+	return frame.at;
 }
 
-bool ipc_decode(struct wire *packet, struct ipc_msg *msg)
+INLINES_LAYOUT bool ipc_decode(struct wire *packet, struct ipc_msg *msg)
 {
 	uint8_t op = 0;
 	struct wire body = wire_frame_take(packet, &op);

@@ -17,6 +17,7 @@
  *   CONNECT   ->                                  <- REQUEST
  *                                        ACCEPT   ->
  *             <- MOVE                             <- MOVE       unless the daemon drives
+ *                                                               or ACCEPT had a plan
  *   MOVED     ->                         MOVED    ->
  *             <- READY                            <- READY
  *
@@ -85,19 +86,24 @@ enum ipc_op {
 enum ipc_feature {
 	/* A REQUEST carries the terms that its accept will be held to. */
 	IPC_FEATURE_ACCEPT_TERMS = 1 << 0,
+	/* An ACCEPT may carry the plan that the client is applying, and then gets no MOVE. */
+	IPC_FEATURE_PLANNED_ACCEPT = 1 << 1,
 };
 
 /* The bits that this release sends. */
-#define IPC_FEATURES IPC_FEATURE_ACCEPT_TERMS
+#define IPC_FEATURES (IPC_FEATURE_ACCEPT_TERMS | IPC_FEATURE_PLANNED_ACCEPT)
 
 /* The types of extension in a frame's tail. A number is never reused. */
 enum ipc_extension {
-	IPC_EXTENSION_FEATURES = 1,	 /* HELLO */
-	IPC_EXTENSION_TERMS = 2,	 /* REQUEST */
-	IPC_EXTENSION_OFFER_DETAILS = 3, /* REQUEST, MOVE, READY */
-	IPC_EXTENSION_STATIC_RATE = 4,	 /* REQUEST, MOVE, READY */
-	IPC_EXTENSION_ECE = 5,		 /* CONNECT, MOVED */
-	IPC_EXTENSION_PATH_STATE = 6,	 /* READY */
+	IPC_EXTENSION_FEATURES = 1,	   /* HELLO */
+	IPC_EXTENSION_TERMS = 2,	   /* REQUEST */
+	IPC_EXTENSION_OFFER_DETAILS = 3,   /* REQUEST, MOVE, READY */
+	IPC_EXTENSION_STATIC_RATE = 4,	   /* REQUEST, MOVE, READY */
+	IPC_EXTENSION_ECE = 5,		   /* CONNECT, MOVED */
+	IPC_EXTENSION_PATH_STATE = 6,	   /* READY */
+	IPC_EXTENSION_PLAN = 7,		   /* ACCEPT */
+	IPC_EXTENSION_LASTS = 8,	   /* RESOLVED */
+	IPC_EXTENSION_RD_IN_IS_SCARCE = 9, /* REQUEST */
 };
 
 /* These bits of a context are the id of a thread that lasts as long as it does, or 0. */
@@ -132,6 +138,7 @@ struct ipc_resolved {
 	struct address local;	/* the source address that routing picks, if there is one */
 	struct port_address port;
 	enum qplink_drive drive; /* DAEMON or CLIENT: what qp.drive says for this device */
+	uint32_t lasts;		 /* RESOLVED only. If not 0, it holds until the next IPC_DEVICE */
 };
 
 struct ipc_listen {
@@ -154,6 +161,8 @@ struct ipc_start {
 	uint32_t qp_handle; /* with DAEMON: ibv_qp.handle */
 	uint64_t verbs;	    /* with DAEMON: the handle of an IPC_VERBS_ADD */
 	struct ece ece;	    /* CONNECT only: what the QP can do */
+	bool has_plan;	    /* ACCEPT only: see IPC_FEATURE_PLANNED_ACCEPT */
+	struct qp_plan plan;
 };
 
 struct ipc_request {
@@ -172,6 +181,8 @@ struct ipc_request {
 	 */
 	struct qp_terms terms;
 	bool has_terms;
+	uint32_t rd_in_is_scarce; /* if not 0, @max_rd_in is what the device has left, and may rise
+				   */
 };
 
 struct ipc_ready {
@@ -194,6 +205,7 @@ struct ipc_device {
 		IPC_DEVICE_ADDED = 1,
 		IPC_DEVICE_CHANGED = 2, /* a port's state or addresses */
 		IPC_DEVICE_REMOVED = 3,
+		IPC_DEVICE_ROUTES = 4, /* no device's: the routes or the settings have changed */
 	} change;
 };
 

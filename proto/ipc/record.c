@@ -48,7 +48,8 @@ static void wire_record(struct wire *wire, struct record *record)
 	extension_u64(wire, RECORD_EXTENSION_HARDWARE, &record->claim.hardware);
 }
 
-struct bytes record_write(const struct record *record, uint8_t buffer[IPC_RECORD_MAX])
+INLINES_LAYOUT struct bytes record_write(const struct record *record,
+					 uint8_t buffer[IPC_RECORD_MAX])
 {
 	struct wire wire = wire_writer(buffer, IPC_RECORD_MAX);
 

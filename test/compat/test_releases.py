@@ -162,6 +162,19 @@ def test_an_old_library_takes_no_harm_from_news_of_its_path(pair, old, new):
 
 
 @pytest.mark.parametrize("drive", ["daemon", "client"])
+def test_a_pool_and_its_listener_need_nothing_of_the_daemon(pair, old, new, drive):
+    for host in pair:
+        old.daemon(host, {"qp.drive": drive})
+    client, server = old.application(pair.a), new.application(pair.b)
+    server.call("pool_open", count=1)
+    listener = server.listen(pool=True)
+
+    for _ in range(2):
+        caller = client.dial(listener).ready()
+        listener.accepted(), caller.ping()
+
+
+@pytest.mark.parametrize("drive", ["daemon", "client"])
 @pytest.mark.parametrize(
     "program, library, daemon",
     [("old", "old", "new"), ("new", "new", "old"), ("old", "new", "new")],

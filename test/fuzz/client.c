@@ -85,6 +85,7 @@ static void check_frame(const struct ipc_msg *msg, const uint8_t *frame)
 		bare.hello.features = 0;
 	} else if (msg->op == IPC_REQUEST) {
 		bare.request.has_terms = false;
+		bare.request.rd_in_is_scarce = 0;
 		bare.request.plan.static_rate = 0;
 		drop_details(&bare.request.offer);
 	} else if (msg->op == IPC_MOVE || msg->op == IPC_READY) {
@@ -93,6 +94,10 @@ static void check_frame(const struct ipc_msg *msg, const uint8_t *frame)
 		drop_details(&bare.ready.offer);
 	} else if (msg->op == IPC_CONNECT) {
 		bare.start.ece = (struct ece){ 0 };
+	} else if (msg->op == IPC_ACCEPT) {
+		bare.start.has_plan = false;
+	} else if (msg->op == IPC_RESOLVED) {
+		bare.resolved.lasts = 0;
 	} else if (msg->op == IPC_MOVED) {
 		bare.agreed = (struct ece){ 0 };
 	}

@@ -93,6 +93,7 @@ static void connect_on(struct peer_link *link)
 
 	request.proposal = host_proposal(variant);
 	request.features = variant >= 0xc0 && !link->peer->foreign ? LATER_FEATURE : 0;
+	request.features |= variant & 1 && !link->peer->foreign ? PEER_FEATURE_OFFER : 0;
 	request.timeout = pick_duration();
 	conn = engine_connect(link, &request, &fault);
 	if (conn)
@@ -219,9 +220,10 @@ static void act_hello(void)
 /* Hands the message over if a transport could have. */
 static void deliver(struct peer_link *link, struct msg *msg)
 {
-	static const enum msg_op ops[] = { MSG_REQ,    MSG_REP,	    MSG_RTU,	 MSG_REJ,  MSG_DREQ,
-					   MSG_DREP,   MSG_WAIT,    MSG_SYNC,	 MSG_PING, MSG_PONG,
-					   MSG_SYNCED, MSG_GOODBYE, MSG_NOT_HERE };
+	static const enum msg_op ops[] = { MSG_REQ,	 MSG_REP,  MSG_RTU,    MSG_REJ,
+					   MSG_DREQ,	 MSG_DREP, MSG_WAIT,   MSG_SYNC,
+					   MSG_PING,	 MSG_PONG, MSG_SYNCED, MSG_GOODBYE,
+					   MSG_NOT_HERE, MSG_OFFER };
 	static const uint8_t kinds[] = { QP_RC, QP_UC, LATER_QP_KIND };
 	const struct peer *peer = link->peer;
 	const uint8_t choice = pick(256);
@@ -234,6 +236,7 @@ static void deliver(struct peer_link *link, struct msg *msg)
 	msg->verify_called = choice & 8;
 	msg->reason = choice / 4 + 1;
 	msg->features = choice & 4 ? LATER_FEATURE : 0;
+	msg->features |= choice & 8 && !peer->foreign ? PEER_FEATURE_OFFER : 0;
 	msg->timeout_ms = choice == UINT8_MAX ? UINT32_MAX : choice * 20U;
 	msg->offer =
 		(struct offer){ .port.mtu = MTU_256 + choice % MTU_4096,

@@ -70,6 +70,7 @@ struct proposal host_proposal(uint8_t variant)
 		.end.terms.defaults = defaults,
 		.end.qpn = 1,
 		.end.qp_kind = QP_RC,
+		.is_slow_to_move = true,
 		.data = { data, variant & 1 ? sizeof(data) : 0 },
 	};
 

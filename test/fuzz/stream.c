@@ -19,7 +19,8 @@ static void check_fields(const struct msg *msg, const uint8_t *frame)
 	bare_hello.hardware = bare.verify_called = 0;
 	drop_details(&bare.offer);
 	assert(native_encode(&copy, &bare) && is_copy_of_frame(&copy, frame));
-	if (msg->op == MSG_HELLO || msg->op == MSG_REQ || msg->op == MSG_REP)
+	if (msg->op == MSG_HELLO || msg->op == MSG_REQ || msg->op == MSG_REP ||
+	    msg->op == MSG_OFFER)
 		assert(features ==
 		       tail_u32(tail_of_frame(&copy, frame), NATIVE_EXTENSION_FEATURES));
 	else

@@ -32,6 +32,7 @@ test_harness_programs_puppet_puppet_SOURCES += test/harness/programs/puppet/even
 test_harness_programs_puppet_puppet_SOURCES += test/harness/programs/puppet/lines.c
 test_harness_programs_puppet_puppet_SOURCES += test/harness/programs/puppet/listener.c
 test_harness_programs_puppet_puppet_SOURCES += test/harness/programs/puppet/main.c
+test_harness_programs_puppet_puppet_SOURCES += test/harness/programs/puppet/pool.c
 test_harness_programs_puppet_puppet_SOURCES += test/harness/programs/puppet/qp.c
 test_harness_programs_puppet_puppet_SOURCES += test/harness/programs/puppet/query.c
 test_harness_programs_puppet_puppet_SOURCES += test/harness/programs/puppet/script.c

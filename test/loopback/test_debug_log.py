@@ -23,4 +23,4 @@ def test_a_connection_can_be_followed_from_its_request_to_its_end(a, b):
         assert [before for before, _, _ in seen[1:]] == [after for _, after, _ in seen[:-1]]
         assert "ready" in {after for _, after, _ in seen}
         assert steps(daemon, "peer")[0][0] == "calling"
-    assert ("requesting", "moving", "REP") in steps(daemons[0], "connection")
+    assert ("requesting", "moving", "OFFER") in steps(daemons[0], "connection")

@@ -4,7 +4,7 @@
 import pytest
 
 from lab import TCP, UD_PACKETS, wait_until
-from support import Puppet, connect, status, trapped, wait_for_status
+from support import Puppet, connect, rows, status, trapped, wait_for_status
 
 pytestmark = pytest.mark.soft_roce
 
@@ -67,7 +67,8 @@ def test_rule_4_the_acceptor_is_in_rts_before_its_reply_leaves(ends, client, lis
         ends.mover(b).expect("trapped")
         # This answer would come behind a reply that had left already.
         client.resolve(b.ip).create_qp().connect("nobody").expect("failed", reason="no_service")
-        assert (acceptor.qp.state, caller.qp.state, caller.info.data) == ("RTR", "INIT", b"")
+        assert (acceptor.qp.state, caller.info.state) == ("RTR", "connecting")
+        assert [row["state"] for row in rows(listener.puppet, "list")][-1] == "accepting"
     assert caller.ready().info.data == b"reply"
     assert acceptor.qp.state == "RTS"
 

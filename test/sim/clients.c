@@ -52,6 +52,7 @@ static struct proposal proposal_of(const struct end *end)
 			 .qp_kind = QP_RC },
 		.process = end->process->process,
 		.data = end_data(end),
+		.is_slow_to_move = true,
 	};
 
 	qp_options_init(&proposal.end.options);
@@ -73,6 +74,7 @@ void client_connect(struct event *event)
 		.service = "service",
 		.called = &attempt->address,
 		.timeout = attempt->timeout,
+		.features = chance(75) ? PEER_FEATURE_OFFER : 0,
 	};
 	struct fault fault;
 	struct peer *peer = engine_peer_at(&host->engine, &attempt->address, &fault);

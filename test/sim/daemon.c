@@ -13,6 +13,7 @@ void trace_message(const struct host *host, const char *verb, const struct peer 
 		[MSG_RTU] = "RTU",	   [MSG_REJ] = "REJ",	  [MSG_DREQ] = "DREQ",
 		[MSG_DREP] = "DREP",	   [MSG_WAIT] = "WAIT",	  [MSG_SYNC] = "SYNC",
 		[MSG_SYNCED] = "SYNCED",   [MSG_PORTS] = "PORTS", [MSG_NOT_HERE] = "NOT_HERE",
+		[MSG_OFFER] = "OFFER",
 	};
 
 	TRACE(host, "%s h%u: %s %04x>%04x %s", verb, host_behind(peer)->index, names[msg->op],
@@ -43,6 +44,7 @@ static void send_message(struct peer_link *link, const struct msg *msg)
 	trace_message(host_of(peer), link->kind == LINK_STREAM ? "tcp to" : "ud to", peer, msg);
 	check_sent(host_of(peer), msg);
 	totals.messages++;
+	totals.offers += msg->op == MSG_OFFER;
 	if (link->kind == LINK_STREAM) {
 		stream_send(route_of(peer)->channel, msg);
 		link->full |= stream_is_full(route_of(peer)->channel);

@@ -22,6 +22,7 @@ static const char usage[] =
 /* Seeds beyond the usual ones that reach something rare. A run with no options adds them. */
 static const uint64_t rare_seeds[] = {
 	4430, /* a peer known only by fabric address says goodbye, and then its host reboots */
+	5483, /* a request for the second address of a host that has rebooted */
 };
 
 struct options {
@@ -91,8 +92,8 @@ static void report(uint64_t first_seed, uint64_t last_seed)
 	printf("%" PRIu64 " messages, %" PRIu64 " resent, %" PRIu64 " dials, %" PRIu64
 	       " claims, %" PRIu64 " orphans\n",
 	       totals.messages, totals.resent, totals.dials, totals.claims, totals.orphans);
-	printf("%" PRIu64 " addresses moved, %" PRIu64 " paths found dead\n", totals.moves,
-	       totals.dead_paths);
+	printf("%" PRIu64 " addresses moved, %" PRIu64 " paths found dead, %" PRIu64 " OFFERs\n",
+	       totals.moves, totals.dead_paths, totals.offers);
 	for (enum qplink_reason reason = 0; reason < REASON_COUNT; reason++)
 		if (totals.reasons[reason])
 			printf("%10" PRIu64 " %s\n", totals.reasons[reason], reason_name(reason));

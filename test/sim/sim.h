@@ -137,7 +137,7 @@ struct weather {
 
 struct totals {
 	uint64_t steps, attempts, connected, claims, orphans;
-	uint64_t messages, resent, datagrams, dials, moves, dead_paths;
+	uint64_t messages, resent, datagrams, dials, moves, dead_paths, offers;
 	uint64_t reasons[REASON_COUNT];
 };
 

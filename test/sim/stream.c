@@ -172,9 +172,8 @@ static void acknowledge(struct channel *channel)
 
 static void send_hello(struct channel *channel, bool is_answer)
 {
-	const bool confirms = is_answer && host_at(&channel->local) == channel->host;
 	const struct hello hello = daemon_hello(
-		channel->host, confirms ? &channel->local : &(struct address){ 0 }, is_answer);
+		channel->host, is_answer ? &channel->local : &(struct address){ 0 }, is_answer);
 	uint8_t list[RAILS * ANNOUNCED_PORT_SIZE];
 	struct wire wire = wire_writer(list, sizeof(list));
 

@@ -43,9 +43,9 @@ static void reach(enum hs_state state)
 		tell(HS_CONNECT);
 		assert_int_equal(tell(HS_TRANSMIT).send, MSG_REQ);
 		if (state >= HS_MOVING)
-			assert_true(receive(MSG_REP).move_qp);
+			assert_true(receive(state == HS_HAS_MOVED ? MSG_OFFER : MSG_REP).move_qp);
 	}
-	if (state >= HS_REPLIED) {
+	if (state >= HS_REPLIED || state == HS_HAS_MOVED) {
 		tell(HS_MOVED);
 		tell(HS_TRANSMIT);
 	}
@@ -59,6 +59,36 @@ static void rule_4_the_acceptor_is_in_rts_before_rep_leaves(void **state)
 	assert_int_equal(receive(MSG_REQ).send, MSG_WAIT);
 	tell(HS_MOVED);
 	assert_int_equal(tell(HS_TRANSMIT).send, MSG_REP);
+}
+
+static void rule_4_an_offer_moves_the_caller_but_only_rep_makes_it_ready(void **state)
+{
+	reach(HS_HAS_MOVED);
+	assert_int_equal(receive(MSG_OFFER).send, MSG_NONE);
+	assert_false(hs.was_ready);
+	assert_int_equal(receive(MSG_REP).send, MSG_RTU);
+	assert_int_equal(hs.state, HS_READY);
+
+	reach(HS_REQUESTING);
+	assert_true(receive(MSG_OFFER).move_qp);
+	assert_false(receive(MSG_REP).move_qp);
+	assert_true(tell(HS_MOVED).ready);
+}
+
+static void an_offer_leaves_only_if_the_move_outlasts_the_pass(void **state)
+{
+	const struct hs_input accept = { HS_ACCEPT, .offers = true };
+
+	reach(HS_DECIDING);
+	hs_step(&hs, &accept, &context);
+	assert_true(hs_next_timer(&hs) == context.now);
+	assert_int_equal(tell(HS_TIMER).send, MSG_OFFER);
+	assert_int_equal(receive(MSG_REQ).send, MSG_OFFER);
+
+	reach(HS_DECIDING);
+	hs_step(&hs, &accept, &context);
+	tell(HS_MOVED);
+	assert_true(hs_next_timer(&hs) > context.now);
 }
 
 static void rule_5_data_may_overtake_the_ready_event(void **state)
@@ -198,6 +228,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(rule_4_the_acceptor_is_in_rts_before_rep_leaves),
+		cmocka_unit_test(rule_4_an_offer_moves_the_caller_but_only_rep_makes_it_ready),
+		cmocka_unit_test(an_offer_leaves_only_if_the_move_outlasts_the_pass),
 		cmocka_unit_test(rule_5_data_may_overtake_the_ready_event),
 		cmocka_unit_test(a_false_report_of_data_does_not_withdraw_rep),
 		cmocka_unit_test(a_lost_rtu_is_repaired),

@@ -131,7 +131,7 @@ class Running(WithDaemon):
         self.assertNotIn("reload failed", self.reload("[daemon]\nworkers = 3\n"))
         self.stop()
         log = self.log.read_text()
-        self.assertIn("daemon.workers = 3 needs a restart; until then it stays 16", log)
+        self.assertIn("daemon.workers = 3 needs a restart; until then it stays 64", log)
         self.assertIn("stopping on SIGTERM", log)
 
     def test_a_bad_file_changes_nothing(self):

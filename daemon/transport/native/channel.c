@@ -91,6 +91,15 @@ static bool has_lost_own_address(const struct channel *channel)
 	       !devices_have_address(channel->native->shared->devices, channel->own_address.bytes);
 }
 
+/* An address that is not ours even now is in a VRF or the like, and can never be verified. */
+static void note_own_address(struct channel *channel)
+{
+	const struct address local = stream_local_address(channel->stream);
+
+	if (devices_have_address(channel->native->shared->devices, local.bytes))
+		channel->own_address = local;
+}
+
 void channel_recheck(struct channel *channel)
 {
 	if (channel && (!is_allowed(channel) || has_lost_own_address(channel)))
@@ -287,8 +296,6 @@ static bool on_hello(struct channel *channel, const struct hello *hello)
 	}
 	native_peer_refund(remote);
 	channel->epoch = hello->epoch;
-	if (is_first && devices_have_address(channel->native->shared->devices, local.bytes))
-		channel->own_address = local;
 	if (!is_first)
 		sessions_prefer(&remote->sessions, &channel->session);
 	has_path = ud_link_from_hello(remote, hello, &local);
@@ -418,6 +425,7 @@ static void on_connected(void *arg)
 	enum opening_result result;
 	struct fault fault;
 
+	note_own_address(channel);
 	if (refusal)
 		result = opening_refuse(opening, refusal, NULL, &fault);
 	else
@@ -510,6 +518,7 @@ void channel_accept(struct native *native, int fd, const struct address *from)
 		channel_free(channel);
 		return;
 	}
+	note_own_address(channel);
 	DL_APPEND(native->tcp.ungreeted, channel);
 	native->tcp.ungreeted_count++;
 	loop_timer_start(shared->loop, &channel->greeting_timer,

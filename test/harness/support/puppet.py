@@ -152,6 +152,11 @@ class Listener:
         __tracebackhide__ = True
         return Conn(self.puppet, self.puppet.expect("request", listener=self.id)["conn"])
 
+    def accepted(self) -> Conn:
+        """Waits for the next connection of a listener with a pool."""
+        __tracebackhide__ = True
+        return Conn(self.puppet, self.puppet.expect("ready", listener=self.id)["conn"])
+
     def close(self) -> None:
         self.puppet.call("close_listener", listener=self.id)
 

@@ -6,6 +6,7 @@ Beside each NAME.conf lies NAME.printed, the output of that release's `qplinkd -
 """
 
 import os
+import re
 import subprocess
 import unittest
 from pathlib import Path
@@ -14,6 +15,8 @@ QPLINKD = os.path.abspath(os.environ.get("QPLINKD", "daemon/qplinkd"))
 FILES = sorted(Path(__file__).resolve().parent.glob("*/settings/*.conf"))
 # These would replace two of the defaults.
 UNSET = ("QPLINK_SOCKET", "CREDENTIALS_DIRECTORY")
+# A file that leaves one of these limits out gets today's higher default.
+RAISED_DEFAULTS = {("[daemon]", "workers"): ["64"]}
 
 
 def values(printed):
@@ -43,6 +46,9 @@ class ReleasedFiles(unittest.TestCase):
                 then = values(path.with_suffix(".printed").read_bytes().decode())
                 now = values(result.stdout.decode())
                 self.assertTrue(then)
+                for key, value in RAISED_DEFAULTS.items():
+                    if not re.search(rf"(?im)^\s*{key[1]}\s*=".encode(), path.read_bytes()):
+                        then[key] = value
                 self.assertEqual({key: now.get(key) for key in then}, then)
 
 

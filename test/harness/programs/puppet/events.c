@@ -66,6 +66,10 @@ static void handle(const struct qplink_event *event)
 		conn = conn_adopt(event->conn);
 		conn->script = ((struct listener *)event->user)->script;
 	}
+	if (event->type == QPLINK_EVENT_READY && event->listener) {
+		conn = conn_adopt(event->conn);
+		pool_adopt_qp(conn);
+	}
 	if (conn && event->type != QPLINK_EVENT_PATH_DOWN && event->type != QPLINK_EVENT_PATH_UP)
 		conn->ready = event->type == QPLINK_EVENT_READY;
 	if (conn && conn->script)

@@ -2,21 +2,31 @@
 /* The commands that offer and withdraw services. */
 #include "puppet.h"
 
+#include <stdlib.h>
+
 #define LISTENERS_MAX 8192
 
 static struct listener listeners[LISTENERS_MAX];
 static int listener_count;
+static const struct listener *with_pool;
+
+struct qplink_listener *listener_with_pool(void)
+{
+	return with_pool ? with_pool->handle : NULL;
+}
 
 static uint64_t flag(struct call *call, const char *key, uint64_t value)
 {
 	return arg_number(call, key, 0) ? value : 0;
 }
 
-/* With "serve", the listener accepts every request, and takes the arguments of a script too. */
+/* With "serve", the listener accepts every request, and takes the arguments of a script too.
+ * With "pool", the library does so, and it takes the options of an accept. */
 COMMAND(listen)
 {
 	struct listener *listener = &listeners[listener_count];
-	const struct qplink_listen_options options = {
+	struct qplink_conn_options accept = { 0 };
+	struct qplink_listen_options options = {
 		.size = sizeof(options),
 		.user = listener,
 		.device = arg_text(call, "device", NULL),
@@ -30,8 +40,16 @@ COMMAND(listen)
 	int result;
 
 	require(listener_count < LISTENERS_MAX, "too many listeners");
+	if (arg_number(call, "pool", 0)) {
+		arg_conn_options(call, &accept);
+		options.pool = pool;
+		options.accept = &accept;
+		/* A test that takes its connections itself wants none taken out of turn. */
+		with_pool = options.flags & QPLINK_LISTEN_NO_REQUEST_EVENTS ? NULL : listener;
+	}
 	result = qplink_listen(context, arg_text(call, "service", NULL), &options,
 			       &listener->handle);
+	free((void *)accept.data);
 	if (result)
 		return result;
 	listener->id = listener_count++;
@@ -55,9 +73,12 @@ COMMAND(get_request)
 	struct qplink_conn *handle;
 	const int result = qplink_get_request(arg_listener(call)->handle, &handle,
 					      (int)arg_number(call, "timeout_ms", QPLINK_FOREVER));
+	struct conn *conn = result ? NULL : conn_adopt(handle);
 
-	if (!result)
-		put_number(call->reply, "conn", conn_adopt(handle)->id);
+	if (conn && qplink_qp(handle))
+		pool_adopt_qp(conn);
+	if (conn)
+		put_number(call->reply, "conn", conn->id);
 	return result;
 }
 

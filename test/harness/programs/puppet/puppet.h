@@ -100,7 +100,8 @@ struct conn {
 	uint32_t flushed;
 	uint64_t sent;
 	uint64_t received;
-	bool in_round; /* of background traffic */
+	bool in_round;	/* of background traffic */
+	bool is_pooled; /* its QP came from the pool, which releases @mr */
 };
 
 struct conn *conn_new(void);
@@ -127,6 +128,18 @@ struct listener {
 	struct script *script; /* accepts every request, if set */
 };
 
+/* pool.c: the puppet's one pool */
+
+extern struct qplink_pool *pool;
+
+/* Gives the connection the memory and receives that its QP was prepared with. */
+void pool_adopt_qp(struct conn *conn);
+
+/* A completion has come for a pooled QP of no known connection. Returns that, or NULL. */
+struct conn *pool_find_conn(const struct conn *prepared);
+
+struct qplink_listener *listener_with_pool(void);
+
 /* script.c */
 
 void arg_script(struct call *call, struct script *script);
@@ -135,6 +148,11 @@ void script_settle(struct conn *conn, enum qplink_reason reason);
 
 /* qp.c */
 
+struct device *device_get(const char *name, bool own);
+void device_put(struct device *device);
+struct ibv_comp_channel *device_channel(const struct device *device);
+int register_memory(struct conn *conn);
+struct ibv_qp_cap qp_cap(const struct qp_plan *plan);
 void arg_qp_plan(struct call *call, struct qp_plan *plan);
 int qp_create(struct conn *conn, const struct qp_plan *plan);
 void qp_destroy(struct conn *conn);

@@ -32,7 +32,9 @@ static void take_cq_events(struct watch *watch)
 		struct conn *conn = user;
 
 		ibv_ack_cq_events(cq, 1);
-		if (conn->handle) {
+		if (conn->is_pooled && conn->id < 0)
+			conn = pool_find_conn(conn);
+		if (conn && conn->handle) {
 			ibv_req_notify_cq(cq, 0);
 			take_completions(conn);
 		}
@@ -52,7 +54,7 @@ static struct ibv_pd *open_own(const char *name)
 	return ibv_alloc_pd(verbs);
 }
 
-static struct device *device_get(const char *name, bool own)
+struct device *device_get(const char *name, bool own)
 {
 	struct device *device = devices;
 	struct ibv_pd *pd = NULL;
@@ -78,7 +80,12 @@ static struct device *device_get(const char *name, bool own)
 	return device;
 }
 
-static void device_put(struct device *device)
+struct ibv_comp_channel *device_channel(const struct device *device)
+{
+	return device->channel;
+}
+
+void device_put(struct device *device)
 {
 	struct ibv_context *verbs = device->pd->context;
 
@@ -140,15 +147,25 @@ static int create_own(struct conn *conn, const struct ibv_qp_cap *cap)
 	return result ? result : move_manually(conn, IBV_QPS_INIT);
 }
 
-static void register_memory(struct conn *conn)
+int register_memory(struct conn *conn)
 {
 	const size_t size =
 		2 * (size_t)conn->plan.memory + (size_t)conn->plan.receives * MESSAGE_SIZE;
+	void *memory = allocate(size);
+	int error;
 
-	conn->mr = ibv_reg_mr(conn->device->pd, allocate(size), size,
+	conn->mr = ibv_reg_mr(conn->qp->pd, memory, size,
 			      IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |
 				      IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC);
-	require(conn->mr, "cannot register memory: %s", strerror(errno));
+	error = conn->mr ? 0 : errno;
+	if (error)
+		free(memory);
+	return error;
+}
+
+struct ibv_qp_cap qp_cap(const struct qp_plan *plan)
+{
+	return (struct ibv_qp_cap){ SENDS, plan->receives + 1, 1, 1, MESSAGE_SIZE };
 }
 
 int qp_create(struct conn *conn, const struct qp_plan *plan)
@@ -157,7 +174,7 @@ int qp_create(struct conn *conn, const struct qp_plan *plan)
 	struct qplink_qp_options options = {
 		.size = sizeof(options),
 		.qp_context = conn,
-		.cap = { SENDS, plan->receives + 1, 1, 1, MESSAGE_SIZE },
+		.cap = qp_cap(plan),
 		.qp_type = plan->type,
 	};
 	int result;
@@ -177,7 +194,7 @@ int qp_create(struct conn *conn, const struct qp_plan *plan)
 	}
 	if (plan->owner == QP_LIBRARY)
 		conn->qp = qplink_qp(conn->handle);
-	register_memory(conn);
+	require(!register_memory(conn), "cannot register memory: %s", strerror(errno));
 	ibv_req_notify_cq(conn->qp->recv_cq, 0);
 	post_receives(conn);
 	return 0;
@@ -191,7 +208,7 @@ void qp_destroy(struct conn *conn)
 		ibv_destroy_qp(conn->qp);
 		ibv_destroy_cq(cq);
 	}
-	if (conn->mr) {
+	if (conn->mr && !conn->is_pooled) {
 		void *memory = conn->mr->addr;
 
 		ibv_dereg_mr(conn->mr);
@@ -211,7 +228,13 @@ COMMAND(create_qp)
 	int result;
 
 	arg_qp_plan(call, &plan);
-	result = qp_create(conn, &plan);
+	if (arg_number(call, "pool", 0)) {
+		result = qplink_take_qp(conn->handle, pool);
+		if (!result)
+			pool_adopt_qp(conn);
+	} else {
+		result = qp_create(conn, &plan);
+	}
 	if (!result) {
 		put_number(call->reply, "address", (int64_t)(uintptr_t)conn->mr->addr);
 		put_number(call->reply, "rkey", conn->mr->rkey);
