@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
+import counted
 import footprint
 import report
 from contenders import Contenders
@@ -36,15 +37,21 @@ WORKS = {
     "slow": Work(1000, 1000, ("floor+slow", "tcp+slow", "ud+slow")),
     "cmtime": Work(1000, 1000, ("floor+own", "kernel", "preload")),
 }
+CLOCKS = ("counted", "wall")
 FOOTPRINTS = ("held", "mesh")
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
-    everything = [*WORKS, *FOOTPRINTS]
+    parser.add_argument(
+        "--clock", nargs="+", choices=CLOCKS, help="default: both, or wall on hosts"
+    )
+    everything = list(dict.fromkeys([*WORKS, *FOOTPRINTS, *counted.WORKS]))
     parser.add_argument("--work", nargs="+", choices=everything, default=everything)
-    names = sorted({name for work in WORKS.values() for name in work.contenders})
+    names = sorted(
+        {name for work in WORKS.values() for name in work.contenders} | {*counted.CONTENDERS}
+    )
     parser.add_argument(
         "--only", nargs="+", choices=names, metavar="CONTENDER", help="such as floor ud+key"
     )
@@ -53,6 +60,9 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
+    if arguments.hosts and "counted" in (arguments.clock or ()):
+        parser.error("only a guest has the counted clock")
+    arguments.clock = arguments.clock or (["wall"] if arguments.hosts else CLOCKS)
     return arguments
 
 
@@ -124,10 +134,29 @@ def show(results: dict[str, Any]) -> None:
         print(f"{name}:", ", ".join(f"{key} {value:.0f}" for key, value in figures.items()))
 
 
+def run_counted(arguments: argparse.Namespace) -> None:
+    results = counted.measure(
+        [title for title in counted.WORKS if title in arguments.work],
+        [name for name in counted.CONTENDERS if name in (arguments.only or [name])],
+    )
+    print(
+        "On the counted clock, as shares of librdmacm's cold time",
+        *counted.table(results),
+        sep="\n",
+    )
+    path = build_folder() / "bench-counted.json"
+    path.write_text(json.dumps(results, indent=1) + "\n")
+    print(f"Results are in {path}.\n", flush=True)
+
+
 def main() -> int:
     arguments = parse_arguments()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
+        if "counted" in arguments.clock:
+            run_counted(arguments)
+        if "wall" not in arguments.clock:
+            return 0
         results = measure(arguments)
     except (LabError, Unmet, subprocess.CalledProcessError) as error:
         print(f"bench: {error}", file=sys.stderr)

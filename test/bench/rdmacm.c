@@ -4,6 +4,8 @@
  *
  *   bench-rdmacm PORT                        the server
  *   bench-rdmacm PORT HOST COUNT WINDOW      the client
+ *
+ * With $BENCH_WARM it makes that many QPs ahead, on the first device, and moves them itself.
  */
 #include <rdma/rdma_cma.h>
 #include <stdbool.h>
@@ -17,21 +19,61 @@
 
 static struct rdma_event_channel *channel;
 static struct rig rig;
+static struct ibv_qp **warm_qps;
+static int warm_count;
 static struct rdma_conn_param parameters = {
 	.responder_resources = READ_DEPTH,
 	.initiator_depth = READ_DEPTH,
 	.retry_count = 7,
 	.rnr_retry_count = 7,
+	.srq = 1,
 };
 
-static void create_qp(struct rdma_cm_id *id)
+/* What the client keeps for each connection. */
+struct link {
+	double *ms;
+	struct ibv_qp *warm_qp;
+};
+
+static void open_device(void)
+{
+	const char *warm = getenv("BENCH_WARM");
+	int count;
+	struct ibv_context **devices = rdma_get_devices(&count);
+
+	must(devices && count);
+	if (warm) {
+		warm_count = count_argument(warm);
+		rig_open(&rig, devices[0]);
+		warm_qps = rig_make_qps(&rig, warm_count);
+	}
+	rdma_free_devices(devices);
+}
+
+static void move_to_rts(struct rdma_cm_id *id, struct ibv_qp *qp)
+{
+	for (enum ibv_qp_state state = IBV_QPS_RTR; state <= IBV_QPS_RTS; state++) {
+		struct ibv_qp_attr attr = { .qp_state = state };
+		int mask;
+
+		must(!rdma_init_qp_attr(id, &attr, &mask) && !ibv_modify_qp(qp, &attr, mask));
+	}
+}
+
+/* Returns the QP if it was made ahead, and is therefore ours to move. */
+static struct ibv_qp *give_qp(struct rdma_cm_id *id)
 {
 	struct ibv_qp_init_attr shape;
 
+	if (warm_count) {
+		parameters.qp_num = warm_qps[--warm_count]->qp_num;
+		return warm_qps[warm_count];
+	}
 	if (!rig.pd)
 		rig_open(&rig, id->verbs);
 	shape = rig.shape;
 	must(!rdma_create_qp(id, rig.pd, &shape));
+	return NULL;
 }
 
 static enum rdma_cm_event_type next_event(struct rdma_cm_id **id)
@@ -59,10 +101,10 @@ static struct rdma_addrinfo *look_up(const char *host, const char *port)
 static _Noreturn void serve(const char *port)
 {
 	struct rdma_cm_id *id;
-	int count;
+	struct ibv_qp *qp;
 
 	/* Like `qplink serve`, it has its device open before the first caller comes. */
-	rdma_free_devices(rdma_get_devices(&count));
+	open_device();
 	must(!rdma_create_id(channel, &id, NULL, RDMA_PS_TCP));
 	must(!rdma_bind_addr(id, look_up(NULL, port)->ai_src_addr) && !rdma_listen(id, BACKLOG));
 	puts("{\"event\":\"listening\"}");
@@ -70,7 +112,9 @@ static _Noreturn void serve(const char *port)
 	for (;;) {
 		if (next_event(&id) != RDMA_CM_EVENT_CONNECT_REQUEST)
 			continue;
-		create_qp(id);
+		qp = give_qp(id);
+		if (qp)
+			move_to_rts(id, qp);
 		must(!rdma_accept(id, &parameters));
 	}
 }
@@ -80,45 +124,57 @@ static bool advance(void)
 {
 	struct rdma_cm_id *id;
 	const enum rdma_cm_event_type type = next_event(&id);
+	struct link *link = id->context;
 
 	if (type == RDMA_CM_EVENT_ADDR_RESOLVED) {
 		must(!rdma_resolve_route(id, RESOLVE_TIMEOUT_MS));
 	} else if (type == RDMA_CM_EVENT_ROUTE_RESOLVED) {
-		create_qp(id);
+		link->warm_qp = give_qp(id);
 		must(!rdma_connect(id, &parameters));
-	} else if (type == RDMA_CM_EVENT_ESTABLISHED) {
-		*(double *)id->context += now_ms();
+	} else if (type == RDMA_CM_EVENT_CONNECT_RESPONSE || type == RDMA_CM_EVENT_ESTABLISHED) {
+		if (link->warm_qp) {
+			move_to_rts(id, link->warm_qp);
+			must(!rdma_establish(id));
+		}
+		*link->ms += now_ms();
+		return true;
 	} else {
 		errx(1, "a connection ended with %s", rdma_event_str(type));
 	}
-	return type == RDMA_CM_EVENT_ESTABLISHED;
+	return false;
 }
 
 static void call(const char *host, const char *port, int count, int window, double started)
 {
 	struct sockaddr *address = look_up(host, port)->ai_dst_addr;
 	double *each_ms = calloc((size_t)count, sizeof(*each_ms));
+	struct link *links = calloc((size_t)count, sizeof(*links));
 
-	must(each_ms);
+	must(each_ms && links);
 	for (int begun = 0, ready = 0; ready < count; ready += advance()) {
 		for (; begun < count && begun - ready < window; begun++) {
 			struct rdma_cm_id *id;
 
 			each_ms[begun] = -now_ms();
-			must(!rdma_create_id(channel, &id, &each_ms[begun], RDMA_PS_TCP));
+			links[begun].ms = &each_ms[begun];
+			must(!rdma_create_id(channel, &id, &links[begun], RDMA_PS_TCP));
 			must(!rdma_resolve_addr(id, NULL, address, RESOLVE_TIMEOUT_MS));
 		}
 	}
 	report(count, now_ms() - started, each_ms);
 	free(each_ms);
+	free(links);
 }
 
 int main(int argc, char **argv)
 {
-	const double started = now_ms();
+	double started;
 
 	if (argc != 2 && argc != 5)
 		errx(2, "usage: bench-rdmacm PORT [HOST COUNT WINDOW]");
+	if (argc == 5 && getenv("BENCH_WARM"))
+		open_device();
+	started = start_clock();
 	channel = rdma_create_event_channel();
 	must(channel);
 	if (argc == 2)

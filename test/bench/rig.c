@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "test/bench/counters.h"
+
 void rig_open(struct rig *rig, struct ibv_context *verbs)
 {
 	struct ibv_srq_init_attr srq = { .attr = { .max_wr = 64, .max_sge = 1 } };
@@ -19,6 +21,32 @@ void rig_open(struct rig *rig, struct ibv_context *verbs)
 	rig->shape.send_cq = rig->shape.recv_cq = ibv_create_cq(verbs, 256, NULL, NULL, 0);
 	rig->shape.srq = ibv_create_srq(rig->pd, &srq);
 	must(rig->shape.send_cq && rig->shape.srq);
+}
+
+struct ibv_qp **rig_make_qps(const struct rig *rig, int count)
+{
+	const int mask = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
+	struct ibv_qp_attr init = { .qp_state = IBV_QPS_INIT,
+				    .port_num = 1,
+				    .qp_access_flags =
+					    IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ };
+	struct ibv_qp **qps = calloc((size_t)count, sizeof(struct ibv_qp *));
+
+	must(qps);
+	for (int i = 0; i < count; i++) {
+		struct ibv_qp_init_attr shape = rig->shape;
+
+		qps[i] = ibv_create_qp(rig->pd, &shape);
+		must(qps[i] && !ibv_modify_qp(qps[i], &init, mask));
+	}
+	return qps;
+}
+
+double start_clock(void)
+{
+	if (getenv("BENCH_COUNT"))
+		counters_start();
+	return now_ms();
 }
 
 double now_ms(void)
@@ -48,6 +76,8 @@ static int by_value(const void *left, const void *right)
 
 void report(int count, double total_ms, double *each_ms)
 {
+	if (getenv("BENCH_COUNT"))
+		counters_report(count);
 	qsort(each_ms, (size_t)count, sizeof(*each_ms), by_value);
 	printf("{\"event\":\"bench\",\"connections\":%d,\"failed\":0,\"total_ms\":%.3f,"
 	       "\"p50_ms\":%.3f}\n",

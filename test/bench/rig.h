@@ -22,7 +22,14 @@ struct rig {
 
 void rig_open(struct rig *rig, struct ibv_context *verbs);
 
+/* Makes @count QPs of that shape, in INIT. */
+struct ibv_qp **rig_make_qps(const struct rig *rig, int count);
+
 double now_ms(void);
+
+/* Gives the time. If $BENCH_COUNT is set, it also starts the counters that report() prints. */
+double start_clock(void);
+
 int count_argument(const char *text);
 
 /* Prints the JSON line of `qplink bench`. Sorts @each_ms. */

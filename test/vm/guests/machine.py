@@ -16,9 +16,12 @@ from .kernel import Image
 
 KERNEL_OPTIONS = (
     "console=ttyS0 loglevel=5 oops=panic panic=-1 net.ifnames=0 systemd.show_status=0 "
-    "no_timer_check cryptomgr.notests rcupdate.rcu_expedited=1 "
+    "no_timer_check cryptomgr.notests mitigations=off init_on_alloc=0"
+)
+# A guest with the counted clock does without these, so that it does the work of a real host.
+SHORT_CUTS = (
     # Hardening and accounting, which are slow under emulation.
-    "mitigations=off init_on_alloc=0 hardened_usercopy=off randomize_kstack_offset=off "
+    "rcupdate.rcu_expedited=1 hardened_usercopy=off randomize_kstack_offset=off "
     "cgroup_disable=memory psi=0 audit=0 lsm=capability nowatchdog preempt=none "
     # QEMU reuses its translation of a library only at the same address.
     "nokaslr norandmaps"
@@ -39,10 +42,11 @@ def connect(path: Path) -> socket.socket:
 class Machine:
     """Guest 1 or 2 of the pair whose files are in `folder`."""
 
-    def __init__(self, folder: Path, number: int, init: str) -> None:
+    def __init__(self, folder: Path, number: int, init: str, counted: bool = False) -> None:
         self.number = number
         self.name = "ab"[number - 1]
         self.init = init
+        self._counted = counted
         self._stem = folder / self.name
         self._peer_wire = folder / f"{'ba'[number - 1]}.wire"
         self._child: subprocess.Popen[bytes] | None = None
@@ -68,6 +72,7 @@ class Machine:
 
     def _arguments(self, image: Image) -> list[str]:
         share = "local,path=/,security_model=none,readonly=on,multidevs=remap,mount_tag="
+        kernel = KERNEL_OPTIONS if self._counted else f"{KERNEL_OPTIONS} {SHORT_CUTS}"
         options = [
             # With a thread per CPU, QEMU 7.2 crashes the guest while the kernel patches itself.
             ("-accel", "tcg,thread=single"),
@@ -77,7 +82,7 @@ class Machine:
             ("-display", "none"),
             ("-kernel", str(image.kernel)),
             ("-initrd", str(image.initramfs)),
-            ("-append", f"{KERNEL_OPTIONS} lab_host={self.name} lab_init={self.init}"),
+            ("-append", f"{kernel} lab_host={self.name} lab_init={self.init}"),
             ("-chardev", f"file,id=console,path={self.console},append=on"),
             ("-serial", "chardev:console"),
             ("-qmp", f"unix:{self._file('qmp')},server=on,wait=off"),
@@ -93,6 +98,9 @@ class Machine:
             ("-virtfs", share + "cached"),
             ("-virtfs", share + "live"),
         ]
+        if self._counted:
+            # A nanosecond for each instruction, and a jump to the next timer when it is idle.
+            options.append(("-icount", "shift=0,sleep=off"))
         words = [word for option in options for word in option]
         return ["qemu-system-x86_64", "-nodefaults", "-no-reboot", *words]
 

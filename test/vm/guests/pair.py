@@ -81,6 +81,21 @@ def open_pair() -> Iterator[GuestPair]:
 
 
 @contextmanager
+def open_counted_guest() -> Iterator[Guest]:
+    """Waits its turn, then gives a new guest with no partner, whose clock counts instructions."""
+    with my_turn():
+        machine = Machine(STATE / "counted", 1, "agent", counted=True)
+        guest = Guest(machine, kernel.prepare(), Journal())
+        try:
+            guest.reboot()
+            with guest.scope():
+                yield guest
+        finally:
+            guest.detach()
+            machine.power_off()
+
+
+@contextmanager
 def systemd_pair(instead_of: GuestPair) -> Iterator[GuestPair]:
     """A fresh pair under systemd, for which the other makes way."""
     instead_of.pause()
