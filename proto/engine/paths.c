@@ -127,20 +127,20 @@ void paths_free(struct peer *peer)
 static void review(struct peer_path *path)
 {
 	struct engine *engine = path->peer->engine;
-	const enum qplink_path_state before = path->trial.state;
 	const enum path_standing standing = path->standing;
 	const uint32_t service_qpn = path->service_qpn;
 
 	update_standing(path);
 	if (path->standing == standing && path->service_qpn == service_qpn)
 		return;
+	path->before_review = path->trial.state;
+	path->review_changed_it = true;
 	if (path->standing == PATH_CAN_BE_CHECKED)
 		trial_restart(&path->trial);
 	else if (path->standing == PATH_CANNOT_BE_CHECKED)
 		path->trial = (struct path_trial){ 0 };
 	else
 		trial_fail(&path->trial, &engine->config.timing, engine_now(engine));
-	report(path, before);
 }
 
 void engine_review_paths(struct peer *peer)
@@ -151,6 +151,13 @@ void engine_review_paths(struct peer *peer)
 		return;
 	DL_FOREACH(peer->paths, path)
 		review(path);
+	/* The owner may look at any path when it hears of one, so none may be out of date by then. */
+	DL_FOREACH(peer->paths, path) {
+		if (!path->review_changed_it)
+			continue;
+		path->review_changed_it = false;
+		report(path, path->before_review);
+	}
 	announce_news(peer);
 }
 

@@ -39,6 +39,8 @@ struct peer_path {
 
 	/* The rest is private to the engine. */
 	usec_t wanted_at; /* 0 while only the peer has asked about it */
+	enum qplink_path_state before_review;
+	bool review_changed_it; /* and the owner has yet to be told */
 	struct peer_path *prev, *next;
 };
 

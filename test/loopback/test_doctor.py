@@ -130,8 +130,10 @@ def test_no_gid_in_the_subnet(a):
 
 
 @pytest.mark.guests_only("needs a limit on locked memory")
-def test_a_daemon_that_cannot_lock_memory(a, b):
-    a.daemon(keep=True)
+def test_a_daemon_that_cannot_lock_memory(daemons, a, b):
+    # Two paths that worked with the last daemon must not pass for a link to the next.
+    for address in (b.ip, b.ip6):
+        healthy(a, address)
     b.stop_kept_daemons()
     b.start("prlimit --memlock=65536 qplinkd", user="qplink").expect_line(r"\bready\b")
     check(diagnosis(b), "memlock", "qplinkd has no service QP", "LimitMEMLOCK")
