@@ -104,7 +104,8 @@ static void on_send(struct peer_link *link, const struct msg *msg)
 
 	datagram.size = 0;
 	assert(link->up && datagram_add(&datagram, msg));
-	assert(msg->op != MSG_REQ || !(msg->features & ~link->peer->contact.features));
+	assert(msg->op != MSG_REQ ||
+	       !(msg->features & ~(link->peer->contact.features | PEER_FEATURES_OPTIONAL)));
 }
 
 static void on_greet(struct peer *peer, const struct address *address)

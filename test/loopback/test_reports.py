@@ -182,7 +182,9 @@ def test_promtool_accepts_the_metrics_and_they_count(a, b, alice, bob):
         if role == "caller":
             assert grown["qplink_connections"] == 5
             assert grown['qplink_handshakes_begun_total{role="caller"}'] == 7
-            parts = sum(grown[f'qplink_handshake_stage_seconds_sum{{stage="{s}"}}'] for s in own)
+            # Only a caller that moved its QP on an offer, and finished first, waits in `moved`.
+            name = 'qplink_handshake_stage_seconds_sum{stage="%s"}'
+            parts = sum(grown[name % stage] for stage in (*own, "moved"))
             assert 0 < parts == pytest.approx(grown['qplink_handshake_seconds_sum{role="caller"}'])
     figures = status(a)
     assert all(f"`{key}`" in MANUAL() for key in figures)

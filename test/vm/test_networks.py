@@ -37,11 +37,11 @@ def test_the_control_address_need_not_be_on_the_fabric(management, pair, a, b):
 
 
 def test_a_missing_route_back_is_told_to_both_hosts(management, pair, a, b):
-    def refused(lane, words):
+    def refused(lane):
         service = lane.far.app.listen().service
         lane.far.daemon.skip_output()
         caller = lane.near.app.resolve(MANAGEMENT_B).create_qp().connect(service)
-        fails(caller, "no_path", words)
+        fails(caller, "no_path", "on that host", "no route from rxe0")
         lane.far.daemon.expect_line(f"no route from rxe0 .*{a.ip}")
 
     def without_route():
@@ -49,16 +49,16 @@ def test_a_missing_route_back_is_told_to_both_hosts(management, pair, a, b):
 
     tcp, ud = Lanes(pair, {"peers.timeout": "5min"}, keep=False)
     with without_route():
-        refused(tcp, "no route from rxe0")
-        refused(ud, "no route back")
+        refused(tcp)
+        refused(ud)
     for lane in (tcp, ud):
         connect(lane.near.app, lane.far.app.listen(), address=MANAGEMENT_B)[0].ping()
     with without_route():
-        refused(ud, "no route from rxe0")
+        refused(ud)
 
 
-def test_a_handshake_over_ud_proves_the_data_path(pair, b):
-    tcp, ud = Lanes(pair)
+def test_without_path_checks_only_a_handshake_over_ud_proves_the_data_path(pair, b):
+    tcp, ud = Lanes(pair, {"network.check_paths": "no"}, keep=False)
     with b.drop(ROCE):
         tcp.connect()
         caller = ud.near.app.dial(ud.far.app.listen(), timeout_ms=3000)
@@ -87,9 +87,7 @@ def test_rails_that_do_not_meet(pair, a, b):
             caller.ping()
 
         bound = server.listen(device="rxe0")
-        caller = call(bound, RAIL_B)
-        fails(bound.request().accept(), "qp_failed", "RTR", b.ip, RAIL_A)
-        fails(caller, "peer_qp_failed", "RTR", b.ip, RAIL_A)
+        fails(call(bound, RAIL_B), "no_path", "on that host", "do not cross", b.ip, RAIL_A)
 
     with a.second_device(f"{RAIL_A}/24"), b.second_device(f"{RAIL_B}/24"):
         Lanes(pair, keep=False).each(check)
