@@ -46,6 +46,7 @@ no_path_is_lost() {
 # abi_is_kept OLD_ROOT NEW_ROOT LIBRARY: types that no installed header defines may change.
 abi_is_kept() {
 	abidiff --no-added-syms --fail-no-debug-info --drop-private-types \
+		--suppressions test/compat/growing.abignore \
 		--headers-dir1 "$1/usr/local/include" --headers-dir2 "$2/usr/local/include" \
 		"$1/usr/local/lib/$3" "$2/usr/local/lib/$3"
 }

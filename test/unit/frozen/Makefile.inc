@@ -8,4 +8,5 @@ test_unit_frozen_formats_test_SOURCES = test/unit/frozen/formats_test.c \
 	test/unit/frozen/examples.h
 test_unit_frozen_formats_test_LDADD = $(DAEMON_SECURITY_LIBS) proto/libproto.la $(CMOCKA_LIBS)
 EXTRA_DIST += test/unit/frozen/.gitattributes test/unit/frozen/1.0.0 \
-	test/unit/frozen/test_settings.py test/compat/releases.txt test/compat/test_releases.py
+	test/unit/frozen/test_settings.py test/compat/releases.txt \
+	test/compat/growing.abignore test/compat/test_releases.py
