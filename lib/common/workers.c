@@ -67,6 +67,7 @@ static void lane_retire_if_idle(struct workers *workers, struct lane *lane)
 {
 	if (lane->queued || lane->running)
 		return;
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is in the list */
 	DL_DELETE(workers->busy_lanes, lane);
 	DL_PREPEND(workers->free_lanes, lane);
 }

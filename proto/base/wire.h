@@ -159,10 +159,11 @@ static inline void wire_skip(struct wire *wire, size_t size)
 /* A 16-bit length and at most @limit bytes. */
 static inline void wire_bytes(struct wire *wire, struct bytes *bytes, size_t limit)
 {
+	const bool is_reading = wire_reading(wire);
 	uint16_t size = 0;
 	size_t offset;
 
-	if (!wire_reading(wire)) {
+	if (!is_reading) {
 		wire_require(wire, bytes->size <= limit);
 		size = (uint16_t)bytes->size;
 	}
@@ -170,7 +171,7 @@ static inline void wire_bytes(struct wire *wire, struct bytes *bytes, size_t lim
 	wire_require(wire, size <= limit);
 	if (!wire_advance(wire, size, &offset))
 		return;
-	if (wire_reading(wire))
+	if (is_reading)
 		*bytes = (struct bytes){ wire->in + offset, size };
 	else if (size)
 		memcpy(wire->out + offset, bytes->data, size);
