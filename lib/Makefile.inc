@@ -18,6 +18,8 @@ lib_libqplink_la_SOURCES = \
 	lib/conn/conn.c \
 	lib/conn/conn.h \
 	lib/conn/conn_qp.c \
+	lib/conn/control.c \
+	lib/conn/control.h \
 	lib/conn/device_events.c \
 	lib/conn/device_events.h \
 	lib/conn/ending.c \
@@ -25,10 +27,13 @@ lib_libqplink_la_SOURCES = \
 	lib/conn/host.c \
 	lib/conn/host.h \
 	lib/conn/info.c \
+	lib/conn/index.c \
+	lib/conn/index.h \
 	lib/conn/listener.c \
 	lib/conn/listener.h \
 	lib/conn/loan.c \
 	lib/conn/loan.h \
+	lib/conn/mesh.c \
 	lib/conn/pool.c \
 	lib/conn/pool.h \
 	lib/conn/query.c \
@@ -36,6 +41,8 @@ lib_libqplink_la_SOURCES = \
 	lib/conn/resolve.h \
 	lib/conn/state.c \
 	lib/conn/state.h \
+	lib/conn/waiting.c \
+	lib/conn/waiting.h \
 	lib/ipc/daemon_socket.c \
 	lib/ipc/daemon_socket.h \
 	lib/ipc/session.c \

@@ -5,6 +5,7 @@
 #include "lib/conn/device_events.h"
 #include "lib/conn/loan.h"
 #include "lib/conn/resolve.h"
+#include "lib/conn/waiting.h"
 #include "lib/ipc/session.h"
 #include "lib/verbs/qp.h"
 
@@ -68,6 +69,7 @@ static void on_device_changed(struct qplink_context *context, const struct ipc_d
 static const struct session_ops session_ops = {
 	.daemon_connected = on_daemon_connected,
 	.daemon_lost = on_daemon_lost,
+	.service_up = waiting_service_up,
 	.device_changed = on_device_changed,
 	.daemon_holds_qps = loans_are_in_use,
 };
@@ -99,7 +101,8 @@ static int context_start(struct qplink_context *context, const struct qplink_ope
 	error = context->workers ? loop_start(context) : errno;
 	if (error)
 		return fail(NO_RESOURCES, "cannot open a context: %s", strerror(error));
-	return session_open(context->session, options->timeout_ms);
+	return session_open(context->session, options->timeout_ms,
+			    options->flags & QPLINK_OPEN_WAIT);
 }
 
 int qplink_open(const struct qplink_open_options *given, struct qplink_context **result)
@@ -111,7 +114,7 @@ int qplink_open(const struct qplink_open_options *given, struct qplink_context *
 	if (!result)
 		return fail_null("the place for the context");
 	*result = NULL;
-	error = read_options(&options, given, QPLINK_OPEN_DRIVE_CLIENT);
+	error = read_options(&options, given, QPLINK_OPEN_DRIVE_CLIENT | QPLINK_OPEN_WAIT);
 	if (error)
 		return error;
 	parts = calloc(1, sizeof(*parts));
@@ -194,7 +197,8 @@ void qplink_close(struct qplink_context *context)
 	close_handles(context);
 	session_send(context, &(struct ipc_msg){ .op = IPC_BYE });
 	loop_wait_alone(context, daemon_has_finished, clock_now() + CLOSE_TIMEOUT);
-	/* In the application's own verbs context, a QP's handle could be reused under the daemon.
+	/*
+	 * In the application's own verbs context, a QP's handle could be reused under the daemon.
 	 */
 	loop_wait_alone(context, daemon_can_be_left, NEVER);
 	qps_leave_to_daemon(context);

@@ -19,6 +19,7 @@ proto_libformats_la_SOURCES = \
 	proto/codec/refusal.c proto/codec/refusal.h \
 	proto/codec/udapl.c proto/codec/udapl.h \
 	proto/ipc/ipc.c proto/ipc/ipc.h \
+	proto/ipc/mailbox.c proto/ipc/mailbox.h \
 	proto/ipc/record.c proto/ipc/record.h
 
 # The same with the engine, for the daemon.
@@ -47,6 +48,7 @@ PROTO_TESTS = \
 	test/unit/extension_test \
 	test/unit/handshake_test \
 	test/unit/ipc_test \
+	test/unit/mailbox_test \
 	test/unit/native_test \
 	test/unit/negotiate_test \
 	test/unit/orphan_test \
@@ -65,6 +67,7 @@ test_unit_engine_test_LDADD = $(PROTO_TEST_LIBS)
 test_unit_extension_test_LDADD = $(PROTO_TEST_LIBS)
 test_unit_handshake_test_LDADD = $(PROTO_TEST_LIBS)
 test_unit_ipc_test_LDADD = $(PROTO_TEST_LIBS)
+test_unit_mailbox_test_LDADD = $(PROTO_TEST_LIBS)
 test_unit_native_test_LDADD = $(PROTO_TEST_LIBS)
 test_unit_negotiate_test_LDADD = lib/common/libcommon.la $(PROTO_TEST_LIBS)
 test_unit_orphan_test_LDADD = $(PROTO_TEST_LIBS)

@@ -71,7 +71,8 @@ char *ini_trim(char *text)
 	return text;
 }
 
-/* Makes spaces of an invisible character, except within a word or a quote, where it may be meant.
+/*
+ * Makes spaces of an invisible character, except within a word or a quote, where it may be meant.
  */
 static void blank_out(char *line, const char *invisible)
 {

@@ -97,6 +97,7 @@ struct settings {
 		uint32_t peers;
 		uint32_t greetings;
 		uint32_t request_rate;
+		uint32_t control_rate;
 		uint32_t output;
 		uint32_t user_clients;
 		uint32_t user_listeners;

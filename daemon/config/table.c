@@ -174,6 +174,8 @@ const struct setting setting_table[] = {
 	  .help = "The incoming TCP connections that have not yet introduced themselves." },
 	{ KEY(limits, request_rate), NUMBER(100000, 1, COUNT_MAX),
 	  .help = "The requests taken from one peer in a second." },
+	{ KEY(limits, control_rate), NUMBER(100000, 1, COUNT_MAX),
+	  .help = "The control messages and receipts sent to one peer in a second. Any more are delayed." },
 	{ KEY(limits, output), SIZE("8MiB", 16 * KIB, GIB),
 	  .help = "The unsent bytes held for one peer or client." },
 	{ KEY(limits, user_clients), NUMBER(4096, 1, COUNT_MAX),

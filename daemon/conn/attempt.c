@@ -11,7 +11,8 @@
 /* About 4 s. A peer may not make our QP wait longer than any real subnet would need. */
 #define PEERS_PACKET_LIFE_MAX 20
 
-/* This is not part of the attempt, since in a storm most attempts only wait, and should be small.
+/*
+ * This is not part of the attempt, since in a storm most attempts only wait, and should be small.
  */
 struct attempt_move {
 	struct move move;

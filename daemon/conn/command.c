@@ -40,6 +40,7 @@ int manager_command(struct conn_manager *manager, struct client *client, const s
 	case IPC_REJECT:
 	case IPC_MOVED:
 	case IPC_NOTIFY:
+	case IPC_CONTROL:
 		endpoint_command(client, msg);
 		break;
 	case IPC_CLAIM:
@@ -56,6 +57,8 @@ int manager_command(struct conn_manager *manager, struct client *client, const s
 
 void manager_client_left(struct client *client, enum qplink_reason reason)
 {
+	if (reason != QPLINK_REASON_NONE)
+		listeners_pass_on_requests(client);
 	endpoints_close(client, NULL, reason);
 	listeners_close(client);
 	address_races_close(client);

@@ -63,6 +63,15 @@ void endpoint_free(struct endpoint *endpoint)
 	free(endpoint);
 }
 
+bool endpoint_change_client(struct endpoint *endpoint, struct client *client)
+{
+	endpoint_hold_rd_in(endpoint, 0); /* its port is chosen again */
+	table_remove(endpoint->client->endpoints, by_handle, endpoint);
+	endpoint->client = endpoint->attempt->client = client;
+	endpoint->known_to_client = false;
+	return table_add(client->endpoints, by_handle, handle, endpoint);
+}
+
 static void begin_handshake(struct endpoint *endpoint, struct conn *conn)
 {
 	struct conn_observer *observer = endpoint->manager->observer;
@@ -237,7 +246,9 @@ static uint32_t request_features(const struct endpoint *endpoint, const struct i
 	const bool may_move_early = start->drive != QPLINK_DRIVE_MANUAL && !start->ece.options;
 
 	return (endpoint->port->flags & PORT_NEEDS_GRH ? PEER_FEATURE_GRH : 0) |
-	       (may_move_early ? PEER_FEATURE_OFFER : 0);
+	       (may_move_early ? PEER_FEATURE_OFFER : 0) | (start->waits ? PEER_FEATURE_WAITS : 0) |
+	       (start->label.key ? PEER_FEATURE_LABELS : 0) |
+	       (endpoint->client->features & IPC_FEATURE_CONTROL ? PEER_FEATURE_CONTROL : 0);
 }
 
 static int send_request(struct endpoint *endpoint, const struct ipc_msg *msg,
@@ -249,6 +260,7 @@ static int send_request(struct endpoint *endpoint, const struct ipc_msg *msg,
 		.uid = endpoint->client->uid,
 		.service = endpoint->service,
 		.called = &endpoint->peer,
+		.label = msg->start.label,
 		.timeout = timeout_ms ? timeout_ms * MILLISECOND : settings->handshake.timeout,
 		.features = request_features(endpoint, &msg->start),
 	};
@@ -265,6 +277,8 @@ static int send_request(struct endpoint *endpoint, const struct ipc_msg *msg,
 	if (!conn)
 		return -reason_errno(fault->reason);
 	endpoint->is_caller = endpoint->known_to_client = true;
+	endpoint->waits = msg->start.waits;
+	endpoint->client->has_waited |= endpoint->waits;
 	endpoint_hold_rd_in(endpoint, conn->offer.rd_in);
 	endpoint->attempt->local_is_named = msg->start.route.source.kind == ADDRESS_IP;
 	begin_handshake(endpoint, conn);
@@ -289,9 +303,11 @@ void endpoint_connect(struct conn_manager *manager, struct client *client,
 	if (endpoint && !send_request(endpoint, msg, &resolution, &cause))
 		return;
 	explain_refusal(start, &cause, &fault);
-	manager->observer->refused(
-		manager->observer,
-		&(struct refusal){ "connect", client, start->service, &start->route.peer }, &fault);
+	if (!start->waits || !reason_is_worth_waiting_out(fault.reason))
+		manager->observer->refused(
+			manager->observer,
+			&(struct refusal){ "connect", client, start->service, &start->route.peer },
+			&fault);
 	client_send_fault(client, msg->handle, &fault);
 	if (!endpoint || !endpoint->attempt->file)
 		send_released(client, msg);
@@ -314,6 +330,9 @@ struct endpoint *endpoint_for_request(struct client *client, struct conn *conn,
 		fault_no_memory(fault);
 		return NULL;
 	}
+	if (!(client->features & IPC_FEATURE_CONTROL))
+		conn->features &= ~(uint32_t)PEER_FEATURE_CONTROL;
+	endpoint->attempt->label = req->label;
 	endpoint->attempt->authenticated = peer_is_authenticated(conn->link->peer);
 	begin_handshake(endpoint, conn);
 	return endpoint;
@@ -367,6 +386,7 @@ void endpoint_send_request(struct endpoint *endpoint, uint64_t listener)
 			     .offer = conn->peer_offer,
 			     .uid = conn->remote.uid,
 			     .pid = conn->peer_process.pid,
+			     .label = attempt->label,
 			     .authenticated = attempt->authenticated },
 	};
 
@@ -379,7 +399,8 @@ void endpoint_send_request(struct endpoint *endpoint, uint64_t listener)
 	endpoint_hold_rd_in(endpoint, msg.request.plan.rd_in);
 	client_send(endpoint->client, &msg);
 	endpoint->known_to_client = true;
-	attempt_drop_data(attempt);
+	if (!attempt->is_shared)
+		attempt_drop_data(attempt);
 }
 
 /* A request that still waits in its listener's queue is not the client's to act on. */
@@ -433,6 +454,7 @@ void endpoint_accept(struct client *client, const struct ipc_msg *msg)
 		send_released(client, msg);
 	} else {
 		listener_forget(endpoint->attempt);
+		attempt_drop_data(endpoint->attempt);
 		endpoint->attempt->clients_plan = msg->start.has_plan ? &msg->start.plan : NULL;
 		engine_accept(endpoint->holder.conn, &proposal);
 	}
@@ -450,16 +472,25 @@ static void reject(struct endpoint *endpoint, struct bytes data)
 		engine_close(endpoint->holder.conn, QPLINK_REASON_REJECTED, NULL, data);
 }
 
+/* A client may give only the reasons that concern its own side. */
+static bool client_may_give(enum qplink_reason reason, bool is_request)
+{
+	if (reason == QPLINK_REASON_CROSSED || reason == QPLINK_REASON_NO_SERVICE)
+		return is_request;
+	return reason == QPLINK_REASON_QP_FAILED || reason == QPLINK_REASON_NO_RESOURCES ||
+	       reason == QPLINK_REASON_DEVICE_REMOVED || reason == QPLINK_REASON_TIMED_OUT;
+}
+
 static void close_for_client(struct endpoint *endpoint, const struct ipc_end *end)
 {
+	const bool is_request = endpoint->holder.conn->hs.state == HS_DECIDING;
 	enum qplink_reason reason = end->reason;
 	char cause[QPLINK_MESSAGE_MAX + 1] = "";
 
-	/* A client may give only the reasons that concern its own side. */
-	if (reason != QPLINK_REASON_QP_FAILED && reason != QPLINK_REASON_NO_RESOURCES &&
-	    reason != QPLINK_REASON_DEVICE_REMOVED && reason != QPLINK_REASON_TIMED_OUT)
-		reason = endpoint->holder.conn->hs.state == HS_DECIDING ? QPLINK_REASON_REJECTED :
-									  QPLINK_REASON_CLOSED;
+	if (is_request && reason == QPLINK_REASON_NO_SERVICE && service_pass_on(endpoint->attempt))
+		return;
+	if (!client_may_give(reason, is_request))
+		reason = is_request ? QPLINK_REASON_REJECTED : QPLINK_REASON_CLOSED;
 	if (end->text.size)
 		memcpy(cause, end->text.data, end->text.size);
 	endpoint->known_to_client = false;
@@ -473,6 +504,20 @@ static void take_moved(const struct endpoint *endpoint, const struct ece *agreed
 	if (conn->hs.state == HS_ACCEPTING)
 		conn->offer.ece = *agreed;
 	engine_moved(conn);
+}
+
+/* The sender's library keeps each message until it is confirmed, so one that is dropped is only
+ * late. */
+static void send_control(const struct endpoint *endpoint, struct bytes data)
+{
+	const struct conn_manager *manager = endpoint->manager;
+	struct conn *conn = endpoint->holder.conn;
+	struct transport_peer *remote = transport_peer_of(conn->link->peer);
+
+	if (remote && data.size <= QPLINK_DATA_MAX_UD &&
+	    rate_admit(&remote->controls, manager->settings->limits.control_rate,
+		       endpoint->client->uid, loop_now(manager->loop)))
+		engine_send_control(conn, data);
 }
 
 void endpoint_command(struct client *client, const struct ipc_msg *msg)
@@ -489,6 +534,8 @@ void endpoint_command(struct client *client, const struct ipc_msg *msg)
 		take_moved(endpoint, &msg->agreed);
 	else if (msg->op == IPC_NOTIFY)
 		engine_notify(endpoint->holder.conn);
+	else if (msg->op == IPC_CONTROL)
+		send_control(endpoint, msg->data);
 }
 
 void endpoints_close(struct client *client, const struct device *device, enum qplink_reason reason)
@@ -572,7 +619,8 @@ static void on_ready(struct conn_holder *holder)
 		.handle = endpoint->handle,
 		.data = { attempt->data, attempt->data_size },
 		.ready = { conn->plan, conn->peer_offer, conn->offer.port,
-			   write_record(endpoint, record), endpoint_path_state(endpoint) },
+			   write_record(endpoint, record), endpoint_path_state(endpoint),
+			   !conn->link->peer->foreign && conn->features & PEER_FEATURE_CONTROL },
 	};
 
 	client_send(endpoint->client, &msg);
@@ -580,6 +628,16 @@ static void on_ready(struct conn_holder *holder)
 	observer->ready(observer, endpoint);
 	log_debug("QP %u is ready, to QP %u at %s", conn->offer.qpn, conn->peer_offer.qpn,
 		  address_text(&endpoint->peer).text);
+}
+
+static void on_control(struct conn_holder *holder, struct bytes data)
+{
+	const struct endpoint *endpoint = container_of(holder, struct endpoint, holder);
+
+	if (!client_is_congested(endpoint->client))
+		client_send(endpoint->client, &(struct ipc_msg){ .op = IPC_CONTROL,
+								 .handle = endpoint->handle,
+								 .data = data });
 }
 
 static void on_ended(struct conn_holder *holder, const struct ending *ending)
@@ -595,7 +653,8 @@ static void on_ended(struct conn_holder *holder, const struct ending *ending)
 	};
 
 	explain_ending(endpoint, ending, &fault);
-	observer->ended(observer, endpoint, ending, &fault);
+	if (!endpoint->waits || !reason_is_worth_waiting_out(ending->reason))
+		observer->ended(observer, endpoint, ending, &fault);
 	if (endpoint->known_to_client) {
 		msg.end.text = (struct bytes){ (const uint8_t *)fault.text, strlen(fault.text) };
 		client_send(endpoint->client, &msg);
@@ -611,6 +670,7 @@ void endpoint_attach(struct endpoint *endpoint, struct conn *conn)
 		.move_qp = on_move_qp,
 		.advanced = on_advanced,
 		.ready = on_ready,
+		.control = on_control,
 		.ended = on_ended,
 	};
 

@@ -26,6 +26,8 @@ struct attempt {
 	size_t data_size;
 
 	struct qp_options options; /* the application's */
+	struct label label;	   /* a request's */
+	bool is_shared;	     /* its listener's service is, so it keeps @data until it is decided */
 	bool local_is_named; /* @local was named as the source or dialled; routing did not pick it
 			      */
 	struct record_wait record_wait;
@@ -55,6 +57,7 @@ struct endpoint {
 	char service[QPLINK_SERVICE_MAX + 1];
 	enum qplink_drive drive;
 	bool is_caller;
+	bool waits;	      /* its client asks again, for a reason that may pass */
 	bool known_to_client; /* and so gets ENDED; its own CLOSE or REJECT clears this */
 	uint8_t rd_in_held;   /* of its device's pool */
 	int16_t rd_in_asked, rd_out_asked; /* OPTION_UNSET if left to us */
@@ -66,6 +69,11 @@ struct endpoint {
 struct endpoint *endpoint_new(struct conn_manager *manager, struct client *client, uint64_t handle,
 			      struct transport *transport, struct port *port, struct fault *fault);
 void endpoint_free(struct endpoint *endpoint);
+
+/*
+ * Gives an undecided request to another client of the same user. Returns false if memory is short.
+ */
+bool endpoint_change_client(struct endpoint *endpoint, struct client *client);
 
 /* Makes the endpoint the holder of @conn. */
 void endpoint_attach(struct endpoint *endpoint, struct conn *conn);
@@ -89,7 +97,7 @@ void endpoint_connect(struct conn_manager *manager, struct client *client,
 		      const struct ipc_msg *msg);
 void endpoint_accept(struct client *client, const struct ipc_msg *msg);
 
-/* Acts on a CLOSE, REJECT, MOVED or NOTIFY. One for an unknown handle is ignored. */
+/* Acts on a CLOSE, REJECT, MOVED, NOTIFY or CONTROL. One for an unknown handle is ignored. */
 void endpoint_command(struct client *client, const struct ipc_msg *msg);
 
 /* Ends a client's connections, on one device or on all. With reason NONE nobody is told. */

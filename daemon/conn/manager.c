@@ -58,6 +58,25 @@ static void on_ended(struct conn *conn, const struct ending *ending)
 		holder->ops->ended(holder, ending);
 }
 
+static void on_control(struct conn *conn, struct bytes data)
+{
+	struct conn_holder *holder = conn->user;
+
+	if (holder && holder->ops->control)
+		holder->ops->control(holder, data);
+}
+
+static void on_listening(struct peer *peer, const char *service)
+{
+	const struct ipc_msg msg = { .op = IPC_SERVICE_UP,
+				     .data = { (const uint8_t *)service, strlen(service) } };
+	struct client *client;
+
+	DL_FOREACH(manager_of(peer)->clients->all, client)
+		if (client->has_waited && !client_is_congested(client))
+			client_send(client, &msg);
+}
+
 static bool on_has_address(struct engine *engine, const uint8_t ip[GID_SIZE])
 {
 	const struct conn_manager *manager = container_of(engine, struct conn_manager, engine);
@@ -118,6 +137,8 @@ void manager_fill_engine_ops(struct engine_ops *ops)
 	ops->move_qp = on_move_qp;
 	ops->state_changed = on_state_changed;
 	ops->peer_state_changed = on_peer_state_changed;
+	ops->listening = on_listening;
+	ops->control = on_control;
 	ops->ready = on_ready;
 	ops->ended = on_ended;
 }

@@ -34,6 +34,7 @@ struct conn_holder_ops {
 	/* The handshake has moved on from the stage @before. */
 	void (*advanced)(struct conn_holder *holder, enum hs_state before);
 	void (*ready)(struct conn_holder *holder);
+	void (*control)(struct conn_holder *holder, struct bytes data);
 	void (*ended)(struct conn_holder *holder, const struct ending *ending);
 };
 

@@ -59,15 +59,40 @@ static bool overlaps(const struct address *one, const struct address *other)
 	return takes(one, other->bytes) || takes(other, one->bytes);
 }
 
-/* Returns the listener that takes a request, or NULL. */
+static uint32_t load_of(const struct listener *listener)
+{
+	return listener->shown + listener->queue.length + listener->awaiting_paths;
+}
+
+/* Of the listeners for a service and address, returns the first with the least to do; or NULL. */
+static struct listener *least_loaded(struct conn_manager *manager, const char *name,
+				     const uint8_t *called)
+{
+	const struct service *service = service_find(manager, name);
+	struct listener *listener, *best = NULL;
+
+	DL_FOREACH(service ? service->listeners : NULL, listener)
+		if (!listener->is_closing && takes(&listener->options.address, called) &&
+		    (!best || load_of(listener) < load_of(best)))
+			best = listener;
+	return best;
+}
+
 static struct listener *listener_for(struct conn_manager *manager, const struct msg *req)
 {
-	const struct service *service = service_find(manager, req->service);
-	struct listener *listener = service ? service->listeners : NULL;
+	return least_loaded(manager, req->service, req->called);
+}
 
-	while (listener && !takes(&listener->options.address, req->called))
-		listener = listener->next;
-	return listener;
+/* A request may pass from one such listener to the other, so they must choose the same paths. */
+static bool can_share(const struct listener *listener, const struct client *client,
+		      const struct ipc_listen *options)
+{
+	const struct ipc_listen *theirs = &listener->options;
+
+	return options->is_shared && theirs->is_shared && listener->client->uid == client->uid &&
+	       address_equal(&options->address, &theirs->address) &&
+	       !strcmp(options->device, theirs->device) &&
+	       options->own_uid_only == theirs->own_uid_only;
 }
 
 /* Returns a listener whose address overlaps @address, or NULL. */
@@ -104,6 +129,16 @@ static int check_name(struct conn_manager *manager, const struct client *client,
 	if (!settings_allow_service(manager->settings, options->service, client->uid))
 		return fault_set(fault, QPLINK_REASON_DENIED,
 				 "security.reserve keeps that name for another user");
+	if (options->is_shared && options->udapl)
+		return fault_set(fault, QPLINK_REASON_INVALID,
+				 "a listener for uDAPL cannot be shared");
+	if (other && can_share(other, client, options))
+		return 0;
+	if (other && other->client->uid == client->uid && options->is_shared)
+		return fault_set(
+			fault, QPLINK_REASON_SERVICE_TAKEN,
+			"process %u has it, and does not share it with the same device, address and flags",
+			other->client->process.pid);
 	if (other && other->client->uid == client->uid)
 		return fault_set(fault, QPLINK_REASON_SERVICE_TAKEN,
 				 "process %u has it; stop that, or pick another name",
@@ -185,6 +220,7 @@ void listener_open(struct conn_manager *manager, struct client *client, const st
 	} else {
 		client_send(client, &answer);
 		recovery_listener_opened(manager);
+		engine_announce_listener(&manager->engine, options->service);
 	}
 }
 
@@ -208,10 +244,12 @@ static void detach_shown_requests(struct listener *listener)
 	}
 }
 
-static void refuse_for_closed_listener(const struct attempt *attempt)
+static void refuse_for_closed_listener(struct attempt *attempt)
 {
-	engine_close(attempt->endpoint->holder.conn, QPLINK_REASON_NO_SERVICE,
-		     "the listener closed before the request's turn came", (struct bytes){ 0 });
+	if (!service_pass_on(attempt))
+		engine_close(attempt->endpoint->holder.conn, QPLINK_REASON_NO_SERVICE,
+			     "the listener closed before the request's turn came",
+			     (struct bytes){ 0 });
 }
 
 void listener_close(struct listener *listener)
@@ -220,6 +258,7 @@ void listener_close(struct listener *listener)
 
 	if (!listener)
 		return;
+	listener->is_closing = true;
 	while ((place = fair_queue_take(&listener->queue))) {
 		attempt_at(place)->listener = NULL;
 		refuse_for_closed_listener(attempt_at(place));
@@ -238,10 +277,22 @@ void listeners_close(struct client *client)
 		listener_close(listener);
 }
 
+void listeners_pass_on_requests(struct client *client)
+{
+	struct listener *listener, *next_listener;
+	struct endpoint *endpoint, *next;
+
+	HASH_ITER(by_handle, client->listeners, listener, next_listener)
+		listener->is_closing = true;
+	HASH_ITER(by_handle, client->endpoints, endpoint, next)
+		if (endpoint->holder.conn->hs.state == HS_DECIDING)
+			service_pass_on(endpoint->attempt);
+}
+
 static bool has_room(const struct listener *listener)
 {
-	return listener->shown < listener->options.backlog && !listener->client->gone &&
-	       !client_is_congested(listener->client);
+	return listener->shown < listener->options.backlog && !listener->is_closing &&
+	       !listener->client->gone && !client_is_congested(listener->client);
 }
 
 static void show(struct listener *listener, struct endpoint *endpoint)
@@ -335,9 +386,7 @@ static int check_peer_limits(const struct listener *listener, const struct peer 
 	const uint32_t rate = manager->settings->limits.request_rate;
 	struct transport_peer *remote = transport_peer_of(peer);
 
-	if (peer->states[HS_DECIDING] >= undecided &&
-	    listener->shown + listener->queue.length + listener->awaiting_paths >
-		    undecided / FAIR_SHARES)
+	if (peer->states[HS_DECIDING] >= undecided && load_of(listener) > undecided / FAIR_SHARES)
 		return fault_set(fault, QPLINK_REASON_BUSY,
 				 "%u requests from the caller's host are undecided "
 				 "(limits.peer_requests); try again later",
@@ -377,6 +426,9 @@ static int check_request(struct listener *listener, struct peer_link *link, cons
 	if (listener->options.own_uid_only && req->src.uid != listener->client->uid)
 		return fault_set(fault, QPLINK_REASON_DENIED,
 				 "the listener takes requests from its own user only");
+	if (req->label.key && !(listener->client->features & IPC_FEATURE_LABELS))
+		return fault_set(fault, QPLINK_REASON_VERSION_MISMATCH,
+				 "the listener's libqplink knows no keys or meshes; upgrade it");
 	error = check_peer_limits(listener, link->peer, req, fault);
 	if (error)
 		return error;
@@ -393,7 +445,8 @@ int service_admit(struct peer_link *link, const struct msg *req, uint32_t *uid, 
 	if (!listener && !is_doctors && !link->peer->foreign && recovery_defer_request(manager))
 		return -EAGAIN;
 	error = check_request(listener, link, req, fault);
-	if (error && !is_doctors)
+	if (error && !is_doctors &&
+	    !(req->features & PEER_FEATURE_WAITS && reason_is_worth_waiting_out(fault->reason)))
 		report_request(listener, link, req, fault);
 	if (!error && listener)
 		*uid = listener->client->uid;
@@ -445,6 +498,42 @@ void service_choose_path(struct attempt *attempt)
 		find_record_once_chosen(attempt->endpoint, &list);
 }
 
+/* The listener then goes behind the others of its service, so that idle ones take turns. */
+static void assign(struct attempt *attempt, struct listener *listener)
+{
+	attempt->listener_handle = listener->handle;
+	attempt->is_shared = listener->options.is_shared;
+	listener->awaiting_paths++;
+	DL_DELETE(listener->service->listeners, listener);
+	DL_APPEND(listener->service->listeners, listener);
+}
+
+bool service_pass_on(struct attempt *attempt)
+{
+	static const uint8_t unnamed[GID_SIZE];
+	struct endpoint *endpoint = attempt->endpoint;
+	struct listener *listener =
+		least_loaded(endpoint->manager, endpoint->service,
+			     attempt->local_is_named ? attempt->local.bytes : unnamed);
+
+	if (!attempt->is_shared || !listener || !listener->options.is_shared ||
+	    listener->client->uid != attempt->client->uid)
+		return false;
+	if (listener->options.own_uid_only &&
+	    endpoint->holder.conn->remote.uid != listener->client->uid)
+		return false;
+	listener_forget(attempt);
+	path_record_cancel(&attempt->record_wait);
+	if (!endpoint_change_client(endpoint, listener->client)) {
+		engine_close(endpoint->holder.conn, QPLINK_REASON_NO_RESOURCES, NULL,
+			     (struct bytes){ 0 });
+		return true;
+	}
+	assign(attempt, listener);
+	service_choose_path(attempt);
+	return true;
+}
+
 void service_request(struct conn *conn, const struct msg *req)
 {
 	static const uint8_t unnamed[GID_SIZE];
@@ -469,7 +558,6 @@ void service_request(struct conn *conn, const struct msg *req)
 		return;
 	}
 	endpoint->attempt->local_is_named = dialled.kind == ADDRESS_IP;
-	endpoint->attempt->listener_handle = listener->handle;
-	listener->awaiting_paths++;
+	assign(endpoint->attempt, listener);
 	find_record_once_chosen(endpoint, &list);
 }

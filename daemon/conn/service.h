@@ -14,18 +14,30 @@ struct listener {
 	uint64_t handle;
 	struct ipc_listen options;
 	struct service *service;
+	bool is_closing;	 /* it takes no more requests */
 	uint32_t shown;		 /* undecided requests that the client has been sent */
 	uint32_t awaiting_paths; /* requests in no queue yet, for want of a path or its record */
 	struct fair_queue queue;
 	usec_t started_at;
 	UT_hash_handle by_handle;
-	struct listener *prev, *next; /* of the same service, on other addresses */
+	struct listener *prev, *next; /* of the same service, in the order of their turns */
 };
 
 /* These act on the client's LISTEN and CLOSE, and on its leaving. listener_close() accepts NULL. */
 void listener_open(struct conn_manager *manager, struct client *client, const struct ipc_msg *msg);
 void listener_close(struct listener *listener);
 void listeners_close(struct client *client);
+
+/*
+ * The client is leaving, so the other listeners of its shared services get its undecided requests.
+ */
+void listeners_pass_on_requests(struct client *client);
+
+/*
+ * Gives an undecided request to another listener of its shared service, and returns true; or
+ * returns false if there is none. The request may have ended if it returns true.
+ */
+bool service_pass_on(struct attempt *attempt);
 
 /* The client reads again, so show it what has been waiting. */
 void listeners_resume(struct client *client);

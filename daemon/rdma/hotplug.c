@@ -97,7 +97,8 @@ static void on_uevents_readable(evutil_socket_t fd, short what, void *arg)
 		hotplug->ops->devices_changed(hotplug->arg);
 }
 
-/* The folder comes with the first device and goes with the last, so this is done again and again.
+/*
+ * The folder comes with the first device and goes with the last, so this is done again and again.
  */
 static void watch_node_folder(int fd)
 {

@@ -128,7 +128,8 @@ static void on_ended(struct conn_observer *observer, const struct endpoint *endp
 	const struct refusal refusal = { hs_state_name(ending->stage), endpoint->client,
 					 endpoint->service, &endpoint->peer };
 	const bool in_order = ending->reason == QPLINK_REASON_CLOSED ||
-			      ending->reason == QPLINK_REASON_PEER_CLOSED;
+			      ending->reason == QPLINK_REASON_PEER_CLOSED ||
+			      ending->reason == QPLINK_REASON_CROSSED;
 	struct row row;
 
 	if (in_order)

@@ -33,7 +33,8 @@ struct stream {
 	struct stream *prev, *next; /* among the unflushed */
 };
 
-/* All streams share these, so an idle one needs no buffer. TLS decrypts the second into the first.
+/*
+ * All streams share these, so an idle one needs no buffer. TLS decrypts the second into the first.
  */
 static uint8_t input_buffer[STREAM_LEFTOVER_MAX + READ_SIZE], record_buffer[sizeof(input_buffer)];
 

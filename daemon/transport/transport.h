@@ -89,7 +89,7 @@ struct transport {
 struct transport_peer {
 	struct transport *transports[LINK_KINDS]; /* which one carries each of the peer's links */
 	bool authenticated;			  /* it has proved that it holds a cluster key */
-	struct rate requests;
+	struct rate requests, controls;
 
 	/* Optional: the engine is done with one of the peer's connections. */
 	void (*conn_freed)(struct transport_peer *base, const struct conn *conn);

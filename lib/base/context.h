@@ -46,6 +46,8 @@ struct qplink_context {
 	struct qp *qps;
 	struct loan *loans;
 	struct lookup *lookups;
+	struct qplink_conn *by_qp, *by_key;
+	struct qplink_conn *paused;
 	struct device_events *device_events;
 	/* The flushes under way after a device's removal. Its events wait until there are none. */
 	unsigned int removal_flushes;

@@ -11,6 +11,7 @@ lib_cli_qplink_SOURCES = \
 	lib/cli/keygen.c \
 	lib/cli/loop.c lib/cli/loop.h \
 	lib/cli/main.c \
+	lib/cli/mesh.c \
 	lib/cli/metrics.c \
 	lib/cli/output.c lib/cli/output.h \
 	lib/cli/ping.c \

@@ -22,6 +22,7 @@
 static const char *const placeholders[] = {
 	[OPTION_FLAG] = "",	      [OPTION_NUMBER] = "N",	   [OPTION_BYTES] = "BYTES",
 	[OPTION_SECONDS] = "SECONDS", [OPTION_TRANSPORT] = "NAME", [OPTION_NAME] = "NAME",
+	[OPTION_LIST] = "LIST",
 };
 
 int usage_error(const struct command *command, const char *format, ...)
@@ -160,6 +161,7 @@ static int set_option(const struct command *command, const struct command_option
 			 (double)option->min / 1000, (double)option->max / 1000);
 		break;
 	case OPTION_NAME:
+	case OPTION_LIST:
 		*option->text = text;
 		return 0;
 	case OPTION_TRANSPORT:
@@ -184,7 +186,8 @@ static int check_operands(const struct command *command, char **operands, int co
 /* What getopt_long() returns. The option at index N of a command's table gives FIRST_OPTION + N. */
 enum { FOUND_OPERAND = 1, FOUND_HELP = 'h', FOUND_JSON = 256, FIRST_OPTION };
 
-/* The caller frees the result. A flag's value is let through, so that set_option() can refuse it.
+/*
+ * The caller frees the result. A flag's value is let through, so that set_option() can refuse it.
  */
 static struct option *long_options_of(const struct command *command)
 {

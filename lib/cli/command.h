@@ -13,6 +13,9 @@
 
 #define EXIT_USAGE 2
 
+/* The most that an option in seconds may be. */
+#define LONGEST_MS (INT64_C(1000) * 1000 * 1000)
+
 /* Marks an option that was not given and has no default of ours. */
 #define OPTION_UNSET INT64_C(-1)
 
@@ -26,6 +29,7 @@ enum option_type {
 	OPTION_SECONDS,	  /* a decimal; stored, and bounded, in milliseconds */
 	OPTION_TRANSPORT, /* stores an enum qplink_transport */
 	OPTION_NAME,
+	OPTION_LIST, /* names with commas between them, stored as one text */
 };
 
 struct command_option {
@@ -35,7 +39,7 @@ struct command_option {
 	int64_t min;
 	int64_t max;
 	const char *help;
-	const char **text; /* for OPTION_NAME, in place of @value */
+	const char **text; /* for OPTION_NAME and OPTION_LIST, in place of @value */
 };
 
 struct command {
@@ -67,6 +71,7 @@ int check_service(const struct command *command, const char *service);
 extern const struct command serve_command;
 extern const struct command ping_command;
 extern const struct command bench_command;
+extern const struct command mesh_command;
 extern const struct command status_command;
 extern const struct command list_command;
 extern const struct command peers_command;

@@ -77,10 +77,11 @@ bool loop_watch_library(struct qplink_context *context)
 	return can_wait(fd < 0 ? fd : loop_watch(fd));
 }
 
-struct qplink_context *loop_open(uint32_t timeout_ms)
+struct qplink_context *loop_open(uint32_t timeout_ms, uint32_t flags)
 {
 	const struct qplink_open_options options = { .size = sizeof(options),
-						     .timeout_ms = timeout_ms };
+						     .timeout_ms = timeout_ms,
+						     .flags = flags };
 	struct qplink_context *context;
 
 	if (qplink_open(&options, &context)) {

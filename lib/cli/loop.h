@@ -37,7 +37,7 @@ static inline double ms_of(int64_t ns)
  */
 bool loop_start(void);
 bool loop_watch_library(struct qplink_context *context);
-struct qplink_context *loop_open(uint32_t timeout_ms);
+struct qplink_context *loop_open(uint32_t timeout_ms, uint32_t flags);
 
 /* Watches a further descriptor until it is closed. Returns 0 or a negative errno. */
 int loop_watch(int fd);

@@ -14,6 +14,7 @@ static const struct command *const commands[] = {
 	&serve_command,
 	&ping_command,
 	&bench_command,
+	&mesh_command,
 	&status_command,
 	&list_command,
 	&peers_command,

@@ -8,10 +8,8 @@
 #include "lib/cli/loop.h"
 #include "lib/cli/output.h"
 
-#define LONGEST_MS (INT64_C(1000) * 1000 * 1000)
-
 static struct {
-	int64_t transport, rd_in, rd_out, size, count, interval_ms, hold_ms, timeout_ms;
+	int64_t transport, rd_in, rd_out, size, count, interval_ms, hold_ms, timeout_ms, wait;
 	const char *device;
 } asked = { .rd_in = OPTION_UNSET, .rd_out = OPTION_UNSET, .size = 4096, .count = 1 };
 
@@ -59,7 +57,7 @@ static int hold(struct checker *checker)
 static int run_ping(const struct command *command, char **operands)
 {
 	struct checker checker = { .timeout_ms = (uint32_t)asked.timeout_ms };
-	const struct checker_target target = {
+	struct checker_target target = {
 		.host = operands[0],
 		.service = operands[1],
 		.path.transport = (enum qplink_transport)asked.transport,
@@ -68,9 +66,10 @@ static int run_ping(const struct command *command, char **operands)
 	};
 	bool failed;
 
+	target.options.flags = asked.wait ? QPLINK_CONN_WAIT : 0;
 	if (check_service(command, operands[1]))
 		return EXIT_USAGE;
-	checker.context = loop_open(checker.timeout_ms);
+	checker.context = loop_open(checker.timeout_ms, asked.wait ? QPLINK_OPEN_WAIT : 0);
 	if (!checker.context)
 		return EXIT_FAILURE;
 	failed = checker_connect(&checker, target);
@@ -101,6 +100,8 @@ static const struct command_option ping_options[] = {
 	  "then keep the connection idle this long" },
 	{ "timeout", OPTION_SECONDS, &asked.timeout_ms, 1, LONGEST_MS,
 	  "for each stage (default: the daemon's, 10 for data)" },
+	{ "wait", OPTION_FLAG, &asked.wait,
+	  .help = "wait for either daemon and the service to start" },
 	{ NULL },
 };
 

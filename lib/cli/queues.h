@@ -62,7 +62,8 @@ int queues_create_qp(const struct queues *queues, struct qplink_conn *conn, enum
 /* Waits for it instead, which is quicker while there is nothing else to do. No event follows. */
 int queues_create_qp_now(const struct queues *queues, struct qplink_conn *conn);
 
-/* Call it before the QP can get a message. Returns 0 or a negative errno. Close @own->slot later.
+/*
+ * Call it before the QP can get a message. Returns 0 or a negative errno. Close @own->slot later.
  */
 int queues_prepare_qp(struct queues *queues, struct own_receive *own, struct ibv_qp *qp);
 

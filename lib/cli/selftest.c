@@ -123,7 +123,8 @@ static void take_finding(struct selftest *test, const struct field *row)
 		 fields_text(row, "remedy"));
 }
 
-/* Some adapters have no UD, no UC or only one MTU. To say so before any data is sent is no fault.
+/*
+ * Some adapters have no UD, no UC or only one MTU. To say so before any data is sent is no fault.
  */
 static bool is_refusal(const struct checker *checker, enum qplink_transport transport,
 		       const struct variant *variant)

@@ -16,7 +16,7 @@
 #define EVENT_BATCH 256 /* then the data gets its turn */
 
 static struct {
-	int64_t rd_in, rd_out, udapl, quiet, warm;
+	int64_t rd_in, rd_out, udapl, quiet, warm, shared;
 } asked = { .rd_in = OPTION_UNSET, .rd_out = OPTION_UNSET };
 
 struct device {
@@ -263,7 +263,8 @@ static int start_listening(struct server *server, const char *service)
 {
 	const struct qplink_listen_options options = {
 		.size = sizeof(options),
-		.flags = asked.udapl ? QPLINK_LISTEN_UDAPL : 0,
+		.flags = (asked.udapl ? QPLINK_LISTEN_UDAPL : 0) |
+			 (asked.shared ? QPLINK_LISTEN_SHARED : 0),
 	};
 
 	if (qplink_listen(server->context, service, &options, &server->listener))
@@ -272,6 +273,26 @@ static int start_listening(struct server *server, const char *service)
 		     FIELDS(field_text("service", service), field_flag("udapl", asked.udapl)),
 		     "listening for '%s'; stop with Ctrl-C", service);
 	return 0;
+}
+
+static bool has_sessions(const struct server *server)
+{
+	const struct device *device;
+
+	LL_FOREACH(server->devices, device)
+		if (device->responder.sessions)
+			return true;
+	return false;
+}
+
+/* Leaves new callers to the service's other servers, and gives its own a while to finish. */
+static void drain(struct server *server)
+{
+	const int64_t deadline = clock_after_ms(FINISH_TIMEOUT_MS);
+
+	qplink_listener_stop(server->listener);
+	while (has_sessions(server) && loop_wait(deadline) == WAKE_READY)
+		take_turn(server);
 }
 
 static void shut_down(struct server *server)
@@ -293,13 +314,15 @@ static int serve(const struct command *command, char **operands)
 
 	if (check_service(command, operands[0]))
 		return EXIT_USAGE;
-	server.context = loop_open(0);
+	server.context = loop_open(0, 0);
 	if (!server.context)
 		return EXIT_FAILURE;
 	open_devices(&server);
 	server.failed = has_only_cold_devices(&server) || start_listening(&server, operands[0]);
 	while (!server.failed && loop_wait(NEVER) != WAKE_SIGNAL)
 		take_turn(&server);
+	if (asked.shared && !server.failed)
+		drain(&server);
 
 	shut_down(&server);
 	return server.failed ? EXIT_FAILURE : EXIT_SUCCESS;
@@ -309,6 +332,8 @@ static const struct command_option serve_options[] = {
 	RD_IN_OPTION(&asked.rd_in, "the caller's rd_out"),
 	RD_OUT_OPTION(&asked.rd_out, "the caller's rd_in"),
 	WARM_OPTION(&asked.warm, "on each device"),
+	{ "shared", OPTION_FLAG, &asked.shared,
+	  .help = "split the callers with your other shared servers" },
 	{ "udapl", OPTION_FLAG, &asked.udapl,
 	  .help = "take uDAPL callers too; SERVICE is then a number" },
 	{ "quiet", OPTION_FLAG, &asked.quiet, .help = "report failures only, not each connection" },

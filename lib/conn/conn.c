@@ -5,11 +5,14 @@
 #include <stdio.h>
 #include <sys/param.h>
 
+#include "lib/conn/control.h"
 #include "lib/conn/device_events.h"
+#include "lib/conn/index.h"
 #include "lib/conn/listener.h"
 #include "lib/conn/loan.h"
 #include "lib/conn/pool.h"
 #include "lib/conn/resolve.h"
+#include "lib/conn/waiting.h"
 
 /* The daemon knows better why a deadline has passed, so it gets this long to say so first. */
 #define DAEMON_GRACE SECOND
@@ -61,7 +64,7 @@ static void choose_drive(struct qplink_conn *conn)
 	if (conn->drive == QPLINK_DRIVE_MANUAL)
 		return;
 	if (conn->path.drive == QPLINK_DRIVE_DAEMON && context->session->socket.trusted &&
-	    !context->drive_client)
+	    !context->drive_client && !conn->qp->withheld_access)
 		conn->loan = loan_begin_handshake(conn->qp->device);
 	conn->drive = conn->loan ? QPLINK_DRIVE_DAEMON : QPLINK_DRIVE_CLIENT;
 }
@@ -86,6 +89,8 @@ static void send_start(struct qplink_conn *conn, struct bytes data)
 		const usec_t left = conn->deadline > now ? conn->deadline - now : 1;
 
 		msg.start.route = conn->path.route;
+		msg.start.label = conn->label;
+		msg.start.waits = conn->flags & QPLINK_CONN_WAIT;
 		msg.start.timeout_ms = (uint32_t)howmany(left, MILLISECOND);
 		memcpy(msg.start.service, conn->service, sizeof(conn->service));
 		handle_set_deadline(&conn->handle, conn->deadline + DAEMON_GRACE);
@@ -102,6 +107,14 @@ static void send_start(struct qplink_conn *conn, struct bytes data)
 	msg.start.has_plan = conn->is_planned;
 	msg.start.plan = conn->plan;
 	session_send(conn->handle.context, &msg);
+}
+
+void conn_post(struct qplink_conn *conn, enum qplink_event_type type)
+{
+	if (conn->driver)
+		conn->driver->event(conn->driver, conn, type);
+	else
+		event_post(&conn->handle, type);
 }
 
 void conn_move_qp(struct qplink_conn *conn, enum qp_mover mover)
@@ -122,10 +135,7 @@ static void move_qp(struct qplink_conn *conn)
 static void post_success(struct qplink_conn *conn, enum qplink_event_type type)
 {
 	handle_set_deadline(&conn->handle, NEVER);
-	if (conn->listener)
-		listener_conn_ready(conn);
-	else
-		event_post(&conn->handle, type);
+	conn_post(conn, type);
 }
 
 static void send_moved(const struct qplink_conn *conn)
@@ -152,6 +162,8 @@ static void record_end(struct qplink_conn *conn, const struct fault *fault)
 {
 	if (conn->lookup)
 		lookup_leave(conn);
+	index_release_key(conn);
+	control_stop(conn);
 	handle_end(&conn->handle, fault);
 }
 
@@ -163,7 +175,7 @@ static bool flush_qp(struct qplink_conn *conn, enum conn_event event)
 	qp_cancel(conn->qp);
 	/* The application could make nothing of the completions of a QP that it never hears of. */
 	if (conn->flags & QPLINK_CONN_NO_FLUSH ||
-	    (conn->listener && !conn_state_was_ready(conn->state)))
+	    (conn->driver && !conn_state_was_ready(conn->state)))
 		return false;
 	if (qp_flush(conn->qp))
 		return true;
@@ -174,13 +186,10 @@ static bool flush_qp(struct qplink_conn *conn, enum conn_event event)
 	return true;
 }
 
-/* The events of a connection that the application has not taken wait for listener_hand_over(). */
 static void post_end(struct qplink_conn *conn)
 {
-	if (!conn->listener)
-		event_post(&conn->handle, conn_state_was_ready(conn->state) ?
-						  QPLINK_EVENT_DISCONNECTED :
-						  QPLINK_EVENT_FAILED);
+	conn_post(conn, conn_state_was_ready(conn->state) ? QPLINK_EVENT_DISCONNECTED :
+							    QPLINK_EVENT_FAILED);
 }
 
 /* Returns the event that follows at once from the actions, or CONN_EVENTS if there is none. */
@@ -236,6 +245,7 @@ static void close_handle_and_qp(struct qplink_conn *conn)
 {
 	if (conn->listener)
 		listener_remove(conn);
+	index_remove_qp(conn);
 	handle_close(&conn->handle);
 	device_put(conn->device);
 	conn->device = NULL;
@@ -252,6 +262,8 @@ void conn_apply(struct qplink_conn *conn, struct conn_input input)
 	while (input.event != CONN_EVENTS) {
 		const struct conn_transition to = conn_step(conn->state, input.event);
 
+		if (conn->state == CONN_PAUSED && to.next != CONN_PAUSED)
+			waiting_end(conn);
 		conn->state = to.next;
 		input.event = act(conn, to.actions, &input);
 	}
@@ -292,9 +304,16 @@ void conn_fail(struct qplink_conn *conn, enum qplink_reason reason, const char *
 
 void conn_close(struct qplink_conn *conn)
 {
-	static const struct fault closed = { .reason = QPLINK_REASON_CLOSED };
+	/* The daemon gives a request that the application will never decide to another listener, if
+	 * there is one. */
+	const bool hands_back = conn->state == CONN_REQUESTED && conn->is_shared &&
+				(conn->listener || conn->handle.context->closing);
+	const struct fault closed = { .reason = hands_back ? QPLINK_REASON_NO_SERVICE :
+							     QPLINK_REASON_CLOSED };
 
 	conn_apply(conn, (struct conn_input){ CONN_EV_CLOSE, .fault = &closed, .cause = "" });
+	if (hands_back)
+		handle_drop_id(&conn->handle); /* that listener may be in this context too */
 	if (!conn->handle.closed)
 		close_handle_and_qp(conn);
 }
@@ -317,12 +336,9 @@ void conn_note_qp(struct qplink_conn *conn, enum call_style style)
 {
 	conn->qpn = conn->qp->verbs->qp_num;
 	conn->qp_kind = (enum qp_kind)conn->qp->verbs->qp_type;
-	if (style == BLOCKING || conn_state_has_ended(conn->state))
-		return;
-	if (conn->listener)
-		listener_accept_with_qp(conn);
-	else
-		event_post(&conn->handle, QPLINK_EVENT_QP_CREATED);
+	index_add_qp(conn);
+	if (style == NON_BLOCKING && !conn_state_has_ended(conn->state))
+		conn_post(conn, QPLINK_EVENT_QP_CREATED);
 }
 
 static void on_qp_created(struct qplink_conn *conn, const struct fault *fault)
@@ -388,6 +404,7 @@ static void on_result(struct qplink_conn *conn, enum conn_event event, const str
 	conn->plan = msg->ready.plan;
 	conn->peer = msg->ready.offer;
 	conn->path.port = msg->ready.port;
+	conn->has_control = msg->ready.has_control;
 	if (bytes_copy(&conn->record, msg->ready.record) &&
 	    (conn->incoming || bytes_copy(&conn->peer_data, msg->data)))
 		conn_apply(conn, (struct conn_input){ event });
@@ -418,7 +435,8 @@ static void on_ended(struct qplink_conn *conn, const struct ipc_msg *msg)
 	if (qp_is_with_daemon(conn) &&
 	    (fault.reason == QPLINK_REASON_NO_RESOURCES || fault.reason == QPLINK_REASON_QUOTA))
 		loan_recall(conn->loan);
-	conn_apply(conn, (struct conn_input){ CONN_EV_ENDED, .fault = &fault });
+	if (!waiting_pause(conn, &fault))
+		conn_apply(conn, (struct conn_input){ CONN_EV_ENDED, .fault = &fault });
 }
 
 static void on_path_state(struct qplink_conn *conn, uint32_t state)
@@ -428,12 +446,10 @@ static void on_path_state(struct qplink_conn *conn, uint32_t state)
 	if (conn->state != CONN_READY || state > QPLINK_PATH_DEAD)
 		return;
 	conn->path_state = (enum qplink_path_state)state;
-	if (conn->listener)
-		return;
 	if (!was_dead && state == QPLINK_PATH_DEAD)
-		event_post(&conn->handle, QPLINK_EVENT_PATH_DOWN);
+		conn_post(conn, QPLINK_EVENT_PATH_DOWN);
 	else if (was_dead && state == QPLINK_PATH_WORKING)
-		event_post(&conn->handle, QPLINK_EVENT_PATH_UP);
+		conn_post(conn, QPLINK_EVENT_PATH_UP);
 }
 
 static void conn_receive(struct handle *handle, const struct ipc_msg *msg)
@@ -453,6 +469,8 @@ static void conn_receive(struct handle *handle, const struct ipc_msg *msg)
 		on_path_state(conn, msg->ready.path_state);
 	} else if (msg->op == IPC_PATH) {
 		on_path_state(conn, msg->path_state);
+	} else if (msg->op == IPC_CONTROL) {
+		control_receive(conn, msg->data);
 	}
 }
 
@@ -476,6 +494,10 @@ static void conn_daemon_connected(struct handle *handle)
 
 	if (conn->state == CONN_UNCLAIMED && !handle->id && !handle_renumber(handle))
 		conn_fail(conn, QPLINK_REASON_NO_RESOURCES, NULL);
+	else if (conn->state == CONN_UNSENT && conn->label.key &&
+		 !(handle->context->session->features & IPC_FEATURE_LABELS))
+		conn_fail(conn, QPLINK_REASON_VERSION_MISMATCH,
+			  "this host's qplinkd knows no keys or meshes; upgrade it");
 	else
 		conn_apply(conn, (struct conn_input){ CONN_EV_DAEMON_UP, data });
 }
@@ -497,6 +519,15 @@ static void conn_expire(struct handle *handle)
 	if (conn_state_has_ended(conn->state)) {
 		if (qp_is_with_daemon(conn))
 			conn_apply(conn, (struct conn_input){ CONN_EV_FLUSHED });
+		return;
+	}
+	if (conn->state == CONN_PAUSED) {
+		waiting_expire(conn);
+		return;
+	}
+	if (conn_state_was_ready(conn->state)) {
+		conn_fail(conn, QPLINK_REASON_TIMED_OUT,
+			  "the two ends had not both finished by the deadline");
 		return;
 	}
 	if (conn->lookup) {
@@ -554,6 +585,8 @@ static void conn_free(struct handle *handle)
 	free(conn->unsent_data.data);
 	free(conn->peer_data.data);
 	free(conn->record.data);
+	free(conn->last_refusal);
+	control_free(conn);
 }
 
 struct qplink_conn *conn_new(struct qplink_context *context, uint64_t id)
@@ -573,7 +606,7 @@ struct qplink_conn *conn_new(struct qplink_context *context, uint64_t id)
 
 	if (!conn)
 		return NULL;
-	conn->peer_uid = UINT32_MAX;
+	conn->peer_uid = conn->peer_rank = UINT32_MAX;
 	conn->qp_owner.job_done = on_qp_job_done;
 	qp_options_init(&conn->options);
 	return conn;

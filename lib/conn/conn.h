@@ -7,6 +7,8 @@
  *   resolve.c    makes an outgoing connection, and listener.c an incoming one
  *   conn_qp.c    the calls that give it a QP, which may come from pool.c
  *   handshake.c  the calls that connect, accept or reject
+ *   waiting.c    asks again for a service that is not there yet
+ *   control.c    its control messages, and the end in order
  *   ending.c     the calls that end or close it
  *
  * The application owns a connection until it closes it; a listener owns a request that has not been
@@ -25,12 +27,27 @@ struct copied_bytes {
 	size_t size;
 };
 
+/* A listener or a mesh, which takes a connection's events until the application is given it. */
+struct conn_driver {
+	void (*event)(struct conn_driver *driver, struct qplink_conn *conn,
+		      enum qplink_event_type type);
+};
+
+/* It is hashed as bytes. */
+struct qp_place {
+	uint32_t device; /* the hash of its name */
+	uint32_t qpn;
+};
+
 struct qplink_conn {
 	struct handle handle;
 	enum conn_state state; /* only conn_apply() sets it */
 	bool incoming;
+	bool is_shared; /* it came to a shared listener */
 
-	/* It waits in the list of one of these two, or in neither. */
+	struct conn_driver *driver;
+
+	/* It waits in the list of one of these two, among the context's paused, or in none. */
 	struct lookup *lookup;
 	struct qplink_listener *listener;
 	struct qplink_conn *prev, *next;
@@ -45,7 +62,9 @@ struct qplink_conn {
 	struct offer peer;
 	uint32_t peer_uid;
 	uint32_t peer_pid;
+	uint32_t peer_rank;
 	bool authenticated;
+	struct label label; /* the caller's */
 	struct copied_bytes peer_data;
 
 	/* The handshake. */
@@ -59,8 +78,11 @@ struct qplink_conn {
 	unsigned int shown_at_change; /* context->host_changes when the request came */
 	bool is_planned;	      /* the accept carries its plan, and needs no MOVE */
 	bool has_waiting_mover;	      /* a blocking call waits, and will move the QP itself */
+	usec_t pause;		      /* the last one's length */
+	char *last_refusal;	      /* the sentence for @pause_reason */
+	enum qplink_reason pause_reason;
 	bool notify_sent;
-	struct copied_bytes unsent_data; /* the private data, during CONN_UNSENT */
+	struct copied_bytes unsent_data; /* the private data, while it may have to be sent */
 	struct copied_bytes record; /* what the next daemon needs to take the connection back */
 
 	/* The QP. A manual connection has only its type, number and ECE. */
@@ -73,6 +95,12 @@ struct qplink_conn {
 	struct fault *creation_failure; /* set while a blocking call is creating the QP */
 	struct loan *loan;		/* once the QP has been given to the daemon */
 	bool owes_released_event;
+
+	bool has_control;	 /* the peer takes control messages */
+	struct control *control; /* NULL until the first */
+
+	struct qp_place qp_place;
+	UT_hash_handle by_qp, by_key; /* see index.h */
 };
 
 /* What comes with an event. Each field counts only for the events that its comment names. */
@@ -88,6 +116,9 @@ struct qplink_conn *conn_new(struct qplink_context *context, uint64_t id);
 
 /* Steps the state machine, and carries out its actions. */
 void conn_apply(struct qplink_conn *conn, struct conn_input input);
+
+/* Gives an event to the connection's driver, or else to the application. */
+void conn_post(struct qplink_conn *conn, enum qplink_event_type type);
 
 /* These end it from this side. The first takes a whole sentence; the second makes one. */
 void conn_end(struct qplink_conn *conn, const struct fault *fault);
@@ -129,7 +160,13 @@ int conn_draw_qp(struct qplink_conn *conn, struct qplink_pool *pool, enum call_s
 
 /* These are in handshake.c, and likewise. The first copies options that are to be used later. */
 int conn_read_options(struct qplink_conn_options *options, const struct qplink_conn_options *given);
-int conn_start_accept(struct qplink_conn *conn, const struct qplink_conn_options *options);
+/* With a @service it connects, and without one it accepts. */
+int conn_start(struct qplink_conn *conn, const char *service,
+	       const struct qplink_conn_options *options);
 void conn_notify(struct qplink_conn *conn);
+
+/* This is in ending.c. It closes a connection that the caller holds a reference to, and waits until
+ * its QP has gone; or returns false if that is in transition. */
+bool conn_close_and_release(struct qplink_conn *conn);
 
 #endif

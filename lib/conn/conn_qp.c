@@ -2,6 +2,7 @@
 /* The application's calls that give a connection its QP, or ask about its verbs objects. */
 #include "lib/common/qp_attr.h"
 #include "lib/conn/conn.h"
+#include "lib/conn/index.h"
 #include "lib/conn/pool.h"
 
 /* Fails unless the connection can be given a QP of this type now. */
@@ -73,7 +74,7 @@ static int create_call(struct qplink_conn *conn, const struct qplink_qp_options 
 {
 	struct qp_recipe recipe = { 0 };
 	struct qplink_context *context;
-	int error = read_options(&recipe.options, given, 0);
+	int error = read_options(&recipe.options, given, QP_FLAGS);
 
 	if (!error)
 		error = handle_enter(handle_of(conn));
@@ -166,6 +167,7 @@ int qplink_set_manual(struct qplink_conn *conn, enum ibv_qp_type qp_type, uint32
 		conn->drive = QPLINK_DRIVE_MANUAL;
 		conn->qp_kind = (enum qp_kind)qp_type;
 		conn->qpn = qpn;
+		index_add_qp(conn);
 	}
 	return context_leave(conn->handle.context, error);
 }

@@ -62,6 +62,17 @@ static bool has_no_qp(const void *arg)
 	return !conn->qp;
 }
 
+bool conn_close_and_release(struct qplink_conn *conn)
+{
+	conn_close(conn);
+	if (conn->qp && qp_is_in_transition(conn->qp))
+		return false;
+	/* The wait is for a flush that another thread had begun, and for what follows it. */
+	work_run_here(conn->handle.context);
+	loop_wait(conn->handle.context, has_no_qp, conn, UNTIL_OUTCOME);
+	return true;
+}
+
 /* Which QPs a close reports as still in use. */
 enum close_reports { ANY_QP, QP_WITH_APPLICATION_OBJECTS };
 
@@ -77,13 +88,8 @@ static int close_call(struct qplink_conn *conn, enum close_reports reports)
 		return error;
 	context = conn->handle.context;
 	handle_get(&conn->handle);
-	conn_close(conn);
-	if (!conn->qp || !qp_is_in_transition(conn->qp)) {
-		/* The wait is for a flush that another thread had begun, and for what follows it.
-		 */
-		work_run_here(context);
-		loop_wait(context, has_no_qp, conn, UNTIL_OUTCOME);
-	} else if (reports == ANY_QP || conn->qp->uses_application_objects) {
+	if (!conn_close_and_release(conn) &&
+	    (reports == ANY_QP || conn->qp->uses_application_objects)) {
 		conn->owes_released_event = true;
 		error = fail_as(EINPROGRESS, NONE, "the QP is in use until the RELEASED event");
 	}

@@ -1,8 +1,14 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The application's calls that start or advance a handshake: connect, accept, reject and so on. */
-#include "lib/conn/conn.h"
+#include "lib/conn/index.h"
 
-#define CONN_FLAGS (QPLINK_CONN_NO_FLUSH | QPLINK_CONN_MOVED)
+#define CONN_FLAGS (QPLINK_CONN_NO_FLUSH | QPLINK_CONN_MOVED | QPLINK_CONN_WAIT)
+
+static bool is_udapl(const struct qplink_conn *conn)
+{
+	return conn->path.route.transport == QPLINK_TRANSPORT_SCM ||
+	       conn->path.route.transport == QPLINK_TRANSPORT_UCM;
+}
 
 static int check_data(const struct qplink_conn *conn, const void *data, size_t size)
 {
@@ -11,7 +17,7 @@ static int check_data(const struct qplink_conn *conn, const void *data, size_t s
 
 	if (transport == QPLINK_TRANSPORT_UD)
 		limit = QPLINK_DATA_MAX_UD;
-	else if (transport == QPLINK_TRANSPORT_SCM || transport == QPLINK_TRANSPORT_UCM)
+	else if (is_udapl(conn))
 		limit = QPLINK_DATA_MAX_UDAPL;
 	if (size > limit)
 		return fail_as(EMSGSIZE, INVALID,
@@ -158,7 +164,26 @@ static int check_can_start(const struct qplink_conn *conn, bool connects,
 		return fail(INVALID, "cannot %s: the connection has no QP yet", what);
 	if (options->flags & QPLINK_CONN_MOVED && (connects || conn->drive != QPLINK_DRIVE_MANUAL))
 		return fail(INVALID, "only a manual accept can move its QP beforehand");
+	if (!connects && (options->key || options->flags & QPLINK_CONN_WAIT))
+		return fail(INVALID, "only a connect can have a key, or wait");
+	if (options->key && is_udapl(conn))
+		return fail(INVALID, "uDAPL carries no key");
+	if (options->key &&
+	    session_check_feature(conn->handle.context, IPC_FEATURE_LABELS, "keys or meshes"))
+		return last_error();
 	return check_data(conn, options->data, options->data_size);
+}
+
+static int take_key(struct qplink_conn *conn, uint64_t key)
+{
+	int error;
+
+	conn->label.key = key;
+	conn->label.caller = conn->handle.context->session->identity;
+	error = index_claim_key(conn, last_fault());
+	if (error)
+		conn->label.key = 0;
+	return error;
 }
 
 /* With a @service it connects, and without one it accepts. */
@@ -178,8 +203,13 @@ static int begin(struct qplink_conn *conn, const char *service,
 		error = plan_accept(conn, &wanted);
 	if (error)
 		return error;
-	if (!session_is_up(context) && !bytes_copy(&conn->unsent_data, data))
+	if (service && take_key(conn, options->key))
+		return last_error();
+	if ((!session_is_up(context) || options->flags & QPLINK_CONN_WAIT) &&
+	    !bytes_copy(&conn->unsent_data, data)) {
+		index_release_key(conn);
 		return fail_no_memory();
+	}
 
 	conn->is_planned = !service && context->session->features & IPC_FEATURE_PLANNED_ACCEPT &&
 			   (options->flags & QPLINK_CONN_MOVED || plan_if_certain(conn, &wanted));
@@ -201,6 +231,8 @@ int conn_read_options(struct qplink_conn_options *options, const struct qplink_c
 
 	if (error)
 		return error;
+	if (options->key)
+		return fail(INVALID, "only a connect can have a key");
 	if (options->data_size > QPLINK_DATA_MAX)
 		return fail_as(EMSGSIZE, INVALID,
 			       "%zu bytes of private data are too many: the most is %d",
@@ -210,9 +242,10 @@ int conn_read_options(struct qplink_conn_options *options, const struct qplink_c
 	return read_qp_options(&wanted, options);
 }
 
-int conn_start_accept(struct qplink_conn *conn, const struct qplink_conn_options *options)
+int conn_start(struct qplink_conn *conn, const char *service,
+	       const struct qplink_conn_options *options)
 {
-	return begin(conn, NULL, options, NON_BLOCKING);
+	return begin(conn, service, options, NON_BLOCKING);
 }
 
 static int begin_call(struct qplink_conn *conn, const char *service,

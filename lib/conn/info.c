@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* What a connection tells the application about itself. */
-#include "lib/conn/conn.h"
+#include "lib/conn/control.h"
 
 #include <stdio.h>
 
@@ -55,6 +55,9 @@ static void describe(const struct qplink_conn *conn, struct qplink_info *result)
 		.data = conn->peer_data.data,
 		.data_size = conn->peer_data.size,
 		.path_state = conn->path_state,
+		.control_unconfirmed = control_unconfirmed(conn),
+		.key = conn->label.key,
+		.peer_rank = conn->peer_rank,
 	};
 
 	memcpy(info.service, conn->service, sizeof(info.service));

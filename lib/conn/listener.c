@@ -2,18 +2,25 @@
 /* Listeners, and the connections that wait in them to be accepted or taken. */
 #include "lib/conn/listener.h"
 
+#include "lib/conn/control.h"
 #include "lib/conn/host.h"
+#include "lib/conn/index.h"
 #include "lib/conn/pool.h"
 #include "lib/ipc/session.h"
 
-#define LISTEN_FLAGS (QPLINK_LISTEN_UDAPL | QPLINK_LISTEN_OWN_UID | QPLINK_LISTEN_NO_REQUEST_EVENTS)
+#define LISTEN_FLAGS                                                                     \
+	(QPLINK_LISTEN_UDAPL | QPLINK_LISTEN_OWN_UID | QPLINK_LISTEN_NO_REQUEST_EVENTS | \
+	 QPLINK_LISTEN_SHARED)
 
 struct qplink_listener {
 	struct handle handle;
 	struct ipc_listen options; /* what each daemon is sent */
 	bool listening;		   /* a daemon has said so once */
 	bool request_events;
-	/* What the application can take, oldest first: requests, or with a pool ready connections.
+	struct conn_driver driver; /* of every connection that it holds */
+	struct listener_owner *owner;
+	/*
+	 * What the application can take, oldest first: requests, or with a pool ready connections.
 	 */
 	struct qplink_conn *offered;
 
@@ -71,18 +78,30 @@ static void accept_waiting(struct qplink_listener *listener)
 	listener->is_accepting = false;
 }
 
-void listener_accept_with_qp(struct qplink_conn *conn)
+static void accept_with_qp(struct qplink_conn *conn)
 {
 	const struct fault earlier_error = *last_fault();
 
-	if (conn_start_accept(conn, &conn->listener->accept))
+	if (conn_start(conn, NULL, &conn->listener->accept))
 		refuse(conn, &earlier_error);
 }
 
-void listener_conn_ready(struct qplink_conn *conn)
+/* Later events wait until the connection is taken; see post_missed_events(). */
+static void on_conn_event(struct conn_driver *driver, struct qplink_conn *conn,
+			  enum qplink_event_type type)
 {
-	DL_DELETE(conn->listener->accepting, conn);
-	offer(conn->listener, conn);
+	struct qplink_listener *listener = container_of(driver, struct qplink_listener, driver);
+
+	if (type == QPLINK_EVENT_QP_CREATED)
+		accept_with_qp(conn);
+	if (type != QPLINK_EVENT_READY)
+		return;
+	DL_DELETE(listener->accepting, conn);
+	offer(listener, conn);
+	if (listener->owner) {
+		listener_hand_over(conn);
+		listener->owner->take(listener->owner, conn);
+	}
 }
 
 static struct qplink_conn **list_of(const struct qplink_conn *conn)
@@ -102,10 +121,12 @@ void listener_remove(struct qplink_conn *conn)
 
 	DL_DELETE(*list, conn);
 	conn->listener = NULL;
+	conn->driver = NULL;
 	event_withdraw(&conn->handle, offer_event(listener));
 	if (!conn->pool)
 		return;
 	listener->accepted--;
+	conn->handle.context->loop.changed = true;
 	if (session_is_up(conn->handle.context))
 		accept_waiting(listener);
 }
@@ -113,6 +134,7 @@ void listener_remove(struct qplink_conn *conn)
 /* Posts what has happened to a connection since it became ready, while nobody could be told. */
 static void post_missed_events(struct qplink_conn *conn)
 {
+	control_post_missed(conn);
 	if (conn->state == CONN_DISCONNECTED)
 		event_post(&conn->handle, QPLINK_EVENT_DISCONNECTED);
 	else if (conn->path_state == QPLINK_PATH_DEAD)
@@ -157,6 +179,7 @@ static void on_request(struct qplink_listener *listener, const struct ipc_msg *m
 	struct qplink_context *context = listener->handle.context;
 	const struct ipc_request *request = &msg->request;
 	struct qplink_conn *conn;
+	struct fault fault;
 
 	if (msg->handle < IPC_HANDLE_DAEMON || handle_find(context, msg->handle))
 		return;
@@ -178,13 +201,19 @@ static void on_request(struct qplink_listener *listener, const struct ipc_msg *m
 	conn->peer_pid = request->pid;
 	conn->authenticated = request->authenticated;
 	memcpy(conn->service, listener->options.service, sizeof(conn->service));
+	conn->label = request->label;
+	conn->is_shared = listener->options.is_shared;
 	conn->listener = listener;
+	conn->driver = &listener->driver;
 	if (listener->pool)
 		DL_APPEND(listener->waiting, conn);
 	else
 		offer(listener, conn);
 	if (!bytes_copy(&conn->peer_data, msg->data))
 		conn_fail(conn, QPLINK_REASON_NO_RESOURCES, NULL);
+	else if ((listener->owner && listener->owner->admit(listener->owner, conn, &fault)) ||
+		 index_claim_key(conn, &fault))
+		conn_fail(conn, fault.reason, fault.text);
 	accept_waiting(listener);
 }
 
@@ -292,6 +321,7 @@ static int read_listen_options(struct ipc_listen *terms, const char *service,
 		.backlog = options->backlog,
 		.udapl = options->flags & QPLINK_LISTEN_UDAPL,
 		.own_uid_only = options->flags & QPLINK_LISTEN_OWN_UID,
+		.is_shared = !!(options->flags & QPLINK_LISTEN_SHARED),
 	};
 	error = name_read(terms->service, sizeof(terms->service), service, "a service");
 	if (!error)
@@ -318,9 +348,9 @@ static int await_listening(struct handle *handle)
 	return handle_failure(handle);
 }
 
-static int listen_call(struct qplink_context *context, const char *service,
-		       const struct qplink_listen_options *given, struct qplink_listener **result,
-		       enum call_style style)
+int listener_open(struct qplink_context *context, const char *service,
+		  const struct qplink_listen_options *options, struct listener_owner *owner,
+		  enum call_style style, struct qplink_listener **result)
 {
 	static const struct handle_ops ops = {
 		.receive = listener_receive,
@@ -331,9 +361,42 @@ static int listen_call(struct qplink_context *context, const char *service,
 		.free = listener_free,
 		.close = listener_close,
 	};
-	struct qplink_listen_options options;
 	struct qplink_listener *listener;
 	struct ipc_listen terms;
+	int error = read_listen_options(&terms, service, options);
+
+	if (!error && terms.is_shared)
+		error = session_check_feature(context, IPC_FEATURE_SHARED_LISTENERS,
+					      "shared listeners");
+	if (error)
+		return error;
+	listener = handle_new(context, &ops, sizeof(*listener), 0);
+	if (!listener)
+		return fail_no_memory();
+	listener->handle.user = options->user;
+	listener->options = terms;
+	listener->request_events = !(options->flags & QPLINK_LISTEN_NO_REQUEST_EVENTS);
+	listener->driver.event = on_conn_event;
+	listener->owner = owner;
+	error = take_pool(listener, options);
+	if (error) {
+		handle_close(&listener->handle);
+		return error;
+	}
+	handle_set_deadline(&listener->handle, session_deadline(context, options->timeout_ms));
+	listener_register(&listener->handle);
+	if (style == BLOCKING)
+		error = await_listening(&listener->handle);
+	if (!error)
+		*result = listener;
+	return error;
+}
+
+static int listen_call(struct qplink_context *context, const char *service,
+		       const struct qplink_listen_options *given, struct qplink_listener **result,
+		       enum call_style style)
+{
+	struct qplink_listen_options options;
 	int error;
 
 	if (!result)
@@ -341,29 +404,11 @@ static int listen_call(struct qplink_context *context, const char *service,
 	*result = NULL;
 	error = read_options(&options, given, LISTEN_FLAGS);
 	if (!error)
-		error = read_listen_options(&terms, service, &options);
-	if (!error)
 		error = context_enter(context);
 	if (error)
 		return error;
-	listener = handle_new(context, &ops, sizeof(*listener), 0);
-	if (!listener)
-		return context_leave(context, fail_no_memory());
-	listener->handle.user = options.user;
-	listener->options = terms;
-	listener->request_events = !(options.flags & QPLINK_LISTEN_NO_REQUEST_EVENTS);
-	error = take_pool(listener, &options);
-	if (error) {
-		handle_close(&listener->handle);
-		return context_leave(context, error);
-	}
-	handle_set_deadline(&listener->handle, session_deadline(context, options.timeout_ms));
-	listener_register(&listener->handle);
-	if (style == BLOCKING)
-		error = await_listening(&listener->handle);
-	if (!error)
-		*result = listener;
-	return context_leave(context, error);
+	return context_leave(context,
+			     listener_open(context, service, &options, NULL, style, result));
 }
 
 int qplink_listen(struct qplink_context *context, const char *service,
@@ -381,7 +426,9 @@ int qplink_listen_start(struct qplink_context *context, const char *service,
 
 static bool has_request(const struct handle *handle)
 {
-	return handle->reason || ((const struct qplink_listener *)handle)->offered;
+	const struct qplink_listener *listener = (const struct qplink_listener *)handle;
+
+	return listener->offered || (handle->reason && !listener->accepting);
 }
 
 int qplink_get_request(struct qplink_listener *listener, struct qplink_conn **conn, int timeout_ms)
@@ -440,6 +487,29 @@ int qplink_listener_notify(struct qplink_listener *listener, uint32_t qpn,
 		return error;
 	context = listener->handle.context;
 	return context_leave(context, take_out_of_turn(listener, qpn, conn));
+}
+
+static void stop(struct qplink_listener *listener)
+{
+	static const struct fault stopped = { QPLINK_REASON_CLOSED,
+					      "the listener has been stopped" };
+	struct qplink_conn **undecided = listener->pool ? &listener->waiting : &listener->offered;
+
+	listener_withdraw(&listener->handle);
+	if (!listener->handle.reason)
+		handle_end(&listener->handle, &stopped);
+	while (*undecided)
+		conn_close(*undecided);
+}
+
+int qplink_listener_stop(struct qplink_listener *listener)
+{
+	const int error = handle_enter(handle_of(listener));
+
+	if (error)
+		return error;
+	stop(listener);
+	return context_leave(listener->handle.context, 0);
 }
 
 const char *qplink_listener_service(struct qplink_listener *listener)

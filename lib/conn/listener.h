@@ -1,13 +1,22 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What a connection tells the listener that owns it. All calls need the context's lock. */
+/* What the library's other parts need of a listener. All calls need the context's lock. */
 #ifndef LIB_CONN_LISTENER_H
 #define LIB_CONN_LISTENER_H
 
 #include "lib/conn/conn.h"
 
-/* These two concern only a listener that accepts by itself. */
-void listener_accept_with_qp(struct qplink_conn *conn);
-void listener_conn_ready(struct qplink_conn *conn);
+/* What takes a listener's connections in place of the application. */
+struct listener_owner {
+	/* Fails to have a request refused. */
+	int (*admit)(struct listener_owner *owner, struct qplink_conn *conn, struct fault *fault);
+	/* The connection is ready, and the owner's from now on. */
+	void (*take)(struct listener_owner *owner, struct qplink_conn *conn);
+};
+
+/* The whole of qplink_listen(), under the lock. @owner may be NULL. */
+int listener_open(struct qplink_context *context, const char *service,
+		  const struct qplink_listen_options *options, struct listener_owner *owner,
+		  enum call_style style, struct qplink_listener **result);
 
 /* The application takes the connection, and owns it from now on. */
 void listener_hand_over(struct qplink_conn *conn);

@@ -4,7 +4,6 @@
 
 #include <stdio.h>
 
-#include "lib/common/device_name.h"
 #include "proto/qp/negotiate.h"
 
 #define POOL_SIZE_MAX 1000000
@@ -376,28 +375,16 @@ static int fill_for_first_time(struct qplink_pool *pool)
 	return error;
 }
 
-/* Names the device of the application's verbs objects, or else the host's only one. */
+/* Names the device of the application's verbs objects, or else the default one. */
 static int name_default_device(struct qp_recipe *recipe)
 {
 	const struct qplink_qp_options *options = &recipe->options;
 	const struct ibv_pd *pd = options->srq && !options->pd ? options->srq->pd : options->pd;
-	struct ibv_device **list;
-	int count = 0;
 
-	if (pd)
-		return name_read(recipe->device, sizeof(recipe->device),
-				 ibv_get_device_name(pd->context->device), "a device's name");
-	list = ibv_get_device_list(&count);
-	if (count == 1)
-		snprintf(recipe->device, sizeof(recipe->device), "%s",
-			 device_present_name(*list).text);
-	if (list)
-		ibv_free_device_list(list);
-	if (!count)
-		return fail(NO_DEVICE, "this process sees no RDMA device; check /dev/infiniband");
-	return count == 1 ?
-		       0 :
-		       fail(INVALID, "this host has %d RDMA devices, so name the pool's", count);
+	if (!pd)
+		return device_name_default(recipe->device);
+	return name_read(recipe->device, sizeof(recipe->device),
+			 ibv_get_device_name(pd->context->device), "a device's name");
 }
 
 static int read_recipe(struct qp_recipe *recipe, uint32_t count, const struct qplink_qp_options *qp,
@@ -407,7 +394,7 @@ static int read_recipe(struct qp_recipe *recipe, uint32_t count, const struct qp
 	int error = read_options(&options, given, 0);
 
 	if (!error)
-		error = read_options(&recipe->options, qp, 0);
+		error = read_options(&recipe->options, qp, QP_FLAGS);
 	if (error)
 		return error;
 	if (count > POOL_SIZE_MAX)
@@ -425,9 +412,7 @@ static int read_recipe(struct qp_recipe *recipe, uint32_t count, const struct qp
 	return name_read(recipe->device, sizeof(recipe->device), options.device, "a device's name");
 }
 
-int qplink_pool_open(struct qplink_context *context, uint32_t count,
-		     const struct qplink_qp_options *qp, const struct qplink_pool_options *options,
-		     struct qplink_pool **result)
+struct qplink_pool *pool_new_empty(struct qplink_context *context)
 {
 	static const struct handle_ops ops = {
 		.device_changed = pool_device_changed,
@@ -435,6 +420,14 @@ int qplink_pool_open(struct qplink_context *context, uint32_t count,
 		.expire = pool_expire,
 		.close = pool_close,
 	};
+
+	return handle_new(context, &ops, sizeof(struct qplink_pool), 0);
+}
+
+int qplink_pool_open(struct qplink_context *context, uint32_t count,
+		     const struct qplink_qp_options *qp, const struct qplink_pool_options *options,
+		     struct qplink_pool **result)
+{
 	struct qp_recipe recipe = { 0 };
 	struct qplink_pool *pool;
 	int error;
@@ -447,7 +440,7 @@ int qplink_pool_open(struct qplink_context *context, uint32_t count,
 		error = context_enter(context);
 	if (error)
 		return error;
-	pool = handle_new(context, &ops, sizeof(*pool), 0);
+	pool = pool_new_empty(context);
 	if (!pool)
 		return context_leave(context, fail_no_memory());
 	pool->recipe = recipe;

@@ -18,6 +18,9 @@
 struct qp *pool_draw(struct qplink_pool *pool, struct qp_owner *owner, const char *device,
 		     uint8_t port_num, enum ibv_qp_type type);
 
+/* Returns a pool that makes each QP when it is drawn, with default options; or NULL. */
+struct qplink_pool *pool_new_empty(struct qplink_context *context);
+
 /* The device that a listener with this pool must keep to, or NULL if any will do. */
 const char *pool_only_device(const struct qplink_pool *pool);
 

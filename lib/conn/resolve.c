@@ -91,11 +91,11 @@ static void lookup_succeed(struct lookup *lookup, const struct ipc_resolved *ans
 	struct qplink_conn *conn;
 
 	lookup->answer = *answer;
-	DL_FOREACH(lookup->waiting, conn) {
+	while ((conn = lookup->waiting)) {
+		DL_DELETE(lookup->waiting, conn);
 		conn->lookup = NULL;
 		give_answer(conn, answer);
 	}
-	lookup->waiting = NULL;
 	if (lookup->shared)
 		handle_set_deadline(&lookup->handle, clock_now() + lifetime);
 	else
@@ -219,6 +219,25 @@ static int await_path(struct qplink_conn *conn)
 	return conn_state_has_ended(conn->state) ? handle_failure(&conn->handle) : 0;
 }
 
+static int make_key(struct lookup_key *key, const char *host,
+		    const struct qplink_resolve_options *options)
+{
+	int error;
+
+	memset(key, 0, sizeof(*key));
+	error = route_from_options(&key->route, options);
+	return error ? error : name_read(key->host, sizeof(key->host), host, "a host");
+}
+
+int resolve_for_driver(struct qplink_conn *conn, const char *host,
+		       const struct qplink_resolve_options *options)
+{
+	struct lookup_key key;
+	const int error = make_key(&key, host, options);
+
+	return error ? error : join_lookup(conn, &key, options->timeout_ms);
+}
+
 static int resolve(struct qplink_context *context, const char *host,
 		   const struct qplink_resolve_options *given, struct qplink_conn **result,
 		   enum call_style style)
@@ -231,12 +250,9 @@ static int resolve(struct qplink_context *context, const char *host,
 	if (!host || !result)
 		return fail_null("the host or the place for the connection");
 	*result = NULL;
-	memset(&key, 0, sizeof(key));
 	error = read_options(&options, given, 0);
 	if (!error)
-		error = route_from_options(&key.route, &options);
-	if (!error)
-		error = name_read(key.host, sizeof(key.host), host, "a host");
+		error = make_key(&key, host, &options);
 	if (!error)
 		error = context_enter(context);
 	if (error)

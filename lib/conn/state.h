@@ -14,6 +14,7 @@ enum conn_state {
 	CONN_RESOLVED,
 	CONN_REQUESTED,	     /* a peer's request, which the application has yet to decide */
 	CONN_UNSENT,	     /* connect has been called, but there is no daemon to tell */
+	CONN_PAUSED,	     /* the service was not there, and it will be asked for again */
 	CONN_AWAITING_MOVE,  /* the daemon has yet to send the attributes */
 	CONN_MOVING,	     /* a worker or, if it is manual, the application is applying them */
 	CONN_AWAITING_READY, /* our QP is in RTS, or the daemon is to move it */
@@ -36,6 +37,8 @@ enum conn_event {
 	CONN_EV_MOVED,
 	CONN_EV_READY,
 	CONN_EV_DAEMON_LOST,
+	CONN_EV_NOT_YET, /* the daemon says that it has ended, for a reason that it outwaits */
+	CONN_EV_ASK_AGAIN,
 	CONN_EV_ENDED,	  /* the daemon says that it has ended */
 	CONN_EV_END,	  /* this side ends it, and the application gets an event */
 	CONN_EV_CLOSE,	  /* the application closes it, and wants no event */

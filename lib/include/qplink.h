@@ -58,6 +58,7 @@ struct qplink_context;
 struct qplink_listener;
 struct qplink_conn;
 struct qplink_pool;
+struct qplink_mesh;
 struct qplink_query;
 struct qplink_conn_options;
 
@@ -99,6 +100,8 @@ const char *qplink_version(void);
 enum qplink_open_flags {
 	/* Move QPs in this process, and never pass a verbs descriptor to the daemon. */
 	QPLINK_OPEN_DRIVE_CLIENT = 1 << 0,
+	/* If the daemon is not running yet, wait for it until the deadline. */
+	QPLINK_OPEN_WAIT = 1 << 1,
 };
 
 struct qplink_open_options {
@@ -108,7 +111,7 @@ struct qplink_open_options {
 	uint32_t flags;	     /* enum qplink_open_flags */
 };
 
-/* Connects to the daemon, and fails at once if there is none. A process needs only one context. */
+/* Connects to the daemon; by default, fails at once if there is none. A process needs only one. */
 int qplink_open(const struct qplink_open_options *options, struct qplink_context **context);
 
 /*
@@ -144,6 +147,9 @@ enum qplink_event_type {
 	QPLINK_EVENT_DEVICE_REMOVED = 14, /* close what uses it: its removal may wait for that */
 	QPLINK_EVENT_PATH_DOWN = 15, /* a ready connection's packets no longer cross; it goes on */
 	QPLINK_EVENT_PATH_UP = 16,   /* they cross again */
+	QPLINK_EVENT_CONTROL = 17,   /* qplink_get_control() has messages to return */
+	QPLINK_EVENT_CONTROL_ROOM = 18,	 /* qplink_send_control() was refused, and now has room */
+	QPLINK_EVENT_PEER_FINISHED = 19, /* the peer has called qplink_finish() */
 };
 
 /* A plain copy, with nothing to acknowledge or free. Fields that do not apply are zero. */
@@ -186,6 +192,10 @@ enum qplink_listen_flags {
 	QPLINK_LISTEN_UDAPL = 1 << 0,	/* also over scm and ucm; the service must be a number */
 	QPLINK_LISTEN_OWN_UID = 1 << 1, /* refuse callers with another uid */
 	QPLINK_LISTEN_NO_REQUEST_EVENTS = 1 << 2, /* requests go to qplink_get_request() alone */
+	/*
+	 * Split the requests with this user's other such listeners for the same device and address.
+	 */
+	QPLINK_LISTEN_SHARED = 1 << 3,
 };
 
 struct qplink_listen_options {
@@ -239,7 +249,14 @@ int qplink_get_request(struct qplink_listener *listener, struct qplink_conn **co
 int qplink_listener_notify(struct qplink_listener *listener, uint32_t qpn,
 			   struct qplink_conn **conn);
 
-/* Ends the requests and connections not yet taken, and leaves the others alone. NULL is allowed. */
+/*
+ * Takes no more requests, and gives those that it has not shown or accepted to another listener
+ * that shares the service. A listener with a pool still shows the connections that it has begun to
+ * accept. After the last of them, qplink_get_request() fails with QPLINK_REASON_CLOSED.
+ */
+int qplink_listener_stop(struct qplink_listener *listener);
+
+/* Stops it, ends the connections not yet taken, and leaves the others alone. NULL is allowed. */
 void qplink_listener_close(struct qplink_listener *listener);
 
 /*
@@ -281,9 +298,19 @@ int qplink_resolve_start(struct qplink_context *context, const char *host,
 struct ibv_context *qplink_verbs(struct qplink_conn *conn);
 struct ibv_pd *qplink_pd(struct qplink_conn *conn); /* once there is a QP, that QP's PD */
 
-/* Holds a device by name, for objects that outlive connections. Its context is (*pd)->context. */
+/*
+ * Holds a device, for objects that outlive connections. Its context is (*pd)->context. A @name of
+ * NULL means the default device, which is the first by name with an active port. The asynchronous
+ * events of these contexts are yours to read and acknowledge: qplink never reads them.
+ */
 int qplink_hold_device(struct qplink_context *context, const char *name, struct ibv_pd **pd);
 void qplink_release_device(struct qplink_context *context, struct ibv_pd *pd);
+
+/* These hold whatever the connection's options say, and make the library move the QP itself. */
+enum qplink_qp_flags {
+	QPLINK_QP_NO_REMOTE_WRITE = 1 << 0,
+	QPLINK_QP_NO_REMOTE_ATOMIC = 1 << 1,
+};
 
 /* Objects given here stay yours. They must share one verbs context, on the connection's device. */
 struct qplink_qp_options {
@@ -297,7 +324,7 @@ struct qplink_qp_options {
 	struct ibv_qp_cap cap;	  /* zeros: 64 work requests and 1 SGE each way, no inline data */
 	enum ibv_qp_type qp_type; /* IBV_QPT_RC or IBV_QPT_UC; default: the request's, else RC */
 	uint32_t sq_sig_all;
-	uint32_t flags; /* none yet */
+	uint32_t flags; /* enum qplink_qp_flags */
 };
 
 /*
@@ -318,6 +345,13 @@ int qplink_set_qp(struct qplink_conn *conn, struct ibv_qp *qp);
 struct ibv_qp *qplink_qp(struct qplink_conn *conn);
 
 /*
+ * The open connection of yours that has this QP, as for a completion's qp_num; or NULL. Each device
+ * numbers its QPs by itself, so @device is its name.
+ */
+struct qplink_conn *qplink_find_conn(struct qplink_context *context, const char *device,
+				     uint32_t qpn);
+
+/*
  * Pools of QPs that are made ahead
  *
  * Making a QP takes longer than connecting it. A pool's QPs wait in INIT, and are replaced on
@@ -326,10 +360,9 @@ struct ibv_qp *qplink_qp(struct qplink_conn *conn);
 
 struct qplink_pool_options {
 	size_t size;
-	const char
-		*device; /* default: that of the QP options' PD or SRQ, else the host's only one */
-	uint32_t port_num; /* default: 1 */
-	uint32_t flags;	   /* none yet */
+	const char *device; /* default: that of the QPs' PD or SRQ, else the default device */
+	uint32_t port_num;  /* default: 1 */
+	uint32_t flags;	    /* none yet */
 
 	/*
 	 * prepare() gets each new QP, in INIT, to post its receives and set its qp_context. It
@@ -379,6 +412,12 @@ enum qplink_conn_flags {
 	QPLINK_CONN_NO_FLUSH = 1 << 0,
 	/* For a manual accept: the QP is in RTS already. See qplink_plan_accept(). */
 	QPLINK_CONN_MOVED = 1 << 1,
+	/*
+	 * For a connect: outwait a missing or busy service, a missing daemon or a host that does
+	 * not answer, until the deadline. The QP stays in INIT meanwhile, with its receives. Like
+	 * any handshake, it fails if this host's daemon goes away while a request is out.
+	 */
+	QPLINK_CONN_WAIT = 1 << 2,
 };
 
 /*
@@ -405,6 +444,14 @@ struct qplink_conn_options {
 	uint32_t sl;
 	uint32_t pkey; /* a value, not an index */
 	uint32_t hop_limit;
+
+	/*
+	 * For a connect. Two contexts that call each other with the same key, other than 0, get one
+	 * connection: the other call fails with QPLINK_REASON_CROSSED, and its listener has the
+	 * request. A context has one connection with a key at a time, so use another for each peer.
+	 * The request must reach the context that calls, so a key does not suit a shared listener.
+	 */
+	uint64_t key;
 };
 
 /*
@@ -526,6 +573,9 @@ struct qplink_info {
 	size_t data_size;
 
 	enum qplink_path_state path_state; /* from READY on */
+	uint32_t control_unconfirmed; /* control messages that the peer is not known to have got */
+	uint64_t key;		      /* the caller's; see struct qplink_conn_options */
+	uint32_t peer_rank;	      /* in a mesh; else UINT32_MAX */
 };
 
 /* Set info->size first. Never blocks. */
@@ -534,6 +584,71 @@ int qplink_get_info(struct qplink_conn *conn, struct qplink_info *info);
 /* The pointer that the connection's events carry. */
 void qplink_conn_set_user(struct qplink_conn *conn, void *user);
 void *qplink_conn_user(struct qplink_conn *conn);
+
+/*
+ * Control messages
+ *
+ * These pass through the daemons, not the QP, so they need no receives and outlive a dead QP or a
+ * daemon's restart. They arrive once and in order. If the connection ends first, its info has the
+ * number that may not have arrived. Both hosts need a release after 1.0.0.
+ */
+
+/*
+ * Queues up to QPLINK_CONTROL_MAX bytes on a ready connection. Never blocks. While the peer has
+ * left QPLINK_CONTROL_QUEUE messages untaken it returns -EAGAIN, and CONTROL_ROOM follows.
+ */
+int qplink_send_control(struct qplink_conn *conn, const void *data, size_t size);
+
+/*
+ * Takes the oldest message, also after the connection has ended. *@size is the room at @data, and
+ * then the message's size; with too little, -EMSGSIZE leaves the message there. Returns -EAGAIN if
+ * none came in time, and -ENODATA once the peer has finished and all are taken.
+ */
+int qplink_get_control(struct qplink_conn *conn, void *data, size_t *size, int timeout_ms);
+
+/*
+ * Meshes
+ *
+ * A mesh connects one rank of a job to each of the others, whatever order they start in. It listens
+ * for the service JOB/RANK. Its connections are its own to close; each gives a READY event, and its
+ * info has the peer's rank and private data.
+ */
+
+enum qplink_mesh_flags {
+	/* Call a rank only when qplink_mesh_conn() asks for it. Other ranks may call meanwhile. */
+	QPLINK_MESH_ON_FIRST_USE = 1 << 0,
+};
+
+struct qplink_mesh_options {
+	size_t size;
+	void *user; /* that of its connections */
+	/* Makes the QPs, and may be of size 0. By default they are as from qplink_create_qp(). */
+	struct qplink_pool *pool;
+	/* The device defaults to that of the pool's objects. */
+	const struct qplink_resolve_options *path;
+	const struct qplink_conn_options *conn; /* for both roles; the timeout defaults to 60 s */
+	uint64_t flags;				/* enum qplink_mesh_flags */
+};
+
+/*
+ * @hosts has the host of each of the @ranks, as for qplink_resolve(). Returns once it is listening.
+ */
+int qplink_mesh_open(struct qplink_context *context, const char *job, uint32_t rank,
+		     const char *const *hosts, uint32_t ranks,
+		     const struct qplink_mesh_options *options, struct qplink_mesh **mesh);
+
+/*
+ * Waits until every other rank has been connected. If one fails or the deadline passes, the
+ * sentence names the ranks that are missing. Returns -EAGAIN if @timeout_ms runs out first.
+ */
+int qplink_mesh_wait(struct qplink_mesh *mesh, int timeout_ms);
+
+/* The same for one rank, whose connection it gives. That may have ended since. */
+int qplink_mesh_conn(struct qplink_mesh *mesh, uint32_t rank, struct qplink_conn **conn,
+		     int timeout_ms);
+
+/* Closes its listener and all its connections, as qplink_conn_close() does. NULL is allowed. */
+void qplink_mesh_close(struct qplink_mesh *mesh);
 
 /*
  * Ending
@@ -547,9 +662,20 @@ void *qplink_conn_user(struct qplink_conn *conn);
 /*
  * Ends the connection at any stage, with QPLINK_REASON_CLOSED, tells the peer and flushes the
  * QP. It waits for neither the daemon nor a transition, and does nothing if the connection has
- * ended already. Let your sends complete first.
+ * ended already. Let your sends complete first. If the peer finishes and then closes
+ * without waiting, control_unconfirmed in the info has what it may have missed.
  */
 int qplink_disconnect(struct qplink_conn *conn);
+
+/*
+ * Ends a ready connection in order. It tells the peer that you have finished, with a last control
+ * message unless @size is 0, and leaves the QP working until the peer has finished too. The outcome
+ * is DISCONNECTED: with QPLINK_REASON_TIMED_OUT if the peer has not finished within @timeout_ms,
+ * which may be 0 for the daemon's default. Let your sends complete first.
+ */
+int qplink_finish(struct qplink_conn *conn, const void *data, size_t size, uint32_t timeout_ms);
+int qplink_finish_start(struct qplink_conn *conn, const void *data, size_t size,
+			uint32_t timeout_ms);
 
 /*
  * Waits, in place of the event, until the connection has ended and its QP is flushed and idle.

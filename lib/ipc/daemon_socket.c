@@ -155,7 +155,8 @@ void daemon_socket_queue(struct daemon_socket *self, const struct ipc_msg *msg)
 	if (self->fd < 0 || self->hung_up || queue(self, msg, -1))
 		return;
 
-	/* Flushing frees a packet. Failing that, a new session is better than one with a gap in it.
+	/*
+	 * Flushing frees a packet. Failing that, a new session is better than one with a gap in it.
 	 */
 	daemon_socket_flush(self);
 	if (!queue(self, msg, -1))
@@ -240,7 +241,8 @@ int daemon_socket_receive(struct daemon_socket *self, struct wire *packet)
 	/* An empty packet reads just as the end of the socket does. */
 	if (!size)
 		return poll(&end, 1, 0) ? -EPIPE : -EBADMSG;
-	/* The application's reaction to this packet is the next step of a handshake, not a burst.
+	/*
+	 * The application's reaction to this packet is the next step of a handshake, not a burst.
 	 */
 	self->hold_until = 0;
 	*packet = wire_reader(self->input, (size_t)size);

@@ -41,6 +41,14 @@ void session_send_close(struct qplink_context *context, uint64_t id, enum qplink
 	session_send(context, &msg);
 }
 
+int session_check_feature(const struct qplink_context *context, enum ipc_feature feature,
+			  const char *what)
+{
+	if (!session_is_up(context) || context->session->features & feature)
+		return 0;
+	return fail(VERSION_MISMATCH, "this host's qplinkd knows no %s; upgrade it", what);
+}
+
 usec_t session_deadline(const struct qplink_context *context, uint32_t timeout_ms)
 {
 	return clock_now() + (timeout_ms ?: context->session->timeout_ms) * MILLISECOND;
@@ -183,7 +191,7 @@ static void on_request(struct qplink_context *context, const struct ipc_msg *msg
 	struct handle *listener = handle_find(context, msg->request.listener);
 
 	if (!listener || listener->closed || listener->reason)
-		session_send_close(context, msg->handle, QPLINK_REASON_CLOSED, "");
+		session_send_close(context, msg->handle, QPLINK_REASON_NO_SERVICE, "");
 	else if (listener->ops->receive)
 		listener->ops->receive(listener, msg);
 }
@@ -200,6 +208,8 @@ static void dispatch(struct session *session, const struct ipc_msg *msg)
 		hang_up(session);
 	} else if (msg->op == IPC_DEVICE) {
 		session->ops->device_changed(session->context, &msg->device);
+	} else if (msg->op == IPC_SERVICE_UP) {
+		session->ops->service_up(session->context, msg->data);
 	} else if (msg->op == IPC_REQUEST) {
 		on_request(session->context, msg);
 	} else {
@@ -303,7 +313,7 @@ static bool is_up_or_refused(const void *arg)
 	return session->is_up || session->socket.fd < 0;
 }
 
-int session_open(struct session *session, uint32_t timeout_ms)
+int session_open(struct session *session, uint32_t timeout_ms, bool waits)
 {
 	const int wait_ms = timeout_ms ? (int)MIN(timeout_ms, INT_MAX) : DEFAULT_TIMEOUT_MS;
 	int error;
@@ -311,8 +321,9 @@ int session_open(struct session *session, uint32_t timeout_ms)
 	session->identity = new_identity(session->context->loop.thread_id);
 	error = greet(session);
 	/* EAGAIN comes from a daemon that is there, but has many clients waiting to get in. */
-	if (!error || error == EAGAIN)
-		loop_wait(session->context, error ? is_up : is_up_or_refused, session, wait_ms);
+	if (!error || error == EAGAIN || (waits && (error == ENOENT || error == ECONNREFUSED)))
+		loop_wait(session->context, error || waits ? is_up : is_up_or_refused, session,
+			  wait_ms);
 	if (session->is_up)
 		return 0;
 	*last_fault() = session->down_reason;

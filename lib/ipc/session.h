@@ -17,6 +17,7 @@ struct session_ops {
 	void (*daemon_connected)(struct qplink_context *context);
 	/* This comes before the handles' daemon_lost(). */
 	void (*daemon_lost)(struct qplink_context *context);
+	void (*service_up)(struct qplink_context *context, struct bytes service);
 	void (*device_changed)(struct qplink_context *context, const struct ipc_device *notice);
 	/* Whether the daemon may be inside a verbs call on one of our QPs. */
 	bool (*daemon_holds_qps)(const struct qplink_context *context);
@@ -41,8 +42,12 @@ int session_init(struct session *session, struct qplink_context *context,
 		 const struct session_ops *ops, const char *path);
 void session_destroy(struct session *session);
 
-/* Connects for the first time, and waits for the daemon's greeting. */
-int session_open(struct session *session, uint32_t timeout_ms);
+/* Connects for the first time, and waits for the daemon's greeting, or if @waits for its start. */
+int session_open(struct session *session, uint32_t timeout_ms, bool waits);
+
+/* Fails, naming @what, if the present daemon lacks a feature. Without a daemon it cannot tell. */
+int session_check_feature(const struct qplink_context *context, enum ipc_feature feature,
+			  const char *what);
 
 /* Closes the socket, and tells every handle. */
 void session_close(struct session *session);

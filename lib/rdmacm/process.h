@@ -16,7 +16,8 @@
 #include <uthash.h>
 #include <utlist.h>
 
-/* The lock guards all ids, channels and events. It is not held during RTR, or a wait for an event.
+/*
+ * The lock guards all ids, channels and events. It is not held during RTR, or a wait for an event.
  */
 void process_lock(void);
 void process_unlock(void);

@@ -144,6 +144,40 @@ static struct ibv_context *open_verbs(const char *name, struct fault *fault)
 	return verbs;
 }
 
+static bool has_active_port(struct ibv_device *device)
+{
+	struct ibv_context *verbs = ibv_open_device(device);
+	struct ibv_port_attr port = { 0 };
+
+	if (!verbs)
+		return false;
+	for (uint8_t number = 1; number && port.state != IBV_PORT_ACTIVE; number++)
+		if (ibv_query_port(verbs, number, &port))
+			break;
+	ibv_close_device(verbs);
+	return port.state == IBV_PORT_ACTIVE;
+}
+
+int device_name_default(char name[QPLINK_DEVICE_MAX + 1])
+{
+	struct ibv_device **list = ibv_get_device_list(NULL);
+
+	name[0] = '\0';
+	for (struct ibv_device **at = list; at && *at; at++) {
+		const struct device_name present = device_present_name(*at);
+
+		/* The list's own order differs from one boot to the next. */
+		if ((!name[0] || strcmp(present.text, name) < 0) && has_active_port(*at))
+			snprintf(name, QPLINK_DEVICE_MAX + 1, "%s", present.text);
+	}
+	if (list)
+		ibv_free_device_list(list);
+	return name[0] ?
+		       0 :
+		       fail(NO_DEVICE,
+			    "this process sees no RDMA device with an active port; run `qplink doctor`");
+}
+
 static int open_with_pd(struct verbs_device *device, struct fault *fault)
 {
 	struct ibv_context *verbs = open_verbs(device->name, fault);
@@ -229,14 +263,16 @@ void devices_close_all(struct qplink_context *context)
 int qplink_hold_device(struct qplink_context *context, const char *name, struct ibv_pd **pd)
 {
 	struct verbs_device *device;
-	int error;
+	char default_name[QPLINK_DEVICE_MAX + 1];
+	int error = pd ? 0 : fail_null("the place for the PD");
 
-	if (!name || !pd)
-		return fail_null("the device's name or the place for its PD");
-	error = context_enter(context);
+	if (!error && !name)
+		error = device_name_default(default_name);
+	if (!error)
+		error = context_enter(context);
 	if (error)
 		return error;
-	device = device_by_name(context, name);
+	device = device_by_name(context, name ?: default_name);
 	error = device ? device_open_dropping_lock(device) : last_error();
 	*pd = error ? NULL : device->pd;
 	if (error)

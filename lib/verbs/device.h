@@ -17,7 +17,8 @@ struct verbs_device {
 	bool removed;
 	unsigned int refs;
 
-	/* These are NULL until device_open() sets them, which it does without the context's lock.
+	/*
+	 * These are NULL until device_open() sets them, which it does without the context's lock.
 	 */
 	struct ibv_context *_Atomic verbs;
 	struct ibv_pd *_Atomic pd; /* only if it is ours */
@@ -31,6 +32,9 @@ struct verbs_device {
 /* Each returns a reference, or NULL with the last error set. The first does not open the device. */
 struct verbs_device *device_by_name(struct qplink_context *context, const char *name);
 struct verbs_device *device_by_verbs(struct qplink_context *context, struct ibv_context *verbs);
+
+/* Names the first device with an active port, or sets the last error. Call it without the lock. */
+int device_name_default(char name[QPLINK_DEVICE_MAX + 1]);
 
 struct verbs_device *device_get(struct verbs_device *device);
 

@@ -123,6 +123,7 @@ static struct qp *qp_new(struct qp_owner *owner, const struct qp_creation *creat
 		.owner = owner,
 		.device = creation->device,
 		.is_ours = !creation->adopted,
+		.withheld_access = qp_withheld_access(&creation->options),
 		.hooks = creation->hooks,
 		.creation = copy,
 	};
@@ -226,9 +227,12 @@ void qp_start_check(struct qp *qp)
 	start_job(qp, QP_CHECKING, (struct work){ run_check, check_done, LANE_POOL });
 }
 
-static int modify(void *verbs, struct ibv_qp_attr *attr, int mask)
+static int modify(void *arg, struct ibv_qp_attr *attr, int mask)
 {
-	return ibv_modify_qp(verbs, attr, mask);
+	const struct qp *qp = arg;
+
+	attr->qp_access_flags &= ~qp->withheld_access;
+	return ibv_modify_qp(qp->verbs, attr, mask);
 }
 
 static int run_move(struct gate_job *job)
@@ -237,7 +241,7 @@ static int run_move(struct gate_job *job)
 	struct ibv_ece ece = { qp->move.ece.vendor_id, qp->move.ece.options };
 	/* This fails for another vendor's options, and the QP then goes on without any. */
 	const bool has_ece = ece.vendor_id && !ibv_set_ece(qp->verbs, &ece);
-	const int error = qp_move(&qp->move.plan, modify, qp->verbs, &qp->move.stage);
+	const int error = qp_move(&qp->move.plan, modify, qp, &qp->move.stage);
 
 	qp->move.ece = has_ece && !error ? qp_read_ece(qp->verbs) : (struct ece){ 0 };
 	return error;

@@ -11,6 +11,8 @@
 
 #include "lib/verbs/device.h"
 
+#define QP_FLAGS (QPLINK_QP_NO_REMOTE_WRITE | QPLINK_QP_NO_REMOTE_ATOMIC)
+
 enum qp_job {
 	QP_IDLE,
 	QP_CREATING,	/* or being adopted; either way it ends in INIT */
@@ -54,6 +56,7 @@ struct qp {
 	struct ibv_qp *verbs; /* NULL until it has been created */
 	enum qp_job job;
 	struct ece ece;		       /* what it can do; after its move, what was agreed */
+	unsigned int withheld_access;  /* enum ibv_access_flags; the daemon would grant them */
 	bool uses_application_objects; /* it is the application's, or uses its PD, CQ or SRQ */
 	bool is_being_queried;	       /* by qp_query_is_in_rts(), so the next job has to wait */
 

@@ -79,12 +79,21 @@ int qp_attr_for_init(uint8_t port_num, struct ibv_qp_attr *attr)
 	return qp_attr_init(&(struct qp_plan){ .port_num = port_num }, attr);
 }
 
+unsigned int qp_withheld_access(const struct qplink_qp_options *options)
+{
+	return (options->flags & QPLINK_QP_NO_REMOTE_WRITE ? IBV_ACCESS_REMOTE_WRITE : 0U) |
+	       (options->flags & QPLINK_QP_NO_REMOTE_ATOMIC ? IBV_ACCESS_REMOTE_ATOMIC : 0U);
+}
+
 static int move_to_init(struct qp_creation *creation)
 {
 	struct ibv_qp_attr attr;
 	const int mask = qp_attr_for_init(creation->port_num, &attr);
-	const int error = ibv_modify_qp(creation->qp, &attr, mask);
+	int error;
 
+	/* Some drivers never take back what INIT has granted. */
+	attr.qp_access_flags &= ~qp_withheld_access(&creation->options);
+	error = ibv_modify_qp(creation->qp, &attr, mask);
 	return error ? explain(creation, "move the QP to INIT", error) : 0;
 }
 

@@ -24,6 +24,9 @@ struct qp_creation {
 /* Call it without the context's lock. */
 void qp_creation_run(struct qp_creation *creation);
 
+/* The enum ibv_access_flags that the options keep from the peer. */
+unsigned int qp_withheld_access(const struct qplink_qp_options *options);
+
 /* Returns the QP's ECE, which is none on most adapters. */
 struct ece qp_read_ece(struct ibv_qp *qp);
 

@@ -63,6 +63,8 @@ static const struct reason reasons[REASON_COUNT] = {
 	REASON(NO_RESOURCES, "no_resources", ENOMEM, "memory or descriptors ran out"),
 	REASON(PROTOCOL_ERROR, "protocol_error", EPROTO,
 	       "the other side sent something that qplink does not understand"),
+	REASON(CROSSED, "crossed", EALREADY,
+	       "another connection with the same key stands in its place; use that one"),
 };
 
 static const struct reason *find_reason(enum qplink_reason reason)
@@ -86,6 +88,12 @@ int reason_errno(enum qplink_reason reason)
 const char *reason_advice(enum qplink_reason reason)
 {
 	return find_reason(reason)->advice;
+}
+
+bool reason_is_worth_waiting_out(enum qplink_reason reason)
+{
+	return reason == QPLINK_REASON_NO_SERVICE || reason == QPLINK_REASON_NO_PEER_DAEMON ||
+	       reason == QPLINK_REASON_UNREACHABLE || reason == QPLINK_REASON_BUSY;
 }
 
 enum qplink_reason reason_for_peer(enum qplink_reason reason)

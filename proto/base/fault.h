@@ -8,9 +8,10 @@
 
 #include <errno.h>
 #include <qplink/types.h>
+#include <stdbool.h>
 #include <stddef.h>
 
-#define REASON_COUNT (QPLINK_REASON_PROTOCOL_ERROR + 1)
+#define REASON_COUNT (QPLINK_REASON_CROSSED + 1)
 
 struct fault {
 	enum qplink_reason reason;
@@ -42,6 +43,9 @@ const char *reason_advice(enum qplink_reason reason);
  * that speaks of the reporting host itself, and applying this twice changes nothing more.
  */
 enum qplink_reason reason_for_peer(enum qplink_reason reason);
+
+/* Whether a request that failed so was never accepted, and may succeed if it is made again. */
+bool reason_is_worth_waiting_out(enum qplink_reason reason);
 
 const char *transport_name(enum qplink_transport transport);
 const char *drive_name(enum qplink_drive drive);

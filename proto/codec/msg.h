@@ -23,12 +23,13 @@ enum msg_op {
 	MSG_HELLO = 1,
 	MSG_PING = 2,
 	MSG_PONG = 3,
-	MSG_GOODBYE = 4, /* the daemon is stopping, so its silence will mean nothing */
-	MSG_PROBE = 5,	 /* a padded datagram that tries the data path */
-	MSG_ECHO = 6,	 /* answers a PROBE with a datagram of the same size */
-	MSG_RECEIPT = 7, /* answers a PROBE in a few bytes, on the stream if there is one */
-	MSG_PORTS = 8,	 /* follows each HELLO on a stream, and lists the sender's ports */
-	MSG_CHECK = 9,	 /* a small datagram that tries one path, or answers one that does */
+	MSG_GOODBYE = 4,    /* the daemon is stopping, so its silence will mean nothing */
+	MSG_PROBE = 5,	    /* a padded datagram that tries the data path */
+	MSG_ECHO = 6,	    /* answers a PROBE with a datagram of the same size */
+	MSG_RECEIPT = 7,    /* answers a PROBE in a few bytes, on the stream if there is one */
+	MSG_PORTS = 8,	    /* follows each HELLO on a stream, and lists the sender's ports */
+	MSG_CHECK = 9,	    /* a small datagram that tries one path, or answers one that does */
+	MSG_LISTENING = 10, /* a service has a listener now, for the callers that wait for it */
 
 	/* Between the two ends of a connection. */
 	MSG_REQ = 16,
@@ -42,6 +43,8 @@ enum msg_op {
 	MSG_SYNCED = 24,
 	MSG_NOT_HERE = 25, /* the address in a REQ is no longer the receiver's */
 	MSG_OFFER = 26, /* the REP's contents, ahead of it: the acceptor's QP is not in RTS yet */
+	MSG_CONTROL =
+		27, /* passes between the two libraries of a ready connection, and may be lost */
 };
 
 /*
@@ -60,10 +63,18 @@ enum peer_feature {
 	PEER_FEATURE_CHECKS_PATHS = 1 << 3,
 	/* In a REQ: the caller wants an OFFER, so that both ends can move their QPs at once. */
 	PEER_FEATURE_OFFER = 1 << 4,
+	/*
+	 * In a REQ: the caller will ask again, so a refusal is no failure, and it wants LISTENING.
+	 */
+	PEER_FEATURE_WAITS = 1 << 5,
+	/* It passes a REQ's label on to the listener, or refuses if that cannot read one. */
+	PEER_FEATURE_LABELS = 1 << 6,
+	/* It passes CONTROL on. In a REQ or REP: the sender's library takes them too. */
+	PEER_FEATURE_CONTROL = 1 << 7,
 };
 
-/* A REQ may name these to any peer. Without them the handshake is only slower. */
-#define PEER_FEATURES_OPTIONAL PEER_FEATURE_OFFER
+/* A REQ may name these to any peer. The connection is made without those that it lacks. */
+#define PEER_FEATURES_OPTIONAL (PEER_FEATURE_OFFER | PEER_FEATURE_WAITS | PEER_FEATURE_CONTROL)
 
 /*
  * One end of an attempt. The uid is part of the name, so after a restart a user can claim only
@@ -145,7 +156,7 @@ struct msg {
 	struct conn_id dst;
 	uint8_t resends;		/* how often it has been sent before */
 	uint32_t generation;		/* PING, PONG, CHECK, REQ, REP: see struct hello */
-	struct bytes data;		/* REQ, REP, REJ; in PORTS, the encoded list */
+	struct bytes data;		/* REQ, REP, REJ, CONTROL; in PORTS, the encoded list */
 	struct offer offer;		/* REQ, REP */
 	uint32_t features;		/* REQ, REP: enum peer_feature */
 	struct process_id process;	/* REQ, REP, SYNC: the sender's */
@@ -155,7 +166,8 @@ struct msg {
 	uint32_t timeout_ms; /* REQ: what is left of the caller's deadline */
 	uint8_t called[GID_SIZE]; /* REQ: the IP address that the caller named, or zeros */
 	uint32_t verify_called;	  /* REQ: if not 0, the receiver must still have that address */
-	char service[QPLINK_SERVICE_MAX + 1]; /* REQ */
+	char service[QPLINK_SERVICE_MAX + 1]; /* REQ, LISTENING */
+	struct label label;		      /* REQ */
 	const struct hello *hello;	      /* HELLO */
 	struct probe probe;		      /* PROBE, ECHO, RECEIPT */
 	struct path_check check;	      /* CHECK */

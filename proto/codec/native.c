@@ -108,6 +108,13 @@ static bool wire_body(struct wire *wire, struct msg *msg, struct hello *hello)
 		wire_u32(wire, &msg->generation);
 		wire_check(wire, &msg->check);
 		return true;
+	case MSG_LISTENING:
+		wire_text(wire, msg->service, sizeof(msg->service));
+		return true;
+	case MSG_CONTROL:
+		wire_ids(wire, msg);
+		wire_bytes(wire, &msg->data, QPLINK_DATA_MAX_UD);
+		return true;
 	case MSG_REQ:
 		wire_conn_id(wire, &msg->src);
 		wire_proposal(wire, msg);
@@ -116,6 +123,7 @@ static bool wire_body(struct wire *wire, struct msg *msg, struct hello *hello)
 		wire_text(wire, msg->service, sizeof(msg->service));
 		wire_proposal_tail(wire, msg);
 		extension_u32(wire, NATIVE_EXTENSION_VERIFY_CALLED, &msg->verify_called);
+		extension_label(wire, NATIVE_EXTENSION_LABEL, &msg->label);
 		return true;
 	case MSG_REP:
 	case MSG_OFFER:

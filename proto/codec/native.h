@@ -12,7 +12,8 @@
 /* The bits of enum peer_feature that this release sends in its HELLO. */
 #define NATIVE_FEATURES                                                                       \
 	(PEER_FEATURE_REJECTS_QP_TYPES | PEER_FEATURE_GRH | PEER_FEATURE_VERIFIES_ADDRESSES | \
-	 PEER_FEATURE_CHECKS_PATHS | PEER_FEATURE_OFFER)
+	 PEER_FEATURE_CHECKS_PATHS | PEER_FEATURE_OFFER | PEER_FEATURE_WAITS |                \
+	 PEER_FEATURE_LABELS | PEER_FEATURE_CONTROL)
 
 /* The types of extension in a frame's tail. A number is never reused. */
 enum native_extension {
@@ -22,6 +23,7 @@ enum native_extension {
 	NATIVE_EXTENSION_SERVICE_PKEY = 4,  /* HELLO */
 	NATIVE_EXTENSION_HARDWARE = 5,	    /* HELLO */
 	NATIVE_EXTENSION_VERIFY_CALLED = 6, /* REQ */
+	NATIVE_EXTENSION_LABEL = 7,	    /* REQ */
 };
 
 #define NATIVE_FRAME_MAX 8192

@@ -233,6 +233,7 @@ static void send_message(struct conn *conn, enum msg_op op, usec_t now)
 
 		msg.timeout_ms = (uint32_t)MIN(howmany(left, MILLISECOND), UINT32_MAX);
 		memcpy(msg.service, payload->service, sizeof(msg.service));
+		msg.label = payload->label;
 	}
 	if (payload && op == MSG_REQ && payload->called.kind == ADDRESS_IP) {
 		memcpy(msg.called, payload->called.bytes, sizeof(msg.called));
@@ -301,7 +302,10 @@ static bool close_if_features_missing(struct conn *conn, uint32_t available)
 		&fault, QPLINK_REASON_VERSION_MISMATCH,
 		"the acceptor's qplinkd lacks protocol features that this connection needs (bits %#x%s); "
 		"upgrade it",
-		missing, missing & PEER_FEATURE_GRH ? ": this port needs a GRH" : "");
+		missing,
+		missing & PEER_FEATURE_GRH    ? ": this port needs a GRH" :
+		missing & PEER_FEATURE_LABELS ? ": keys and meshes" :
+						"");
 	engine_close(conn, fault.reason, fault.text, NO_BYTES);
 	return true;
 }
@@ -317,6 +321,7 @@ static void start_move(struct conn *conn, const struct msg *rep)
 		/* A feature counts only once the answer has repeated it. */
 		if (close_if_features_missing(conn, rep->features))
 			return;
+		conn->features &= rep->features;
 		if (negotiate_reply(&conn->offer, &rep->offer, &conn->plan, &fault)) {
 			engine_close(conn, fault.reason, fault.text, NO_BYTES);
 			return;
@@ -447,6 +452,7 @@ struct conn *engine_connect(struct peer_link *link, const struct connect_request
 	memcpy(conn->payload->service, request->service,
 	       strnlen(request->service, QPLINK_SERVICE_MAX));
 	conn->payload->called = *request->called;
+	conn->payload->label = request->label;
 	conn->process = proposal->process;
 	conn->features = request->features;
 	negotiate_request(&proposal->end, &conn->offer, &conn->plan);

@@ -7,6 +7,9 @@
 #include "proto/engine/engine_private.h"
 #include "proto/codec/native.h"
 
+/* A caller that waits asks again at least every second, so after this long it has given up. */
+#define WAITER_MEMORY (3 * SECOND)
+
 void engine_init(struct engine *engine, const struct engine_ops *ops,
 		 const struct engine_config *config, const struct hello *self, uint64_t seed)
 {
@@ -286,6 +289,24 @@ void engine_recall_requests(struct engine *engine)
 	}
 }
 
+/* The stream loses nothing. If a datagram is lost, the callers' own timers make up for it. */
+static struct peer_link *best_link(struct peer *peer)
+{
+	return &peer->links[peer->links[LINK_STREAM].up ? LINK_STREAM : LINK_DATAGRAM];
+}
+
+void engine_announce_listener(struct engine *engine, const char *service)
+{
+	struct msg msg = { .op = MSG_LISTENING };
+	struct peer *peer;
+
+	memcpy(msg.service, service, strnlen(service, QPLINK_SERVICE_MAX));
+	DL_FOREACH(engine->peers, peer)
+		if (peer->waiter_refused_at &&
+		    engine_now(engine) < peer->waiter_refused_at + WAITER_MEMORY)
+			link_send(best_link(peer), &msg);
+}
+
 void peer_take_message(struct peer *peer, const struct msg *msg)
 {
 	peer_heard(peer);
@@ -328,6 +349,10 @@ void engine_receive(struct peer_link *link, const struct msg *msg)
 		if (peer->engine->ops->probe)
 			peer->engine->ops->probe(link, msg);
 		break;
+	case MSG_LISTENING:
+		if (peer->engine->ops->listening)
+			peer->engine->ops->listening(peer, msg->service);
+		break;
 	case MSG_NONE:
 	case MSG_HELLO:
 	case MSG_PONG:
@@ -343,6 +368,30 @@ void engine_receive(struct peer_link *link, const struct msg *msg)
 static bool link_works(const struct peer_link *link)
 {
 	return link->up && !link->silent;
+}
+
+/* Either network may have failed, so it is the link that was heard from last. */
+static struct peer_link *control_link(struct peer *peer)
+{
+	struct peer_link *stream = &peer->links[LINK_STREAM],
+			 *datagram = &peer->links[LINK_DATAGRAM];
+
+	return stream->up && (!link_works(datagram) || stream->heard_at >= datagram->heard_at) ?
+		       stream :
+		       datagram;
+}
+
+void engine_send_control(struct conn *conn, struct bytes data)
+{
+	struct peer *peer = conn->link->peer;
+	struct peer_link *link = control_link(peer);
+
+	if (conn->hs.state == HS_READY &&
+	    conn->features & peer->contact.features & PEER_FEATURE_CONTROL && !link->full)
+		link_send(link, &(struct msg){ .op = MSG_CONTROL,
+					       .src = conn->local,
+					       .dst = conn->remote,
+					       .data = data });
 }
 
 /*

@@ -100,6 +100,7 @@ struct peer {
 	/* The rest is private to the engine. */
 	struct conn *by_caller; /* those that it asked for, by its id for them */
 	struct alias *aliases;
+	usec_t waiter_refused_at; /* when a request of its own that will come again was; or 0 */
 	bool has_no_address;  /* its last one has passed to another host, so it cannot be greeted */
 	bool knows_all_ports; /* none has been left out of @ports */
 	bool has_path_news;   /* for the requests in @awaiting_path */
@@ -121,11 +122,12 @@ struct conn {
 	struct process_id process, peer_process;
 	struct offer offer, peer_offer;
 	struct qp_plan plan;
+	/* enum peer_feature: those that the REQ named, and from its answer on those agreed. */
+	uint32_t features;
 	void *user;
 
 	/* The rest is private to the engine. */
 	struct payload *payload; /* what our REQ, REP or REJ carries besides the offer */
-	uint32_t features;	 /* enum peer_feature: those that it depends on */
 	uint32_t window_share;	 /* bytes of the link's window that its pending message takes up */
 	struct timer timer;
 	UT_hash_handle by_local, by_caller;
@@ -157,6 +159,10 @@ struct engine_ops {
 	void (*peer_freed)(struct peer *peer);
 	/* Optional: an ECHO or RECEIPT has come. */
 	void (*probe)(struct peer_link *link, const struct msg *msg);
+	/* Optional: a LISTENING has come. */
+	void (*listening)(struct peer *peer, const char *service);
+	/* Optional: a CONTROL has come for a ready connection. */
+	void (*control)(struct conn *conn, struct bytes data);
 	/* Optional: the engine is done with a connection, time-wait included. */
 	void (*conn_freed)(struct conn *conn);
 
@@ -251,6 +257,9 @@ void engine_goodbye(struct engine *engine);
 /* Has the peers send again the requests that ops->admit() has deferred. */
 void engine_recall_requests(struct engine *engine);
 
+/* Tells the peers whose callers have lately been waiting for a service that this one is there. */
+void engine_announce_listener(struct engine *engine, const char *service);
+
 /* Peers and links. */
 
 /* The peer at an address, or NULL. */
@@ -319,6 +328,7 @@ struct connect_request {
 	uint32_t uid;
 	const char *service;
 	const struct address *called;
+	struct label label;
 	usec_t timeout;
 	/*
 	 * enum peer_feature. Unless the peer has all but the optional ones, the attempt fails with
@@ -335,6 +345,9 @@ struct conn *engine_connect(struct peer_link *link, const struct connect_request
 void engine_accept(struct conn *conn, const struct proposal *proposal);
 void engine_moved(struct conn *conn);
 void engine_notify(struct conn *conn);
+
+/* Sends a CONTROL once, or drops it if the connection is not ready or no link has room. */
+void engine_send_control(struct conn *conn, struct bytes data);
 
 /* Rejects, cancels or disconnects. The peer gets the reason, @cause (may be NULL) and @data. */
 void engine_close(struct conn *conn, enum qplink_reason reason, const char *cause,

@@ -11,6 +11,7 @@
 struct payload {
 	char service[QPLINK_SERVICE_MAX + 1];
 	struct address called;
+	struct label label;
 	uint16_t text_size;
 	uint16_t data_size;
 	uint8_t bytes[]; /* the text, then the data */

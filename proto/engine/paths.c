@@ -151,7 +151,9 @@ void engine_review_paths(struct peer *peer)
 		return;
 	DL_FOREACH(peer->paths, path)
 		review(path);
-	/* The owner may look at any path when it hears of one, so none may be out of date by then. */
+	/*
+	 * The owner may look at any path when it hears of one, so none may be out of date by then.
+	 */
 	DL_FOREACH(peer->paths, path) {
 		if (!path->review_changed_it)
 			continue;

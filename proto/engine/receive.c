@@ -125,6 +125,8 @@ static void on_new_request(struct peer_link *link, const struct msg *req)
 		return;
 	}
 	if (error) {
+		if (req->features & PEER_FEATURE_WAITS)
+			link->peer->waiter_refused_at = engine_now(engine);
 		answer_without_conn(link, req, MSG_REJ, reason_for_peer(fault.reason), fault.text);
 		return;
 	}
@@ -179,6 +181,18 @@ static void on_unknown_sync(struct peer_link *link, const struct msg *sync)
 		deliver(conn, sync);
 }
 
+/* Only a caller that is ready sends one, so it stands for the RTU that it has overtaken. */
+static void on_control(struct conn *conn, const struct msg *msg)
+{
+	const struct engine_ops *ops = conn->link->peer->engine->ops;
+
+	if (!msg->dst.serial || !(conn->features & PEER_FEATURE_CONTROL))
+		return;
+	engine_notify(conn);
+	if (conn->hs.state == HS_READY && !conn->hs.unclaimed && ops->control)
+		ops->control(conn, msg->data);
+}
+
 void conn_receive(struct peer_link *link, const struct msg *msg)
 {
 	struct conn *conn = conn_find(link, msg);
@@ -186,8 +200,11 @@ void conn_receive(struct peer_link *link, const struct msg *msg)
 	if (conn && msg->op == MSG_NOT_HERE) {
 		if (conn->hs.state == HS_REQUESTING && conn->hs.peer_may_know)
 			conn_redirect(conn);
+	} else if (conn && msg->op == MSG_CONTROL) {
+		on_control(conn, msg);
 	} else if (conn && msg->op == MSG_OFFER && !(conn->features & PEER_FEATURE_OFFER)) {
-		/* A caller that did not ask for it may use its QP as soon as that has been moved.
+		/*
+		 * A caller that did not ask for it may use its QP as soon as that has been moved.
 		 */
 		link->peer->engine->stats.stale++;
 	} else if (conn) {

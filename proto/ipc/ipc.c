@@ -54,6 +54,14 @@ static void wire_listen(struct wire *wire, struct ipc_listen *listen)
 	wire_u32(wire, &listen->backlog);
 	wire_bool(wire, &listen->udapl);
 	wire_bool(wire, &listen->own_uid_only);
+	extension_u32(wire, IPC_EXTENSION_IS_SHARED, &listen->is_shared);
+}
+
+static void wire_connect_tail(struct wire *wire, struct ipc_start *start)
+{
+	extension_ece(wire, IPC_EXTENSION_ECE, &start->ece);
+	extension_label(wire, IPC_EXTENSION_LABEL, &start->label);
+	extension_u32(wire, IPC_EXTENSION_WAITS, &start->waits);
 }
 
 static void wire_accept_tail(struct wire *wire, struct ipc_start *start)
@@ -83,7 +91,7 @@ static void wire_start(struct wire *wire, enum ipc_op op, struct ipc_start *star
 	wire_u32(wire, &start->qp_handle);
 	wire_u64(wire, &start->verbs);
 	if (op == IPC_CONNECT)
-		extension_ece(wire, IPC_EXTENSION_ECE, &start->ece);
+		wire_connect_tail(wire, start);
 	else
 		wire_accept_tail(wire, start);
 }
@@ -138,6 +146,7 @@ static void wire_request(struct wire *wire, struct ipc_request *request)
 
 	wire_plan_tail(wire, &request->offer, &request->plan);
 	extension_u32(wire, IPC_EXTENSION_RD_IN_IS_SCARCE, &request->rd_in_is_scarce);
+	extension_label(wire, IPC_EXTENSION_LABEL, &request->label);
 	if (extension_begin(wire, IPC_EXTENSION_TERMS, request->has_terms, &value)) {
 		wire_qp_terms(&value, &request->terms);
 		extension_end(wire, &value);
@@ -156,6 +165,7 @@ static void wire_ready(struct wire *wire, struct ipc_ready *ready)
 	wire_bytes(wire, &ready->record, IPC_RECORD_MAX);
 	wire_plan_tail(wire, &ready->offer, &ready->plan);
 	extension_u32(wire, IPC_EXTENSION_PATH_STATE, &ready->path_state);
+	extension_u32(wire, IPC_EXTENSION_HAS_CONTROL, &ready->has_control);
 }
 
 static void wire_body(struct wire *wire, struct ipc_msg *msg)

@@ -64,6 +64,8 @@ enum ipc_op {
 	IPC_REGISTERED = 13, /* every claim has been sent; also when there were none */
 	IPC_BYE = 14,	     /* what is still open ends in order, not as by a dead process */
 	IPC_QUERY = 15,	     /* query */
+	IPC_CONTROL =
+		16, /* both ways; data: a frame of mailbox.h, for the other end of a connection */
 
 	/* From the daemon. */
 	IPC_RESOLVED = 32,  /* resolved */
@@ -73,10 +75,11 @@ enum ipc_op {
 	IPC_READY = 36,	    /* ready, with the accept's data for a caller that got no MOVE */
 	IPC_ENDED = 37, /* end, with a reject's data; on handle 0 the client itself is refused */
 	IPC_RELEASED = 38,
-	IPC_DEVICE = 39, /* device; resolves made before it may be out of date */
-	IPC_ROW = 40,	 /* data: fields, see ipc_field() */
-	IPC_DONE = 41,	 /* the query has no more rows */
-	IPC_PATH = 42,	 /* path_state: that of a ready connection has changed */
+	IPC_DEVICE = 39,     /* device; resolves made before it may be out of date */
+	IPC_ROW = 40,	     /* data: fields, see ipc_field() */
+	IPC_DONE = 41,	     /* the query has no more rows */
+	IPC_PATH = 42,	     /* path_state: that of a ready connection has changed */
+	IPC_SERVICE_UP = 43, /* data: a service that some peer has just got a listener for */
 };
 
 /*
@@ -88,10 +91,18 @@ enum ipc_feature {
 	IPC_FEATURE_ACCEPT_TERMS = 1 << 0,
 	/* An ACCEPT may carry the plan that the client is applying, and then gets no MOVE. */
 	IPC_FEATURE_PLANNED_ACCEPT = 1 << 1,
+	/* CONNECT and REQUEST may carry a label. */
+	IPC_FEATURE_LABELS = 1 << 2,
+	/* It sends and takes CONTROL. */
+	IPC_FEATURE_CONTROL = 1 << 3,
+	/* A LISTEN may share its service, and a CLOSE with NO_SERVICE hands a request back. */
+	IPC_FEATURE_SHARED_LISTENERS = 1 << 4,
 };
 
 /* The bits that this release sends. */
-#define IPC_FEATURES (IPC_FEATURE_ACCEPT_TERMS | IPC_FEATURE_PLANNED_ACCEPT)
+#define IPC_FEATURES                                                                  \
+	(IPC_FEATURE_ACCEPT_TERMS | IPC_FEATURE_PLANNED_ACCEPT | IPC_FEATURE_LABELS | \
+	 IPC_FEATURE_CONTROL | IPC_FEATURE_SHARED_LISTENERS)
 
 /* The types of extension in a frame's tail. A number is never reused. */
 enum ipc_extension {
@@ -104,6 +115,10 @@ enum ipc_extension {
 	IPC_EXTENSION_PLAN = 7,		   /* ACCEPT */
 	IPC_EXTENSION_LASTS = 8,	   /* RESOLVED */
 	IPC_EXTENSION_RD_IN_IS_SCARCE = 9, /* REQUEST */
+	IPC_EXTENSION_LABEL = 10,	   /* CONNECT, REQUEST */
+	IPC_EXTENSION_WAITS = 11,	   /* CONNECT */
+	IPC_EXTENSION_IS_SHARED = 12,	   /* LISTEN, LISTENING */
+	IPC_EXTENSION_HAS_CONTROL = 13,	   /* READY */
 };
 
 /* These bits of a context are the id of a thread that lasts as long as it does, or 0. */
@@ -148,6 +163,7 @@ struct ipc_listen {
 	uint32_t backlog;		      /* undecided requests shown at once; 0: the default */
 	bool udapl;
 	bool own_uid_only;
+	uint32_t is_shared;
 };
 
 struct ipc_start {
@@ -161,6 +177,8 @@ struct ipc_start {
 	uint32_t qp_handle; /* with DAEMON: ibv_qp.handle */
 	uint64_t verbs;	    /* with DAEMON: the handle of an IPC_VERBS_ADD */
 	struct ece ece;	    /* CONNECT only: what the QP can do */
+	struct label label; /* CONNECT only */
+	uint32_t waits;	    /* CONNECT only; if not 0, the client will ask again */
 	bool has_plan;	    /* ACCEPT only: see IPC_FEATURE_PLANNED_ACCEPT */
 	struct qp_plan plan;
 };
@@ -181,6 +199,7 @@ struct ipc_request {
 	 */
 	struct qp_terms terms;
 	bool has_terms;
+	struct label label;
 	uint32_t rd_in_is_scarce; /* if not 0, @max_rd_in is what the device has left, and may rise
 				   */
 };
@@ -191,9 +210,13 @@ struct ipc_ready {
 	struct port_address port; /* ours */
 	struct bytes record;	  /* READY only: opaque, to be kept for IPC_CLAIM */
 	uint32_t path_state;	  /* enum qplink_path_state */
+	uint32_t has_control;	  /* READY only: both daemons and both libraries take CONTROL */
 };
 
-/* From the client, the reason is CLOSED, QP_FAILED, NO_RESOURCES, DEVICE_REMOVED or TIMED_OUT. */
+/*
+ * From the client, the reason is CLOSED, QP_FAILED, NO_RESOURCES, DEVICE_REMOVED or TIMED_OUT; for
+ * a request it may also be CROSSED or NO_SERVICE.
+ */
 struct ipc_end {
 	enum qplink_reason reason;
 	struct bytes text; /* no NUL. From the daemon, a sentence; from the client, a cause */

@@ -149,4 +149,17 @@ static inline void extension_offer_details(struct wire *body, uint16_t type, str
 	extension_end(body, &value);
 }
 
+static inline void extension_label(struct wire *body, uint16_t type, struct label *label)
+{
+	struct wire value;
+
+	if (!extension_begin(body, type, label->key != 0, &value))
+		return;
+	wire_u64(&value, &label->key);
+	wire_u64(&value, &label->caller);
+	wire_u32(&value, &label->rank);
+	wire_u32(&value, &label->ranks);
+	extension_end(body, &value);
+}
+
 #endif

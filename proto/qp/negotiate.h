@@ -124,6 +124,15 @@ struct offer {
 	struct ece ece; /* in a request, what the caller can do; in a reply, what was agreed */
 };
 
+/*
+ * What a caller's library tells the listener's beside the private data. The daemons only carry it.
+ */
+struct label {
+	uint64_t key;	 /* two ends have one connection with it at a time; 0: there is no label */
+	uint64_t caller; /* the caller's context, which decides between calls that cross */
+	uint32_t rank, ranks; /* the caller's place in its mesh, and the mesh's size; else 0 */
+};
+
 #define OPTION_UNSET (-1)
 
 /* Per-connection attributes. An application may leave any OPTION_UNSET; settings fill them in. */

@@ -15,7 +15,7 @@ from pathlib import Path, PurePosixPath
 import pytest
 
 from lab import ROCE, together, wait_until
-from support import Puppet, connect, rows, wait_for_status, wait_until_empty
+from support import Failure, Puppet, connect, fails, rows, wait_for_status, wait_until_empty
 
 RELEASES = re.findall(r"(?m)^[^#\s]+", Path(__file__).with_name("releases.txt").read_text())
 LIBRARY = "libqplink.so.1"
@@ -229,3 +229,46 @@ def test_daemons_are_replaced_under_traffic(pair, old, new, change):
     client.call("close_all")
     wait_until(lambda: server.totals()["peer_closed"] == total)
     assert client.connect_many(listener, 1) == {"ready": 1}
+
+
+def test_what_an_old_peer_lacks_is_refused_by_name_and_waiting_works(pair, old, new):
+    new.daemon(pair.a, {}), old.daemon(pair.b, {})
+    newer, older = new.application(pair.a), old.application(pair.b)
+    for transport in TRANSPORTS:
+        caller = newer.resolve(pair.b.ip, transport=transport).create_qp()
+        caller.connect(transport, wait=True)
+        wait_until(lambda: transport in str(rows(older, "failures")), "a refusal")
+        listener = older.serve(transport)
+        caller.ready().ping()
+
+        for refused in (partial(caller.send_control, b"x"), caller.finish):
+            with pytest.raises(Failure, match="version_mismatch.*no control messages"):
+                refused()
+        newer.transport = transport
+        fails(newer.dial(listener, key=7), "version_mismatch", "keys and meshes")
+
+
+def test_what_an_old_library_lacks_is_refused_by_name(pair, old, new):
+    for host in pair:
+        new.daemon(host, {})
+    newer, older = new.application(pair.a), old.application(pair.b)
+    listener = older.listen()
+    fails(newer.dial(listener, key=7), "version_mismatch", "libqplink knows no keys")
+    for end in (connect(newer, listener)[0], connect(older, newer.listen())[1]):
+        with pytest.raises(Failure, match="version_mismatch.*no control messages"):
+            end.send_control(b"x")
+
+
+def test_what_an_old_daemon_lacks_is_refused_by_name(pair, old, new):
+    old.daemon(pair.a, {})
+    app = new.application(pair.a)
+    listener = app.listen()
+    caller, _ = connect(app, listener)
+    for words, refused in {
+        "shared listeners": partial(app.listen, shared=True),
+        "control messages": partial(caller.send_control, b"x"),
+        "keys": partial(app.dial, listener, key=7),
+        "keys or meshes": partial(app.call, "mesh_open", hosts=pair.a.ip),
+    }.items():
+        with pytest.raises(Failure, match=f"version_mismatch.*qplinkd knows no {words}"):
+            refused()

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Fuzzes the client protocol with a packet from either side, and the rows and records in it. */
 #include "proto/ipc/ipc.h"
+#include "proto/ipc/mailbox.h"
 #include "proto/ipc/record.h"
 #include "proto/qp/layout.h"
 #include "test/fuzz/fuzz.h"
@@ -73,6 +74,22 @@ static void check_terms(const struct ipc_request *request, struct bytes tail)
 		assert(plan.rd_out <= request->offer.rd_in);
 }
 
+/* A CONTROL's data comes from another host's library, and may confirm what was never sent. */
+static void check_mailbox_frame(struct bytes frame)
+{
+	struct mailbox mailbox = { 0 };
+	uint8_t buffer[MAILBOX_FRAME_MAX];
+
+	for (int i = 0; i < 3; i++)
+		mailbox_put(&mailbox, (struct bytes){ 0 }, false);
+	mailbox_next_frame(&mailbox, 1, buffer);
+	mailbox_receive(&mailbox, frame);
+	while (mailbox_next_frame(&mailbox, 1, buffer).size)
+		assert(mailbox.sent <= mailbox.queued);
+	assert(mailbox.taken_by_peer <= mailbox.confirmed && mailbox.confirmed <= mailbox.sent);
+	mailbox_clear(&mailbox);
+}
+
 /* The fixed fields are written back as they came, and the rest is what the tail holds. */
 static void check_frame(const struct ipc_msg *msg, const uint8_t *frame)
 {
@@ -85,15 +102,21 @@ static void check_frame(const struct ipc_msg *msg, const uint8_t *frame)
 		bare.hello.features = 0;
 	} else if (msg->op == IPC_REQUEST) {
 		bare.request.has_terms = false;
+		bare.request.label.key = 0;
 		bare.request.rd_in_is_scarce = 0;
 		bare.request.plan.static_rate = 0;
 		drop_details(&bare.request.offer);
 	} else if (msg->op == IPC_MOVE || msg->op == IPC_READY) {
 		bare.ready.plan.static_rate = 0;
-		bare.ready.path_state = 0;
+		bare.ready.path_state = bare.ready.has_control = 0;
 		drop_details(&bare.ready.offer);
 	} else if (msg->op == IPC_CONNECT) {
 		bare.start.ece = (struct ece){ 0 };
+		bare.start.label.key = bare.start.waits = 0;
+	} else if (msg->op == IPC_LISTEN || msg->op == IPC_LISTENING) {
+		bare.listen.is_shared = 0;
+	} else if (msg->op == IPC_CONTROL) {
+		check_mailbox_frame(msg->data);
 	} else if (msg->op == IPC_ACCEPT) {
 		bare.start.has_plan = false;
 	} else if (msg->op == IPC_RESOLVED) {

@@ -220,10 +220,10 @@ static void act_hello(void)
 /* Hands the message over if a transport could have. */
 static void deliver(struct peer_link *link, struct msg *msg)
 {
-	static const enum msg_op ops[] = { MSG_REQ,	 MSG_REP,  MSG_RTU,    MSG_REJ,
-					   MSG_DREQ,	 MSG_DREP, MSG_WAIT,   MSG_SYNC,
-					   MSG_PING,	 MSG_PONG, MSG_SYNCED, MSG_GOODBYE,
-					   MSG_NOT_HERE, MSG_OFFER };
+	static const enum msg_op ops[] = { MSG_REQ,	 MSG_REP,   MSG_RTU,	   MSG_REJ,
+					   MSG_DREQ,	 MSG_DREP,  MSG_WAIT,	   MSG_SYNC,
+					   MSG_PING,	 MSG_PONG,  MSG_SYNCED,	   MSG_GOODBYE,
+					   MSG_NOT_HERE, MSG_OFFER, MSG_LISTENING, MSG_CONTROL };
 	static const uint8_t kinds[] = { QP_RC, QP_UC, LATER_QP_KIND };
 	const struct peer *peer = link->peer;
 	const uint8_t choice = pick(256);
@@ -237,6 +237,9 @@ static void deliver(struct peer_link *link, struct msg *msg)
 	msg->reason = choice / 4 + 1;
 	msg->features = choice & 4 ? LATER_FEATURE : 0;
 	msg->features |= choice & 8 && !peer->foreign ? PEER_FEATURE_OFFER : 0;
+	msg->features |=
+		choice & 16 && !peer->foreign ? PEER_FEATURE_WAITS | PEER_FEATURE_CONTROL : 0;
+	msg->label.key = choice & 32;
 	msg->timeout_ms = choice == UINT8_MAX ? UINT32_MAX : choice * 20U;
 	msg->offer =
 		(struct offer){ .port.mtu = MTU_256 + choice % MTU_4096,

@@ -130,3 +130,20 @@ def test_bench_makes_a_thousand_connections_on_a_few_descriptors(ends, a, b, tra
     assert bench.status == 0
     # A client's socket, its process and its verbs file, a channel, and a moment's look-up.
     assert max(growth) <= 6
+
+
+def test_a_connection_is_found_by_its_qp_until_it_is_closed(client, listener):
+    callers = [connect(client, listener)[0] for _ in range(2)]
+    qpns = [caller.info.qpn for caller in callers]
+    callers[0].close()
+
+    assert [client.call("find_conn", qpn=qpn)["found"] for qpn in qpns] == [-1, callers[1].id]
+    assert client.call("find_conn", qpn=qpns[1], device="rxe9")["found"] == -1
+    assert client.call("default_device")["device"] == "rxe0"
+
+
+@pytest.mark.parametrize("flag, op", [("no_write", "write"), ("no_atomic", "fetch_add")])
+def test_remote_access_can_be_withheld(client, listener, flag, op):
+    caller, acceptor = connect(client, listener, **{flag: True})
+    caller.check_read(acceptor)
+    assert caller.rdma(op, acceptor) != "success"

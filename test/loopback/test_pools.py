@@ -240,7 +240,6 @@ def test_a_pool_refuses_what_it_cannot_be(rails, a, b):
     a.daemon()
     client = Puppet(a)
     for options, words in (
-        ({"count": 1}, "2 RDMA devices, so name the pool's"),
         ({"count": 1, "device": "x9"}, "does not see the RDMA device x9"),
         ({"count": 1_000_001, "device": "rxe0"}, "at most 1000000"),
     ):

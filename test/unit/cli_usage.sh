@@ -43,6 +43,10 @@ done
 expect 1 no_daemon ping --size=16M --timeout .0001 --rd-in 255 -- h -s
 expect 1 '{"event":"failed","reason":"no_daemon"' --json status
 
+expect 2 'mesh needs --rank and --hosts' mesh job --rank 0
+expect 2 'no host for rank 1' mesh job --rank 0 --hosts a,,b
+expect 2 'only the ranks 0 to 1' mesh job --rank 2 --hosts 'a, b,'
+
 expect 2 'run needs PROGRAM' run
 expect 127 'cannot run no-such-program' run no-such-program
 expect 126 'cannot run /' run /

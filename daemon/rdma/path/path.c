@@ -158,7 +158,8 @@ static bool has_best_route(const struct search *search, const struct gid_entry *
 	    search->route.ifindex == gid->ifindex ||
 	    search_find_entry(search->view, search->remote->gid, NULL, 0, &best))
 		return true;
-	/* A rule for the GID's own address leads to another table, whose prefixes do not compare.
+	/*
+	 * A rule for the GID's own address leads to another table, whose prefixes do not compare.
 	 */
 	if (!find_route(search->view, search->remote->gid, gid->gid, 0, &own) &&
 	    own.ifindex == gid->ifindex)

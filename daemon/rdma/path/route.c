@@ -99,7 +99,8 @@ static int ask_kernel(struct routes *routes, const struct route_query *query, st
 	int error = -ENOMEM;
 
 	if (request && write_request(request, query) && nl_send_auto(routes->socket, request) > 0) {
-		/* The reply to an earlier request may be left, if memory was too short to read it.
+		/*
+		 * The reply to an earlier request may be left, if memory was too short to read it.
 		 */
 		while (nl_recv(routes->socket, &sender, &bytes, NULL) > 0) {
 			struct nlmsghdr *reply = (void *)bytes;

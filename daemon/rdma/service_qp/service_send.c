@@ -328,7 +328,8 @@ static void make_handle(struct service_qp *service, struct destination *destinat
 	}
 	handle->gid_generation = service->port->gid_generation;
 	destination->making = handle;
-	/* Retries and renewals may each wait a second for ARP, so they keep out of new peers' way.
+	/*
+	 * Retries and renewals may each wait a second for ARP, so they keep out of new peers' way.
 	 */
 	is_first = !destination->back_off && !destination->handle;
 	handle_submit(handle, (struct job){ make_run, make_done,

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The doctor's rows: one for each check, up to the first failure. Only the rails go on after one.
+/*
+ * The doctor's rows: one for each check, up to the first failure. Only the rails go on after one.
  */
 #ifndef DAEMON_REPORT_DOCTOR_FINDING_H
 #define DAEMON_REPORT_DOCTOR_FINDING_H

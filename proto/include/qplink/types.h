@@ -19,6 +19,10 @@
 #define QPLINK_DATA_MAX_UD 512
 #define QPLINK_DATA_MAX_UDAPL 68
 
+/* Bytes in a control message, and how many the peer may leave untaken. */
+#define QPLINK_CONTROL_MAX 256
+#define QPLINK_CONTROL_QUEUE 32
+
 /* How the handshake travels. */
 enum qplink_transport {
 	QPLINK_TRANSPORT_DEFAULT = 0, /* the daemon's network.transport */
@@ -76,6 +80,7 @@ enum qplink_reason {
 	QPLINK_REASON_INVALID = 28,	 /* a bad argument */
 	QPLINK_REASON_NO_RESOURCES = 29, /* memory or descriptors ran out */
 	QPLINK_REASON_PROTOCOL_ERROR = 30,
+	QPLINK_REASON_CROSSED = 31, /* another connection with the same key stands in its place */
 };
 
 #endif

@@ -157,6 +157,9 @@ class Listener:
         __tracebackhide__ = True
         return Conn(self.puppet, self.puppet.expect("ready", listener=self.id)["conn"])
 
+    def stop(self) -> None:
+        self.puppet.call("stop_listener", listener=self.id)
+
     def close(self) -> None:
         self.puppet.call("close_listener", listener=self.id)
 
@@ -195,7 +198,7 @@ class Conn:
         return self
 
     def connect(self, service: str, **options: Any) -> Conn:
-        """Takes the fields of qplink_conn_options, `no_flush` and `blocking`."""
+        """Takes the fields of qplink_conn_options, `no_flush`, `wait` and `blocking`."""
         return self._step("handshake", service=service, **options)
 
     def accept(self, **options: Any) -> Conn:
@@ -220,6 +223,17 @@ class Conn:
 
     def disconnect(self) -> Conn:
         return self._step("disconnect")
+
+    def send_control(self, data: bytes) -> Conn:
+        return self._step("send_control", data=data)
+
+    def get_control(self, **options: Any) -> bytes:
+        """Waits for the next control message."""
+        return bytes.fromhex(self.call("get_control", **options)["data"])
+
+    def finish(self, **options: Any) -> Conn:
+        """Takes `data`, `timeout_ms` and `blocking`."""
+        return self._step("finish", **options)
 
     def close(self) -> bool:
         """Returns whether a transition is in flight, so that "released" will follow."""

@@ -41,7 +41,7 @@ static void the_daemon_is_told_of_an_end_unless_it_knows(void **state)
 		const bool leaves = conn_state_is_known_to_daemon(from) &&
 				    !conn_state_is_known_to_daemon(to.next);
 		const bool knows = event == CONN_EV_ENDED || event == CONN_EV_REJECTED ||
-				   event == CONN_EV_DAEMON_LOST;
+				   event == CONN_EV_DAEMON_LOST || event == CONN_EV_NOT_YET;
 
 		assert_int_equal(!!(to.actions & CONN_SEND_CLOSE), leaves && !knows);
 	}

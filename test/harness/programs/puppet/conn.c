@@ -106,7 +106,9 @@ void arg_conn_options(struct call *call, struct qplink_conn_options *options)
 	*options = (struct qplink_conn_options){
 		.size = sizeof(*options),
 		.timeout_ms = (uint32_t)arg_number(call, "timeout_ms", 0),
-		.flags = arg_number(call, "no_flush", 0) ? QPLINK_CONN_NO_FLUSH : 0,
+		.flags = arg_flag(call, "no_flush", QPLINK_CONN_NO_FLUSH) |
+			 arg_flag(call, "wait", QPLINK_CONN_WAIT),
+		.key = (uint64_t)arg_number(call, "key", 0),
 		.rd_in = exactly(call, "rd_in"),
 		.rd_out = exactly(call, "rd_out"),
 		.min_rd_out = exactly(call, "min_rd_out"),
@@ -200,6 +202,16 @@ COMMAND(close_all)
 	return 0;
 }
 
+COMMAND(find_conn)
+{
+	struct qplink_conn *found = qplink_find_conn(context, arg_text(call, "device", "rxe0"),
+						     (uint32_t)arg_number(call, "qpn", 0));
+	const struct conn *conn = found ? qplink_conn_user(found) : NULL;
+
+	put_number(call->reply, "found", conn ? conn->id : -1);
+	return 0;
+}
+
 COMMAND(info)
 {
 	static const char *const states[] = { "",	    "resolving", "resolved", "requested",
@@ -239,5 +251,7 @@ COMMAND(info)
 	PUT(peer_pid);
 	PUT(authenticated);
 	PUT(incoming);
+	PUT(control_unconfirmed);
+	put_number(reply, "key", (int64_t)info.key);
 	return 0;
 }

@@ -19,6 +19,9 @@ static const char *const names[] = {
 	[QPLINK_EVENT_DEVICE_REMOVED] = "device_removed",
 	[QPLINK_EVENT_PATH_DOWN] = "path_down",
 	[QPLINK_EVENT_PATH_UP] = "path_up",
+	[QPLINK_EVENT_CONTROL] = "control",
+	[QPLINK_EVENT_CONTROL_ROOM] = "control_room",
+	[QPLINK_EVENT_PEER_FINISHED] = "peer_finished",
 };
 
 static json_object *totals;
@@ -70,7 +73,7 @@ static void handle(const struct qplink_event *event)
 		conn = conn_adopt(event->conn);
 		pool_adopt_qp(conn);
 	}
-	if (conn && event->type != QPLINK_EVENT_PATH_DOWN && event->type != QPLINK_EVENT_PATH_UP)
+	if (conn && (event->type == QPLINK_EVENT_READY || event->type == QPLINK_EVENT_DISCONNECTED))
 		conn->ready = event->type == QPLINK_EVENT_READY;
 	if (conn && conn->script)
 		follow_script(conn, event);
@@ -79,7 +82,7 @@ static void handle(const struct qplink_event *event)
 
 	if (event->type == QPLINK_EVENT_RELEASED)
 		conn_release(conn);
-	if (event->type == QPLINK_EVENT_DISCONNECTED)
+	if (conn && event->type == QPLINK_EVENT_DISCONNECTED)
 		traffic_round_over(conn, false);
 }
 

@@ -110,3 +110,8 @@ void line_print(json_object *line)
 	fflush(stdout);
 	json_object_put(line);
 }
+
+uint32_t arg_flag(struct call *call, const char *key, uint32_t value)
+{
+	return arg_number(call, key, 0) ? value : 0;
+}

@@ -15,11 +15,6 @@ struct qplink_listener *listener_with_pool(void)
 	return with_pool ? with_pool->handle : NULL;
 }
 
-static uint64_t flag(struct call *call, const char *key, uint64_t value)
-{
-	return arg_number(call, key, 0) ? value : 0;
-}
-
 /* With "serve", the listener accepts every request, and takes the arguments of a script too.
  * With "pool", the library does so, and it takes the options of an accept. */
 COMMAND(listen)
@@ -33,9 +28,10 @@ COMMAND(listen)
 		.address = arg_text(call, "address", NULL),
 		.backlog = (uint32_t)arg_number(call, "backlog", 0),
 		.timeout_ms = (uint32_t)arg_number(call, "timeout_ms", 0),
-		.flags = flag(call, "udapl", QPLINK_LISTEN_UDAPL) |
-			 flag(call, "own_uid", QPLINK_LISTEN_OWN_UID) |
-			 flag(call, "no_request_events", QPLINK_LISTEN_NO_REQUEST_EVENTS),
+		.flags = arg_flag(call, "udapl", QPLINK_LISTEN_UDAPL) |
+			 arg_flag(call, "own_uid", QPLINK_LISTEN_OWN_UID) |
+			 arg_flag(call, "shared", QPLINK_LISTEN_SHARED) |
+			 arg_flag(call, "no_request_events", QPLINK_LISTEN_NO_REQUEST_EVENTS),
 	};
 	int result;
 
@@ -80,6 +76,11 @@ COMMAND(get_request)
 	if (conn)
 		put_number(call->reply, "conn", conn->id);
 	return result;
+}
+
+COMMAND(stop_listener)
+{
+	return qplink_listener_stop(arg_listener(call)->handle);
 }
 
 static void close_listener(struct listener *listener)

@@ -115,7 +115,8 @@ COMMAND(open)
 		.size = sizeof(options),
 		.socket = arg_text(call, "socket", NULL),
 		.timeout_ms = (uint32_t)arg_number(call, "timeout_ms", 0),
-		.flags = arg_number(call, "drive_client", 0) ? QPLINK_OPEN_DRIVE_CLIENT : 0,
+		.flags = arg_flag(call, "drive_client", QPLINK_OPEN_DRIVE_CLIENT) |
+			 arg_flag(call, "wait", QPLINK_OPEN_WAIT),
 	};
 	const int result = qplink_open(&options, &context);
 

@@ -55,6 +55,7 @@ void *allocate(size_t size);
 
 bool arg_given(struct call *call, const char *key);
 int64_t arg_number(struct call *call, const char *key, int64_t otherwise);
+uint32_t arg_flag(struct call *call, const char *key, uint32_t value); /* @value if it is set */
 const char *arg_text(struct call *call, const char *key, const char *otherwise);
 int arg_choice(struct call *call, const char *key, const char *const names[]);
 void *arg_data(struct call *call, size_t *size); /* "data", from hex; the caller frees it */
@@ -76,6 +77,7 @@ struct qp_plan {
 	enum qp_owner owner;
 	enum ibv_qp_type type;
 	uint32_t receives; /* kept posted from the start */
+	uint32_t flags;	   /* enum qplink_qp_flags */
 	uint32_t memory;   /* bytes that the peer may write and read */
 };
 

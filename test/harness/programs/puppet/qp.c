@@ -103,6 +103,18 @@ void device_put(struct device *device)
 	free(device);
 }
 
+COMMAND(default_device)
+{
+	struct ibv_pd *pd;
+	const int result = qplink_hold_device(context, NULL, &pd);
+
+	if (result)
+		return result;
+	put_text(call->reply, "device", ibv_get_device_name(pd->context->device));
+	qplink_release_device(context, pd);
+	return 0;
+}
+
 void arg_qp_plan(struct call *call, struct qp_plan *plan)
 {
 	static const char *const owners[] = { "library", "own", "manual", NULL };
@@ -112,6 +124,8 @@ void arg_qp_plan(struct call *call, struct qp_plan *plan)
 	plan->owner = (enum qp_owner)arg_choice(call, "qp", owners);
 	plan->type = codes[arg_choice(call, "type", types)];
 	plan->receives = (uint32_t)arg_number(call, "receives", 4);
+	plan->flags = arg_flag(call, "no_write", QPLINK_QP_NO_REMOTE_WRITE) |
+		      arg_flag(call, "no_atomic", QPLINK_QP_NO_REMOTE_ATOMIC);
 	plan->memory = (uint32_t)arg_number(call, "memory", 1024);
 }
 
@@ -176,6 +190,7 @@ int qp_create(struct conn *conn, const struct qp_plan *plan)
 		.qp_context = conn,
 		.cap = qp_cap(plan),
 		.qp_type = plan->type,
+		.flags = plan->flags,
 	};
 	int result;
 
