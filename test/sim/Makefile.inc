@@ -5,6 +5,7 @@ test_sim_sim_SOURCES = \
 	test/sim/app.c \
 	test/sim/checks.c \
 	test/sim/clients.c \
+	test/sim/control.c \
 	test/sim/daemon.c \
 	test/sim/fabric.c \
 	test/sim/host.c \

@@ -25,13 +25,22 @@ usec_t socket_delay(usec_t *last)
 	return *last - world.now;
 }
 
-/* Writes to the socket; if that has ended, the words are lost. */
-static void ask(struct process *process, event_fn *run, void *subject, uint64_t value)
+struct event *ask_with_bytes(struct process *process, event_fn *run, void *subject,
+			     struct bytes bytes)
 {
 	if (!is_connected(process))
-		return;
-	schedule(socket_delay(&process->asked_at), &process->host->daemon, run, subject)->value =
-		value;
+		return NULL;
+	return schedule_bytes(socket_delay(&process->asked_at), &process->host->daemon, run,
+			      subject, bytes);
+}
+
+static void ask(struct process *process, event_fn *run, void *subject, uint64_t value)
+{
+	struct event *event =
+		ask_with_bytes(process, run, subject, (struct bytes){ (const uint8_t *)"", 0 });
+
+	if (event)
+		event->value = value;
 }
 
 static void later(usec_t delay, event_fn *run, struct end *end)
@@ -148,6 +157,7 @@ void app_ready(struct event *event)
 			later(random_below(world.weather.delay), receive_data,
 			      end_by_qpn(end->qp.dest_qpn));
 	}
+	control_start(end);
 	if (world.weather.mischief && chance(50))
 		later(random_time(60 * SECOND), close_now, end);
 }

@@ -262,6 +262,8 @@ void check_agreement(void)
 		      end->conn && end->epoch == end->process->host->daemon.life);
 		CHECK("both ends agree once the network is quiet",
 		      partner_of(end)->state == END_READY || waits_at_stale_address(end));
+		CHECK("every control message arrives once the network is quiet",
+		      (!end->to_say && !end->mailbox.unconfirmed) || waits_at_stale_address(end));
 		CHECK("no path stays dead once the network is quiet",
 		      end->conn->path->trial.state != QPLINK_PATH_DEAD ||
 			      waits_at_stale_address(end));

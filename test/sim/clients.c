@@ -74,7 +74,7 @@ void client_connect(struct event *event)
 		.service = "service",
 		.called = &attempt->address,
 		.timeout = attempt->timeout,
-		.features = chance(75) ? PEER_FEATURE_OFFER : 0,
+		.features = PEER_FEATURE_CONTROL | (chance(75) ? PEER_FEATURE_OFFER : 0),
 	};
 	struct fault fault;
 	struct peer *peer = engine_peer_at(&host->engine, &attempt->address, &fault);
@@ -170,6 +170,14 @@ void client_notify(struct event *event)
 		return;
 	engine_notify(conn);
 	CHECK("rule 5: data may overtake the ready event", end->was_ready);
+}
+
+void client_control(struct event *event)
+{
+	struct conn *conn = conn_of(event->subject);
+
+	if (conn)
+		engine_send_control(conn, (struct bytes){ event->bytes, event->size });
 }
 
 void client_close(struct event *event)
@@ -318,6 +326,11 @@ static void ended(struct conn *conn, const struct ending *ending)
 		tell_ended(end, ending->reason);
 }
 
+static void control(struct conn *conn, struct bytes data)
+{
+	tell(conn->user, control_receive, data);
+}
+
 const struct engine_ops client_ops = {
 	.admit = admit,
 	.request = request,
@@ -325,5 +338,6 @@ const struct engine_ops client_ops = {
 	.orphan = orphan,
 	.move_qp = move_qp,
 	.ready = ready,
+	.control = control,
 	.ended = ended,
 };

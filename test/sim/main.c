@@ -94,6 +94,8 @@ static void report(uint64_t first_seed, uint64_t last_seed)
 	       totals.messages, totals.resent, totals.dials, totals.claims, totals.orphans);
 	printf("%" PRIu64 " addresses moved, %" PRIu64 " paths found dead, %" PRIu64 " OFFERs\n",
 	       totals.moves, totals.dead_paths, totals.offers);
+	printf("%" PRIu64 " control messages, %" PRIu64 " closes in order\n", totals.controls,
+	       totals.finishes);
 	for (enum qplink_reason reason = 0; reason < REASON_COUNT; reason++)
 		if (totals.reasons[reason])
 			printf("%10" PRIu64 " %s\n", totals.reasons[reason], reason_name(reason));

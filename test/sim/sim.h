@@ -7,6 +7,7 @@
 #include <sys/param.h>
 
 #include "proto/engine/datagram.h"
+#include "proto/ipc/mailbox.h"
 
 #define PROCESSES_PER_HOST 2
 #define COUNT(array) (sizeof(array) / sizeof(*(array)))
@@ -104,6 +105,10 @@ struct end {
 	/* As the library sees it. */
 	enum end_state state;
 	struct claim claim;
+	struct mailbox mailbox;
+	uint32_t to_say; /* control messages that it has yet to queue */
+	bool will_finish;
+	usec_t resend_at; /* of the last event for the mailbox's timer */
 
 	/* As the daemon sees it. */
 	struct conn *conn;
@@ -137,7 +142,7 @@ struct weather {
 
 struct totals {
 	uint64_t steps, attempts, connected, claims, orphans;
-	uint64_t messages, resent, datagrams, dials, moves, dead_paths, offers;
+	uint64_t messages, resent, datagrams, dials, moves, dead_paths, offers, controls, finishes;
 	uint64_t reasons[REASON_COUNT];
 };
 
@@ -240,17 +245,25 @@ void stream_break_one(struct host *host);
 /* clients.c: the daemon's side of its applications. */
 extern const struct engine_ops client_ops;
 event_fn client_connect, client_accept, client_moved, client_notify, client_close, client_claim;
-event_fn client_registered, client_gone;
+event_fn client_registered, client_gone, client_control;
 
 /* app.c: applications and their library. */
 /* How long the next message takes, so that it arrives after the one due at @last. */
 usec_t socket_delay(usec_t *last);
+/* Writes to the socket. If that has ended, the bytes are lost and it returns NULL. */
+struct event *ask_with_bytes(struct process *process, event_fn *run, void *subject,
+			     struct bytes bytes);
 void process_start(struct host *host, size_t slot);
 void process_kill(struct process *process);
 void app_connect(struct process *process, struct attempt attempt);
 void app_close(struct end *end, enum qplink_reason reason);
 struct end *end_new(struct attempt *attempt, enum side side, struct process *process);
 event_fn app_reconnect, app_request, app_move, app_ready, app_ended;
+
+/* control.c: control messages, and the close in order. */
+
+void control_start(struct end *end);
+event_fn control_receive;
 
 /* qp.c */
 void qp_create(struct end *end);

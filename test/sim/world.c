@@ -189,6 +189,7 @@ void world_end(void)
 
 		if (end->side == CALLER)
 			free(end->attempt);
+		mailbox_clear(&end->mailbox);
 		free(end);
 	}
 	LL_FOREACH_SAFE(world.processes, process, next)
