@@ -20,9 +20,9 @@ Results = dict[str, dict[str, float]]
 @dataclass(frozen=True)
 class Work:
     connections: int
-    window: int
+    window: int  # 0: a mesh, with `connections` ranks
     firmware: bool
-    targets: tuple[float, float]  # cold and warm, as shares of librdmacm's cold time
+    targets: tuple[float, float] | None  # cold and warm, as shares of librdmacm's cold time
 
 
 WORKS = {
@@ -30,6 +30,8 @@ WORKS = {
     "single": Work(200, 1, False, (0.75, 0.40)),
     "hundred+firmware": Work(1000, 100, True, (0.10, 0.05)),
     "single+firmware": Work(200, 1, True, (0.65, 0.25)),
+    "ranks": Work(64, 0, False, None),
+    "ranks+firmware": Work(64, 0, True, None),
 }
 # "qplink" is `qplink bench` with `qplink serve`, and "plain" is plain.c.
 CONTENDERS = (
@@ -44,7 +46,9 @@ def _runs(works: list[str], contenders: list[str]) -> Iterator[str]:
     for title, warmth, name in product(works, WARMTHS, contenders):
         work = WORKS[title]
         program, transport, drive = (*name.split("+"), "", "")[:3]
-        for counts in range(1 if work.firmware or program == "qplink" else 2):
+        if not work.window and (program == "qplink" or drive):
+            continue
+        for counts in range(1 if work.firmware or not work.window or program == "qplink" else 2):
             words = [f"{title}/{warmth}/{name}", program, transport or "-"]
             flags = (work.connections, work.window, warmth == "warm", work.firmware, counts)
             words += [*(str(int(flag)) for flag in flags), drive and f"qp.drive={drive}"]
@@ -79,9 +83,10 @@ def table(results: Results) -> Iterator[str]:
         line = f"{name:<40}{figures['ms']:>9.3f}"
         if theirs := results.get(f"{title}/cold/librdmacm"):
             share = figures["ms"] / theirs["ms"]
-            target = WORKS[title].targets[WARMTHS.index(warmth)]
-            verdict = f"{'met' if share <= target else 'MISSED'} ({target:.2f})"
-            is_default = contender != "librdmacm" and not contender.endswith("+client")
-            line += f"{share:>7.3f}{verdict if is_default else '':>14}"
+            targets, verdict = WORKS[title].targets, ""
+            if targets and contender != "librdmacm" and not contender.endswith("+client"):
+                target = targets[WARMTHS.index(warmth)]
+                verdict = f"{'met' if share <= target else 'MISSED'} ({target:.2f})"
+            line += f"{share:>7.3f}{verdict:>14}"
         counts = [figures[key] for key in ("wake_ups", "system_calls", "packets") if key in figures]
         yield f"{line}  {', '.join(f'{count:.1f}' for count in counts)}".rstrip()

@@ -5,6 +5,7 @@
 #   counted.sh BUILD IP <RUNS
 #
 # Each line of RUNS is: NAME PROGRAM TRANSPORT CONNECTIONS WINDOW WARM FIRMWARE COUNT [SETTING].
+# With a WINDOW of 0, CONNECTIONS is the number of ranks in a mesh.
 # The output has a line "run NAME" for each, and then what its caller printed.
 #
 # That clock jumps to the next timer whenever the guest idles, as it does while it waits for the
@@ -51,7 +52,7 @@ run() (
 	local name=$1 program=$2 transport=$3 count=$4 window=$5 warm=$6 firmware=$7 counts=$8
 	local pids=() server client side
 
-	trap 'kill "${pids[@]}"; wait' EXIT
+	trap '((!${#pids[@]})) || kill "${pids[@]}"; wait' EXIT
 	((!warm)) || export BENCH_WARM=$count
 	((!firmware)) || export LD_PRELOAD=/ram/slow-verbs.so
 	case $program in
@@ -67,12 +68,17 @@ run() (
 		client+=(--connections "$count" --window "$window" --warm "${BENCH_WARM-0}")
 		;;
 	esac
+	if ((!window)); then
+		((!warm)) || BENCH_WARM=$((count - 1))
+		client=("${client[0]}" ranks "$ip" "$count")
+		[[ $program == librdmacm ]] || client=(bench-plain ranks "$transport" "$ip" "$count")
+	fi
 	for side in 1 2; do
 		export QPLINK_SOCKET=/tmp/$side.sock
 		[[ $program == librdmacm ]] ||
 			start ' ready on ' qplinkd -c /dev/null -o "network.port=1762$side" ${9:+-o "$9"}
 	done
-	start listening "${server[@]}"
+	((!window)) || start listening "${server[@]}"
 	sleep 5
 	((!counts)) || export BENCH_COUNT=1
 	echo "run $name"

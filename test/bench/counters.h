@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Counts the whole machine's wake-ups, system calls and packets. It needs root, one CPU and rxe0.
+/*
+ * Counts the whole machine's wake-ups, system calls and packets. It needs root, one CPU and rxe0.
  */
 #ifndef TEST_BENCH_COUNTERS_H
 #define TEST_BENCH_COUNTERS_H

@@ -4,6 +4,9 @@
  *
  *   bench-plain WINDOW                       the server
  *   bench-plain WINDOW tcp|ud HOST COUNT     the client
+ *   bench-plain ranks tcp|ud HOST COUNT      a mesh of that many processes
+ *
+ * A mesh's ranks take turns at the sockets /tmp/1.sock and 2.sock, whose ports are 17621 and 17622.
  *
  * With a window of 1 both use the blocking calls, and otherwise events. Those calls are all in
  * release 1.0.0. With $BENCH_WARM each has a pool of that many QPs, and the listener accepts
@@ -120,11 +123,16 @@ static void call_together(const char *host, struct qplink_resolve_options *path,
 	}
 }
 
+static enum qplink_transport transport_named(const char *name)
+{
+	return strcmp(name, "ud") ? QPLINK_TRANSPORT_TCP : QPLINK_TRANSPORT_UD;
+}
+
 static void call(int window, const char *transport, const char *host, int count)
 {
 	struct qplink_resolve_options path = {
 		.size = sizeof(path),
-		.transport = strcmp(transport, "ud") ? QPLINK_TRANSPORT_TCP : QPLINK_TRANSPORT_UD,
+		.transport = transport_named(transport),
 	};
 	double *each_ms = calloc((size_t)count, sizeof(*each_ms));
 	double started;
@@ -143,10 +151,47 @@ static void call(int window, const char *transport, const char *host, int count)
 	free(each_ms);
 }
 
+static const char *mesh_host;
+static struct qplink_resolve_options mesh_path = { .size = sizeof(mesh_path) };
+
+static void prepare_rank(int rank, int ranks)
+{
+	setenv("QPLINK_SOCKET", rank % 2 ? "/tmp/2.sock" : "/tmp/1.sock", 1);
+	open_all();
+	if (!pool)
+		must_succeed(qplink_pool_open(context, 0, &shape, NULL, &pool));
+}
+
+static void connect_rank(int rank, int ranks)
+{
+	const struct qplink_mesh_options options = { .size = sizeof(options),
+						     .pool = pool,
+						     .path = &mesh_path };
+	const char **hosts = calloc((size_t)ranks, sizeof(*hosts));
+	struct qplink_mesh *mesh;
+	char names[2][64];
+
+	must(hosts);
+	for (int side = 0; side < 2; side++)
+		snprintf(names[side], sizeof(names[side]), "%s:%d", mesh_host, 17621 + side);
+	for (int other = 0; other < ranks; other++)
+		hosts[other] = names[other % 2];
+	must_succeed(qplink_mesh_open(context, SERVICE, (uint32_t)rank, hosts, (uint32_t)ranks,
+				      &options, &mesh));
+	must_succeed(qplink_mesh_wait(mesh, QPLINK_FOREVER));
+	free((void *)hosts);
+}
+
 int main(int argc, char **argv)
 {
 	if (argc != 2 && argc != 5)
 		errx(2, "usage: bench-plain WINDOW [tcp|ud HOST COUNT]");
+	if (argc == 5 && !strcmp(argv[1], "ranks")) {
+		mesh_path.transport = transport_named(argv[2]);
+		mesh_host = argv[3];
+		time_ranks(count_argument(argv[4]), prepare_rank, connect_rank);
+		return 0;
+	}
 	if (argc == 2) {
 		open_all();
 		serve(count_argument(argv[1]));

@@ -4,6 +4,7 @@
  *
  *   bench-rdmacm PORT                        the server
  *   bench-rdmacm PORT HOST COUNT WINDOW      the client
+ *   bench-rdmacm ranks HOST COUNT            a mesh of that many processes
  *
  * With $BENCH_WARM it makes that many QPs ahead, on the first device, and moves them itself.
  */
@@ -11,11 +12,13 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "test/bench/rig.h"
 
 #define RESOLVE_TIMEOUT_MS 30000
 #define BACKLOG 16384
+#define FIRST_RANK_PORT 17700
 
 static struct rdma_event_channel *channel;
 static struct rig rig;
@@ -98,25 +101,35 @@ static struct rdma_addrinfo *look_up(const char *host, const char *port)
 	return address;
 }
 
-static _Noreturn void serve(const char *port)
+/* Like `qplink serve`, it has its device open before the first caller comes. */
+static void start_listening(const char *port)
 {
 	struct rdma_cm_id *id;
-	struct ibv_qp *qp;
 
-	/* Like `qplink serve`, it has its device open before the first caller comes. */
 	open_device();
 	must(!rdma_create_id(channel, &id, NULL, RDMA_PS_TCP));
 	must(!rdma_bind_addr(id, look_up(NULL, port)->ai_src_addr) && !rdma_listen(id, BACKLOG));
+}
+
+static void accept_request(struct rdma_cm_id *id)
+{
+	struct ibv_qp *qp = give_qp(id);
+
+	if (qp)
+		move_to_rts(id, qp);
+	must(!rdma_accept(id, &parameters));
+}
+
+static _Noreturn void serve(const char *port)
+{
+	struct rdma_cm_id *id;
+
+	start_listening(port);
 	puts("{\"event\":\"listening\"}");
 	fflush(stdout);
-	for (;;) {
-		if (next_event(&id) != RDMA_CM_EVENT_CONNECT_REQUEST)
-			continue;
-		qp = give_qp(id);
-		if (qp)
-			move_to_rts(id, qp);
-		must(!rdma_accept(id, &parameters));
-	}
+	for (;;)
+		if (next_event(&id) == RDMA_CM_EVENT_CONNECT_REQUEST)
+			accept_request(id);
 }
 
 /* Returns whether a connection has become ready. */
@@ -126,7 +139,11 @@ static bool advance(void)
 	const enum rdma_cm_event_type type = next_event(&id);
 	struct link *link = id->context;
 
-	if (type == RDMA_CM_EVENT_ADDR_RESOLVED) {
+	if (type == RDMA_CM_EVENT_CONNECT_REQUEST) {
+		accept_request(id);
+	} else if (type == RDMA_CM_EVENT_ESTABLISHED && !link) {
+		return true;
+	} else if (type == RDMA_CM_EVENT_ADDR_RESOLVED) {
 		must(!rdma_resolve_route(id, RESOLVE_TIMEOUT_MS));
 	} else if (type == RDMA_CM_EVENT_ROUTE_RESOLVED) {
 		link->warm_qp = give_qp(id);
@@ -144,6 +161,14 @@ static bool advance(void)
 	return false;
 }
 
+static void dial(struct link *link, struct sockaddr *address)
+{
+	struct rdma_cm_id *id;
+
+	must(!rdma_create_id(channel, &id, link, RDMA_PS_TCP));
+	must(!rdma_resolve_addr(id, NULL, address, RESOLVE_TIMEOUT_MS));
+}
+
 static void call(const char *host, const char *port, int count, int window, double started)
 {
 	struct sockaddr *address = look_up(host, port)->ai_dst_addr;
@@ -153,12 +178,9 @@ static void call(const char *host, const char *port, int count, int window, doub
 	must(each_ms && links);
 	for (int begun = 0, ready = 0; ready < count; ready += advance()) {
 		for (; begun < count && begun - ready < window; begun++) {
-			struct rdma_cm_id *id;
-
 			each_ms[begun] = -now_ms();
 			links[begun].ms = &each_ms[begun];
-			must(!rdma_create_id(channel, &id, &links[begun], RDMA_PS_TCP));
-			must(!rdma_resolve_addr(id, NULL, address, RESOLVE_TIMEOUT_MS));
+			dial(&links[begun], address);
 		}
 	}
 	report(count, now_ms() - started, each_ms);
@@ -166,10 +188,48 @@ static void call(const char *host, const char *port, int count, int window, doub
 	free(links);
 }
 
+static const char *mesh_host;
+
+static const char *port_of_rank(int rank)
+{
+	static char port[16];
+
+	snprintf(port, sizeof(port), "%d", FIRST_RANK_PORT + rank);
+	return port;
+}
+
+/* Every rank listens before the clock starts, so that no call has to be made twice. */
+static void prepare_rank(int rank, int ranks)
+{
+	channel = rdma_create_event_channel();
+	must(channel);
+	start_listening(port_of_rank(rank));
+}
+
+static void connect_rank(int rank, int ranks)
+{
+	struct link *links = calloc((size_t)ranks, sizeof(*links));
+	double unused_ms = 0;
+
+	must(links);
+	for (int other = 0; other < rank; other++) {
+		links[other] = (struct link){ .ms = &unused_ms };
+		dial(&links[other], look_up(mesh_host, port_of_rank(other))->ai_dst_addr);
+	}
+	for (int ready = 0; ready < ranks - 1;)
+		ready += advance();
+	free(links);
+}
+
 int main(int argc, char **argv)
 {
 	double started;
 
+	if (argc == 4 && !strcmp(argv[1], "ranks")) {
+		mesh_host = argv[2];
+		time_ranks(count_argument(argv[3]), prepare_rank, connect_rank);
+		return 0;
+	}
 	if (argc != 2 && argc != 5)
 		errx(2, "usage: bench-rdmacm PORT [HOST COUNT WINDOW]");
 	if (argc == 5 && getenv("BENCH_WARM"))

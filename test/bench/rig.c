@@ -2,9 +2,14 @@
 /* What the yardsticks share. */
 #include "test/bench/rig.h"
 
+#include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "test/bench/counters.h"
 
@@ -83,4 +88,44 @@ void report(int count, double total_ms, double *each_ms)
 	       "\"p50_ms\":%.3f}\n",
 	       count, total_ms, each_ms[(count - 1) / 2]);
 	fflush(stdout);
+}
+
+static void on_rank_ended(int number)
+{
+	_exit(1);
+}
+
+void time_ranks(int ranks, void (*prepare)(int rank, int ranks),
+		void (*connect)(int rank, int ranks))
+{
+	pthread_barrier_t *barrier = mmap(NULL, sizeof(*barrier), PROT_READ | PROT_WRITE,
+					  MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	pthread_barrierattr_t shared;
+	double ms;
+
+	pthread_barrierattr_init(&shared);
+	pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
+	must(barrier != MAP_FAILED &&
+	     !pthread_barrier_init(barrier, &shared, (unsigned int)ranks + 1));
+	signal(SIGCHLD, on_rank_ended);
+	for (int rank = 0; rank < ranks; rank++) {
+		const pid_t child = fork();
+
+		must(child >= 0);
+		if (child)
+			continue;
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		prepare(rank, ranks);
+		pthread_barrier_wait(barrier); /* all have prepared */
+		pthread_barrier_wait(barrier); /* the clock is running */
+		connect(rank, ranks);
+		pthread_barrier_wait(barrier);
+		pause();
+	}
+	pthread_barrier_wait(barrier);
+	ms = -now_ms();
+	pthread_barrier_wait(barrier);
+	pthread_barrier_wait(barrier);
+	ms += now_ms();
+	printf("{\"event\":\"bench\",\"failed\":0,\"total_ms\":%.3f}\n", ms);
 }

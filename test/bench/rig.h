@@ -32,6 +32,13 @@ double start_clock(void);
 
 int count_argument(const char *text);
 
+/*
+ * Runs a process for each of a job's ranks, and reports the time from when all have returned from
+ * @prepare until all have returned from @connect.
+ */
+void time_ranks(int ranks, void (*prepare)(int rank, int ranks),
+		void (*connect)(int rank, int ranks));
+
 /* Prints the JSON line of `qplink bench`. Sorts @each_ms. */
 void report(int count, double total_ms, double *each_ms);
 
