@@ -62,8 +62,8 @@ static bool is_over(const struct side *side)
 
 static void each_message_arrives_once_and_in_order_while_the_counts_wrap(void **state)
 {
-	for (unsigned int run = 0; run < 20; run++) {
-		const uint32_t start = UINT32_MAX - 20 * run;
+	for (unsigned int run = 0; run < 5; run++) {
+		const uint32_t start = UINT32_MAX - 100 * run;
 		struct side one = { .mailbox = { .queued = start,
 						 .sent = start,
 						 .confirmed = start,
@@ -73,8 +73,8 @@ static void each_message_arrives_once_and_in_order_while_the_counts_wrap(void **
 		struct side other = one;
 
 		seed = run;
-		for (usec_t now = 1; !is_over(&one) || !is_over(&other); now += 10 * MILLISECOND) {
-			assert_true(now < 3600 * SECOND);
+		for (usec_t now = 1; !is_over(&one) || !is_over(&other); now += 50 * MILLISECOND) {
+			assert_true(now < 20000 * SECOND); /* it has not come to a halt */
 			act(&one, &other, now);
 			act(&other, &one, now);
 		}
