@@ -21,7 +21,9 @@ static int prepare(struct ibv_qp *qp, __attribute__((unused)) void *user)
 		free(stand_in);
 		return error;
 	}
-	qp->qp_context = qp->recv_cq->cq_context = stand_in;
+	qp->qp_context = stand_in;
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr): see pool_cq_conn() */
+	qp->recv_cq->cq_context = (void *)((uintptr_t)qp->qp_num << 1 | 1);
 	ibv_req_notify_cq(qp->recv_cq, 0);
 	post_receives(stand_in);
 	prepared++;
@@ -52,12 +54,19 @@ void pool_adopt_qp(struct conn *conn)
 	conn->qp->recv_cq->cq_context = conn;
 }
 
-struct conn *pool_find_conn(const struct conn *stand_in)
+/*
+ * The library may destroy a QP that we do not hold at any time, and its stand-in with it. So until
+ * then its CQ's context is no pointer, but the QP's number with the lowest bit set.
+ */
+struct conn *pool_cq_conn(void *cq_context)
 {
+	const uintptr_t word = (uintptr_t)cq_context;
 	struct qplink_conn *handle;
 	struct conn *conn;
 
-	if (qplink_listener_notify(listener_with_pool(), stand_in->qp->qp_num, &handle))
+	if (!(word & 1))
+		return cq_context;
+	if (qplink_listener_notify(listener_with_pool(), (uint32_t)(word >> 1), &handle))
 		return NULL;
 	conn = conn_adopt(handle);
 	pool_adopt_qp(conn);

@@ -137,8 +137,10 @@ extern struct qplink_pool *pool;
 /* Gives the connection the memory and receives that its QP was prepared with. */
 void pool_adopt_qp(struct conn *conn);
 
-/* A completion has come for a pooled QP of no known connection. Returns that, or NULL. */
-struct conn *pool_find_conn(const struct conn *prepared);
+/*
+ * The connection of a CQ that has a completion, which may be taken from the listener now; or NULL.
+ */
+struct conn *pool_cq_conn(void *cq_context);
 
 struct qplink_listener *listener_with_pool(void);
 

@@ -29,11 +29,10 @@ static void take_cq_events(struct watch *watch)
 	void *user;
 
 	while (!ibv_get_cq_event(device->channel, &cq, &user)) {
-		struct conn *conn = user;
+		struct conn *conn;
 
 		ibv_ack_cq_events(cq, 1);
-		if (conn->is_pooled && conn->id < 0)
-			conn = pool_find_conn(conn);
+		conn = pool_cq_conn(user);
 		if (conn && conn->handle) {
 			ibv_req_notify_cq(cq, 0);
 			take_completions(conn);
