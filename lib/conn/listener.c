@@ -119,6 +119,7 @@ void listener_remove(struct qplink_conn *conn)
 	struct qplink_listener *listener = conn->listener;
 	struct qplink_conn **list = list_of(conn);
 
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is in the list */
 	DL_DELETE(*list, conn);
 	conn->listener = NULL;
 	conn->driver = NULL;

@@ -173,8 +173,8 @@ static inline void wire_bytes(struct wire *wire, struct bytes *bytes, size_t lim
 		return;
 	if (is_reading)
 		*bytes = (struct bytes){ wire->in + offset, size };
-	else if (size)
-		memcpy(wire->out + offset, bytes->data, size);
+	else if (bytes->size)
+		memcpy(wire->out + offset, bytes->data, bytes->size);
 }
 
 /* The same for a string in a buffer of @capacity bytes; a NUL inside it is an error. */

@@ -100,7 +100,8 @@ static bool is_news(uint32_t count, uint32_t known, uint32_t limit)
 
 static void take_counts(struct mailbox *mailbox, const struct frame *frame)
 {
-	while (is_news(frame->received, mailbox->confirmed, mailbox->queued)) {
+	while (mailbox->unconfirmed &&
+	       is_news(frame->received, mailbox->confirmed, mailbox->queued)) {
 		if (mailbox->unsent == mailbox->unconfirmed) {
 			mailbox->unsent = mailbox->unsent->next;
 			mailbox->sent++;
