@@ -27,6 +27,8 @@ lib_libqplink_la_SOURCES = \
 	lib/conn/host.c \
 	lib/conn/host.h \
 	lib/conn/info.c \
+	lib/conn/group.c \
+	lib/conn/group.h \
 	lib/conn/index.c \
 	lib/conn/index.h \
 	lib/conn/listener.c \

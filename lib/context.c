@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "lib/conn/device_events.h"
+#include "lib/conn/group.h"
 #include "lib/conn/loan.h"
 #include "lib/conn/resolve.h"
 #include "lib/conn/waiting.h"
@@ -70,6 +71,7 @@ static const struct session_ops session_ops = {
 	.daemon_connected = on_daemon_connected,
 	.daemon_lost = on_daemon_lost,
 	.service_up = waiting_service_up,
+	.join = group_take_join,
 	.device_changed = on_device_changed,
 	.daemon_holds_qps = loans_are_in_use,
 };

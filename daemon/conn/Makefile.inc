@@ -13,6 +13,7 @@ daemon_libconn_la_SOURCES = \
 	daemon/conn/explain.h \
 	daemon/conn/fair_queue.c \
 	daemon/conn/fair_queue.h \
+	daemon/conn/group.c daemon/conn/group.h \
 	daemon/conn/manager.c \
 	daemon/conn/manager.h \
 	daemon/conn/pairing.c daemon/conn/pairing.h \

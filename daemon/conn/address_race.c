@@ -35,16 +35,18 @@ struct address_race {
 	usec_t trial_began_at;	  /* 0 until the address has been chosen */
 	char device[QPLINK_DEVICE_MAX + 1]; /* with @port_num, the best so far */
 	uint8_t port_num;
+	uint32_t rails[PATH_LIST_MAX]; /* if they are wanted, the ports that work so far */
+	size_t rail_count;
 	struct loop_timer next_step;
 	struct address_race *prev, *next;
 };
 
 /* An answer @lasts if it depends only on this host's devices, routes and settings. */
 static void answer(struct conn_manager *manager, struct client *client, uint64_t handle,
-		   const struct ipc_resolve *question, bool lasts)
+		   const struct ipc_resolve *question, bool lasts, struct bytes rails)
 {
 	const struct refusal refusal = { "resolve", client, NULL, question->peers };
-	struct ipc_msg msg = { .op = IPC_RESOLVED, .handle = handle };
+	struct ipc_msg msg = { .op = IPC_RESOLVED, .handle = handle, .data = rails };
 	struct fault fault;
 
 	if (resolve_best(manager->transports, question, &msg.resolved, &fault)) {
@@ -175,11 +177,38 @@ static bool choose_port(struct address_race *race, struct peer *peer)
 	       pairing.verdict == CHOICE_NONE;
 }
 
+/* Returns false while a rail is still being tried. */
+static bool survey_rails(struct address_race *race, struct peer *peer)
+{
+	const struct transports *transports = race->manager->transports;
+	struct ipc_route route = race->question.route;
+	struct resolution resolution;
+	struct fault ignored;
+	struct rails rails;
+	bool are_decided;
+
+	if (resolve_address(transports, &race->question, 0, &resolution, &ignored))
+		return true;
+	route.peer = resolution.peer;
+	are_decided = rails_survey(transports, peer, &route, race->trial_began_at, &rails);
+	race->rail_count = 0;
+	for (const struct rail *rail = rails.rails; rail < rails.rails + rails.count; rail++) {
+		const struct peer_path *path =
+			rail->is_decided ? engine_find_path(peer, &rail->ends) : NULL;
+
+		if (path && !trial_has_failed(&path->trial))
+			race->rails[race->rail_count++] = rail->port;
+	}
+	return are_decided;
+}
+
 static void on_path_news(struct conn_holder *holder)
 {
 	struct address_race *race = container_of(holder, struct address_race, trial);
+	struct peer *peer = holder->conn->link->peer;
+	const bool has_port = choose_port(race, peer);
 
-	if (choose_port(race, holder->conn->link->peer))
+	if ((!race->question.wants_rails || survey_rails(race, peer)) && has_port)
 		loop_timer_start(race->manager->loop, &race->next_step, 0);
 }
 
@@ -191,15 +220,41 @@ static void on_trial_ended(struct conn_holder *holder, const struct ending *endi
 	loop_timer_start(race->manager->loop, &race->next_step, 0);
 }
 
+static struct bytes write_rails(const struct address_race *race, uint8_t buffer[QPLINK_DATA_MAX])
+{
+	const struct transports *transports = race->manager->transports;
+	struct wire wire = wire_writer(buffer, QPLINK_DATA_MAX);
+	struct ipc_resolve question = race->question;
+	size_t size = 0;
+
+	for (size_t i = 0; i < race->rail_count; i++) {
+		const struct port *port = devices_port(transports->devices, race->rails[i]);
+		struct ipc_resolved rail;
+		struct fault ignored;
+
+		if (!port)
+			continue;
+		memcpy(question.route.device, port->device->name, sizeof(question.route.device));
+		question.route.port_num = port->number;
+		if (!resolve_best(transports, &question, &rail, &ignored))
+			ipc_rail(&wire, &rail);
+		if (!wire.failed)
+			size = wire.at;
+	}
+	return (struct bytes){ buffer, size };
+}
+
 static void finish(struct address_race *race)
 {
 	struct ipc_route *route = &race->question.route;
+	uint8_t rails[QPLINK_DATA_MAX];
 
 	if (race->port_num) {
 		memcpy(route->device, race->device, sizeof(route->device));
 		route->port_num = race->port_num;
 	}
-	answer(race->manager, race->client, race->handle, &race->question, false);
+	answer(race->manager, race->client, race->handle, &race->question, false,
+	       write_rails(race, rails));
 	race_free(race);
 }
 
@@ -258,7 +313,8 @@ static void on_step(struct loop_timer *timer)
 static struct ipc_resolve choose_candidates(struct conn_manager *manager,
 					    const struct ipc_resolve *question)
 {
-	struct ipc_resolve usable = { .route = question->route };
+	struct ipc_resolve usable = { .route = question->route,
+				      .wants_rails = question->wants_rails };
 
 	for (uint8_t i = 0; question->count > 1 && i < question->count; i++) {
 		struct resolution resolution;
@@ -287,7 +343,7 @@ void address_race_start(struct conn_manager *manager, struct client *client,
 	struct fault fault;
 
 	if (usable.count < 2 && !list_ports(manager->transports, question, &resolution, &list)) {
-		answer(manager, client, msg->handle, question, true);
+		answer(manager, client, msg->handle, question, true, (struct bytes){ 0 });
 		return;
 	}
 	race = malloc(sizeof(*race));

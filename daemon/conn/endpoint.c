@@ -7,7 +7,7 @@
 
 #include "daemon/client/loan.h"
 #include "daemon/conn/explain.h"
-#include "proto/ipc/record.h"
+#include "daemon/conn/group.h"
 #include "daemon/conn/service.h"
 #include "daemon/rdma/driver.h"
 #include "daemon/rdma/partition.h"
@@ -53,6 +53,7 @@ void endpoint_free(struct endpoint *endpoint)
 {
 	struct client *client = endpoint->client;
 
+	group_leave(endpoint);
 	holder_detach(&endpoint->holder);
 	if (endpoint->attempt)
 		attempt_end(endpoint->attempt, false);
@@ -167,10 +168,14 @@ static int check_start(const struct endpoint *endpoint, const struct ipc_msg *ms
 		       struct fault *fault)
 {
 	const struct ipc_start *start = &msg->start;
+	const struct qp_type *type = qp_type_find(start->qp_kind);
 	int error;
 
-	if (start->qp_kind != QP_RC && start->qp_kind != QP_UC)
-		return fault_set(fault, QPLINK_REASON_INVALID, "the QP must be RC or UC");
+	if (!type)
+		return fault_set(fault, QPLINK_REASON_INVALID, "the QP must be RC, UC, UD or XRC");
+	if (!type->is_in_first_release && start->drive == QPLINK_DRIVE_DAEMON)
+		return fault_set(fault, QPLINK_REASON_INVALID, "qplinkd cannot move %s QP",
+				 type->name_with_article);
 	if (start->qpn > QPN_MAX)
 		return fault_set(fault, QPLINK_REASON_INVALID, "%u is not a QP number", start->qpn);
 	if (start->drive < QPLINK_DRIVE_DAEMON || start->drive > QPLINK_DRIVE_MANUAL)
@@ -211,6 +216,7 @@ static int fill_proposal(struct endpoint *endpoint, const struct ipc_msg *msg,
 		.qpn = start->qpn,
 		.qp_kind = start->qp_kind,
 		.ece = start->ece,
+		.extras = start->extras,
 	};
 	/* A record holds only for its own partition. */
 	if (start->options.pkey > 0 &&
@@ -244,10 +250,12 @@ static int propose_partition(const struct path *path, struct local_end *end, str
 static uint32_t request_features(const struct endpoint *endpoint, const struct ipc_start *start)
 {
 	const bool may_move_early = start->drive != QPLINK_DRIVE_MANUAL && !start->ece.options;
+	const struct qp_type *type = qp_type_find(start->qp_kind);
 
 	return (endpoint->port->flags & PORT_NEEDS_GRH ? PEER_FEATURE_GRH : 0) |
 	       (may_move_early ? PEER_FEATURE_OFFER : 0) | (start->waits ? PEER_FEATURE_WAITS : 0) |
-	       (start->label.key ? PEER_FEATURE_LABELS : 0) |
+	       (label_is_empty(&start->label) ? 0 : PEER_FEATURE_LABELS) |
+	       (type && type->is_in_first_release ? 0 : PEER_FEATURE_REJECTS_QP_TYPES) |
 	       (endpoint->client->features & IPC_FEATURE_CONTROL ? PEER_FEATURE_CONTROL : 0);
 }
 
@@ -282,7 +290,10 @@ static int send_request(struct endpoint *endpoint, const struct ipc_msg *msg,
 	endpoint_hold_rd_in(endpoint, conn->offer.rd_in);
 	endpoint->attempt->local_is_named = msg->start.route.source.kind == ADDRESS_IP;
 	begin_handshake(endpoint, conn);
-	if (!link->peer->foreign)
+	if (!group_enter(endpoint,
+			 (struct group_place){ request.label.group, request.label.qp_index }))
+		engine_close(conn, QPLINK_REASON_NO_RESOURCES, NULL, (struct bytes){ 0 });
+	else if (!link->peer->foreign)
 		engine_await_path(conn);
 	return 0;
 }
@@ -325,7 +336,9 @@ struct endpoint *endpoint_for_request(struct client *client, struct conn *conn,
 
 	if (!endpoint)
 		return NULL;
-	if (!attempt_keep_data(endpoint->attempt, req->data)) {
+	endpoint_attach(endpoint, conn);
+	if (!attempt_keep_data(endpoint->attempt, req->data) ||
+	    !group_enter(endpoint, (struct group_place){ req->label.group, req->label.qp_index })) {
 		endpoint_free(endpoint);
 		fault_no_memory(fault);
 		return NULL;
@@ -353,7 +366,8 @@ uint16_t endpoint_request_pkey(const struct endpoint *endpoint)
 static void plan_default_accept(const struct endpoint *endpoint, struct ipc_request *shown)
 {
 	const struct offer *request = &endpoint->holder.conn->peer_offer;
-	struct local_end end = { .terms = endpoint->attempt->terms, .qp_kind = request->qp_kind };
+	struct local_end end = { .terms = endpoint->attempt->terms,
+				 .qp_kind = qp_kind_facing(request->qp_kind) };
 	struct fault ignored;
 	struct offer reply;
 
@@ -566,6 +580,7 @@ static struct bytes write_record(const struct endpoint *endpoint, uint8_t buffer
 		.rd_in_asked = endpoint->rd_in_asked,
 		.rd_out_asked = endpoint->rd_out_asked,
 		.started_at = endpoint->started_at,
+		.group = group_place_of(endpoint),
 	};
 
 	engine_make_claim(conn, &record.claim);

@@ -50,7 +50,8 @@ struct endpoint {
 	struct conn_manager *manager;
 	struct client *client;
 	uint64_t handle;
-	struct attempt *attempt; /* NULL once ready */
+	struct attempt *attempt;     /* NULL once ready */
+	struct group_member *member; /* NULL unless it is in a group */
 	struct transport *transport;
 	struct port *port;
 	struct address peer;

@@ -19,6 +19,7 @@ static void change_gid(const struct endpoint *endpoint, const struct path *path)
 		.qp_kind = conn->offer.qp_kind,
 		.held = conn->offer.held,
 		.ece = conn->offer.ece,
+		.extras = conn->offer.extras,
 	};
 
 	local->address = path->local.address;

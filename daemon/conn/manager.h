@@ -9,6 +9,7 @@
  *   address_race  A RESOLVE that is trying addresses or ports       Its client
  *   listener      A client's claim on a service                    Its client
  *   service       A name, with its listeners                       The manager, while it has any
+ *   group         The endpoints that are QPs of one group          The manager, while it has any
  *   orphan        A conn from before a restart, not yet claimed    The manager
  *
  * Everything runs on the loop's thread. The only upward calls go to struct conn_observer, and to a
@@ -87,6 +88,7 @@ struct conn_manager {
 
 	struct engine engine;
 	struct service *services; /* by name */
+	struct group *groups;
 	struct recovery recovery;
 	struct qp_states qp_states;
 	struct qp_states_wait after_port_change;

@@ -8,7 +8,7 @@
 
 #include "daemon/base/identity.h"
 #include "daemon/conn/endpoint.h"
-#include "proto/ipc/record.h"
+#include "daemon/conn/group.h"
 
 /* Absent owners are looked for this often, which takes no descriptor for each. */
 #define OWNER_CHECK_INTERVAL (250 * MILLISECOND)
@@ -204,7 +204,9 @@ static int resume(struct conn_manager *manager, struct client *client, uint64_t 
 		return -reason_errno(fault->reason);
 	}
 	restore(endpoint, conn, record);
-	if (!device) {
+	if (!group_enter(endpoint, record->group)) {
+		engine_close(conn, QPLINK_REASON_NO_RESOURCES, NULL, (struct bytes){ 0 });
+	} else if (!device) {
 		engine_close(conn, QPLINK_REASON_DEVICE_REMOVED, NULL, (struct bytes){ 0 });
 	} else if (port) {
 		endpoint_use_agreed_path(endpoint);

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "daemon/base/identity.h"
+#include "daemon/conn/group.h"
 #include "daemon/conn/recovery.h"
 
 /* A listener that names no service gets a number from here, as a socket would. */
@@ -64,23 +65,30 @@ static uint32_t load_of(const struct listener *listener)
 	return listener->shown + listener->queue.length + listener->awaiting_paths;
 }
 
-/* Of the listeners for a service and address, returns the first with the least to do; or NULL. */
-static struct listener *least_loaded(struct conn_manager *manager, const char *name,
-				     const uint8_t *called)
+/*
+ * Of the listeners for a service and address, returns the one that has the rest of @group, else the
+ * first with the least to do; or NULL.
+ */
+static struct listener *choose_listener(struct conn_manager *manager, const char *name,
+					const uint8_t *called, const struct group *group)
 {
 	const struct service *service = service_find(manager, name);
 	struct listener *listener, *best = NULL;
 
-	DL_FOREACH(service ? service->listeners : NULL, listener)
-		if (!listener->is_closing && takes(&listener->options.address, called) &&
-		    (!best || load_of(listener) < load_of(best)))
+	DL_FOREACH(service ? service->listeners : NULL, listener) {
+		if (listener->is_closing || !takes(&listener->options.address, called))
+			continue;
+		if (group && group->listener == listener)
+			return listener;
+		if (!best || load_of(listener) < load_of(best))
 			best = listener;
+	}
 	return best;
 }
 
 static struct listener *listener_for(struct conn_manager *manager, const struct msg *req)
 {
-	return least_loaded(manager, req->service, req->called);
+	return choose_listener(manager, req->service, req->called, group_of_request(manager, req));
 }
 
 /* A request may pass from one such listener to the other, so they must choose the same paths. */
@@ -92,7 +100,7 @@ static bool can_share(const struct listener *listener, const struct client *clie
 	return options->is_shared && theirs->is_shared && listener->client->uid == client->uid &&
 	       address_equal(&options->address, &theirs->address) &&
 	       !strcmp(options->device, theirs->device) &&
-	       options->own_uid_only == theirs->own_uid_only;
+	       options->own_uid_only == theirs->own_uid_only && options->max_qps == theirs->max_qps;
 }
 
 /* Returns a listener whose address overlaps @address, or NULL. */
@@ -137,7 +145,7 @@ static int check_name(struct conn_manager *manager, const struct client *client,
 	if (other && other->client->uid == client->uid && options->is_shared)
 		return fault_set(
 			fault, QPLINK_REASON_SERVICE_TAKEN,
-			"process %u has it, and does not share it with the same device, address and flags",
+			"process %u has it, and does not share it with the same device, address, flags and max_qps",
 			other->client->process.pid);
 	if (other && other->client->uid == client->uid)
 		return fault_set(fault, QPLINK_REASON_SERVICE_TAKEN,
@@ -377,16 +385,29 @@ static int make_room(struct listener *listener, const struct fair_key *caller, s
 	return 0;
 }
 
-/* A peer's users have these limits in common, so one who asks little passes regardless. */
+/*
+ * A group counts as one request of the backlog. Its other QPs must not wait behind that, since the
+ * listener can decide nothing until it has them all.
+ */
+static bool skips_queue(const struct label *label)
+{
+	return label->group && (label->qp_index || label_joins_group(label));
+}
+
+/*
+ * A peer's users have these limits in common, so one who asks little passes regardless, unless it
+ * skips the queue. Only then may @listener be NULL.
+ */
 static int check_peer_limits(const struct listener *listener, const struct peer *peer,
 			     const struct msg *req, struct fault *fault)
 {
-	struct conn_manager *manager = listener->manager;
+	struct conn_manager *manager = manager_of(peer);
 	const uint32_t undecided = manager->settings->limits.peer_requests;
 	const uint32_t rate = manager->settings->limits.request_rate;
 	struct transport_peer *remote = transport_peer_of(peer);
 
-	if (peer->states[HS_DECIDING] >= undecided && load_of(listener) > undecided / FAIR_SHARES)
+	if (peer->states[HS_DECIDING] >= undecided &&
+	    (!listener || skips_queue(&req->label) || load_of(listener) > undecided / FAIR_SHARES))
 		return fault_set(fault, QPLINK_REASON_BUSY,
 				 "%u requests from the caller's host are undecided "
 				 "(limits.peer_requests); try again later",
@@ -415,6 +436,19 @@ static void report_request(const struct listener *listener, const struct peer_li
 	observer->refused(observer, &refusal, &fault);
 }
 
+static int check_group(const struct listener *listener, const struct label *label,
+		       struct fault *fault)
+{
+	if (label->qps <= listener->options.max_qps)
+		return 0;
+	if (!listener->options.max_qps)
+		return fault_set(fault, QPLINK_REASON_REJECTED,
+				 "the listener takes no groups of QPs");
+	return fault_set(fault, QPLINK_REASON_REJECTED,
+			 "the listener takes groups of up to %u QPs, not %u",
+			 listener->options.max_qps, label->qps);
+}
+
 static int check_request(struct listener *listener, struct peer_link *link, const struct msg *req,
 			 struct fault *fault)
 {
@@ -426,13 +460,36 @@ static int check_request(struct listener *listener, struct peer_link *link, cons
 	if (listener->options.own_uid_only && req->src.uid != listener->client->uid)
 		return fault_set(fault, QPLINK_REASON_DENIED,
 				 "the listener takes requests from its own user only");
-	if (req->label.key && !(listener->client->features & IPC_FEATURE_LABELS))
-		return fault_set(fault, QPLINK_REASON_VERSION_MISMATCH,
-				 "the listener's libqplink knows no keys or meshes; upgrade it");
-	error = check_peer_limits(listener, link->peer, req, fault);
-	if (error)
+	if (!label_is_empty(&req->label) && !(listener->client->features & IPC_FEATURE_LABELS))
+		return fault_set(
+			fault, QPLINK_REASON_VERSION_MISMATCH,
+			"the listener's libqplink knows no keys, meshes or groups; upgrade it");
+	error = check_group(listener, &req->label, fault);
+	if (!error)
+		error = check_peer_limits(listener, link->peer, req, fault);
+	if (error || skips_queue(&req->label))
 		return error;
 	return make_room(listener, &caller, fault);
+}
+
+/* A QP that is added to a ready group needs no listener, which may have closed long ago. */
+static int admit_to_group(struct peer_link *link, const struct msg *req, uint32_t *uid,
+			  struct fault *fault)
+{
+	struct conn_manager *manager = manager_of(link->peer);
+	const struct client *holder = group_holder(group_of_request(manager, req));
+	int error;
+
+	if (!holder && recovery_defer_request(manager))
+		return -EAGAIN;
+	error = holder ? check_peer_limits(NULL, link->peer, req, fault) :
+			 fault_set(fault, QPLINK_REASON_REJECTED,
+				   "the group that it is to join has ended here");
+	if (error)
+		report_request(NULL, link, req, fault);
+	else if (holder)
+		*uid = holder->uid;
+	return error;
 }
 
 int service_admit(struct peer_link *link, const struct msg *req, uint32_t *uid, struct fault *fault)
@@ -442,6 +499,8 @@ int service_admit(struct peer_link *link, const struct msg *req, uint32_t *uid, 
 	const bool is_doctors = !req->service[0]; /* it names no service, and expects a refusal */
 	int error;
 
+	if (label_joins_group(&req->label))
+		return admit_to_group(link, req, uid, fault);
 	if (!listener && !is_doctors && !link->peer->foreign && recovery_defer_request(manager))
 		return -EAGAIN;
 	error = check_request(listener, link, req, fault);
@@ -460,8 +519,10 @@ static void show_or_queue(struct attempt *attempt)
 		caller_key(conn->link, conn->remote.uid, conn->peer_process.pid);
 	struct listener *listener = end_wait_for_path(attempt);
 
-	if (!listener) {
+	if (!listener && !label_joins_group(&attempt->label)) {
 		refuse_for_closed_listener(attempt);
+	} else if (!listener || skips_queue(&attempt->label)) {
+		endpoint_send_request(attempt->endpoint, listener ? listener->handle : 0);
 	} else if (!listener->queue.length && has_room(listener)) {
 		attempt->listener = listener;
 		show(listener, attempt->endpoint);
@@ -479,20 +540,31 @@ static void find_record_once_chosen(struct endpoint *endpoint, const struct path
 				    show_or_queue);
 }
 
-void service_choose_path(struct attempt *attempt)
+/* The name of the device that a request must keep to, which may be empty; NULL if its listener has
+ * closed. */
+static const char *device_for(const struct attempt *attempt)
 {
 	const struct listener *listener =
 		table_find(attempt->client->listeners, by_handle, &attempt->listener_handle);
+
+	if (label_joins_group(&attempt->label))
+		return attempt->endpoint->member->group->device;
+	return listener ? listener->options.device : NULL;
+}
+
+void service_choose_path(struct attempt *attempt)
+{
+	const char *device = device_for(attempt);
 	struct conn *conn = attempt->endpoint->holder.conn;
 	const struct address none = { 0 };
 	struct path_list list;
 	struct fault fault;
 
-	if (!listener)
+	if (!device)
 		refuse_for_closed_listener(attempt);
 	else if (endpoint_list_ports(conn->link, &conn->peer_offer.port,
-				     attempt->local_is_named ? &attempt->local : &none,
-				     listener->options.device, &list, &fault))
+				     attempt->local_is_named ? &attempt->local : &none, device,
+				     &list, &fault))
 		engine_close(conn, fault.reason, fault.text, (struct bytes){ 0 });
 	else
 		find_record_once_chosen(attempt->endpoint, &list);
@@ -501,6 +573,13 @@ void service_choose_path(struct attempt *attempt)
 /* The listener then goes behind the others of its service, so that idle ones take turns. */
 static void assign(struct attempt *attempt, struct listener *listener)
 {
+	const struct group_member *member = attempt->endpoint->member;
+
+	if (member) {
+		member->group->listener = listener;
+		memcpy(member->group->device, listener->options.device,
+		       sizeof(member->group->device));
+	}
 	attempt->listener_handle = listener->handle;
 	attempt->is_shared = listener->options.is_shared;
 	listener->awaiting_paths++;
@@ -513,11 +592,13 @@ bool service_pass_on(struct attempt *attempt)
 	static const uint8_t unnamed[GID_SIZE];
 	struct endpoint *endpoint = attempt->endpoint;
 	struct listener *listener =
-		least_loaded(endpoint->manager, endpoint->service,
-			     attempt->local_is_named ? attempt->local.bytes : unnamed);
+		choose_listener(endpoint->manager, endpoint->service,
+				attempt->local_is_named ? attempt->local.bytes : unnamed,
+				endpoint->member ? endpoint->member->group : NULL);
 
 	if (!attempt->is_shared || !listener || !listener->options.is_shared ||
-	    listener->client->uid != attempt->client->uid)
+	    listener->client->uid != attempt->client->uid ||
+	    attempt->label.qps > listener->options.max_qps)
 		return false;
 	if (listener->options.own_uid_only &&
 	    endpoint->holder.conn->remote.uid != listener->client->uid)
@@ -537,7 +618,11 @@ bool service_pass_on(struct attempt *attempt)
 void service_request(struct conn *conn, const struct msg *req)
 {
 	static const uint8_t unnamed[GID_SIZE];
-	struct listener *listener = listener_for(manager_of(conn->link->peer), req);
+	struct conn_manager *manager = manager_of(conn->link->peer);
+	const struct group *group = group_of_request(manager, req);
+	struct listener *listener =
+		label_joins_group(&req->label) ? NULL : listener_for(manager, req);
+	struct client *client = listener ? listener->client : group_holder(group);
 	struct resolution resolution = { transport_of(conn->link), conn->link->peer->address };
 	struct endpoint *endpoint = NULL;
 	struct address dialled = { 0 };
@@ -547,10 +632,11 @@ void service_request(struct conn *conn, const struct msg *req)
 	if (memcmp(req->called, unnamed, GID_SIZE) != 0)
 		dialled.kind = ADDRESS_IP;
 	memcpy(dialled.bytes, req->called, GID_SIZE);
-	if (!endpoint_list_ports(conn->link, &req->offer.port, &dialled, listener->options.device,
-				 &list, &fault)) {
+	if (!endpoint_list_ports(conn->link, &req->offer.port, &dialled,
+				 listener ? listener->options.device : group->device, &list,
+				 &fault)) {
 		resolution.path = list.paths[0];
-		endpoint = endpoint_for_request(listener->client, conn, req, &resolution, &fault);
+		endpoint = endpoint_for_request(client, conn, req, &resolution, &fault);
 	}
 	if (!endpoint) {
 		report_request(listener, conn->link, req, &fault);
@@ -558,6 +644,7 @@ void service_request(struct conn *conn, const struct msg *req)
 		return;
 	}
 	endpoint->attempt->local_is_named = dialled.kind == ADDRESS_IP;
-	assign(endpoint->attempt, listener);
+	if (listener)
+		assign(endpoint->attempt, listener);
 	find_record_once_chosen(endpoint, &list);
 }

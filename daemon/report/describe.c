@@ -4,6 +4,8 @@
 
 #include <stdio.h>
 
+#include "daemon/conn/group.h"
+
 void describe_holder(struct row *row, const struct client *client, const char *service)
 {
 	row_number(row, "pid", client->process.pid);
@@ -52,6 +54,8 @@ void describe_connection(struct row *row, const struct endpoint *endpoint)
 		row_number(row, "qpn", conn->offer.qpn);
 	if (conn->peer_offer.qpn)
 		row_number(row, "peer_qpn", conn->peer_offer.qpn);
+	if (endpoint->member)
+		row_number(row, "qp_index", endpoint->member->qp_index);
 	add_asked(row, "asked_rd_in", endpoint->rd_in_asked);
 	if (agreed)
 		row_number(row, "rd_in", conn->plan.rd_in);

@@ -47,6 +47,7 @@ struct qplink_context {
 	struct loan *loans;
 	struct lookup *lookups;
 	struct qplink_conn *by_qp, *by_key;
+	struct group *incoming_groups; /* by id */
 	struct qplink_conn *paused;
 	struct device_events *device_events;
 	/* The flushes under way after a device's removal. Its events wait until there are none. */

@@ -95,7 +95,7 @@ static void take_event(struct qplink_context *context, struct qplink_event *resu
 	};
 
 	if (event.type == QPLINK_EVENT_FAILED || event.type == QPLINK_EVENT_DISCONNECTED ||
-	    event.type == QPLINK_EVENT_LISTEN_FAILED) {
+	    event.type == QPLINK_EVENT_LISTEN_FAILED || event.type == QPLINK_EVENT_QP_LOST) {
 		event.reason = handle->reason;
 		snprintf(event.message, sizeof(event.message), "%s", handle_message(handle));
 	}

@@ -168,7 +168,7 @@ static void create_qp(const struct race *race, struct bench_conn *link)
 	}
 	if (race->window > 1)
 		expect_success(bench, link, queues_create_qp(&bench->queues, link->conn, 0));
-	else if (queues_create_qp_now(&bench->queues, link->conn))
+	else if (queues_create_qp_now(&bench->queues, link->conn, 0))
 		link_fail(bench, link, qplink_last_reason(), qplink_last_message());
 	else
 		connect_link(race, link);

@@ -44,7 +44,8 @@ static void send_message(struct check *checker, uint32_t slot, struct bench_conn
 	};
 	error = queues_prepare_qp(&checker->bench->queues, &checker->bench->receives[slot], qp);
 	if (!error)
-		error = queues_send_request(&checker->bench->queues, qp, slot, &lane->request);
+		error = queues_send_request(&checker->bench->queues, link->conn, slot,
+					    &lane->request);
 	if (error)
 		fail_work(checker->bench, link, strerror(-error));
 }

@@ -8,8 +8,11 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include <utlist.h>
+
 #include "lib/cli/conn.h"
 #include "lib/cli/loop.h"
+#include "lib/cli/text.h"
 
 #define SEED_STEP 0x9e3779b9U /* large, so that even the first byte changes */
 #define DATA_TIMEOUT_MS 10000
@@ -28,7 +31,7 @@ enum awaited {
 static const struct queues_shape shape = {
 	.receives = 2,
 	.sends = 1,
-	.slot_size = PROBE_REQUEST_MAX,
+	.slot_size = GRH_SIZE + PROBE_REQUEST_MAX,
 	.completions = UINT8_MAX + 4, /* a failure completes the unsignalled READs too */
 	.send_depth = UINT8_MAX,
 };
@@ -57,7 +60,8 @@ static int take_events(struct checker *checker)
 	while (qplink_get_event(checker->context, &event, 0) == 0) {
 		if (conn_report_path(&event))
 			continue;
-		checker->failure.was_disconnected = event.type == QPLINK_EVENT_DISCONNECTED;
+		checker->failure.was_disconnected = event.type == QPLINK_EVENT_DISCONNECTED ||
+						    event.type == QPLINK_EVENT_QP_LOST;
 		if (event.type == QPLINK_EVENT_FAILED || checker->failure.was_disconnected)
 			return give_up(checker, event.reason, "%s", event.message);
 		/* One at a time: a connection that is ready and then ends is reported as both. */
@@ -71,10 +75,12 @@ static int take_events(struct checker *checker)
 
 static int take_answer(struct checker *checker, const struct ibv_wc *completion)
 {
-	const uint8_t *message = queues_message(&checker->queues, &checker->receive, completion);
+	const struct checked_qp *qp = checker->current;
 	char problem[QPLINK_MESSAGE_MAX + 1];
 
-	if (!(checker->awaited & AWAIT_ANSWER) || !(completion->wc_flags & IBV_WC_WITH_IMM))
+	if (!(checker->awaited & AWAIT_ANSWER) ||
+	    completion->qp_num != qplink_qp(qp->conn)->qp_num ||
+	    !(completion->wc_flags & IBV_WC_WITH_IMM))
 		return give_up(
 			checker, QPLINK_REASON_PROTOCOL_ERROR,
 			"the server sent something that is no answer; is it 'qplink serve'?");
@@ -82,18 +88,19 @@ static int take_answer(struct checker *checker, const struct ibv_wc *completion)
 				  sizeof(problem)))
 		return give_up(checker, QPLINK_REASON_PROTOCOL_ERROR, "%s", problem);
 	if (checker->request.kind == PROBE_RESERVE)
-		checker->grant = probe_get_grant(message);
-	queues_repost(&checker->queues, &checker->receive, completion);
+		checker->current->grant =
+			probe_get_grant(queues_message(qp->queues, &qp->receive, completion));
+	queues_repost(checker->current->queues, &checker->current->receive, completion);
 	checker->awaited &= ~AWAIT_ANSWER;
 	return 0;
 }
 
-static int take_completions(struct checker *checker)
+static int take_completions_of(struct checker *checker, struct queues *queues)
 {
 	struct ibv_wc completion;
 	int count;
 
-	while ((count = queues_poll(&checker->queues, &completion, 1)) > 0) {
+	while ((count = queues_poll(queues, &completion, 1)) > 0) {
 		if (completion.status != IBV_WC_SUCCESS)
 			checker->work_error =
 				checker->work_error ?: ibv_wc_status_str(completion.status);
@@ -104,6 +111,16 @@ static int take_completions(struct checker *checker)
 	}
 	if (count < 0 && !checker->work_error)
 		checker->work_error = "the device has failed";
+	return 0;
+}
+
+static int take_completions(struct checker *checker)
+{
+	struct checker_device *device;
+
+	LL_FOREACH(checker->devices, device)
+		if (take_completions_of(checker, &device->queues))
+			return EXIT_FAILURE;
 	return 0;
 }
 
@@ -172,32 +189,64 @@ static int await_work(struct checker *checker, int posted, unsigned int awaited,
 		     what);
 }
 
+/* Returns the queues on a member's device, or NULL with the failure filled in. */
+static struct queues *queues_for(struct checker *checker, struct qplink_conn *member)
+{
+	struct ibv_pd *pd = qplink_pd(member);
+	struct checker_device *device;
+
+	if (!pd) {
+		give_up_as_last_call(checker);
+		return NULL;
+	}
+	LL_SEARCH_SCALAR(checker->devices, device, queues.pd, pd);
+	if (device)
+		return &device->queues;
+	device = allocated(calloc(1, sizeof(*device)));
+	LL_APPEND(checker->devices, device);
+	if (queues_open(&device->queues, pd, &shape))
+		return &device->queues;
+	give_up(checker, QPLINK_REASON_NO_RESOURCES, "%s", device->queues.problem);
+	return NULL;
+}
+
+static int make_qps(struct checker *checker, enum ibv_qp_type type)
+{
+	struct qplink_conn *member;
+
+	for_each_member(checker->conn, member) {
+		struct checked_qp *qp = &checker->qps[checker->qp_count++];
+
+		*qp = (struct checked_qp){ member, queues_for(checker, member) };
+		if (!qp->queues)
+			return EXIT_FAILURE;
+		if (queues_create_qp(qp->queues, member, type))
+			return give_up_as_last_call(checker);
+	}
+	checker->current = checker->qps;
+	if (await_library(checker, 0, "a new QP"))
+		return EXIT_FAILURE;
+	for (struct checked_qp *qp = checker->qps; qp < checker->qps + checker->qp_count; qp++) {
+		const int error = queues_prepare_qp(qp->queues, &qp->receive, qplink_qp(qp->conn));
+
+		if (error)
+			return give_up(checker, QPLINK_REASON_NO_RESOURCES,
+				       "cannot post a receive: %s", strerror(-error));
+	}
+	return 0;
+}
+
 int checker_connect(struct checker *checker, struct checker_target target)
 {
-	struct ibv_pd *pd;
-	int error;
-
 	checker->seed = (uint32_t)clock_now();
 	target.path.size = sizeof(target.path);
 	target.path.timeout_ms = target.options.timeout_ms = checker->timeout_ms;
 	if (await_library(checker,
 			  qplink_resolve_start(checker->context, target.host, &target.path,
 					       &checker->conn),
-			  "a path to the host"))
+			  "a path to the host") ||
+	    make_qps(checker, target.qp_type))
 		return EXIT_FAILURE;
-	pd = qplink_pd(checker->conn);
-	if (!pd)
-		return give_up_as_last_call(checker);
-	if (!queues_open(&checker->queues, pd, &shape))
-		return give_up(checker, QPLINK_REASON_NO_RESOURCES, "%s", checker->queues.problem);
-	if (await_library(checker,
-			  queues_create_qp(&checker->queues, checker->conn, target.qp_type),
-			  "a new QP"))
-		return EXIT_FAILURE;
-	error = queues_prepare_qp(&checker->queues, &checker->receive, qplink_qp(checker->conn));
-	if (error)
-		return give_up(checker, QPLINK_REASON_NO_RESOURCES, "cannot post a receive: %s",
-			       strerror(-error));
 	return await_library(checker,
 			     qplink_connect_start(checker->conn, target.service, &target.options),
 			     "the handshake");
@@ -210,7 +259,7 @@ static int ask(struct checker *checker, enum probe_kind kind, uint32_t size, con
 	checker->request =
 		(struct probe_request){ .kind = kind, .size = size, .seed = checker->seed };
 	checker->seed += SEED_STEP;
-	posted = queues_send_request(&checker->queues, qplink_qp(checker->conn), 0,
+	posted = queues_send_request(checker->current->queues, checker->current->conn, 0,
 				     &checker->request);
 	return await_work(checker, posted, AWAIT_WORK | AWAIT_ANSWER, what);
 }
@@ -220,34 +269,54 @@ static int transfer(struct checker *checker, enum ibv_wr_opcode opcode, uint8_t 
 {
 	const struct work work = {
 		.opcode = opcode,
-		.region = &checker->buffer,
-		.length = checker->buffer.size,
-		.remote = checker->grant,
+		.region = &checker->current->buffer,
+		.length = checker->current->buffer.size,
+		.remote = checker->current->grant,
 	};
 
-	return await_work(checker, work_post_in_parts(qplink_qp(checker->conn), &work, parts),
+	return await_work(checker,
+			  work_post_in_parts(qplink_qp(checker->current->conn), &work, parts),
 			  AWAIT_WORK, what);
 }
 
-int checker_reserve(struct checker *checker, uint32_t size)
+static bool is_ud(const struct checked_qp *qp)
 {
-	int error = region_open(&checker->buffer, checker->queues.pd, size, 0);
+	return qplink_qp(qp->conn)->qp_type == IBV_QPT_UD;
+}
+
+static int reserve(struct checker *checker, uint32_t size)
+{
+	int error = region_open(&checker->current->buffer, checker->current->queues->pd, size, 0);
 
 	if (error)
 		return give_up(checker, QPLINK_REASON_NO_RESOURCES,
 			       "cannot register %u bytes: %s; try a smaller --size, or "
 			       "raise 'ulimit -l'",
 			       size, strerror(-error));
-	return ask(checker, PROBE_RESERVE, checker->buffer.size, "the first SEND");
+	return is_ud(checker->current) ? 0 : ask(checker, PROBE_RESERVE, size, "the first SEND");
 }
 
-/* In pieces, because the server's receive buffers are shared and small. */
+int checker_reserve(struct checker *checker, uint32_t size)
+{
+	for (uint32_t i = 0; i < checker->qp_count; i++) {
+		checker->current = &checker->qps[i];
+		if (reserve(checker, size))
+			return EXIT_FAILURE;
+	}
+	return 0;
+}
+
+/* In pieces, because the server's receive buffers are shared and small, and a datagram is one
+ * packet. */
 static int check_send(struct checker *checker)
 {
-	uint32_t left = checker->buffer.size;
+	const uint32_t piece = is_ud(checker->current) ?
+				       conn_info(checker->current->conn).mtu - PROBE_HEADER_SIZE :
+				       PROBE_PAYLOAD_MAX;
+	uint32_t left = checker->current->buffer.size;
 
 	do {
-		if (ask(checker, PROBE_SENT, MIN(left, PROBE_PAYLOAD_MAX), "a SEND"))
+		if (ask(checker, PROBE_SENT, MIN(left, piece), "a SEND"))
 			return EXIT_FAILURE;
 		left -= checker->request.size;
 	} while (left);
@@ -256,10 +325,10 @@ static int check_send(struct checker *checker)
 
 static int check_write(struct checker *checker)
 {
-	pattern_fill(checker->buffer.data, checker->buffer.size, checker->seed);
+	pattern_fill(checker->current->buffer.data, checker->current->buffer.size, checker->seed);
 	if (transfer(checker, IBV_WR_RDMA_WRITE, 1, "an RDMA WRITE"))
 		return EXIT_FAILURE;
-	return ask(checker, PROBE_WRITTEN, checker->buffer.size, "the SEND after a WRITE");
+	return ask(checker, PROBE_WRITTEN, checker->current->buffer.size, "the SEND after a WRITE");
 }
 
 /* Follows check_write(), which has had the server put other bytes in its buffer. */
@@ -269,20 +338,32 @@ static int check_read(struct checker *checker, uint8_t depth)
 
 	if (transfer(checker, IBV_WR_RDMA_READ, depth, "an RDMA READ"))
 		return EXIT_FAILURE;
-	offset = pattern_mismatch(checker->buffer.data, checker->buffer.size,
+	offset = pattern_mismatch(checker->current->buffer.data, checker->current->buffer.size,
 				  ~checker->request.seed);
-	if (offset == checker->buffer.size)
+	if (offset == checker->current->buffer.size)
 		return 0;
 	return give_up(checker, QPLINK_REASON_PROTOCOL_ERROR,
 		       "byte %u of a READ of %u bytes was wrong when it arrived", offset,
-		       checker->buffer.size);
+		       checker->current->buffer.size);
+}
+
+static int check_qp(struct checker *checker)
+{
+	const uint8_t depth = (uint8_t)conn_info(checker->current->conn).rd_out;
+
+	if (is_ud(checker->current))
+		return check_send(checker);
+	return check_send(checker) || check_write(checker) || (depth && check_read(checker, depth));
 }
 
 int checker_round(struct checker *checker)
 {
-	const uint8_t depth = (uint8_t)conn_info(checker->conn).rd_out;
-
-	return check_send(checker) || check_write(checker) || (depth && check_read(checker, depth));
+	for (uint32_t i = 0; i < checker->qp_count; i++) {
+		checker->current = &checker->qps[i];
+		if (check_qp(checker))
+			return EXIT_FAILURE;
+	}
+	return 0;
 }
 
 int checker_pause(struct checker *checker, int64_t ms)
@@ -297,8 +378,15 @@ int checker_hold(struct checker *checker, int64_t ms)
 
 void checker_close(struct checker *checker)
 {
+	struct checker_device *device, *next;
+
 	conn_finish(checker->conn);
-	region_close(&checker->buffer);
-	region_close(&checker->receive.slot);
-	queues_close(&checker->queues);
+	for (uint32_t i = 0; i < checker->qp_count; i++) {
+		region_close(&checker->qps[i].buffer);
+		region_close(&checker->qps[i].receive.slot);
+	}
+	LL_FOREACH_SAFE(checker->devices, device, next) {
+		queues_close(&device->queues);
+		free(device);
+	}
 }

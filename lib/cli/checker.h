@@ -8,6 +8,21 @@
 
 #include "lib/cli/queues.h"
 
+/* The queues that the checker's QPs on one device share. */
+struct checker_device {
+	struct queues queues;
+	struct checker_device *next;
+};
+
+/* A connection's QP, or one of a group's. */
+struct checked_qp {
+	struct qplink_conn *conn;
+	struct queues *queues;
+	struct own_receive receive;
+	struct region buffer;
+	struct probe_grant grant;
+};
+
 /* Set the first group of fields and zero the rest. */
 struct checker {
 	struct qplink_context *context; /* its events are all the checker's */
@@ -21,10 +36,10 @@ struct checker {
 	} failure;
 
 	/* The rest is private. */
-	struct queues queues;
-	struct own_receive receive;
-	struct region buffer;
-	struct probe_grant grant;
+	struct checker_device *devices;
+	struct checked_qp qps[QPLINK_GROUP_MAX];
+	uint32_t qp_count;
+	struct checked_qp *current;   /* they take turns */
 	struct probe_request request; /* the latest */
 	uint32_t seed;
 	unsigned int awaited;
@@ -43,7 +58,10 @@ int checker_connect(struct checker *checker, struct checker_target target);
 /* Registers a buffer of this size here and at the server. Call it once, before the first round. */
 int checker_reserve(struct checker *checker, uint32_t size);
 
-/* Checks a SEND and a WRITE of the buffer, and then reads it back with rd_out READs at once. */
+/*
+ * On each QP, checks a SEND and a WRITE of the buffer, and then reads it back with rd_out READs at
+ * once. UD has only the SEND.
+ */
 int checker_round(struct checker *checker);
 
 /* These fail if the connection ends meanwhile. A signal fails a pause, and just ends a hold. */

@@ -13,6 +13,7 @@
 
 #include <qplink.h>
 
+#include "lib/cli/conn.h"
 #include "lib/cli/output.h"
 #include "lib/cli/text.h"
 
@@ -22,7 +23,7 @@
 static const char *const placeholders[] = {
 	[OPTION_FLAG] = "",	      [OPTION_NUMBER] = "N",	   [OPTION_BYTES] = "BYTES",
 	[OPTION_SECONDS] = "SECONDS", [OPTION_TRANSPORT] = "NAME", [OPTION_NAME] = "NAME",
-	[OPTION_LIST] = "LIST",
+	[OPTION_LIST] = "LIST",	      [OPTION_QP_TYPE] = "NAME",
 };
 
 int usage_error(const struct command *command, const char *format, ...)
@@ -128,6 +129,14 @@ static bool parse_transport(const char *text, int64_t *value)
 	return false;
 }
 
+static bool parse_qp_type(const char *text, int64_t *value)
+{
+	for (*value = IBV_QPT_RC; *value <= IBV_QPT_UD; ++*value)
+		if (strcasecmp(text, qp_type_name((enum ibv_qp_type)(*value))) == 0)
+			return true;
+	return false;
+}
+
 static bool in_range(const struct command_option *option)
 {
 	return *option->value >= option->min && *option->value <= option->max;
@@ -164,6 +173,11 @@ static int set_option(const struct command *command, const struct command_option
 	case OPTION_LIST:
 		*option->text = text;
 		return 0;
+	case OPTION_QP_TYPE:
+		if (parse_qp_type(text, option->value))
+			return 0;
+		snprintf(wanted, sizeof(wanted), "rc, uc or ud");
+		break;
 	case OPTION_TRANSPORT:
 		if (parse_transport(text, option->value))
 			return 0;

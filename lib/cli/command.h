@@ -28,6 +28,7 @@ enum option_type {
 	OPTION_BYTES,	  /* a number with an optional k or M */
 	OPTION_SECONDS,	  /* a decimal; stored, and bounded, in milliseconds */
 	OPTION_TRANSPORT, /* stores an enum qplink_transport */
+	OPTION_QP_TYPE,	  /* stores an enum ibv_qp_type */
 	OPTION_NAME,
 	OPTION_LIST, /* names with commas between them, stored as one text */
 };

@@ -29,6 +29,23 @@ struct qplink_info conn_info(struct qplink_conn *conn)
 	return info;
 }
 
+struct qplink_conn *conn_next_member(struct qplink_conn *conn, uint32_t *index)
+{
+	struct qplink_conn *member = qplink_member(conn, (*index)++);
+	const uint32_t count = member ? 0 : conn_info(conn).qps;
+
+	while (!member && *index < count)
+		member = qplink_member(conn, (*index)++);
+	return member;
+}
+
+const char *qp_type_name(enum ibv_qp_type type)
+{
+	if (type == IBV_QPT_UD)
+		return "ud";
+	return type == IBV_QPT_UC ? "uc" : "rc";
+}
+
 static void report_json(struct ibv_qp *qp, const struct qplink_info *info)
 {
 	const int mask = IBV_QP_PATH_MTU | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MAX_QP_RD_ATOMIC;
@@ -38,6 +55,8 @@ static void report_json(struct ibv_qp *qp, const struct qplink_info *info)
 	struct ibv_qp_attr attr = { 0 };
 	/* These three keys are the device's word or nothing: it may have been removed since. */
 	bool known = ibv_query_qp(qp, &attr, mask, &init) == 0;
+	/* A UD QP has no path of its own. */
+	const int mtu = qp->qp_type == IBV_QPT_UD ? (int)info->mtu : 128 << attr.path_mtu;
 
 	output_json("connected",
 		    FIELDS(field_text("service", info->service), field_text("peer", info->peer),
@@ -49,13 +68,15 @@ static void report_json(struct ibv_qp *qp, const struct qplink_info *info)
 							    sizeof(peer_gid))),
 			   field_text("path_state", qplink_path_state_name(info->path_state)),
 			   field_number("qpn", info->qpn), field_number("peer_qpn", info->peer_qpn),
-			   field_optional("mtu", known ? 128 << attr.path_mtu : -1),
+			   field_optional("mtu", known ? mtu : -1),
 			   field_optional("rd_in", known ? attr.max_dest_rd_atomic : -1),
 			   field_optional("rd_out", known ? attr.max_rd_atomic : -1),
 			   field_optional("asked_rd_in", info->asked_rd_in),
 			   field_optional("asked_rd_out", info->asked_rd_out),
 			   field_number("peer_rd_in", info->peer_rd_in),
-			   field_number("peer_rd_out", info->peer_rd_out)));
+			   field_number("peer_rd_out", info->peer_rd_out),
+			   field_text("type", qp_type_name(info->qp_type)),
+			   field_optional("qp_index", info->group ? (int64_t)info->qp_index : -1)));
 }
 
 static const char *show_depth(char *text, size_t size, uint32_t got, int32_t asked)

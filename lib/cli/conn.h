@@ -32,6 +32,15 @@ struct qplink_conn_options conn_options(int64_t rd_in, int64_t rd_out);
 
 struct qplink_info conn_info(struct qplink_conn *conn);
 
+/* "rc", "uc" or "ud". */
+const char *qp_type_name(enum ibv_qp_type type);
+
+/* The open members of a group, or else the connection itself. */
+#define for_each_member(conn, member) \
+	for (uint32_t index_ = 0; ((member) = conn_next_member(conn, &index_));)
+
+struct qplink_conn *conn_next_member(struct qplink_conn *conn, uint32_t *index);
+
 /* The "connected" event. Only with --json does it cost a query of the QP. */
 void conn_report(struct qplink_conn *conn);
 

@@ -10,8 +10,16 @@
 
 static struct {
 	int64_t transport, rd_in, rd_out, size, count, interval_ms, hold_ms, timeout_ms, wait;
+	int64_t qps, all_rails, qp_type;
 	const char *device;
 } asked = { .rd_in = OPTION_UNSET, .rd_out = OPTION_UNSET, .size = 4096, .count = 1 };
+
+static const char *means_of_check(bool can_read)
+{
+	if (asked.qp_type == IBV_QPT_UD)
+		return "SEND";
+	return can_read ? "SEND, WRITE and READ" : "SEND and WRITE (rd_out 0 allows no READ)";
+}
 
 static int run_round(struct checker *checker, uint64_t round, bool can_read)
 {
@@ -21,12 +29,12 @@ static int run_round(struct checker *checker, uint64_t round, bool can_read)
 	if (checker_round(checker))
 		return EXIT_FAILURE;
 	ms = ms_of(clock_now() - start);
-	output_event(
-		"round",
-		FIELDS(field_number("round", round), field_number("size", (uint32_t)asked.size),
-		       field_flag("read", can_read), field_real("time_ms", ms)),
-		"round %" PRIu64 ": %u bytes checked by %s in %.3f ms", round, (uint32_t)asked.size,
-		can_read ? "SEND, WRITE and READ" : "SEND and WRITE (rd_out 0 allows no READ)", ms);
+	output_event("round",
+		     FIELDS(field_number("round", round),
+			    field_number("size", (uint32_t)asked.size),
+			    field_flag("read", can_read), field_real("time_ms", ms)),
+		     "round %" PRIu64 ": %u bytes checked by %s in %.3f ms", round,
+		     (uint32_t)asked.size, means_of_check(can_read), ms);
 	return 0;
 }
 
@@ -62,19 +70,26 @@ static int run_ping(const struct command *command, char **operands)
 		.service = operands[1],
 		.path.transport = (enum qplink_transport)asked.transport,
 		.path.device = asked.device,
+		.path.flags = asked.all_rails ? QPLINK_RESOLVE_ALL_RAILS : 0,
+		.path.qps = (uint64_t)asked.qps,
+		.qp_type = (enum ibv_qp_type)asked.qp_type,
 		.options = conn_options(asked.rd_in, asked.rd_out),
 	};
+	struct qplink_conn *member;
 	bool failed;
 
 	target.options.flags = asked.wait ? QPLINK_CONN_WAIT : 0;
 	if (check_service(command, operands[1]))
 		return EXIT_USAGE;
+	if (asked.all_rails && !asked.qps)
+		return usage_error(command, "--all-rails needs --qps");
 	checker.context = loop_open(checker.timeout_ms, asked.wait ? QPLINK_OPEN_WAIT : 0);
 	if (!checker.context)
 		return EXIT_FAILURE;
 	failed = checker_connect(&checker, target);
 	if (!failed) {
-		conn_report(checker.conn);
+		for_each_member(checker.conn, member)
+			conn_report(member);
 		failed = run_rounds(&checker) || hold(&checker);
 	}
 	if (failed)
@@ -102,6 +117,11 @@ static const struct command_option ping_options[] = {
 	  "for each stage (default: the daemon's, 10 for data)" },
 	{ "wait", OPTION_FLAG, &asked.wait,
 	  .help = "wait for either daemon and the service to start" },
+	{ "qps", OPTION_NUMBER, &asked.qps, 1, QPLINK_GROUP_MAX,
+	  "connect a group of so many QPs, and check each" },
+	{ "all-rails", OPTION_FLAG, &asked.all_rails,
+	  .help = "spread the group over every rail that works" },
+	{ "type", OPTION_QP_TYPE, &asked.qp_type, .help = "of the QP: rc, uc or ud (default: rc)" },
 	{ NULL },
 };
 

@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "lib/cli/conn.h"
 #include "lib/cli/loop.h"
 
 /* In a work request's id, above the slot: a failed completion has no valid opcode. */
@@ -156,11 +157,13 @@ int queues_create_qp(const struct queues *queues, struct qplink_conn *conn, enum
 	return qplink_create_qp_start(conn, &options);
 }
 
-int queues_create_qp_now(const struct queues *queues, struct qplink_conn *conn)
+int queues_create_qp_now(const struct queues *queues, struct qplink_conn *conn,
+			 enum ibv_qp_type type)
 {
-	const struct qplink_qp_options options = qp_options(queues, 0);
+	const struct qplink_qp_options options = qp_options(queues, type);
 
-	return queues->pool ? qplink_take_qp(conn, queues->pool) : qplink_create_qp(conn, &options);
+	return queues->pool && !type ? qplink_take_qp(conn, queues->pool) :
+				       qplink_create_qp(conn, &options);
 }
 
 static bool rearm(struct queues *queues)
@@ -222,13 +225,25 @@ void queues_repost(struct queues *queues, const struct own_receive *own,
 		post_receive(queues, own, (uint32_t)completion->wr_id);
 }
 
-int queues_send_request(struct queues *queues, struct ibv_qp *qp, uint32_t slot,
+struct destination destination_of(struct qplink_conn *conn, const struct ibv_qp *qp)
+{
+	struct qplink_info info;
+
+	if (qp->qp_type != IBV_QPT_UD)
+		return (struct destination){ 0 };
+	info = conn_info(conn);
+	return (struct destination){ qplink_ah(conn), info.peer_qpn, info.peer_qkey };
+}
+
+int queues_send_request(struct queues *queues, struct qplink_conn *conn, uint32_t slot,
 			const struct probe_request *request)
 {
+	struct ibv_qp *qp = qplink_qp(conn);
 	struct work work = {
 		.opcode = IBV_WR_SEND,
 		.region = &queues->slots,
 		.offset = slot_offset(queues, queues->shape.receives + slot),
+		.to = destination_of(conn, qp),
 	};
 
 	work.length = probe_put_request(queues->slots.data + work.offset, request);
@@ -254,6 +269,11 @@ int work_post_in_parts(struct ibv_qp *qp, const struct work *work, uint8_t parts
 			.imm_data = work->immediate,
 			.wr.rdma = { work->remote.address + start, work->remote.rkey },
 		};
+		if (work->to.ah) {
+			requests[i].wr.ud.ah = work->to.ah;
+			requests[i].wr.ud.remote_qpn = work->to.qpn;
+			requests[i].wr.ud.remote_qkey = work->to.qkey;
+		}
 		/* To some devices an element of length 0 means 2 GiB. */
 		if (!work->length)
 			continue;

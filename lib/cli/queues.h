@@ -60,7 +60,8 @@ int queues_warm(struct queues *queues, struct qplink_context *context, uint32_t 
 int queues_create_qp(const struct queues *queues, struct qplink_conn *conn, enum ibv_qp_type type);
 
 /* Waits for it instead, which is quicker while there is nothing else to do. No event follows. */
-int queues_create_qp_now(const struct queues *queues, struct qplink_conn *conn);
+int queues_create_qp_now(const struct queues *queues, struct qplink_conn *conn,
+			 enum ibv_qp_type type);
 
 /*
  * Call it before the QP can get a message. Returns 0 or a negative errno. Close @own->slot later.
@@ -81,8 +82,24 @@ void queues_repost(struct queues *queues, const struct own_receive *own,
 		   const struct ibv_wc *completion);
 
 /* Sends a request from one of the send slots. Returns 0 or a negative errno. */
-int queues_send_request(struct queues *queues, struct ibv_qp *qp, uint32_t slot,
+int queues_send_request(struct queues *queues, struct qplink_conn *conn, uint32_t slot,
 			const struct probe_request *request);
+
+/* A UD QP receives this many bytes in front of each message. */
+#define GRH_SIZE 40
+
+static inline uint32_t message_offset(const struct ibv_qp *qp)
+{
+	return qp->qp_type == IBV_QPT_UD ? GRH_SIZE : 0;
+}
+
+/* Where a UD QP sends to. Other QPs ignore it. */
+struct destination {
+	struct ibv_ah *ah;
+	uint32_t qpn, qkey;
+};
+
+struct destination destination_of(struct qplink_conn *conn, const struct ibv_qp *qp);
 
 /* Always signalled. */
 struct work {
@@ -93,6 +110,7 @@ struct work {
 	uint32_t length;
 	uint32_t immediate;
 	struct probe_grant remote; /* for WRITE and READ */
+	struct destination to;
 };
 
 /* Returns 0 or a negative errno. */

@@ -18,7 +18,7 @@
 
 static const struct queues_shape shape = {
 	.receives = RECEIVES,
-	.slot_size = PROBE_REQUEST_MAX,
+	.slot_size = GRH_SIZE + PROBE_REQUEST_MAX,
 	.send_depth = 1,
 	.completions = RECEIVES + 2 * ANSWERS_MAX, /* closed sessions may leave theirs behind */
 };
@@ -144,11 +144,18 @@ static void take_message(struct session *session, const uint8_t *message, uint32
 
 	if (!session->ready)
 		qplink_notify(session->conn);
+	message += message_offset(session->qp);
+	length -= message_offset(session->qp);
 	/* Other programs may connect and say what they like; ours wait for each answer. */
 	if (!probe_get_request(message, length, &request) || session->answer_due)
 		return;
 
-	*answer = (struct work){ .opcode = IBV_WR_SEND_WITH_IMM, .region = &session->buffer };
+	*answer = (struct work){ .opcode = IBV_WR_SEND_WITH_IMM,
+				 .region = &session->buffer,
+				 .to = destination_of(session->conn, session->qp) };
+	/* A datagram may come from anyone, even before the address handle has been made. */
+	if (session->qp->qp_type == IBV_QPT_UD && !answer->to.ah)
+		return;
 	if (request.kind == PROBE_SENT && request.size == length - PROBE_HEADER_SIZE)
 		answer->immediate = check(message + PROBE_HEADER_SIZE, &request);
 	else if (request.kind == PROBE_RESERVE)

@@ -9,11 +9,12 @@
 
 #include "lib/cli/queues.h"
 
-/* One connection. */
+/* One QP: a connection, or a member of a group. */
 struct session {
 	struct responder *responder;
 	struct qplink_conn *conn; /* NULL once detached */
 	struct session *prev, *next;
+	struct session *next_in_group; /* once their group has been closed */
 	bool ready;
 
 	/* Once there is a QP. */

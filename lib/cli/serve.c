@@ -144,28 +144,63 @@ static void abort_with_last_error(struct qplink_conn *conn)
 	qplink_abort(conn, cause);
 }
 
-static void accept_request(struct server *server, struct session *session)
+static void accept_request(struct server *server, struct qplink_conn *conn)
 {
-	if (session_attach(session))
-		qplink_abort(session->conn, "cannot register a buffer; check 'ulimit -l'");
-	else if (qplink_accept_start(session->conn, &server->options))
-		abort_with_last_error(session->conn);
+	struct qplink_conn *member;
+
+	for_each_member(conn, member) {
+		if (session_attach(qplink_conn_user(member))) {
+			qplink_abort(conn, "cannot register a buffer; check 'ulimit -l'");
+			return;
+		}
+	}
+	if (qplink_accept_start(conn, &server->options))
+		abort_with_last_error(conn);
 }
 
-static void take_request(struct server *server, const struct qplink_event *event)
+/* Gives one QP's handle its session and its QP. After a failure it has ended. */
+static bool give_qp(struct server *server, struct qplink_conn *conn, bool waits)
 {
-	struct device *device = get_device(server, event->device);
-	struct qplink_conn *conn = event->conn;
-	struct session *session = device ? session_open(&device->responder, conn) : NULL;
-	const bool is_alone = !server->handshakes++;
+	const struct qplink_info info = conn_info(conn);
+	const enum ibv_qp_type type = info.qp_type == IBV_QPT_UD ? IBV_QPT_UD : 0;
+	struct device *device = get_device(server, info.device);
 
-	if (!session)
+	if (!device || !session_open(&device->responder, conn))
 		qplink_abort(conn, device ? "out of memory" : server->problem);
-	else if (is_alone ? queues_create_qp_now(&device->responder.queues, conn) :
-			    queues_create_qp(&device->responder.queues, conn, 0))
+	else if ((waits ? queues_create_qp_now : queues_create_qp)(&device->responder.queues, conn,
+								   type))
 		abort_with_last_error(conn);
-	else if (is_alone)
-		accept_request(server, session);
+	else
+		return true;
+	return false;
+}
+
+static void take_request(struct server *server, struct qplink_conn *conn)
+{
+	const bool is_alone = !server->handshakes++ && qplink_member(conn, 0) == conn;
+	struct qplink_conn *member;
+
+	for_each_member(conn, member)
+		if (!give_qp(server, member, is_alone))
+			return;
+	if (is_alone)
+		accept_request(server, conn);
+}
+
+static void take_ready(struct qplink_conn *conn)
+{
+	struct qplink_conn *member;
+
+	for_each_member(conn, member) {
+		struct session *session = qplink_conn_user(member);
+
+		/* A QP that is joining has its own events. */
+		if (!session)
+			continue;
+		session->ready = true;
+		if (!asked.quiet)
+			conn_report(member);
+	}
 }
 
 static void report_end(const char *name, const struct qplink_event *event)
@@ -180,44 +215,57 @@ static void report_end(const char *name, const struct qplink_event *event)
 		     "%s, peer QP %u: %s (%s)", name, info.peer_qpn, event->message, reason);
 }
 
+static void close_sessions(struct session *sessions)
+{
+	struct session *session, *next;
+
+	LL_FOREACH_SAFE2(sessions, session, next, next_in_group)
+		session_close(session);
+}
+
 static void take_end(struct server *server, const struct qplink_event *event)
 {
-	struct session *session = qplink_conn_user(event->conn);
+	struct session *sessions = NULL, *session;
+	struct qplink_conn *member;
 
 	if (event->type == QPLINK_EVENT_FAILED)
 		report_end("failed", event);
 	else if (!asked.quiet)
 		report_end("disconnected", event);
-	if (qplink_conn_close(event->conn) == -EINPROGRESS) {
-		session_detach(session); /* only a session's QP uses what is ours */
-		server->lingering++;
-	} else if (session) {
-		session_close(session);
+	for_each_member(event->conn, member) {
+		session = qplink_conn_user(member);
+		if (session)
+			LL_PREPEND2(sessions, session, next_in_group);
 	}
+	qplink_conn_set_user(event->conn, sessions);
+	if (qplink_conn_close(event->conn) != -EINPROGRESS) {
+		close_sessions(sessions);
+		return;
+	}
+	LL_FOREACH2(sessions, session, next_in_group)
+		session_detach(session); /* only a session's QP uses what is ours */
+	server->lingering++;
 }
 
 static void take_event(struct server *server, const struct qplink_event *event)
 {
-	struct session *session = event->user;
-
 	switch (event->type) {
 	case QPLINK_EVENT_REQUEST:
-		take_request(server, event);
+		take_request(server, event->conn);
 		break;
 	case QPLINK_EVENT_QP_CREATED:
-		accept_request(server, session);
+		accept_request(server, event->conn);
 		break;
 	case QPLINK_EVENT_READY:
 		server->handshakes--;
-		session->ready = true;
-		if (!asked.quiet)
-			conn_report(event->conn);
+		take_ready(event->conn);
 		break;
 	case QPLINK_EVENT_FAILED:
 		server->handshakes--;
 		take_end(server, event);
 		break;
 	case QPLINK_EVENT_DISCONNECTED:
+	case QPLINK_EVENT_QP_LOST:
 		take_end(server, event);
 		break;
 	case QPLINK_EVENT_PATH_DOWN:
@@ -226,7 +274,7 @@ static void take_event(struct server *server, const struct qplink_event *event)
 			conn_report_path(event);
 		break;
 	case QPLINK_EVENT_RELEASED:
-		session_close(session);
+		close_sessions(event->user);
 		server->lingering--;
 		break;
 	case QPLINK_EVENT_LISTEN_FAILED:
@@ -265,6 +313,7 @@ static int start_listening(struct server *server, const char *service)
 		.size = sizeof(options),
 		.flags = (asked.udapl ? QPLINK_LISTEN_UDAPL : 0) |
 			 (asked.shared ? QPLINK_LISTEN_SHARED : 0),
+		.max_qps = QPLINK_GROUP_MAX,
 	};
 
 	if (qplink_listen(server->context, service, &options, &server->listener))
@@ -295,6 +344,18 @@ static void drain(struct server *server)
 		take_turn(server);
 }
 
+/* A group is ended whole, or its caller would hear of its QPs one by one. */
+static void end_groups(const struct server *server)
+{
+	const struct session *session;
+	const struct device *device;
+
+	LL_FOREACH(server->devices, device)
+		DL_FOREACH(device->responder.sessions, session)
+			if (session->conn && conn_info(session->conn).group)
+				qplink_disconnect(conn_info(session->conn).group);
+}
+
 static void shut_down(struct server *server)
 {
 	struct qplink_event event = { .size = sizeof(event) };
@@ -303,6 +364,7 @@ static void shut_down(struct server *server)
 	while (server->lingering &&
 	       qplink_get_event(server->context, &event, FINISH_TIMEOUT_MS) == 0)
 		take_event(server, &event);
+	end_groups(server);
 	while (server->devices)
 		close_device(server, server->devices);
 	qplink_close(server->context);

@@ -11,19 +11,24 @@
 	(IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | \
 	 IBV_QP_PKEY_INDEX)
 #define CONNECTED_RTS (IBV_QP_STATE | IBV_QP_SQ_PSN)
+#define RELIABLE_RTR \
+	(CONNECTED_RTR | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER | IBV_QP_ACCESS_FLAGS)
+#define RELIABLE_RTS                                                            \
+	(CONNECTED_RTS | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | \
+	 IBV_QP_MAX_QP_RD_ATOMIC)
 
 /* The attributes that each type of QP takes at each transition. The kernel refuses any others. */
 static const struct qp_masks {
 	int init, rtr, rts;
 } masks_by_type[] = {
-	[IBV_QPT_RC] = {
-		.init = CONNECTED_INIT,
-		.rtr = CONNECTED_RTR | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER |
-		       IBV_QP_ACCESS_FLAGS,
-		.rts = CONNECTED_RTS | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
-		       IBV_QP_MAX_QP_RD_ATOMIC,
-	},
+	[IBV_QPT_RC] = { .init = CONNECTED_INIT, .rtr = RELIABLE_RTR, .rts = RELIABLE_RTS },
 	[IBV_QPT_UC] = { .init = CONNECTED_INIT, .rtr = CONNECTED_RTR, .rts = CONNECTED_RTS },
+	[IBV_QPT_UD] = { .init = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY,
+			 .rtr = IBV_QP_STATE | IBV_QP_PKEY_INDEX,
+			 .rts = IBV_QP_STATE | IBV_QP_SQ_PSN },
+	/* The kernel's modify_qp_mask() drops the attributes that an XRC role lacks. */
+	[IBV_QPT_XRC_SEND] = { .init = CONNECTED_INIT, .rtr = RELIABLE_RTR, .rts = RELIABLE_RTS },
+	[IBV_QPT_XRC_RECV] = { .init = CONNECTED_INIT, .rtr = RELIABLE_RTR, .rts = RELIABLE_RTS },
 };
 
 bool qp_type_is_supported(enum ibv_qp_type type)
@@ -45,6 +50,7 @@ int qp_attr_init(const struct qp_plan *plan, struct ibv_qp_attr *attr)
 		.qp_state = IBV_QPS_INIT,
 		.pkey_index = plan->pkey_index,
 		.port_num = plan->port_num,
+		.qkey = plan->qp_kind == QP_UD ? QPLINK_QKEY : 0,
 		/* Some drivers can add access later but not take it away. */
 		.qp_access_flags = IBV_ACCESS_REMOTE_WRITE,
 	};
@@ -70,6 +76,7 @@ int qp_attr_rtr(const struct qp_plan *plan, struct ibv_qp_attr *attr)
 	if (plan->is_global) {
 		attr->ah_attr.is_global = 1;
 		attr->ah_attr.grh.sgid_index = plan->sgid_index;
+		attr->ah_attr.grh.flow_label = plan->flow_label;
 		attr->ah_attr.grh.hop_limit = plan->hop_limit;
 		attr->ah_attr.grh.traffic_class = plan->traffic_class;
 		memcpy(attr->ah_attr.grh.dgid.raw, plan->dgid, GID_SIZE);
@@ -144,6 +151,8 @@ int qp_move_fault(struct fault *fault, const struct qp_plan *plan, const char *d
 {
 	struct address_text peer = gid_text(plan->dgid);
 	const char *name = strerror(error);
+	const char *at_rtr = plan->qp_kind == QP_UD ? "RTR or the address handle" : "RTR";
+	const char *step = stage == IBV_QPS_RTR ? at_rtr : "RTS";
 
 	if (stage == IBV_QPS_INIT)
 		return fault_set(fault, QPLINK_REASON_QP_FAILED,
@@ -154,7 +163,7 @@ int qp_move_fault(struct fault *fault, const struct qp_plan *plan, const char *d
 	return fault_set(fault, QPLINK_REASON_QP_FAILED,
 			 "%s failed on %s port %u (%s): %s; "
 			 "GID %s (index %u) to %s, MTU %u, rd_in %u, rd_out %u",
-			 stage == IBV_QPS_RTR ? "RTR" : "RTS", device, plan->port_num, name,
-			 likely_cause(stage, error), gid_text(source_gid).text, plan->sgid_index,
-			 peer.text, mtu_bytes((enum mtu_code)plan->mtu), plan->rd_in, plan->rd_out);
+			 step, device, plan->port_num, name, likely_cause(stage, error),
+			 gid_text(source_gid).text, plan->sgid_index, peer.text,
+			 mtu_bytes((enum mtu_code)plan->mtu), plan->rd_in, plan->rd_out);
 }

@@ -7,6 +7,7 @@
 
 #include "lib/conn/control.h"
 #include "lib/conn/device_events.h"
+#include "lib/conn/group.h"
 #include "lib/conn/index.h"
 #include "lib/conn/listener.h"
 #include "lib/conn/loan.h"
@@ -64,7 +65,8 @@ static void choose_drive(struct qplink_conn *conn)
 	if (conn->drive == QPLINK_DRIVE_MANUAL)
 		return;
 	if (conn->path.drive == QPLINK_DRIVE_DAEMON && context->session->socket.trusted &&
-	    !context->drive_client && !conn->qp->withheld_access)
+	    !context->drive_client && !conn->qp->withheld_access &&
+	    qp_type_find(conn->qp_kind)->is_in_first_release)
 		conn->loan = loan_begin_handshake(conn->qp->device);
 	conn->drive = conn->loan ? QPLINK_DRIVE_DAEMON : QPLINK_DRIVE_CLIENT;
 }
@@ -81,7 +83,10 @@ static void send_start(struct qplink_conn *conn, struct bytes data)
 		.op = conn->incoming ? IPC_ACCEPT : IPC_CONNECT,
 		.handle = conn->handle.id,
 		.data = data,
-		.start = { .options = conn->options, .qp_kind = conn->qp_kind, .qpn = conn->qpn },
+		.start = { .options = conn->options,
+			   .qp_kind = conn->qp_kind,
+			   .qpn = conn->qpn,
+			   .extras = conn->extras },
 	};
 
 	if (!conn->incoming) {
@@ -113,8 +118,15 @@ void conn_post(struct qplink_conn *conn, enum qplink_event_type type)
 {
 	if (conn->driver)
 		conn->driver->event(conn->driver, conn, type);
+	else if (conn->whole)
+		group_member_event(conn, type);
 	else
 		event_post(&conn->handle, type);
+}
+
+bool conn_is_hidden(const struct qplink_conn *conn)
+{
+	return conn->driver || (conn->whole && conn->whole->driver);
 }
 
 void conn_move_qp(struct qplink_conn *conn, enum qp_mover mover)
@@ -158,6 +170,20 @@ static void send_claim(const struct qplink_conn *conn)
 	session_send(conn->handle.context, &msg);
 }
 
+/* The peer's library would take a plain close for that of the whole group. */
+static void send_close(const struct qplink_conn *conn, const char *cause)
+{
+	const bool leaves_group = conn->whole && conn->handle.reason == QPLINK_REASON_CLOSED &&
+				  !conn_state_has_ended(conn->whole->state);
+
+	if (leaves_group)
+		session_send_close(conn->handle.context, conn->handle.id, QPLINK_REASON_QP_FAILED,
+				   "the application gave this QP of the group up");
+	else if (!conn->group)
+		session_send_close(conn->handle.context, conn->handle.id, conn->handle.reason,
+				   cause);
+}
+
 static void record_end(struct qplink_conn *conn, const struct fault *fault)
 {
 	if (conn->lookup)
@@ -168,18 +194,22 @@ static void record_end(struct qplink_conn *conn, const struct fault *fault)
 }
 
 /* Returns whether the end's event should wait for the flush. */
-static bool flush_qp(struct qplink_conn *conn, enum conn_event event)
+static bool flush_qp(struct qplink_conn *conn, const struct conn_input *input)
 {
+	const struct qplink_conn *shown_as = is_first_member(conn) ? conn->whole : conn;
+
+	if (conn->group)
+		return group_end(conn, input);
 	if (!conn->qp)
 		return false;
 	qp_cancel(conn->qp);
 	/* The application could make nothing of the completions of a QP that it never hears of. */
 	if (conn->flags & QPLINK_CONN_NO_FLUSH ||
-	    (conn->driver && !conn_state_was_ready(conn->state)))
+	    (shown_as->driver && !conn_state_was_ready(shown_as->state)))
 		return false;
 	if (qp_flush(conn->qp))
 		return true;
-	if (event != CONN_EV_ENDED || conn->qp->job != QP_WITH_DAEMON)
+	if (input->event != CONN_EV_ENDED || conn->qp->job != QP_WITH_DAEMON)
 		return false;
 	/* The daemon's RELEASED follows its ENDED at once, unless a transition is in flight. */
 	handle_set_deadline(&conn->handle, clock_now() + RELEASE_WAIT);
@@ -218,9 +248,8 @@ static enum conn_event act(struct qplink_conn *conn, unsigned int actions,
 	if (actions & CONN_RECORD_END)
 		record_end(conn, input->fault);
 	if (actions & CONN_SEND_CLOSE)
-		session_send_close(conn->handle.context, conn->handle.id, conn->handle.reason,
-				   input->cause);
-	if (actions & CONN_FLUSH_QP && !flush_qp(conn, input->event))
+		send_close(conn, input->cause);
+	if (actions & CONN_FLUSH_QP && !flush_qp(conn, input))
 		return CONN_EV_FLUSHED;
 	if (actions & CONN_POST_END)
 		post_end(conn);
@@ -241,6 +270,15 @@ void conn_leave_pool(struct qplink_conn *conn)
 	conn->pool = NULL;
 }
 
+void conn_report_release(struct qplink_conn *conn)
+{
+	conn_leave_pool(conn);
+	if (conn->owes_released_event && !conn->handle.context->closing)
+		event_post(&conn->handle, QPLINK_EVENT_RELEASED);
+	if (conn->whole)
+		group_let_go(conn);
+}
+
 static void close_handle_and_qp(struct qplink_conn *conn)
 {
 	if (conn->listener)
@@ -249,10 +287,12 @@ static void close_handle_and_qp(struct qplink_conn *conn)
 	handle_close(&conn->handle);
 	device_put(conn->device);
 	conn->device = NULL;
-	if (conn->qp)
+	if (conn->group)
+		group_close(conn);
+	else if (conn->qp)
 		qp_release(conn->qp);
 	else
-		conn_leave_pool(conn);
+		conn_report_release(conn);
 }
 
 void conn_apply(struct qplink_conn *conn, struct conn_input input)
@@ -275,6 +315,8 @@ void conn_apply(struct qplink_conn *conn, struct conn_input input)
 	if (conn->listener && conn_state_has_ended(conn->state) &&
 	    !conn_state_was_ready(conn->state))
 		close_handle_and_qp(conn);
+	if (conn->whole && conn_public_state(conn->state) >= QPLINK_STATE_READY)
+		group_review(conn->whole, conn);
 }
 
 void conn_end(struct qplink_conn *conn, const struct fault *fault)
@@ -310,10 +352,13 @@ void conn_close(struct qplink_conn *conn)
 				(conn->listener || conn->handle.context->closing);
 	const struct fault closed = { .reason = hands_back ? QPLINK_REASON_NO_SERVICE :
 							     QPLINK_REASON_CLOSED };
+	struct qplink_conn *part;
 
 	conn_apply(conn, (struct conn_input){ CONN_EV_CLOSE, .fault = &closed, .cause = "" });
-	if (hands_back)
-		handle_drop_id(&conn->handle); /* that listener may be in this context too */
+	/* That listener may be in this context too. */
+	for_each_part(conn, part)
+		if (hands_back)
+			handle_drop_id(&part->handle);
 	if (!conn->handle.closed)
 		close_handle_and_qp(conn);
 }
@@ -322,7 +367,7 @@ void conn_close(struct qplink_conn *conn)
  * Some providers refuse to send until their own copy of the state says RTS, which the daemon cannot
  * write. Nor may the service thread, since the provider reads it without a lock.
  */
-void conn_show_state(struct qplink_conn *conn)
+static void show_qp_state(const struct qplink_conn *conn)
 {
 	const struct qp *qp = conn->qp;
 
@@ -332,12 +377,22 @@ void conn_show_state(struct qplink_conn *conn)
 		qp->verbs->state = IBV_QPS_RTS;
 }
 
+void conn_show_state(struct qplink_conn *conn)
+{
+	const struct qplink_conn *part;
+
+	for_each_part(conn, part)
+		show_qp_state(part);
+}
+
 void conn_note_qp(struct qplink_conn *conn, enum call_style style)
 {
 	conn->qpn = conn->qp->verbs->qp_num;
 	conn->qp_kind = (enum qp_kind)conn->qp->verbs->qp_type;
 	index_add_qp(conn);
-	if (style == NON_BLOCKING && !conn_state_has_ended(conn->state))
+	if (is_first_member(conn))
+		group_member_has_qp(conn, style);
+	else if (style == NON_BLOCKING && !conn_state_has_ended(conn->state))
 		conn_post(conn, QPLINK_EVENT_QP_CREATED);
 }
 
@@ -359,9 +414,8 @@ static void on_qp_released(struct qplink_conn *conn)
 	conn->qp = NULL;
 	loan_put(conn->loan);
 	conn->loan = NULL;
-	conn_leave_pool(conn);
-	if (conn->owes_released_event && !conn->handle.context->closing)
-		event_post(&conn->handle, QPLINK_EVENT_RELEASED);
+	if (conn->handle.closed)
+		conn_report_release(conn);
 	handle_put(&conn->handle);
 }
 
@@ -470,7 +524,7 @@ static void conn_receive(struct handle *handle, const struct ipc_msg *msg)
 	} else if (msg->op == IPC_PATH) {
 		on_path_state(conn, msg->path_state);
 	} else if (msg->op == IPC_CONTROL) {
-		control_receive(conn, msg->data);
+		control_receive(conn->whole ?: conn, msg->data);
 	}
 }
 
@@ -487,19 +541,33 @@ static void conn_daemon_lost(struct handle *handle)
 	conn_apply(conn, (struct conn_input){ CONN_EV_DAEMON_LOST, .fault = &fault });
 }
 
+int conn_check_daemon(const struct qplink_conn *conn, uint64_t key, const struct qp_extras *extras)
+{
+	const struct qplink_context *context = conn->handle.context;
+
+	if ((key || conn->group || conn->whole) &&
+	    session_check_feature(context, IPC_FEATURE_LABELS, "keys, meshes or groups"))
+		return last_error();
+	if (extras->flow_label || !qp_type_find(conn->qp_kind)->is_in_first_release)
+		return session_check_feature(context, IPC_FEATURE_EXTRAS,
+					     "UD or XRC QPs, or flow labels");
+	return 0;
+}
+
 static void conn_daemon_connected(struct handle *handle)
 {
+	const struct fault earlier_error = *last_fault();
 	struct qplink_conn *conn = (struct qplink_conn *)handle;
 	const struct bytes data = { conn->unsent_data.data, conn->unsent_data.size };
 
 	if (conn->state == CONN_UNCLAIMED && !handle->id && !handle_renumber(handle))
 		conn_fail(conn, QPLINK_REASON_NO_RESOURCES, NULL);
-	else if (conn->state == CONN_UNSENT && conn->label.key &&
-		 !(handle->context->session->features & IPC_FEATURE_LABELS))
-		conn_fail(conn, QPLINK_REASON_VERSION_MISMATCH,
-			  "this host's qplinkd knows no keys or meshes; upgrade it");
+	else if (conn->state == CONN_UNSENT &&
+		 conn_check_daemon(conn, conn->label.key, &conn->extras))
+		conn_fail(conn, last_fault()->reason, last_fault()->text);
 	else
 		conn_apply(conn, (struct conn_input){ CONN_EV_DAEMON_UP, data });
+	*last_fault() = earlier_error;
 }
 
 static void conn_device_removed(struct handle *handle, const char *name)
@@ -562,6 +630,10 @@ static void conn_describe(struct handle *handle, struct qplink_event *event)
 	if (handle->closed)
 		return;
 	event->conn = conn;
+	if (conn->whole) {
+		event->user = handle->user ?: conn->whole->handle.user;
+		memcpy(event->device, conn->path.route.device, sizeof(event->device));
+	}
 	conn_show_state(conn);
 	if (event->type == QPLINK_EVENT_PATH_DOWN || event->type == QPLINK_EVENT_PATH_UP)
 		describe_path_event(conn, event);
@@ -575,7 +647,9 @@ static void conn_describe(struct handle *handle, struct qplink_event *event)
 
 static void conn_close_handle(struct handle *handle)
 {
-	conn_close((struct qplink_conn *)handle);
+	struct qplink_conn *conn = (struct qplink_conn *)handle;
+
+	conn_close(conn->whole ?: conn);
 }
 
 static void conn_free(struct handle *handle)
@@ -586,7 +660,21 @@ static void conn_free(struct handle *handle)
 	free(conn->peer_data.data);
 	free(conn->record.data);
 	free(conn->last_refusal);
+	free(conn->group);
 	control_free(conn);
+}
+
+void conn_become_group(struct qplink_conn *conn, struct group *group)
+{
+	static const struct handle_ops ops = {
+		.describe = conn_describe,
+		.free = conn_free,
+		.expire = conn_expire,
+		.close = conn_close_handle,
+	};
+
+	conn->handle.ops = &ops;
+	conn->group = group;
 }
 
 struct qplink_conn *conn_new(struct qplink_context *context, uint64_t id)

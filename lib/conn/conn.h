@@ -8,6 +8,7 @@
  *   conn_qp.c    the calls that give it a QP, which may come from pool.c
  *   handshake.c  the calls that connect, accept or reject
  *   waiting.c    asks again for a service that is not there yet
+ *   group.c      makes one connection of several
  *   control.c    its control messages, and the end in order
  *   ending.c     the calls that end or close it
  *
@@ -46,6 +47,8 @@ struct qplink_conn {
 	bool is_shared; /* it came to a shared listener */
 
 	struct conn_driver *driver;
+	struct group *group;	   /* if it is one */
+	struct qplink_conn *whole; /* the group that it is a member of, or NULL */
 
 	/* It waits in the list of one of these two, among the context's paused, or in none. */
 	struct lookup *lookup;
@@ -69,6 +72,7 @@ struct qplink_conn {
 
 	/* The handshake. */
 	struct qp_options options;
+	struct qp_extras extras;
 	uint32_t flags; /* enum qplink_conn_flags */
 	usec_t deadline;
 	struct qp_terms terms;	      /* a request's, on which its accept is planned */
@@ -114,6 +118,9 @@ struct conn_input {
 /* Returns one in CONN_RESOLVING, or NULL. An @id of 0 takes the next free one. */
 struct qplink_conn *conn_new(struct qplink_context *context, uint64_t id);
 
+/* From now on it leaves the daemon and the devices to its members. It owns @group. */
+void conn_become_group(struct qplink_conn *conn, struct group *group);
+
 /* Steps the state machine, and carries out its actions. */
 void conn_apply(struct qplink_conn *conn, struct conn_input input);
 
@@ -149,6 +156,15 @@ bool bytes_copy(struct copied_bytes *copy, struct bytes bytes);
 /* Its QP is in INIT. A blocking call stands in for the event. */
 void conn_note_qp(struct qplink_conn *conn, enum call_style style);
 
+/* It is closed, and its last QP has gone. */
+void conn_report_release(struct qplink_conn *conn);
+
+/* Whether the application has yet to be given it, or its group. */
+bool conn_is_hidden(const struct qplink_conn *conn);
+
+/* Fails by name if the daemon is too old for a connection with this label and these extras. */
+int conn_check_daemon(const struct qplink_conn *conn, uint64_t key, const struct qp_extras *extras);
+
 /* Its pool need not wait for its QP any more. */
 void conn_leave_pool(struct qplink_conn *conn);
 
@@ -157,6 +173,13 @@ void conn_move_qp(struct qplink_conn *conn, enum qp_mover mover);
 
 /* This is in conn_qp.c. It is the whole of qplink_take_qp(), under the lock. */
 int conn_draw_qp(struct qplink_conn *conn, struct qplink_pool *pool, enum call_style style);
+
+/*
+ * The two steps of an accept that the application has no part in. A failure ends the connection,
+ * and leaves the thread's last error as it was.
+ */
+void conn_draw_unasked(struct qplink_conn *conn, struct qplink_pool *pool);
+void conn_accept_unasked(struct qplink_conn *conn, const struct qplink_conn_options *options);
 
 /* These are in handshake.c, and likewise. The first copies options that are to be used later. */
 int conn_read_options(struct qplink_conn_options *options, const struct qplink_conn_options *given);

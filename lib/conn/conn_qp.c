@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The application's calls that give a connection its QP, or ask about its verbs objects. */
 #include "lib/common/qp_attr.h"
-#include "lib/conn/conn.h"
+#include "lib/conn/group.h"
 #include "lib/conn/index.h"
 #include "lib/conn/pool.h"
 
@@ -17,7 +17,7 @@ static int check_can_take_qp(const struct qplink_conn *conn, enum ibv_qp_type ty
 	if (conn->qpn || conn->qp)
 		return fail(INVALID, "the connection has a QP already");
 	if (!qp_type_is_supported(type))
-		return fail(INVALID, "the QP must be RC or UC, not of type %d", type);
+		return fail(INVALID, "the QP must be RC, UC, UD or XRC, not of type %d", type);
 	return 0;
 }
 
@@ -69,26 +69,76 @@ static enum ibv_qp_type default_qp_type(const struct qplink_conn *conn)
 	return conn->peer.qp_kind == QP_UC ? IBV_QPT_UC : IBV_QPT_RC;
 }
 
+static bool has_qps_or_has_ended(const struct handle *handle)
+{
+	const struct qplink_conn *conn = (const struct qplink_conn *)handle;
+
+	return conn->qpn || conn->state == CONN_FAILED;
+}
+
+/* Where a QP comes from: @pool, unless that is NULL. */
+struct qp_source {
+	struct qplink_pool *pool;
+	const struct qplink_qp_options *options;
+};
+
+static int give_one_qp(struct qplink_conn *conn, struct qp_source source, enum call_style style)
+{
+	const struct ipc_route *route = &conn->path.route;
+	struct qp_recipe recipe;
+
+	if (source.pool)
+		return take_qp(conn,
+			       pool_draw(source.pool, &conn->qp_owner, route->device,
+					 route->port_num, default_qp_type(conn)),
+			       style);
+	recipe = (struct qp_recipe){ .port_num = route->port_num, .options = *source.options };
+	memcpy(recipe.device, route->device, sizeof(recipe.device));
+	recipe.options.qp_type = recipe.options.qp_type ?: default_qp_type(conn);
+	return take_qp(conn, qp_create(conn->handle.context, &conn->qp_owner, &recipe, LANE_CREATE),
+		       style);
+}
+
+/* A group's QPs are made at the same time, on the workers. */
+static int give_qps(struct qplink_conn *conn, struct qp_source source, enum call_style style)
+{
+	struct qplink_conn *member;
+	int error = check_can_take_qp(conn, IBV_QPT_RC);
+
+	if (error || !conn->group)
+		return error ?: give_one_qp(conn, source, style);
+	if (source.pool)
+		group_use_pool(conn, source.pool);
+	for_each_part(conn, member) {
+		if (member->qp || conn_state_has_ended(conn->state))
+			continue;
+		error = give_one_qp(member, source, NON_BLOCKING);
+		if (error)
+			return error;
+	}
+	if (style == NON_BLOCKING)
+		return 0;
+	error = handle_wait(&conn->handle, has_qps_or_has_ended,
+			    EVENT_BIT(QP_CREATED) | EVENT_BIT(FAILED), UNTIL_OUTCOME);
+	return !error && conn_state_has_ended(conn->state) ? handle_failure(&conn->handle) : error;
+}
+
 static int create_call(struct qplink_conn *conn, const struct qplink_qp_options *given,
 		       enum call_style style)
 {
-	struct qp_recipe recipe = { 0 };
+	struct qplink_qp_options options;
 	struct qplink_context *context;
-	int error = read_options(&recipe.options, given, QP_FLAGS);
+	int error = read_options(&options, given, QP_FLAGS);
 
+	if (!error)
+		error = qp_check_creatable(options.qp_type);
 	if (!error)
 		error = handle_enter(handle_of(conn));
 	if (error)
 		return error;
 	context = conn->handle.context;
-	memcpy(recipe.device, conn->path.route.device, sizeof(recipe.device));
-	recipe.port_num = conn->path.route.port_num;
-	recipe.options.qp_type = recipe.options.qp_type ?: default_qp_type(conn);
-	error = check_can_take_qp(conn, recipe.options.qp_type);
-	if (!error)
-		error = take_qp(conn, qp_create(context, &conn->qp_owner, &recipe, LANE_CREATE),
-				style);
-	return context_leave(context, error);
+	return context_leave(context,
+			     give_qps(conn, (struct qp_source){ .options = &options }, style));
 }
 
 int qplink_create_qp(struct qplink_conn *conn, const struct qplink_qp_options *options)
@@ -103,15 +153,7 @@ int qplink_create_qp_start(struct qplink_conn *conn, const struct qplink_qp_opti
 
 int conn_draw_qp(struct qplink_conn *conn, struct qplink_pool *pool, enum call_style style)
 {
-	const struct ipc_route *route = &conn->path.route;
-	const int error = check_can_take_qp(conn, default_qp_type(conn));
-
-	if (error)
-		return error;
-	return take_qp(conn,
-		       pool_draw(pool, &conn->qp_owner, route->device, route->port_num,
-				 default_qp_type(conn)),
-		       style);
+	return give_qps(conn, (struct qp_source){ pool }, style);
 }
 
 static int draw_call(struct qplink_conn *conn, struct qplink_pool *pool, enum call_style style)
@@ -145,7 +187,8 @@ int qplink_set_qp(struct qplink_conn *conn, struct ibv_qp *qp)
 	if (error)
 		return error;
 	context = conn->handle.context;
-	error = check_can_take_qp(conn, qp->qp_type);
+	error = conn->group ? fail(INVALID, "give each member of a group its own QP") :
+			      check_can_take_qp(conn, qp->qp_type);
 	if (!error)
 		error = take_qp(conn,
 				qp_adopt(context, &conn->qp_owner, conn->path.route.device,
@@ -161,6 +204,8 @@ int qplink_set_manual(struct qplink_conn *conn, enum ibv_qp_type qp_type, uint32
 	if (error)
 		return error;
 	error = check_can_take_qp(conn, qp_type);
+	if (!error && (conn->group || conn->whole))
+		error = fail(INVALID, "a group's QPs cannot be manual");
 	if (!error && (!qpn || qpn > QPN_MAX))
 		error = fail(INVALID, "%u is not a QP number", qpn);
 	if (!error) {
@@ -205,6 +250,17 @@ struct ibv_qp *qplink_qp(struct qplink_conn *conn)
 	qp = conn->qp ? conn->qp->verbs : NULL;
 	context_leave(conn->handle.context, 0);
 	return qp;
+}
+
+struct ibv_ah *qplink_ah(struct qplink_conn *conn)
+{
+	struct ibv_ah *ah;
+
+	if (handle_enter(handle_of(conn)))
+		return NULL;
+	ah = conn->qp ? conn->qp->ah : NULL;
+	context_leave(conn->handle.context, 0);
+	return ah;
 }
 
 /*
@@ -257,7 +313,8 @@ struct ibv_pd *qplink_pd(struct qplink_conn *conn)
 	if (handle_enter(handle_of(conn)))
 		return NULL;
 	context = conn->handle.context;
-	pd = conn->qp && conn->qp->verbs ? conn->qp->verbs->pd : own_pd(conn);
+	pd = conn->qp && conn->qp->verbs && conn->qp_kind != QP_XRC_RECV ? conn->qp->verbs->pd :
+									   own_pd(conn);
 	context_leave(context, 0);
 	return pd;
 }
@@ -270,7 +327,8 @@ static int read_attr(const struct qplink_conn *conn, enum ibv_qp_state state,
 	if (error)
 		return error;
 	if (state == IBV_QPS_INIT)
-		*mask = qp_attr_for_init(conn->path.route.port_num, attr);
+		*mask = qp_attr_for_init(conn->path.route.port_num, (enum ibv_qp_type)conn->qp_kind,
+					 attr);
 	else if (state != IBV_QPS_RTR && state != IBV_QPS_RTS)
 		return fail(INVALID, "there are attributes for INIT, RTR and RTS only");
 	else if (conn_has_plan(conn))

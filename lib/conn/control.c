@@ -2,6 +2,7 @@
 /* Joins a connection's mailbox to the daemon, the timers and the application. */
 #include "lib/conn/control.h"
 
+#include "lib/conn/group.h"
 #include "proto/ipc/mailbox.h"
 
 struct control {
@@ -16,6 +17,18 @@ static bool is_ready(const struct qplink_conn *conn)
 	return conn_public_state(conn->state) == QPLINK_STATE_READY;
 }
 
+/* The daemon knows only a group's members. Any will do, since the mailbox allows for loss and
+ * disorder. */
+static const struct qplink_conn *find_carrier(const struct qplink_conn *conn)
+{
+	const struct qplink_conn *part;
+
+	for_each_part(conn, part)
+		if (part->state == CONN_READY)
+			break;
+	return part;
+}
+
 /*
  * Sends what is due. Without a daemon the frames are lost, and the mailbox's timer makes up for it.
  */
@@ -24,12 +37,13 @@ static void send_frames(struct control *control)
 	struct qplink_conn *conn = control->conn;
 	struct qplink_context *context = conn->handle.context;
 	uint8_t buffer[MAILBOX_FRAME_MAX];
-	struct ipc_msg msg = { .op = IPC_CONTROL, .handle = conn->handle.id };
+	const struct qplink_conn *carrier = find_carrier(conn);
+	struct ipc_msg msg = { .op = IPC_CONTROL, .handle = carrier ? carrier->handle.id : 0 };
 
 	if (!is_ready(conn))
 		return;
 	while ((msg.data = mailbox_next_frame(&control->mailbox, clock_now(), buffer)).size)
-		if (conn->state == CONN_READY && !context->session->socket.congested)
+		if (carrier && !context->session->socket.congested)
 			session_send(context, &msg);
 	loop_timer_set(&context->loop, &control->resend, control->mailbox.resend_at ?: NEVER);
 	if (mailbox_is_done(&control->mailbox))
@@ -128,6 +142,8 @@ static int check_can_send(struct qplink_conn *conn, struct bytes data)
 					      "control messages");
 	if (error)
 		return error;
+	if (conn->whole)
+		return fail(INVALID, "control messages belong to a group, not to its members");
 	if (!conn->has_control)
 		return fail(
 			VERSION_MISMATCH,

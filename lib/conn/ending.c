@@ -1,12 +1,31 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The application's calls that end a connection, wait for its end, or close it. */
-#include "lib/conn/conn.h"
+#include "lib/conn/group.h"
+
+/* Whether one of the connection's QPs passes the test. */
+static bool any_qp(const struct qplink_conn *conn, bool (*test)(const struct qp *qp))
+{
+	const struct qplink_conn *part;
+
+	for_each_part(conn, part)
+		if (part->qp && test(part->qp))
+			return true;
+	return false;
+}
+
+static bool is_flushing(const struct qp *qp)
+{
+	return qp->job == QP_FLUSHING;
+}
+
+static bool is_busy(const struct qp *qp)
+{
+	return qp->job != QP_IDLE;
+}
 
 static bool is_not_flushing(const void *arg)
 {
-	const struct qplink_conn *conn = arg;
-
-	return !conn->qp || conn->qp->job != QP_FLUSHING;
+	return !any_qp(arg, is_flushing);
 }
 
 static int end_call(struct qplink_conn *conn, enum qplink_reason reason, const char *cause)
@@ -41,7 +60,7 @@ static bool is_at_rest(const struct handle *handle)
 	const struct qplink_conn *conn = (const struct qplink_conn *)handle;
 
 	return (conn->state == CONN_FAILED || conn->state == CONN_DISCONNECTED) &&
-	       (!conn->qp || conn->qp->job == QP_IDLE);
+	       !any_qp(conn, is_busy);
 }
 
 int qplink_wait_end(struct qplink_conn *conn, int timeout_ms)
@@ -59,13 +78,13 @@ static bool has_no_qp(const void *arg)
 {
 	const struct qplink_conn *conn = arg;
 
-	return !conn->qp;
+	return conn->group ? !conn_next_part(conn, &(uint32_t){ 0 }) : !conn->qp;
 }
 
 bool conn_close_and_release(struct qplink_conn *conn)
 {
 	conn_close(conn);
-	if (conn->qp && qp_is_in_transition(conn->qp))
+	if (any_qp(conn, qp_is_in_transition))
 		return false;
 	/* The wait is for a flush that another thread had begun, and for what follows it. */
 	work_run_here(conn->handle.context);
@@ -89,7 +108,7 @@ static int close_call(struct qplink_conn *conn, enum close_reports reports)
 	context = conn->handle.context;
 	handle_get(&conn->handle);
 	if (!conn_close_and_release(conn) &&
-	    (reports == ANY_QP || conn->qp->uses_application_objects)) {
+	    (reports == ANY_QP || conn->group || conn->qp->uses_application_objects)) {
 		conn->owes_released_event = true;
 		error = fail_as(EINPROGRESS, NONE, "the QP is in use until the RELEASED event");
 	}

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The application's calls that start or advance a handshake: connect, accept, reject and so on. */
+#include "lib/conn/group.h"
 #include "lib/conn/index.h"
+#include "lib/conn/pool.h"
 
 #define CONN_FLAGS (QPLINK_CONN_NO_FLUSH | QPLINK_CONN_MOVED | QPLINK_CONN_WAIT)
 
@@ -48,7 +50,24 @@ static int read_qp_options(struct qp_options *wanted, const struct qplink_conn_o
 		.pkey = option_value(options->pkey),
 		.hop_limit = option_value(options->hop_limit),
 	};
+	if (options->flow_label > FLOW_LABEL_MASK)
+		return fail(INVALID, "flow_label is %u, but has only 20 bits", options->flow_label);
 	return qp_options_check(wanted, last_fault());
+}
+
+static struct qp_extras extras_of(const struct qplink_conn *conn,
+				  const struct qplink_conn_options *options)
+{
+	struct qp_extras extras = { .srq_num =
+					    conn->qp_kind == QP_XRC_RECV ? options->srq_num : 0 };
+
+	/* The labels wrap round without 0, which leaves the choice to the driver. */
+	if (options->flow_label)
+		extras.flow_label =
+			(options->flow_label - 1 + conn->label.qp_index) % FLOW_LABEL_MASK + 1;
+	if (conn->qp_kind == QP_UD)
+		extras.qkey = conn->qp ? conn->qp->ud.qkey : QPLINK_QKEY;
+	return extras;
 }
 
 /*
@@ -62,7 +81,8 @@ static bool negotiate(const struct qplink_conn *conn, const struct qp_options *w
 	const struct local_end end = {
 		.terms = conn->terms,
 		.options = *wanted,
-		.qp_kind = conn->qp_kind ?: conn->peer.qp_kind,
+		.qp_kind = conn->qp_kind ?: qp_kind_facing(conn->peer.qp_kind),
+		.extras = conn->extras,
 	};
 	struct fault ignored;
 	struct offer reply;
@@ -72,10 +92,12 @@ static bool negotiate(const struct qplink_conn *conn, const struct qp_options *w
 	return !error;
 }
 
-static int plan_accept(struct qplink_conn *conn, const struct qp_options *wanted)
+static int plan_accept(struct qplink_conn *conn, const struct qp_options *wanted,
+		       const struct qplink_conn_options *options)
 {
 	if (wanted->pkey != OPTION_UNSET)
 		return fail(INVALID, "an accept that is planned ahead cannot choose its P_Key");
+	conn->extras = extras_of(conn, options);
 	negotiate(conn, wanted, &conn->plan);
 	return 0;
 }
@@ -160,16 +182,24 @@ static int check_can_start(const struct qplink_conn *conn, bool connects,
 
 	if (error)
 		return error;
+	if (is_first_member(conn))
+		return fail(INVALID, "cannot %s a member alone: do that to its group", what);
 	if (!conn->qpn)
-		return fail(INVALID, "cannot %s: the connection has no QP yet", what);
+		return fail(INVALID, "cannot %s: %s no QP yet", what,
+			    conn->group ? "a member of the group has" : "the connection has");
 	if (options->flags & QPLINK_CONN_MOVED && (connects || conn->drive != QPLINK_DRIVE_MANUAL))
 		return fail(INVALID, "only a manual accept can move its QP beforehand");
 	if (!connects && (options->key || options->flags & QPLINK_CONN_WAIT))
 		return fail(INVALID, "only a connect can have a key, or wait");
-	if (options->key && is_udapl(conn))
-		return fail(INVALID, "uDAPL carries no key");
-	if (options->key &&
-	    session_check_feature(conn->handle.context, IPC_FEATURE_LABELS, "keys or meshes"))
+	if (is_udapl(conn) && (options->key || options->join || conn->group ||
+			       !qp_type_find(conn->qp_kind)->is_in_first_release))
+		return fail(INVALID, "uDAPL carries no keys or groups, and no UD or XRC QPs");
+	if (options->join && (options->key || conn->drive == QPLINK_DRIVE_MANUAL))
+		return fail(INVALID,
+			    "a QP that joins a group can have no key, and cannot be manual");
+	if (options->join && group_check_join(options->join, conn))
+		return last_error();
+	if (conn_check_daemon(conn, options->key, &(struct qp_extras){ options->flow_label }))
 		return last_error();
 	return check_data(conn, options->data, options->data_size);
 }
@@ -186,11 +216,52 @@ static int take_key(struct qplink_conn *conn, uint64_t key)
 	return error;
 }
 
+static void start(struct qplink_conn *conn, const struct qplink_conn_options *options,
+		  struct bytes data)
+{
+	struct qplink_context *context = conn->handle.context;
+
+	conn->extras = extras_of(conn, options);
+	conn->is_planned =
+		conn->incoming && context->session->features & IPC_FEATURE_PLANNED_ACCEPT &&
+		(options->flags & QPLINK_CONN_MOVED || plan_if_certain(conn, &conn->options));
+	conn->flags = options->flags;
+	conn->deadline = session_deadline(context, options->timeout_ms);
+	handle_set_deadline(&conn->handle, conn->deadline);
+	conn_apply(conn, (struct conn_input){ CONN_EV_START, data });
+	if (session_is_up(context))
+		conn_apply(conn, (struct conn_input){ CONN_EV_DAEMON_UP, data });
+}
+
+/* The first member carries the private data. */
+static void start_members(struct qplink_conn *conn, const struct qplink_conn_options *options,
+			  struct bytes data)
+{
+	struct qplink_conn *member;
+
+	conn->group->accept = *options;
+	conn->group->accept.data = NULL;
+	conn->group->accept.data_size = 0;
+	conn_apply(conn, (struct conn_input){ CONN_EV_MEMBERS_START });
+	for_each_part(conn, member) {
+		if (conn_state_has_ended(conn->state))
+			return;
+		member->options = conn->options;
+		member->peer_rank = conn->peer_rank;
+		member->label.key = conn->label.key;
+		member->label.caller = conn->label.caller;
+		member->label.rank = conn->label.rank;
+		member->label.ranks = conn->label.ranks;
+		memcpy(member->service, conn->service, sizeof(member->service));
+		start(member, options, member->label.qp_index ? (struct bytes){ 0 } : data);
+	}
+}
+
 /* With a @service it connects, and without one it accepts. */
 static int begin(struct qplink_conn *conn, const char *service,
 		 const struct qplink_conn_options *options, enum call_style style)
 {
-	struct qplink_context *context = conn->handle.context;
+	struct qplink_conn *sender = conn_next_part(conn, &(uint32_t){ 0 });
 	const struct bytes data = { options->data, options->data_size };
 	struct qp_options wanted;
 	int error = check_can_start(conn, service != NULL, options);
@@ -200,27 +271,25 @@ static int begin(struct qplink_conn *conn, const char *service,
 	if (!error)
 		error = name_read(conn->service, sizeof(conn->service), service, "a service");
 	if (!error && options->flags & QPLINK_CONN_MOVED)
-		error = plan_accept(conn, &wanted);
+		error = plan_accept(conn, &wanted, options);
 	if (error)
 		return error;
 	if (service && take_key(conn, options->key))
 		return last_error();
-	if ((!session_is_up(context) || options->flags & QPLINK_CONN_WAIT) &&
-	    !bytes_copy(&conn->unsent_data, data)) {
+	if ((!session_is_up(conn->handle.context) || options->flags & QPLINK_CONN_WAIT) &&
+	    !bytes_copy(&sender->unsent_data, data)) {
 		index_release_key(conn);
 		return fail_no_memory();
 	}
 
-	conn->is_planned = !service && context->session->features & IPC_FEATURE_PLANNED_ACCEPT &&
-			   (options->flags & QPLINK_CONN_MOVED || plan_if_certain(conn, &wanted));
-	conn->has_waiting_mover = style == BLOCKING;
 	conn->options = wanted;
-	conn->flags = options->flags;
-	conn->deadline = session_deadline(context, options->timeout_ms);
-	handle_set_deadline(&conn->handle, conn->deadline);
-	conn_apply(conn, (struct conn_input){ CONN_EV_START, data });
-	if (session_is_up(context))
-		conn_apply(conn, (struct conn_input){ CONN_EV_DAEMON_UP, data });
+	conn->has_waiting_mover = style == BLOCKING;
+	if (options->join)
+		group_join(options->join, conn);
+	if (conn->group)
+		start_members(conn, options, data);
+	else
+		start(conn, options, data);
 	return 0;
 }
 
@@ -231,8 +300,8 @@ int conn_read_options(struct qplink_conn_options *options, const struct qplink_c
 
 	if (error)
 		return error;
-	if (options->key)
-		return fail(INVALID, "only a connect can have a key");
+	if (options->key || options->join)
+		return fail(INVALID, "only a connect can have a key, or join a group");
 	if (options->data_size > QPLINK_DATA_MAX)
 		return fail_as(EMSGSIZE, INVALID,
 			       "%zu bytes of private data are too many: the most is %d",
@@ -246,6 +315,33 @@ int conn_start(struct qplink_conn *conn, const char *service,
 	       const struct qplink_conn_options *options)
 {
 	return begin(conn, service, options, NON_BLOCKING);
+}
+
+/* Only the remote caller is to hear of the last error, so the one from before it is put back. */
+static void refuse(struct qplink_conn *conn, const struct fault *earlier_error)
+{
+	const struct fault fault = *last_fault();
+
+	*last_fault() = *earlier_error;
+	conn_fail(conn, QPLINK_REASON_QP_FAILED, fault.text);
+}
+
+void conn_draw_unasked(struct qplink_conn *conn, struct qplink_pool *pool)
+{
+	const struct fault earlier_error = *last_fault();
+
+	conn->pool = pool;
+	pool_hold(pool);
+	if (conn_draw_qp(conn, pool, NON_BLOCKING))
+		refuse(conn, &earlier_error);
+}
+
+void conn_accept_unasked(struct qplink_conn *conn, const struct qplink_conn_options *options)
+{
+	const struct fault earlier_error = *last_fault();
+
+	if (conn_start(conn, NULL, options))
+		refuse(conn, &earlier_error);
 }
 
 static int begin_call(struct qplink_conn *conn, const char *service,
@@ -299,7 +395,7 @@ int qplink_plan_accept(struct qplink_conn *conn, const struct qplink_conn_option
 		return error;
 	error = conn_expect(conn, QPLINK_STATE_REQUESTED, "plan an accept");
 	if (!error)
-		error = plan_accept(conn, &wanted);
+		error = plan_accept(conn, &wanted, &options);
 	return context_leave(conn->handle.context, error);
 }
 
@@ -331,16 +427,23 @@ int qplink_reject(struct qplink_conn *conn, const void *data, size_t data_size)
 {
 	struct ipc_msg msg = { .op = IPC_REJECT, .data = { data, data_size } };
 	int error = handle_enter(handle_of(conn));
+	struct qplink_conn *part;
 	struct fault fault;
 
 	if (error)
 		return error;
 	error = conn_expect(conn, QPLINK_STATE_REQUESTED, "reject");
+	if (!error && is_first_member(conn))
+		error = fail(INVALID, "cannot reject a member alone: reject its group");
 	if (!error)
 		error = check_data(conn, data, data_size);
 	if (!error) {
-		msg.handle = conn->handle.id;
-		session_send(conn->handle.context, &msg);
+		/* Each member gets the data, since the caller reports whichever refusal comes
+		 * first. */
+		for_each_part(conn, part) {
+			msg.handle = part->handle.id;
+			session_send(conn->handle.context, &msg);
+		}
 		conn_explain_end(conn, &fault, QPLINK_REASON_REJECTED,
 				 "this application rejected it");
 		conn_apply(conn, (struct conn_input){ CONN_EV_REJECTED, .fault = &fault });
@@ -361,12 +464,21 @@ static void notify(struct qplink_conn *conn)
 			     &(struct ipc_msg){ .op = IPC_NOTIFY, .handle = conn->handle.id });
 }
 
+/* The caller was ready before it sent on one member, so the news holds for them all. */
 void conn_notify(struct qplink_conn *conn)
 {
-	handle_get(&conn->handle);
-	notify(conn);
-	conn_show_state(conn);
-	handle_put(&conn->handle);
+	struct qplink_conn *whole = is_first_member(conn) ? conn->whole : conn, *part;
+
+	handle_get(&whole->handle);
+	for_each_part(whole, part) {
+		if (part != whole && !is_first_member(part))
+			continue;
+		handle_get(&part->handle);
+		notify(part);
+		handle_put(&part->handle);
+	}
+	conn_show_state(whole);
+	handle_put(&whole->handle);
 }
 
 int qplink_notify(struct qplink_conn *conn)

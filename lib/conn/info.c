@@ -4,6 +4,8 @@
 
 #include <stdio.h>
 
+#include "lib/conn/group.h"
+
 static void describe_path(const struct qplink_conn *conn, struct qplink_info *info)
 {
 	const struct ipc_resolved *path = &conn->path;
@@ -30,7 +32,10 @@ static void describe_agreement(const struct qplink_conn *conn, struct qplink_inf
 	info->peer_rd_in = conn->peer.rd_in;
 	info->peer_rd_out = conn->peer.rd_out;
 	info->peer_min_rd_out = conn->peer.min_rd_out;
-	info->qp_type = (enum ibv_qp_type)(conn->qp_kind ?: conn->peer.qp_kind);
+	info->qp_type = (enum ibv_qp_type)(conn->qp_kind ?: qp_kind_facing(conn->peer.qp_kind));
+	info->peer_qkey = conn->peer.extras.qkey;
+	info->peer_srq_num = conn->peer.extras.srq_num;
+	info->flow_label = conn->plan.flow_label;
 	info->gid_index = conn->plan.sgid_index;
 	info->mtu = mtu_bytes(conn->plan.mtu);
 	info->rd_in = conn->plan.rd_in;
@@ -58,6 +63,9 @@ static void describe(const struct qplink_conn *conn, struct qplink_info *result)
 		.control_unconfirmed = control_unconfirmed(conn),
 		.key = conn->label.key,
 		.peer_rank = conn->peer_rank,
+		.group = conn->group ? conn->group->conn : conn->whole,
+		.qps = conn->group ? conn->group->qps : 1,
+		.qp_index = conn->whole ? conn->label.qp_index : 0,
 	};
 
 	memcpy(info.service, conn->service, sizeof(info.service));

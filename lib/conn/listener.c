@@ -2,7 +2,10 @@
 /* Listeners, and the connections that wait in them to be accepted or taken. */
 #include "lib/conn/listener.h"
 
+#include <sys/param.h>
+
 #include "lib/conn/control.h"
+#include "lib/conn/group.h"
 #include "lib/conn/host.h"
 #include "lib/conn/index.h"
 #include "lib/conn/pool.h"
@@ -23,6 +26,7 @@ struct qplink_listener {
 	 * What the application can take, oldest first: requests, or with a pool ready connections.
 	 */
 	struct qplink_conn *offered;
+	struct qplink_conn *gathering; /* groups that lack some of their requests */
 
 	/* The rest is for a listener that accepts by itself. */
 	struct qplink_pool *pool;
@@ -48,15 +52,6 @@ static void offer(struct qplink_listener *listener, struct qplink_conn *conn)
 		event_post(&conn->handle, offer_event(listener));
 }
 
-/* Only the remote caller is to hear of the last error, so the one from before it is put back. */
-static void refuse(struct qplink_conn *conn, const struct fault *earlier_error)
-{
-	const struct fault fault = *last_fault();
-
-	*last_fault() = *earlier_error;
-	conn_fail(conn, QPLINK_REASON_QP_FAILED, fault.text);
-}
-
 /* An accept that fails at once makes room for the next, so this is entered again meanwhile. */
 static void accept_waiting(struct qplink_listener *listener)
 {
@@ -65,25 +60,13 @@ static void accept_waiting(struct qplink_listener *listener)
 	listener->is_accepting = true;
 	while (listener->waiting && listener->accepted < listener->backlog) {
 		struct qplink_conn *conn = listener->waiting;
-		const struct fault earlier_error = *last_fault();
 
 		DL_DELETE(listener->waiting, conn);
 		DL_APPEND(listener->accepting, conn);
 		listener->accepted++;
-		conn->pool = listener->pool;
-		pool_hold(conn->pool);
-		if (conn_draw_qp(conn, conn->pool, NON_BLOCKING))
-			refuse(conn, &earlier_error);
+		conn_draw_unasked(conn, listener->pool);
 	}
 	listener->is_accepting = false;
-}
-
-static void accept_with_qp(struct qplink_conn *conn)
-{
-	const struct fault earlier_error = *last_fault();
-
-	if (conn_start(conn, NULL, &conn->listener->accept))
-		refuse(conn, &earlier_error);
 }
 
 /* Later events wait until the connection is taken; see post_missed_events(). */
@@ -93,7 +76,7 @@ static void on_conn_event(struct conn_driver *driver, struct qplink_conn *conn,
 	struct qplink_listener *listener = container_of(driver, struct qplink_listener, driver);
 
 	if (type == QPLINK_EVENT_QP_CREATED)
-		accept_with_qp(conn);
+		conn_accept_unasked(conn, &listener->accept);
 	if (type != QPLINK_EVENT_READY)
 		return;
 	DL_DELETE(listener->accepting, conn);
@@ -108,6 +91,8 @@ static struct qplink_conn **list_of(const struct qplink_conn *conn)
 {
 	struct qplink_listener *listener = conn->listener;
 
+	if (conn->group && conn->group->is_gathering)
+		return &listener->gathering;
 	if (!listener->pool || conn_state_was_ready(conn->state))
 		return &listener->offered;
 	/* A request is given the pool when its accept begins. */
@@ -138,6 +123,8 @@ static void post_missed_events(struct qplink_conn *conn)
 	control_post_missed(conn);
 	if (conn->state == CONN_DISCONNECTED)
 		event_post(&conn->handle, QPLINK_EVENT_DISCONNECTED);
+	else if (conn->group)
+		group_post_missed(conn);
 	else if (conn->path_state == QPLINK_PATH_DEAD)
 		event_post(&conn->handle, QPLINK_EVENT_PATH_DOWN);
 }
@@ -175,19 +162,19 @@ static void listener_fail(struct handle *handle, const struct fault *fault)
 	event_post(handle, QPLINK_EVENT_LISTEN_FAILED);
 }
 
-static void on_request(struct qplink_listener *listener, const struct ipc_msg *msg)
+struct qplink_conn *request_new(struct qplink_context *context, const struct ipc_msg *msg)
 {
-	struct qplink_context *context = listener->handle.context;
 	const struct ipc_request *request = &msg->request;
 	struct qplink_conn *conn;
-	struct fault fault;
 
 	if (msg->handle < IPC_HANDLE_DAEMON || handle_find(context, msg->handle))
-		return;
+		return NULL;
 	conn = conn_new(context, msg->handle);
-	if (!conn) {
+	if (!conn || !bytes_copy(&conn->peer_data, msg->data)) {
 		session_send_close(context, msg->handle, QPLINK_REASON_NO_RESOURCES, "");
-		return;
+		if (conn)
+			conn_close(conn);
+		return NULL;
 	}
 	conn->incoming = true;
 	conn_apply(conn, (struct conn_input){ CONN_EV_REQUEST });
@@ -201,19 +188,58 @@ static void on_request(struct qplink_listener *listener, const struct ipc_msg *m
 	conn->peer_uid = request->uid;
 	conn->peer_pid = request->pid;
 	conn->authenticated = request->authenticated;
-	memcpy(conn->service, listener->options.service, sizeof(conn->service));
 	conn->label = request->label;
-	conn->is_shared = listener->options.is_shared;
+	return conn;
+}
+
+static void hold(struct qplink_listener *listener, struct qplink_conn *conn)
+{
 	conn->listener = listener;
 	conn->driver = &listener->driver;
+}
+
+/* Returns the request's group if that is complete now, else NULL. */
+static struct qplink_conn *gather(struct qplink_listener *listener, struct qplink_conn *request)
+{
+	struct qplink_conn *conn = group_gather(request, listener->options.max_qps);
+
+	if (!conn || conn->handle.closed)
+		return NULL;
+	if (conn_state_has_ended(conn->state)) {
+		conn_close(conn);
+		return NULL;
+	}
+	if (!conn->listener) {
+		hold(listener, conn);
+		DL_APPEND(listener->gathering, conn);
+	}
+	if (!group_has_all_requests(conn))
+		return NULL;
+	DL_DELETE(conn->listener->gathering, conn);
+	conn->group->is_gathering = false;
+	return conn;
+}
+
+static void on_request(struct qplink_listener *listener, const struct ipc_msg *msg)
+{
+	struct qplink_conn *conn = request_new(listener->handle.context, msg);
+	struct fault fault;
+
+	if (!conn)
+		return;
+	memcpy(conn->service, listener->options.service, sizeof(conn->service));
+	conn->is_shared = listener->options.is_shared;
+	if (conn->label.group)
+		conn = gather(listener, conn);
+	if (!conn)
+		return;
+	hold(listener, conn);
 	if (listener->pool)
 		DL_APPEND(listener->waiting, conn);
 	else
 		offer(listener, conn);
-	if (!bytes_copy(&conn->peer_data, msg->data))
-		conn_fail(conn, QPLINK_REASON_NO_RESOURCES, NULL);
-	else if ((listener->owner && listener->owner->admit(listener->owner, conn, &fault)) ||
-		 index_claim_key(conn, &fault))
+	if ((listener->owner && listener->owner->admit(listener->owner, conn, &fault)) ||
+	    index_claim_key(conn, &fault))
 		conn_fail(conn, fault.reason, fault.text);
 	accept_waiting(listener);
 }
@@ -261,8 +287,11 @@ static void listener_close(struct handle *handle)
 
 	listener_withdraw(handle);
 	handle_close(handle);
-	while (listener->waiting || listener->accepting || listener->offered)
-		conn_close(listener->waiting ?: listener->accepting ?: listener->offered);
+	while (listener->gathering || listener->waiting || listener->accepting || listener->offered)
+		conn_close(listener->gathering	       ?:
+				   listener->waiting   ?:
+				   listener->accepting ?:
+							 listener->offered);
 	if (listener->pool)
 		handle_put(handle_of(listener->pool));
 }
@@ -323,6 +352,7 @@ static int read_listen_options(struct ipc_listen *terms, const char *service,
 		.udapl = options->flags & QPLINK_LISTEN_UDAPL,
 		.own_uid_only = options->flags & QPLINK_LISTEN_OWN_UID,
 		.is_shared = !!(options->flags & QPLINK_LISTEN_SHARED),
+		.max_qps = (uint32_t)MIN(options->max_qps, QPLINK_GROUP_MAX),
 	};
 	error = name_read(terms->service, sizeof(terms->service), service, "a service");
 	if (!error)
@@ -452,10 +482,13 @@ int qplink_get_request(struct qplink_listener *listener, struct qplink_conn **co
 
 static struct qplink_conn *find_by_qpn(struct qplink_conn *list, uint32_t qpn)
 {
-	struct qplink_conn *conn;
+	struct qplink_conn *conn, *part;
 
-	DL_SEARCH_SCALAR(list, conn, qpn, qpn);
-	return conn;
+	DL_FOREACH(list, conn)
+		for_each_part(conn, part)
+			if (part->qpn == qpn)
+				return conn;
+	return NULL;
 }
 
 static int take_out_of_turn(struct qplink_listener *listener, uint32_t qpn,
@@ -499,8 +532,8 @@ static void stop(struct qplink_listener *listener)
 	listener_withdraw(&listener->handle);
 	if (!listener->handle.reason)
 		handle_end(&listener->handle, &stopped);
-	while (*undecided)
-		conn_close(*undecided);
+	while (listener->gathering || *undecided)
+		conn_close(listener->gathering ?: *undecided);
 }
 
 int qplink_listener_stop(struct qplink_listener *listener)

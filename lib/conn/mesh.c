@@ -212,7 +212,7 @@ static void call(struct qplink_mesh *mesh, uint32_t rank)
 	member->call = conn;
 	conn->driver = &mesh->driver;
 	conn->peer_rank = rank;
-	if (resolve_for_driver(conn, member->host, &mesh->path))
+	if (resolve_begin(conn, member->host, &mesh->path))
 		end_call(mesh, member, last_fault()->reason, last_fault()->text);
 }
 
@@ -493,7 +493,7 @@ static int take_pool(struct qplink_mesh *mesh, struct qplink_pool *given)
 static int copy_options(struct qplink_mesh *mesh, const struct qplink_mesh_options *options)
 {
 	struct qplink_resolve_options *path = &mesh->path;
-	int error = read_options(path, options->path, 0);
+	int error = read_options(path, options->path, QPLINK_RESOLVE_ALL_RAILS);
 
 	if (!error)
 		error = conn_read_options(&mesh->options, options->conn);
@@ -523,6 +523,7 @@ static int start_listening(struct qplink_mesh *mesh)
 		.flags = QPLINK_LISTEN_NO_REQUEST_EVENTS,
 		.pool = mesh->pool,
 		.accept = &mesh->options,
+		.max_qps = mesh->path.qps,
 	};
 	char service[QPLINK_SERVICE_MAX + 1];
 	struct qplink_listener *listener;

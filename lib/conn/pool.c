@@ -4,8 +4,6 @@
 
 #include <stdio.h>
 
-#include "proto/qp/negotiate.h"
-
 #define POOL_SIZE_MAX 1000000
 
 /* The first fill queues this many creations at once, so that a failure stops the rest. */
@@ -402,9 +400,8 @@ static int read_recipe(struct qp_recipe *recipe, uint32_t count, const struct qp
 			    count);
 	if (options.port_num > UINT8_MAX)
 		return fail(INVALID, "port_num is %u, but cannot be above 255", options.port_num);
-	if (recipe->options.qp_type && !qp_type_find(recipe->options.qp_type))
-		return fail(INVALID, "the QP must be RC or UC, not of type %d",
-			    recipe->options.qp_type);
+	if (qp_check_creatable(recipe->options.qp_type))
+		return last_error();
 	recipe->port_num = (uint8_t)(options.port_num ?: 1);
 	recipe->hooks = (struct qp_hooks){ options.prepare, options.release, options.user };
 	if (!options.device)

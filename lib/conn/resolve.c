@@ -2,7 +2,7 @@
 /* Finding the path to a host, once for all the connections that ask the same. */
 #include "lib/conn/resolve.h"
 
-#include "lib/conn/conn.h"
+#include "lib/conn/group.h"
 #include "lib/conn/host.h"
 #include "lib/ipc/session.h"
 
@@ -15,6 +15,7 @@
 /* Compared as bytes, up to the end of the host's text. */
 struct lookup_key {
 	struct ipc_route route;
+	bool wants_rails;
 	char host[HOST_TEXT_MAX + 1];
 };
 
@@ -25,6 +26,7 @@ struct lookup {
 	struct host host;
 	struct qplink_conn *waiting; /* never empty before the answer, always after it */
 	struct ipc_resolved answer;
+	struct copied_bytes rails;
 	bool is_by_name;
 	bool shared; /* it is in the context's table */
 	UT_hash_handle by_key;
@@ -73,14 +75,17 @@ static void ask_daemon(struct handle *handle)
 	if (!session_is_up(handle->context) || lookup->host.lookup)
 		return;
 	msg.resolve.route = lookup->key.route;
+	msg.resolve.wants_rails = lookup->key.wants_rails;
 	msg.resolve.count = lookup->host.count;
 	memcpy(msg.resolve.peers, lookup->host.addresses, sizeof(msg.resolve.peers));
 	session_send(handle->context, &msg);
 }
 
-static void give_answer(struct qplink_conn *conn, const struct ipc_resolved *answer)
+static void give_answer(struct qplink_conn *conn, const struct lookup *lookup)
 {
-	conn->path = *answer;
+	conn->path = lookup->answer;
+	if (conn->group)
+		group_resolve(conn, (struct bytes){ lookup->rails.data, lookup->rails.size });
 	conn_apply(conn, (struct conn_input){ CONN_EV_RESOLVED });
 }
 
@@ -94,7 +99,7 @@ static void lookup_succeed(struct lookup *lookup, const struct ipc_resolved *ans
 	while ((conn = lookup->waiting)) {
 		DL_DELETE(lookup->waiting, conn);
 		conn->lookup = NULL;
-		give_answer(conn, answer);
+		give_answer(conn, lookup);
 	}
 	if (lookup->shared)
 		handle_set_deadline(&lookup->handle, clock_now() + lifetime);
@@ -123,7 +128,9 @@ static void lookup_receive(struct handle *handle, const struct ipc_msg *msg)
 
 	if (!lookup->waiting)
 		return;
-	if (msg->op == IPC_RESOLVED) {
+	if (msg->op == IPC_RESOLVED && !bytes_copy(&lookup->rails, msg->data)) {
+		lookup_fail(lookup, &(struct fault){ QPLINK_REASON_NO_RESOURCES });
+	} else if (msg->op == IPC_RESOLVED) {
 		lookup_succeed(lookup, &msg->resolved);
 	} else if (msg->op == IPC_ENDED) {
 		fault_from_end(&fault, &msg->end);
@@ -149,12 +156,18 @@ void lookup_explain_timeout(const struct qplink_conn *conn, struct fault *fault)
 		session_explain_timeout(conn->handle.context, fault, "cannot choose a path");
 }
 
+static void lookup_free(struct handle *handle)
+{
+	free(((struct lookup *)handle)->rails.data);
+}
+
 static int lookup_start(struct qplink_context *context, const struct lookup_key *key,
 			struct lookup **result)
 {
 	static const struct handle_ops ops = {
 		.receive = lookup_receive,
 		.daemon_connected = ask_daemon,
+		.free = lookup_free,
 		.expire = lookup_close,
 		.close = lookup_close,
 	};
@@ -189,7 +202,7 @@ static int join_lookup(struct qplink_conn *conn, const struct lookup_key *key, u
 
 	HASH_FIND(by_key, context->lookups, key, key_size(key), lookup);
 	if (lookup && !lookup->waiting) {
-		give_answer(conn, &lookup->answer);
+		give_answer(conn, lookup);
 		return 0;
 	}
 	if (!lookup) {
@@ -225,16 +238,21 @@ static int make_key(struct lookup_key *key, const char *host,
 	int error;
 
 	memset(key, 0, sizeof(*key));
+	key->wants_rails = options->flags & QPLINK_RESOLVE_ALL_RAILS;
+	if (key->wants_rails && !options->qps)
+		return fail(INVALID, "only a group can use all rails; set qps too");
 	error = route_from_options(&key->route, options);
 	return error ? error : name_read(key->host, sizeof(key->host), host, "a host");
 }
 
-int resolve_for_driver(struct qplink_conn *conn, const char *host,
-		       const struct qplink_resolve_options *options)
+int resolve_begin(struct qplink_conn *conn, const char *host,
+		  const struct qplink_resolve_options *options)
 {
 	struct lookup_key key;
-	const int error = make_key(&key, host, options);
+	int error = make_key(&key, host, options);
 
+	if (!error && options->qps)
+		error = group_open(conn, options->qps);
 	return error ? error : join_lookup(conn, &key, options->timeout_ms);
 }
 
@@ -244,15 +262,12 @@ static int resolve(struct qplink_context *context, const char *host,
 {
 	struct qplink_resolve_options options;
 	struct qplink_conn *conn;
-	struct lookup_key key;
 	int error;
 
 	if (!host || !result)
 		return fail_null("the host or the place for the connection");
 	*result = NULL;
-	error = read_options(&options, given, 0);
-	if (!error)
-		error = make_key(&key, host, &options);
+	error = read_options(&options, given, QPLINK_RESOLVE_ALL_RAILS);
 	if (!error)
 		error = context_enter(context);
 	if (error)
@@ -261,7 +276,7 @@ static int resolve(struct qplink_context *context, const char *host,
 	if (!conn)
 		return context_leave(context, fail_no_memory());
 	conn->handle.user = options.user;
-	error = join_lookup(conn, &key, options.timeout_ms);
+	error = resolve_begin(conn, host, &options);
 	if (!error && style == BLOCKING)
 		error = await_path(conn);
 	if (!error)

@@ -30,9 +30,10 @@ enum conn_state {
 enum conn_event {
 	CONN_EV_RESOLVED,
 	CONN_EV_REQUEST,
-	CONN_EV_START,	      /* the application connects or accepts */
-	CONN_EV_DAEMON_UP,    /* there is a daemon: after START, and after each restart */
-	CONN_EV_DAEMON_MOVES, /* the QP has been given to the daemon, so no MOVE will come */
+	CONN_EV_START,	       /* the application connects or accepts */
+	CONN_EV_MEMBERS_START, /* the same for a group, which has nothing of its own to send */
+	CONN_EV_DAEMON_UP,     /* there is a daemon: after START, and after each restart */
+	CONN_EV_DAEMON_MOVES,  /* the QP has been given to the daemon, so no MOVE will come */
 	CONN_EV_MOVE,
 	CONN_EV_MOVED,
 	CONN_EV_READY,

@@ -4,6 +4,7 @@
 
 #include <sys/param.h>
 
+#include "lib/conn/group.h"
 #include "lib/conn/index.h"
 #include "lib/conn/loan.h"
 
@@ -44,12 +45,13 @@ void waiting_end(struct qplink_conn *conn)
 static void ask_again(struct qplink_conn *conn)
 {
 	const struct bytes data = { conn->unsent_data.data, conn->unsent_data.size };
+	struct qplink_conn *keyed = is_first_member(conn) ? conn->whole : conn;
 	struct fault fault;
 
 	/* The other end's call may have come and taken the key during the pause. */
-	index_release_key(conn);
-	if (index_claim_key(conn, &fault)) {
-		conn_fail(conn, fault.reason, fault.text);
+	index_release_key(keyed);
+	if (index_claim_key(keyed, &fault)) {
+		conn_fail(keyed, fault.reason, fault.text);
 		return;
 	}
 	loan_put(conn->loan);
@@ -85,10 +87,11 @@ void waiting_expire(struct qplink_conn *conn)
 
 void waiting_service_up(struct qplink_context *context, struct bytes service)
 {
-	struct qplink_conn *conn, *next;
+	struct qplink_conn *conn;
 
-	DL_FOREACH_SAFE(context->paused, conn, next)
+	/* Asking again may end a whole group, and so is not done while the list is being walked. */
+	DL_FOREACH(context->paused, conn)
 		if (service.size == strlen(conn->service) &&
 		    !memcmp(service.data, conn->service, service.size))
-			waiting_expire(conn);
+			handle_set_deadline(&conn->handle, clock_now());
 }

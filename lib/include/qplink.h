@@ -150,6 +150,8 @@ enum qplink_event_type {
 	QPLINK_EVENT_CONTROL = 17,   /* qplink_get_control() has messages to return */
 	QPLINK_EVENT_CONTROL_ROOM = 18,	 /* qplink_send_control() was refused, and now has room */
 	QPLINK_EVENT_PEER_FINISHED = 19, /* the peer has called qplink_finish() */
+	QPLINK_EVENT_QP_LOST =
+		20, /* `conn` is a group's member, and has ended; the group goes on */
 };
 
 /* A plain copy, with nothing to acknowledge or free. Fields that do not apply are zero. */
@@ -208,6 +210,7 @@ struct qplink_listen_options {
 	uint64_t flags;	     /* enum qplink_listen_flags */
 	struct qplink_pool *pool; /* accept every request unasked, with a QP from here */
 	const struct qplink_conn_options *accept; /* with a pool: the options of each accept */
+	uint64_t max_qps; /* take groups of up to this many QPs; by default, none */
 };
 
 /*
@@ -263,6 +266,11 @@ void qplink_listener_close(struct qplink_listener *listener);
  * Choosing a path
  */
 
+enum qplink_resolve_flags {
+	/* Deal a group's QPs in turn to all the ports that reach the host. */
+	QPLINK_RESOLVE_ALL_RAILS = 1 << 0,
+};
+
 struct qplink_resolve_options {
 	size_t size;
 	void *user;
@@ -271,7 +279,8 @@ struct qplink_resolve_options {
 	uint32_t port_num;
 	enum qplink_transport transport;
 	uint32_t timeout_ms;
-	uint32_t flags; /* none yet */
+	uint32_t flags; /* enum qplink_resolve_flags */
+	uint64_t qps;	/* above 0, the handle is a group of so many QPs, up to QPLINK_GROUP_MAX */
 };
 
 /*
@@ -322,7 +331,7 @@ struct qplink_qp_options {
 	struct ibv_srq *srq;
 	void *qp_context;	  /* also the cq_context of the library's CQ */
 	struct ibv_qp_cap cap;	  /* zeros: 64 work requests and 1 SGE each way, no inline data */
-	enum ibv_qp_type qp_type; /* IBV_QPT_RC or IBV_QPT_UC; default: the request's, else RC */
+	enum ibv_qp_type qp_type; /* RC, UC or UD; default: UC if the request is, else RC */
 	uint32_t sq_sig_all;
 	uint32_t flags; /* enum qplink_qp_flags */
 };
@@ -336,8 +345,11 @@ int qplink_create_qp(struct qplink_conn *conn, const struct qplink_qp_options *o
 int qplink_create_qp_start(struct qplink_conn *conn, const struct qplink_qp_options *options);
 
 /*
- * Uses your own RC or UC QP instead, which must be in RESET or INIT, and leaves it in INIT. Do
+ * Uses your own RC, UC or XRC QP instead, which must be in RESET or INIT, and leaves it in INIT. Do
  * not modify or destroy it until qplink_conn_close() has given it back.
+ *
+ * A UD QP of yours can serve any number of connections on its port. It may be in RTS, is left in
+ * RTS, and is never flushed.
  */
 int qplink_set_qp(struct qplink_conn *conn, struct ibv_qp *qp);
 
@@ -345,11 +357,43 @@ int qplink_set_qp(struct qplink_conn *conn, struct ibv_qp *qp);
 struct ibv_qp *qplink_qp(struct qplink_conn *conn);
 
 /*
+ * On a UD connection that is ready, or has brought you data: the address handle of the peer, which
+ * goes with the connection. Send to the info's peer_qpn and peer_qkey, up to its MTU. Otherwise
+ * NULL.
+ */
+struct ibv_ah *qplink_ah(struct qplink_conn *conn);
+
+/*
  * The open connection of yours that has this QP, as for a completion's qp_num; or NULL. Each device
  * numbers its QPs by itself, so @device is its name.
  */
 struct qplink_conn *qplink_find_conn(struct qplink_context *context, const char *device,
 				     uint32_t qpn);
+
+/*
+ * Groups
+ *
+ * A group is a connection with several QPs, which connect together or not at all. Resolve with
+ * `qps`, or listen with `max_qps`, and use the handle like any other: it has one request, one
+ * outcome, one private data and one stream of control messages.
+ *
+ * Each QP has a handle too, a member, with its own device, info and user pointer. Give the members
+ * their QPs one by one, or all at once through the group, where a failure ends it. QP_CREATED comes
+ * when all have one. The members belong to the group and go with it, unless you close them earlier.
+ *
+ * A ready group ends when either end ends it, or with its last QP. Until then a member gets
+ * PATH_DOWN and PATH_UP, and QP_LOST when it ends alone, as by qplink_disconnect(). Its events
+ * carry the group's user pointer while it has none.
+ *
+ * The caller adds a QP by connecting another handle with `join`. That one has its own outcome. The
+ * acceptor gets a REQUEST with no listener, or only READY if its group's QPs came from a pool.
+ */
+
+/*
+ * The member with an index below the info's `qps`, which is the same on both hosts; or NULL if it
+ * has been closed. A connection that is no group is its own member 0.
+ */
+struct qplink_conn *qplink_member(struct qplink_conn *conn, uint32_t index);
 
 /*
  * Pools of QPs that are made ahead
@@ -452,6 +496,15 @@ struct qplink_conn_options {
 	 * The request must reach the context that calls, so a key does not suit a shared listener.
 	 */
 	uint64_t key;
+
+	/* For a connect: become a member of this ready group, which you have called. */
+	struct qplink_conn *join;
+	/*
+	 * 20 bits by which switches may choose a route. A group's members count up from it. An
+	 * accept's default is the caller's.
+	 */
+	uint32_t flow_label;
+	uint32_t srq_num; /* of an XRC receiving QP: the SRQ that the peer is to name */
 };
 
 /*
@@ -485,13 +538,13 @@ int qplink_notify(struct qplink_conn *conn);
  * private data. Apply RTR and RTS, and confirm.
  */
 
-/* Gives a resolved or requested handle the number of your RC or UC QP. */
+/* Gives a resolved or requested handle the number of your QP. A UD one must have QPLINK_QKEY. */
 int qplink_set_manual(struct qplink_conn *conn, enum ibv_qp_type qp_type, uint32_t qpn);
 
 /*
  * The arguments of ibv_modify_qp() for IBV_QPS_INIT, IBV_QPS_RTR or IBV_QPS_RTS. INIT is known
  * once the handle is resolved or requested, the others from MOVE on. Before that, a request gives
- * what an accept with default options will apply.
+ * what an accept with default options will apply. For UD, RTR's ah_attr is the peer's address.
  */
 int qplink_qp_attr(struct qplink_conn *conn, enum ibv_qp_state state, struct ibv_qp_attr *attr,
 		   int *mask);
@@ -576,6 +629,14 @@ struct qplink_info {
 	uint32_t control_unconfirmed; /* control messages that the peer is not known to have got */
 	uint64_t key;		      /* the caller's; see struct qplink_conn_options */
 	uint32_t peer_rank;	      /* in a mesh; else UINT32_MAX */
+	uint32_t peer_qkey;	      /* UD */
+	uint32_t peer_srq_num;	      /* XRC */
+	uint32_t flow_label;
+
+	/* The rest of a group's info is that of its first member. */
+	struct qplink_conn *group; /* that it is, or is a member of; else NULL */
+	uint32_t qps;		   /* a group's members so far, the lost ones too; else 1 */
+	uint32_t qp_index;	   /* a member's */
 };
 
 /* Set info->size first. Never blocks. */
@@ -624,7 +685,8 @@ struct qplink_mesh_options {
 	void *user; /* that of its connections */
 	/* Makes the QPs, and may be of size 0. By default they are as from qplink_create_qp(). */
 	struct qplink_pool *pool;
-	/* The device defaults to that of the pool's objects. */
+	/* The device defaults to that of the pool's objects. With `qps`, each connection is a
+	 * group. */
 	const struct qplink_resolve_options *path;
 	const struct qplink_conn_options *conn; /* for both roles; the timeout defaults to 60 s */
 	uint64_t flags;				/* enum qplink_mesh_flags */

@@ -190,7 +190,9 @@ static void on_request(struct qplink_context *context, const struct ipc_msg *msg
 {
 	struct handle *listener = handle_find(context, msg->request.listener);
 
-	if (!listener || listener->closed || listener->reason)
+	if (label_joins_group(&msg->request.label))
+		context->session->ops->join(context, msg);
+	else if (!listener || listener->closed || listener->reason)
 		session_send_close(context, msg->handle, QPLINK_REASON_NO_SERVICE, "");
 	else if (listener->ops->receive)
 		listener->ops->receive(listener, msg);

@@ -18,6 +18,8 @@ struct session_ops {
 	/* This comes before the handles' daemon_lost(). */
 	void (*daemon_lost)(struct qplink_context *context);
 	void (*service_up)(struct qplink_context *context, struct bytes service);
+	/* A REQUEST has come for a QP that is to join a ready group. */
+	void (*join)(struct qplink_context *context, const struct ipc_msg *request);
 	void (*device_changed)(struct qplink_context *context, const struct ipc_device *notice);
 	/* Whether the daemon may be inside a verbs call on one of our QPs. */
 	bool (*daemon_holds_qps)(const struct qplink_context *context);

@@ -10,6 +10,12 @@ static struct qplink_context *context_of(const struct qp *qp)
 	return qp->device->context;
 }
 
+/* The application's UD QP may serve other connections too. */
+static bool is_shared(const struct qp *qp)
+{
+	return !qp->is_ours && qp->verbs && qp->verbs->qp_type == IBV_QPT_UD;
+}
+
 static void qp_free(struct qp *qp)
 {
 	struct qp_owner *owner = qp->owner;
@@ -34,6 +40,10 @@ static void run_destroy(struct work *work)
 	const struct qp *qp = container_of(work, struct qp, work);
 	void *qp_context = qp->verbs->qp_context;
 
+	if (qp->ah)
+		ibv_destroy_ah(qp->ah);
+	if (!qp->is_ours)
+		return;
 	ibv_destroy_qp(qp->verbs);
 	if (qp->own_cq)
 		ibv_destroy_cq(qp->own_cq);
@@ -60,10 +70,10 @@ static void start_next_job(struct qp *qp)
 {
 	if (qp->job != QP_IDLE || qp->is_being_queried)
 		return;
-	if (qp->wants_flush && qp->verbs) {
+	if (qp->wants_flush && qp->verbs && !is_shared(qp)) {
 		qp->wants_flush = false;
 		start_job(qp, QP_FLUSHING, (struct work){ run_flush, flush_done, LANE_END });
-	} else if (qp->wants_release && qp->is_ours && qp->verbs) {
+	} else if (qp->wants_release && (qp->is_ours || qp->ah) && qp->verbs) {
 		start_job(qp, QP_RELEASING, (struct work){ run_destroy, destroy_done, LANE_END });
 	} else if (qp->wants_release) {
 		qp_free(qp);
@@ -101,6 +111,7 @@ static void creation_done(struct work *work)
 	qp->verbs = creation->qp;
 	qp->own_cq = creation->cq;
 	qp->ece = creation->ece;
+	qp->ud = creation->ud;
 	end_job(qp, creation->error ? &creation->fault : NULL);
 	free(creation);
 }
@@ -154,6 +165,15 @@ static bool share_context(const struct qplink_qp_options *options, const struct 
 	       (!options->srq || options->srq->context == verbs);
 }
 
+int qp_check_creatable(enum ibv_qp_type type)
+{
+	if (type == IBV_QPT_XRC_SEND || type == IBV_QPT_XRC_RECV)
+		return fail(INVALID, "make an XRC QP yourself, and give it to qplink_set_qp()");
+	if (type && !qp_type_is_supported(type))
+		return fail(INVALID, "the QP must be RC, UC or UD, not of type %d", type);
+	return 0;
+}
+
 struct qp *qp_create(struct qplink_context *context, struct qp_owner *owner,
 		     const struct qp_recipe *recipe, uint64_t lane)
 {
@@ -188,7 +208,8 @@ struct qp *qp_adopt(struct qplink_context *context, struct qp_owner *owner, cons
 	struct qp_creation creation = { .port_num = port_num, .adopted = given };
 	struct qp *qp;
 
-	if (given->state != IBV_QPS_RESET && given->state != IBV_QPS_INIT) {
+	if (given->qp_type != IBV_QPT_UD && given->state != IBV_QPS_RESET &&
+	    given->state != IBV_QPS_INIT) {
 		(void)fail(INVALID, "the QP must be in RESET or INIT; move it to RESET first");
 		return NULL;
 	}
@@ -235,9 +256,22 @@ static int modify(void *arg, struct ibv_qp_attr *attr, int mask)
 	return ibv_modify_qp(qp->verbs, attr, mask);
 }
 
-static int run_move(struct gate_job *job)
+/* A UD QP has no peer of its own, so the plan's path goes into an address handle. */
+static int run_ud_move(struct qp *qp)
 {
-	struct qp *qp = container_of(job, struct qp, move.job);
+	const int error = is_shared(qp) ? 0 : qp_move(&qp->move.plan, modify, qp, &qp->move.stage);
+	struct ibv_qp_attr attr;
+
+	if (error)
+		return error;
+	qp->move.stage = IBV_QPS_RTR;
+	qp_attr_rtr(&qp->move.plan, &attr);
+	qp->move.ah = ibv_create_ah(qp->verbs->pd, &attr.ah_attr);
+	return qp->move.ah ? 0 : errno ?: EIO;
+}
+
+static int run_connected_move(struct qp *qp)
+{
 	struct ibv_ece ece = { qp->move.ece.vendor_id, qp->move.ece.options };
 	/* This fails for another vendor's options, and the QP then goes on without any. */
 	const bool has_ece = ece.vendor_id && !ibv_set_ece(qp->verbs, &ece);
@@ -245,6 +279,13 @@ static int run_move(struct gate_job *job)
 
 	qp->move.ece = has_ece && !error ? qp_read_ece(qp->verbs) : (struct ece){ 0 };
 	return error;
+}
+
+static int run_move(struct gate_job *job)
+{
+	struct qp *qp = container_of(job, struct qp, move.job);
+
+	return qp->verbs->qp_type == IBV_QPT_UD ? run_ud_move(qp) : run_connected_move(qp);
 }
 
 static void move_done(struct gate_job *job, int error)
@@ -258,6 +299,12 @@ static void move_done(struct gate_job *job, int error)
 	/* The daemon takes only this reason from a client, and finds the rest in the text. */
 	fault.reason = QPLINK_REASON_QP_FAILED;
 	qp->ece = qp->move.ece;
+	qp->ah = qp->move.ah;
+	if (!error && is_shared(qp) && qp->ud.pkey_index != qp->move.plan.pkey_index)
+		error = fault_set(
+			&fault, QPLINK_REASON_QP_FAILED,
+			"the UD QP has P_Key index %u, but the peer is in the partition of index %u; give it that in INIT",
+			qp->ud.pkey_index, qp->move.plan.pkey_index);
 	end_job(qp, error ? &fault : NULL);
 }
 
@@ -319,6 +366,8 @@ bool qp_flush(struct qp *qp)
 {
 	const bool is_soon = qp->verbs && !qp_is_in_transition(qp);
 
+	if (is_shared(qp))
+		return false;
 	qp->wants_flush = true;
 	start_next_job(qp);
 	return is_soon;

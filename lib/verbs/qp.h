@@ -15,7 +15,7 @@
 
 enum qp_job {
 	QP_IDLE,
-	QP_CREATING,	/* or being adopted; either way it ends in INIT */
+	QP_CREATING,	/* or being adopted; it ends in INIT, but an adopted UD QP in RTS */
 	QP_CHECKING,	/* whether it is still in INIT */
 	QP_MOVING,	/* to RTS */
 	QP_WITH_DAEMON, /* which may be moving it, until qp_take_back() */
@@ -50,11 +50,19 @@ struct qp_recipe {
 /* Who applies a move. A thread that would only wait for a worker can save both wake-ups. */
 enum qp_mover { MOVE_ON_WORKER, MOVE_HERE_IF_QUICK };
 
+/* What a UD QP was given on its way to RTS. */
+struct ud_binding {
+	uint32_t qkey;
+	uint16_t pkey_index; /* only of an adopted one */
+};
+
 struct qp {
 	struct qp_owner *owner;
 	struct verbs_device *device;
 	struct ibv_qp *verbs; /* NULL until it has been created */
 	enum qp_job job;
+	struct ibv_ah *ah; /* a UD QP's way to its peer, after its move */
+	struct ud_binding ud;
 	struct ece ece;		       /* what it can do; after its move, what was agreed */
 	unsigned int withheld_access;  /* enum ibv_access_flags; the daemon would grant them */
 	bool uses_application_objects; /* it is the application's, or uses its PD, CQ or SRQ */
@@ -72,7 +80,8 @@ struct qp {
 		struct gate_job job;
 		struct qp_plan plan;
 		uint8_t source_gid[GID_SIZE];
-		struct ece ece;		 /* the peer's, and afterwards what was agreed */
+		struct ece ece; /* the peer's, and afterwards what was agreed */
+		struct ibv_ah *ah;
 		enum ibv_qp_state stage; /* the state that was not reached */
 		int error;		 /* of a move that does not pass the gate */
 	} move;
@@ -86,6 +95,10 @@ struct qp *qp_create(struct qplink_context *context, struct qp_owner *owner,
 		     const struct qp_recipe *recipe, uint64_t lane);
 struct qp *qp_adopt(struct qplink_context *context, struct qp_owner *owner, const char *device_name,
 		    uint8_t port_num, struct ibv_qp *given);
+
+/* Fails, with the last error set, unless the library can make a QP of this type. 0 stands for RC.
+ */
+int qp_check_creatable(enum ibv_qp_type type);
 
 /* Has a worker see whether the QP is still in INIT. It must be idle. */
 void qp_start_check(struct qp *qp);
@@ -110,7 +123,10 @@ static inline bool qp_is_in_transition(const struct qp *qp)
 /* Takes back a creation or a move that has not begun. The owner hears no more of that job. */
 void qp_cancel(struct qp *qp);
 
-/* Moves the QP to ERR once it is idle. Returns false if that is not soon, or there is no QP yet. */
+/*
+ * Moves the QP to ERR once it is idle. Returns false if that is not soon, if there is no QP yet, or
+ * if it is the application's UD QP, which may have other peers.
+ */
 bool qp_flush(struct qp *qp);
 
 /* Once the QP is idle, destroys what the library made and frees it. This may happen at once. */
@@ -123,7 +139,7 @@ void qp_release(struct qp *qp);
 bool qp_query_is_in_rts(struct qp *qp);
 
 /* Fills in the attributes for INIT, and returns their mask. */
-int qp_attr_for_init(uint8_t port_num, struct ibv_qp_attr *attr);
+int qp_attr_for_init(uint8_t port_num, enum ibv_qp_type type, struct ibv_qp_attr *attr);
 
 /* Whether the daemon holds a QP that is in one of the application's verbs contexts. */
 bool qps_of_application_are_with_daemon(const struct qplink_context *context);

@@ -74,9 +74,10 @@ static int make_qp(struct qp_creation *creation)
 	return creation->qp ? 0 : explain(creation, "create a QP", errno);
 }
 
-int qp_attr_for_init(uint8_t port_num, struct ibv_qp_attr *attr)
+int qp_attr_for_init(uint8_t port_num, enum ibv_qp_type type, struct ibv_qp_attr *attr)
 {
-	return qp_attr_init(&(struct qp_plan){ .port_num = port_num }, attr);
+	return qp_attr_init(&(struct qp_plan){ .port_num = port_num, .qp_kind = (uint8_t)type },
+			    attr);
 }
 
 unsigned int qp_withheld_access(const struct qplink_qp_options *options)
@@ -88,13 +89,63 @@ unsigned int qp_withheld_access(const struct qplink_qp_options *options)
 static int move_to_init(struct qp_creation *creation)
 {
 	struct ibv_qp_attr attr;
-	const int mask = qp_attr_for_init(creation->port_num, &attr);
+	const int mask = qp_attr_for_init(creation->port_num, creation->qp->qp_type, &attr);
 	int error;
 
 	/* Some drivers never take back what INIT has granted. */
 	attr.qp_access_flags &= ~qp_withheld_access(&creation->options);
+	creation->ud.qkey = attr.qkey;
 	error = ibv_modify_qp(creation->qp, &attr, mask);
 	return error ? explain(creation, "move the QP to INIT", error) : 0;
+}
+
+static int modify(void *qp, struct ibv_qp_attr *attr, int mask)
+{
+	return ibv_modify_qp(qp, attr, mask);
+}
+
+/* Takes the application's UD QP to RTS from wherever it is, and keeps what it has been given. */
+static int start_shared_qp(struct qp_creation *creation)
+{
+	const int wanted = IBV_QP_STATE | IBV_QP_QKEY | IBV_QP_PKEY_INDEX | IBV_QP_PORT;
+	struct qp_plan plan = { .qp_kind = QP_UD };
+	struct ibv_qp_init_attr ignored;
+	enum ibv_qp_state stage;
+	struct ibv_qp_attr attr;
+	int error = ibv_query_qp(creation->qp, &attr, wanted, &ignored);
+
+	if (error)
+		return explain(creation, "query the UD QP", error);
+	if (attr.qp_state == IBV_QPS_RESET) {
+		error = move_to_init(creation);
+		if (error)
+			return error;
+	} else if (attr.port_num != creation->port_num) {
+		return fault_set(&creation->fault, QPLINK_REASON_INVALID,
+				 "the UD QP is on port %u, but the connection on port %u",
+				 attr.port_num, creation->port_num);
+	} else {
+		creation->ud = (struct ud_binding){ attr.qkey, attr.pkey_index };
+	}
+	if (attr.qp_state == IBV_QPS_RTS)
+		return 0;
+	if (attr.qp_state > IBV_QPS_INIT)
+		return fault_set(&creation->fault, QPLINK_REASON_INVALID,
+				 "a UD QP must be in RESET, INIT or RTS");
+	plan.pkey_index = creation->ud.pkey_index;
+	error = qp_move(&plan, modify, creation->qp, &stage);
+	return error ? explain(creation, "move the UD QP to RTS", error) : 0;
+}
+
+/* Two threads may give the same QP to their connections at once. */
+static int adopt_ud_qp(struct qp_creation *creation)
+{
+	int error;
+
+	pthread_mutex_lock(&creation->device->open_lock);
+	error = start_shared_qp(creation);
+	pthread_mutex_unlock(&creation->device->open_lock);
+	return error;
 }
 
 static int prepare(struct qp_creation *creation)
@@ -119,7 +170,9 @@ void qp_creation_run(struct qp_creation *creation)
 	if (!creation->adopted)
 		creation->error = make_qp(creation);
 	if (!creation->error)
-		creation->error = move_to_init(creation);
+		creation->error = creation->adopted && creation->qp->qp_type == IBV_QPT_UD ?
+					  adopt_ud_qp(creation) :
+					  move_to_init(creation);
 	if (!creation->error && creation->hooks.prepare)
 		creation->error = prepare(creation);
 	if (!creation->error) {

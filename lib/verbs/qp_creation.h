@@ -19,6 +19,7 @@ struct qp_creation {
 	struct ibv_qp *qp;
 	struct ibv_cq *cq; /* if one had to be made */
 	struct ece ece;
+	struct ud_binding ud;
 };
 
 /* Call it without the context's lock. */

@@ -290,6 +290,15 @@ static void conn_update_counts(struct conn *conn, enum hs_state before)
 	timer_set(&link->peer->engine->conn_timers, &conn->timer, hs_next_timer(hs));
 }
 
+static const char *use_of_features(uint32_t features)
+{
+	if (features & PEER_FEATURE_GRH)
+		return ": this port needs a GRH";
+	if (features & PEER_FEATURE_LABELS)
+		return ": keys, meshes and groups";
+	return features & PEER_FEATURE_REJECTS_QP_TYPES ? ": UD and XRC QPs" : "";
+}
+
 /* Ends an attempt that depends on features outside @available. Returns true if it did. */
 static bool close_if_features_missing(struct conn *conn, uint32_t available)
 {
@@ -302,10 +311,7 @@ static bool close_if_features_missing(struct conn *conn, uint32_t available)
 		&fault, QPLINK_REASON_VERSION_MISMATCH,
 		"the acceptor's qplinkd lacks protocol features that this connection needs (bits %#x%s); "
 		"upgrade it",
-		missing,
-		missing & PEER_FEATURE_GRH    ? ": this port needs a GRH" :
-		missing & PEER_FEATURE_LABELS ? ": keys and meshes" :
-						"");
+		missing, use_of_features(missing));
 	engine_close(conn, fault.reason, fault.text, NO_BYTES);
 	return true;
 }

@@ -55,6 +55,7 @@ static void wire_listen(struct wire *wire, struct ipc_listen *listen)
 	wire_bool(wire, &listen->udapl);
 	wire_bool(wire, &listen->own_uid_only);
 	extension_u32(wire, IPC_EXTENSION_IS_SHARED, &listen->is_shared);
+	extension_u32(wire, IPC_EXTENSION_MAX_QPS, &listen->max_qps);
 }
 
 static void wire_connect_tail(struct wire *wire, struct ipc_start *start)
@@ -72,6 +73,7 @@ static void wire_accept_tail(struct wire *wire, struct ipc_start *start)
 		return;
 	wire_plan(&value, &start->plan);
 	wire_u32(&value, &start->plan.static_rate);
+	wire_u32(&value, &start->plan.flow_label);
 	extension_end(wire, &value);
 	if (wire_reading(wire))
 		start->has_plan = true;
@@ -90,6 +92,7 @@ static void wire_start(struct wire *wire, enum ipc_op op, struct ipc_start *star
 	wire_u32(wire, &start->qpn);
 	wire_u32(wire, &start->qp_handle);
 	wire_u64(wire, &start->verbs);
+	extension_extras(wire, IPC_EXTENSION_EXTRAS, &start->extras);
 	if (op == IPC_CONNECT)
 		wire_connect_tail(wire, start);
 	else
@@ -101,6 +104,7 @@ static void wire_plan_tail(struct wire *wire, struct offer *offer, struct qp_pla
 {
 	extension_offer_details(wire, IPC_EXTENSION_OFFER_DETAILS, offer);
 	extension_u32(wire, IPC_EXTENSION_STATIC_RATE, &plan->static_rate);
+	extension_u32(wire, IPC_EXTENSION_FLOW_LABEL, &plan->flow_label);
 }
 
 /* A 1.0.0 daemon sends no terms, but its draft plan shows each default and limit that matters. */
@@ -178,6 +182,7 @@ static void wire_body(struct wire *wire, struct ipc_msg *msg)
 		break;
 	case IPC_RESOLVE:
 		wire_resolve(wire, &msg->resolve);
+		extension_u32(wire, IPC_EXTENSION_WANTS_RAILS, &msg->resolve.wants_rails);
 		break;
 	case IPC_RESOLVED:
 		wire_resolved(wire, &msg->resolved);
@@ -242,6 +247,11 @@ INLINES_LAYOUT bool ipc_decode(struct wire *packet, struct ipc_msg *msg)
 	msg->op = op;
 	wire_body(&body, msg);
 	return !body.failed;
+}
+
+void ipc_rail(struct wire *rails, struct ipc_resolved *rail)
+{
+	wire_resolved(rails, rail);
 }
 
 void ipc_field(struct wire *row, struct ipc_field *field)

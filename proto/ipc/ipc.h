@@ -68,7 +68,7 @@ enum ipc_op {
 		16, /* both ways; data: a frame of mailbox.h, for the other end of a connection */
 
 	/* From the daemon. */
-	IPC_RESOLVED = 32,  /* resolved */
+	IPC_RESOLVED = 32,  /* resolved; data: the rails, if they were asked for, see ipc_rail() */
 	IPC_LISTENING = 33, /* listen, with the service filled in */
 	IPC_REQUEST = 34,   /* request, with data */
 	IPC_MOVE = 35,	    /* move, with the accept's data for a caller */
@@ -91,18 +91,20 @@ enum ipc_feature {
 	IPC_FEATURE_ACCEPT_TERMS = 1 << 0,
 	/* An ACCEPT may carry the plan that the client is applying, and then gets no MOVE. */
 	IPC_FEATURE_PLANNED_ACCEPT = 1 << 1,
-	/* CONNECT and REQUEST may carry a label. */
+	/* CONNECT and REQUEST may carry a label, and RESOLVE may ask for all rails. */
 	IPC_FEATURE_LABELS = 1 << 2,
 	/* It sends and takes CONTROL. */
 	IPC_FEATURE_CONTROL = 1 << 3,
 	/* A LISTEN may share its service, and a CLOSE with NO_SERVICE hands a request back. */
 	IPC_FEATURE_SHARED_LISTENERS = 1 << 4,
+	/* It knows UD and XRC QPs, and struct qp_extras. */
+	IPC_FEATURE_EXTRAS = 1 << 5,
 };
 
 /* The bits that this release sends. */
 #define IPC_FEATURES                                                                  \
 	(IPC_FEATURE_ACCEPT_TERMS | IPC_FEATURE_PLANNED_ACCEPT | IPC_FEATURE_LABELS | \
-	 IPC_FEATURE_CONTROL | IPC_FEATURE_SHARED_LISTENERS)
+	 IPC_FEATURE_CONTROL | IPC_FEATURE_SHARED_LISTENERS | IPC_FEATURE_EXTRAS)
 
 /* The types of extension in a frame's tail. A number is never reused. */
 enum ipc_extension {
@@ -119,6 +121,10 @@ enum ipc_extension {
 	IPC_EXTENSION_WAITS = 11,	   /* CONNECT */
 	IPC_EXTENSION_IS_SHARED = 12,	   /* LISTEN, LISTENING */
 	IPC_EXTENSION_HAS_CONTROL = 13,	   /* READY */
+	IPC_EXTENSION_FLOW_LABEL = 14,	   /* REQUEST, MOVE, READY */
+	IPC_EXTENSION_EXTRAS = 15,	   /* CONNECT, ACCEPT */
+	IPC_EXTENSION_WANTS_RAILS = 16,	   /* RESOLVE */
+	IPC_EXTENSION_MAX_QPS = 17,	   /* LISTEN, LISTENING */
 };
 
 /* These bits of a context are the id of a thread that lasts as long as it does, or 0. */
@@ -146,6 +152,7 @@ struct ipc_resolve {
 	struct ipc_route route; /* without its peer */
 	uint8_t count;
 	struct address peers[IPC_ADDRESSES_MAX]; /* the host's addresses, best first */
+	uint32_t wants_rails;			 /* RESOLVE only */
 };
 
 struct ipc_resolved {
@@ -164,6 +171,7 @@ struct ipc_listen {
 	bool udapl;
 	bool own_uid_only;
 	uint32_t is_shared;
+	uint32_t max_qps; /* in a group; 0: it takes none */
 };
 
 struct ipc_start {
@@ -177,6 +185,7 @@ struct ipc_start {
 	uint32_t qp_handle; /* with DAEMON: ibv_qp.handle */
 	uint64_t verbs;	    /* with DAEMON: the handle of an IPC_VERBS_ADD */
 	struct ece ece;	    /* CONNECT only: what the QP can do */
+	struct qp_extras extras;
 	struct label label; /* CONNECT only */
 	uint32_t waits;	    /* CONNECT only; if not 0, the client will ask again */
 	bool has_plan;	    /* ACCEPT only: see IPC_FEATURE_PLANNED_ACCEPT */
@@ -184,7 +193,7 @@ struct ipc_start {
 };
 
 struct ipc_request {
-	uint64_t listener;
+	uint64_t listener;	  /* 0 for a QP that joins a ready group */
 	struct ipc_resolved path; /* route.peer is the caller's host, local what it dialled */
 	struct offer offer;	  /* the caller's */
 	struct qp_plan plan;	  /* what an accept without options would apply */
@@ -264,6 +273,9 @@ bool ipc_encode(struct wire *packet, const struct ipc_msg *msg);
 
 /* Takes the next frame off a packet; false if it is malformed. Bytes stay in the packet. */
 bool ipc_decode(struct wire *packet, struct ipc_msg *msg);
+
+/* The data of a RESOLVED is a sequence of these: one for each local port that reaches the host. */
+void ipc_rail(struct wire *rails, struct ipc_resolved *rail);
 
 enum ipc_field_type {
 	IPC_FIELD_TEXT = 1,

@@ -25,6 +25,18 @@ static void wire_asked_depth(struct wire *wire, int32_t *depth)
 	wire_require(wire, *depth >= OPTION_UNSET && *depth <= INT16_MAX);
 }
 
+static void extension_group(struct wire *body, struct group_place *group)
+{
+	struct wire value;
+
+	if (!extension_begin(body, RECORD_EXTENSION_GROUP, group->id != 0, &value))
+		return;
+	wire_u64(&value, &group->id);
+	wire_u32(&value, &group->qp_index);
+	wire_bool(&value, &group->keeps_to_device);
+	extension_end(body, &value);
+}
+
 static void wire_record(struct wire *wire, struct record *record)
 {
 	wire_claim(wire, &record->claim);
@@ -46,6 +58,7 @@ static void wire_record(struct wire *wire, struct record *record)
 	extension_offer_details(wire, RECORD_EXTENSION_OFFER_DETAILS, &record->offer);
 	extension_offer_details(wire, RECORD_EXTENSION_PEER_OFFER_DETAILS, &record->peer_offer);
 	extension_u64(wire, RECORD_EXTENSION_HARDWARE, &record->claim.hardware);
+	extension_group(wire, &record->group);
 }
 
 INLINES_LAYOUT struct bytes record_write(const struct record *record,

@@ -17,6 +17,14 @@ enum record_extension {
 	RECORD_EXTENSION_OFFER_DETAILS = 2,
 	RECORD_EXTENSION_PEER_OFFER_DETAILS = 3,
 	RECORD_EXTENSION_HARDWARE = 4,
+	RECORD_EXTENSION_GROUP = 5,
+};
+
+/* A QP's place in its group. */
+struct group_place {
+	uint64_t id; /* 0: it is in none */
+	uint32_t qp_index;
+	bool keeps_to_device; /* its listener named one, so QPs that join must be on it too */
 };
 
 struct record {
@@ -31,6 +39,7 @@ struct record {
 	struct qp_plan plan;
 	int32_t rd_in_asked, rd_out_asked;
 	usec_t started_at;
+	struct group_place group;
 };
 
 /* The result lies in @buffer. */

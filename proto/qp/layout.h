@@ -132,11 +132,33 @@ static inline void extension_ece(struct wire *body, uint16_t type, struct ece *e
 	extension_end(body, &value);
 }
 
+static inline bool has_extras(const struct qp_extras *extras)
+{
+	return extras->flow_label || extras->qkey || extras->srq_num;
+}
+
+static inline void wire_extras(struct wire *wire, struct qp_extras *extras)
+{
+	wire_u32(wire, &extras->flow_label);
+	wire_u32(wire, &extras->qkey);
+	wire_u32(wire, &extras->srq_num);
+}
+
+static inline void extension_extras(struct wire *body, uint16_t type, struct qp_extras *extras)
+{
+	struct wire value;
+
+	if (!extension_begin(body, type, has_extras(extras), &value))
+		return;
+	wire_extras(&value, extras);
+	extension_end(body, &value);
+}
+
 /* The members of an offer that wire_offer() does not cover. */
 static inline void extension_offer_details(struct wire *body, uint16_t type, struct offer *offer)
 {
 	const bool has_any = offer->port.flags || offer->held.chosen || offer->record.dlid ||
-			     offer->ece.vendor_id;
+			     offer->ece.vendor_id || has_extras(&offer->extras);
 	struct wire value;
 
 	if (!extension_begin(body, type, has_any, &value))
@@ -146,6 +168,7 @@ static inline void extension_offer_details(struct wire *body, uint16_t type, str
 	wire_u16(&value, &offer->held.first);
 	wire_path_record(&value, &offer->record);
 	wire_ece(&value, &offer->ece);
+	wire_extras(&value, &offer->extras);
 	extension_end(body, &value);
 }
 
@@ -153,12 +176,16 @@ static inline void extension_label(struct wire *body, uint16_t type, struct labe
 {
 	struct wire value;
 
-	if (!extension_begin(body, type, label->key != 0, &value))
+	if (!extension_begin(body, type, !label_is_empty(label), &value))
 		return;
 	wire_u64(&value, &label->key);
 	wire_u64(&value, &label->caller);
 	wire_u32(&value, &label->rank);
 	wire_u32(&value, &label->ranks);
+	wire_u64(&value, &label->group);
+	wire_u32(&value, &label->qp_index);
+	wire_u32(&value, &label->qps);
+	wire_require(&value, !label->qps || label->qp_index < label->qps);
 	extension_end(body, &value);
 }
 

@@ -11,8 +11,12 @@
 #define OPTION(local, name) OPTION_OR(local, name, (local)->terms.defaults.name)
 
 static const struct qp_type qp_types[] = {
-	{ .kind = QP_RC, .name = "RC", .name_with_article = "an RC", .max_depth = DEPTH_MAX },
-	{ .kind = QP_UC, .name = "UC", .name_with_article = "a UC", .max_depth = 0 },
+	{ QP_RC, QP_RC, "RC", "an RC", .serves_reads = true, .issues_reads = true,
+	  .is_in_first_release = true },
+	{ QP_UC, QP_UC, "UC", "a UC", .is_in_first_release = true },
+	{ QP_UD, QP_UD, "UD", "a UD" },
+	{ QP_XRC_SEND, QP_XRC_RECV, "XRC_SEND", "an XRC sending", .issues_reads = true },
+	{ QP_XRC_RECV, QP_XRC_SEND, "XRC_RECV", "an XRC receiving", .serves_reads = true },
 };
 
 /* clang-format off */
@@ -48,6 +52,13 @@ const struct qp_type *qp_type_find(unsigned int kind)
 		if (qp_types[i].kind == kind)
 			return &qp_types[i];
 	return NULL;
+}
+
+enum qp_kind qp_kind_facing(unsigned int kind)
+{
+	const struct qp_type *type = qp_type_find(kind);
+
+	return type ? type->peer_kind : (enum qp_kind)kind;
 }
 
 int qp_type_check_offered(unsigned int kind, struct fault *fault)
@@ -174,11 +185,15 @@ static void describe_local_end(const struct local_end *local, const struct offer
 		.held = local->held,
 		.record = path->record,
 		.ece = local->ece,
+		.extras = local->extras,
 	};
+	offer->extras.flow_label =
+		(local->extras.flow_label ?: base->extras.flow_label) & FLOW_LABEL_MASK;
 	offer->port.mtu = local_mtu(local);
-	if (type && type->max_depth) {
-		offer->rd_in = (uint8_t)MIN(rd_in, MIN(path->max_rd_in, type->max_depth));
-		offer->rd_out = (uint8_t)MIN(rd_out, MIN(path->max_rd_out, type->max_depth));
+	if (type && type->serves_reads)
+		offer->rd_in = (uint8_t)MIN(rd_in, path->max_rd_in);
+	if (type && type->issues_reads) {
+		offer->rd_out = (uint8_t)MIN(rd_out, path->max_rd_out);
 		offer->min_rd_out = (uint8_t)OPTION(local, min_rd_out);
 	}
 	*plan = (struct qp_plan){
@@ -222,7 +237,7 @@ static int check_types(const struct offer *ours, const struct offer *theirs, str
 	if (!first || !second)
 		return qp_type_check_offered(
 			qp_type_find(ours->qp_kind) ? theirs->qp_kind : ours->qp_kind, fault);
-	if (first == second)
+	if (first->peer_kind == second->kind)
 		return 0;
 	/* The types are named in the table's order, so that both hosts give the same sentence. */
 	return fault_set(fault, QPLINK_REASON_NO_PATH, "one end has %s QP and the other %s QP",
@@ -259,6 +274,7 @@ static int complete_plan(const struct offer *ours, const struct offer *theirs, s
 	plan->rd_out = negotiate_clamp(ours->rd_out, theirs->rd_in);
 	plan->traffic_class = ours->traffic_class;
 	plan->sl = ours->sl;
+	plan->flow_label = ours->extras.flow_label;
 	plan->is_global = ours->port.fabric != FABRIC_INFINIBAND ||
 			  (ours->port.flags | theirs->port.flags) & PORT_NEEDS_GRH ||
 			  ports_are_in_different_subnets(&ours->port, &theirs->port);
@@ -333,6 +349,7 @@ int negotiate_accept(const struct local_end *local, const struct offer *request,
 		.pkey = request->pkey ?: (uint16_t)defaults->pkey,
 		.traffic_class = request->traffic_class ?: (uint8_t)defaults->traffic_class,
 		.sl = request->sl ?: (uint8_t)defaults->sl,
+		.extras.flow_label = request->extras.flow_label,
 	};
 	int error;
 

@@ -15,22 +15,31 @@
 
 #define DEPTH_MAX 255
 #define PSN_MASK 0xffffffU
+#define FLOW_LABEL_MASK 0xfffffU
 
 /* The values are those of enum ibv_qp_type. */
 enum qp_kind {
 	QP_RC = 2,
 	QP_UC = 3,
+	QP_UD = 4,
+	QP_XRC_SEND = 9,
+	QP_XRC_RECV = 10,
 };
 
 /* What negotiation needs to know about a kind of QP. */
 struct qp_type {
 	enum qp_kind kind;
+	enum qp_kind peer_kind; /* what the other end must be */
 	const char *name, *name_with_article;
-	uint8_t max_depth; /* the highest legal rd_in or rd_out; 0 if it has no READs or atomics */
+	bool serves_reads, issues_reads; /* and atomics; without, that depth is 0 */
+	bool is_in_first_release;	 /* and only these can be moved by the daemon */
 };
 
 /* Returns NULL for a kind that this release cannot connect, such as a later release may send. */
 const struct qp_type *qp_type_find(unsigned int kind);
+
+/* The kind that can answer a request with this one. An unknown kind is returned as it is. */
+enum qp_kind qp_kind_facing(unsigned int kind);
 
 /*
  * Fails with NO_PATH, naming the type, unless this release can connect the QP that a peer offers.
@@ -104,6 +113,13 @@ struct held_pkeys {
 	uint16_t first; /* the one at index 0, to which a caller that named none can change */
 };
 
+/* What only some connections have. Each is 0 otherwise. */
+struct qp_extras {
+	uint32_t flow_label;
+	uint32_t qkey;	  /* of a UD QP */
+	uint32_t srq_num; /* of the SRQ that an XRC receiving QP feeds */
+};
+
 /* What a REQ or a REP says about its sender's QP. */
 struct offer {
 	struct port_address port;
@@ -122,16 +138,28 @@ struct offer {
 	struct held_pkeys held;
 	struct path_record record;
 	struct ece ece; /* in a request, what the caller can do; in a reply, what was agreed */
+	struct qp_extras extras;
 };
 
-/*
- * What a caller's library tells the listener's beside the private data. The daemons only carry it.
- */
+/* What a caller's library tells the listener's beside the private data. */
 struct label {
-	uint64_t key;	 /* two ends have one connection with it at a time; 0: there is no label */
-	uint64_t caller; /* the caller's context, which decides between calls that cross */
+	uint64_t key;	      /* two ends have one connection with it at a time; 0: none */
+	uint64_t caller;      /* the caller's context, which decides between calls that cross */
 	uint32_t rank, ranks; /* the caller's place in its mesh, and the mesh's size; else 0 */
+	uint64_t group;	      /* random, and the same for all QPs of a group; 0: none */
+	uint32_t qp_index;
+	uint32_t qps; /* how many the group starts with; 0 if this QP is added to a ready one */
 };
+
+static inline bool label_is_empty(const struct label *label)
+{
+	return !label->key && !label->group;
+}
+
+static inline bool label_joins_group(const struct label *label)
+{
+	return label->group && !label->qps;
+}
 
 #define OPTION_UNSET (-1)
 
@@ -173,6 +201,7 @@ struct qp_plan {
 	uint32_t rq_psn;
 	uint32_t sq_psn;
 	uint32_t static_rate; /* enum ibv_rate; 0: the port's own */
+	uint32_t flow_label;
 	uint16_t dlid;
 	uint16_t pkey_index;
 	uint8_t qp_kind; /* enum qp_kind */
@@ -212,6 +241,7 @@ struct local_end {
 	enum qp_kind qp_kind;
 	struct held_pkeys held; /* a caller's; an acceptor's follow when its QP is moved */
 	struct ece ece;		/* likewise */
+	struct qp_extras extras;
 };
 
 /* The largest depth up to @wanted that stays within @peer_rd_in even if a driver rounds it up. */

@@ -16,6 +16,7 @@ import pytest
 
 from lab import ROCE, together, wait_until
 from support import Failure, Puppet, connect, fails, rows, wait_for_status, wait_until_empty
+from support.groups import dial
 
 RELEASES = re.findall(r"(?m)^[^#\s]+", Path(__file__).with_name("releases.txt").read_text())
 LIBRARY = "libqplink.so.1"
@@ -245,7 +246,11 @@ def test_what_an_old_peer_lacks_is_refused_by_name_and_waiting_works(pair, old, 
             with pytest.raises(Failure, match="version_mismatch.*no control messages"):
                 refused()
         newer.transport = transport
-        fails(newer.dial(listener, key=7), "version_mismatch", "keys and meshes")
+        fails(newer.dial(listener, key=7), "version_mismatch", "keys, meshes and groups")
+        dial(newer, listener, 2).expect("failed", reason="version_mismatch")
+        datagrams = newer.resolve(pair.b.ip).create_qp(type="ud").connect(listener.service)
+        fails(datagrams, "version_mismatch", "UD and XRC")
+        assert newer.dial(listener, flow_label=5).ready().qp.flow_label == 5
 
 
 def test_what_an_old_library_lacks_is_refused_by_name(pair, old, new):
@@ -254,6 +259,12 @@ def test_what_an_old_library_lacks_is_refused_by_name(pair, old, new):
     newer, older = new.application(pair.a), old.application(pair.b)
     listener = older.listen()
     fails(newer.dial(listener, key=7), "version_mismatch", "libqplink knows no keys")
+    assert (
+        "groups" in dial(newer, listener, 2).expect("failed", reason="version_mismatch")["message"]
+    )
+    datagrams = newer.resolve(pair.b.ip).create_qp(type="ud").connect(listener.service)
+    listener.request().accept()
+    fails(datagrams, "no_path", "the other a UD QP")
     for end in (connect(newer, listener)[0], connect(older, newer.listen())[1]):
         with pytest.raises(Failure, match="version_mismatch.*no control messages"):
             end.send_control(b"x")
@@ -268,6 +279,8 @@ def test_what_an_old_daemon_lacks_is_refused_by_name(pair, old, new):
         "shared listeners": partial(app.listen, shared=True),
         "control messages": partial(caller.send_control, b"x"),
         "keys": partial(app.dial, listener, key=7),
+        "groups": partial(app.resolve, pair.a.ip, qps=2),
+        "UD or XRC QPs, or flow labels": partial(app.dial, listener, flow_label=1),
         "keys or meshes": partial(app.call, "mesh_open", hosts=pair.a.ip),
     }.items():
         with pytest.raises(Failure, match=f"version_mismatch.*qplinkd knows no {words}"):

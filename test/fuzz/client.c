@@ -44,6 +44,7 @@ static void check_record(struct bytes data)
 	features = record.claim.features;
 	record.claim.features = 0;
 	record.claim.hardware = 0;
+	record.group.id = 0;
 	drop_details(&record.offer);
 	drop_details(&record.peer_offer);
 	fixed = record_write(&record, buffer);
@@ -102,23 +103,28 @@ static void check_frame(const struct ipc_msg *msg, const uint8_t *frame)
 		bare.hello.features = 0;
 	} else if (msg->op == IPC_REQUEST) {
 		bare.request.has_terms = false;
-		bare.request.label.key = 0;
+		bare.request.label = (struct label){ 0 };
 		bare.request.rd_in_is_scarce = 0;
-		bare.request.plan.static_rate = 0;
+		bare.request.plan.static_rate = bare.request.plan.flow_label = 0;
 		drop_details(&bare.request.offer);
 	} else if (msg->op == IPC_MOVE || msg->op == IPC_READY) {
-		bare.ready.plan.static_rate = 0;
+		bare.ready.plan.static_rate = bare.ready.plan.flow_label = 0;
 		bare.ready.path_state = bare.ready.has_control = 0;
 		drop_details(&bare.ready.offer);
 	} else if (msg->op == IPC_CONNECT) {
 		bare.start.ece = (struct ece){ 0 };
-		bare.start.label.key = bare.start.waits = 0;
+		bare.start.label = (struct label){ 0 };
+		bare.start.extras = (struct qp_extras){ 0 };
+		bare.start.waits = 0;
 	} else if (msg->op == IPC_LISTEN || msg->op == IPC_LISTENING) {
-		bare.listen.is_shared = 0;
+		bare.listen.is_shared = bare.listen.max_qps = 0;
 	} else if (msg->op == IPC_CONTROL) {
 		check_mailbox_frame(msg->data);
 	} else if (msg->op == IPC_ACCEPT) {
 		bare.start.has_plan = false;
+		bare.start.extras = (struct qp_extras){ 0 };
+	} else if (msg->op == IPC_RESOLVE) {
+		bare.resolve.wants_rails = 0;
 	} else if (msg->op == IPC_RESOLVED) {
 		bare.resolved.lasts = 0;
 	} else if (msg->op == IPC_MOVED) {
@@ -133,6 +139,16 @@ static void check_frame(const struct ipc_msg *msg, const uint8_t *frame)
 		check_terms(&msg->request, tail_of_frame(&copy, frame));
 }
 
+static void check_rails(struct bytes data)
+{
+	struct wire rails = wire_reader(data.data, data.size);
+	struct ipc_resolved rail = { 0 };
+
+	while (wire_left(&rails) && !rails.failed)
+		ipc_rail(&rails, &rail);
+	assert(strnlen(rail.route.device, sizeof(rail.route.device)) <= QPLINK_DEVICE_MAX);
+}
+
 static void check_contents(const struct ipc_msg *msg)
 {
 	struct fault fault;
@@ -141,6 +157,11 @@ static void check_contents(const struct ipc_msg *msg)
 		check_row(msg->data);
 	else if (msg->op == IPC_CLAIM)
 		check_record(msg->data);
+	else if (msg->op == IPC_RESOLVED)
+		check_rails(msg->data);
+	else if (msg->op == IPC_REQUEST)
+		assert(!msg->request.label.qps ||
+		       msg->request.label.qp_index < msg->request.label.qps);
 	else if (msg->op == IPC_RESOLVE)
 		assert(msg->resolve.count <= IPC_ADDRESSES_MAX);
 	else if (msg->op == IPC_CONNECT || msg->op == IPC_ACCEPT)

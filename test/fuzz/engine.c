@@ -11,7 +11,7 @@
 
 /* What a peer of a later release might send. */
 #define LATER_FEATURE (UINT32_C(1) << 20)
-#define LATER_QP_KIND 9
+#define LATER_QP_KIND 99
 
 /* With this bit, the next action comes in the same pass of the daemon's loop. */
 #define SAME_PASS 0x80
@@ -224,7 +224,8 @@ static void deliver(struct peer_link *link, struct msg *msg)
 					   MSG_DREQ,	 MSG_DREP,  MSG_WAIT,	   MSG_SYNC,
 					   MSG_PING,	 MSG_PONG,  MSG_SYNCED,	   MSG_GOODBYE,
 					   MSG_NOT_HERE, MSG_OFFER, MSG_LISTENING, MSG_CONTROL };
-	static const uint8_t kinds[] = { QP_RC, QP_UC, LATER_QP_KIND };
+	static const uint8_t kinds[] = { QP_RC, QP_UC,	     LATER_QP_KIND,
+					 QP_UD, QP_XRC_SEND, QP_XRC_RECV };
 	const struct peer *peer = link->peer;
 	const uint8_t choice = pick(256);
 	uint8_t frame[NATIVE_FRAME_MAX];

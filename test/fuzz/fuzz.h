@@ -49,6 +49,7 @@ static inline void drop_details(struct offer *offer)
 	offer->held = (struct held_pkeys){ 0 };
 	offer->record = (struct path_record){ 0 };
 	offer->ece = (struct ece){ 0 };
+	offer->extras = (struct qp_extras){ 0 };
 }
 
 /*

@@ -17,7 +17,7 @@ static void check_fields(const struct msg *msg, const uint8_t *frame)
 	bare.features = bare_hello.features = 0;
 	bare_hello.fabric.flags = bare_hello.service_pkey = 0;
 	bare_hello.hardware = bare.verify_called = 0;
-	bare.label.key = 0;
+	bare.label = (struct label){ 0 };
 	drop_details(&bare.offer);
 	assert(native_encode(&copy, &bare) && is_copy_of_frame(&copy, frame));
 	if (msg->op == MSG_HELLO || msg->op == MSG_REQ || msg->op == MSG_REP ||

@@ -21,6 +21,10 @@ test_harness_programs_faulty_fabric_la_LIBADD = $(IBVERBS_LIBS) -ldl
 EXTRA_PROGRAMS += test/harness/programs/bare-client
 GUEST_FILES += test/harness/programs/bare-client
 
+EXTRA_PROGRAMS += test/harness/programs/own-qps
+GUEST_FILES += test/harness/programs/own-qps
+test_harness_programs_own_qps_LDADD = lib/libqplink.la $(IBVERBS_LIBS)
+
 EXTRA_PROGRAMS += test/harness/programs/puppet/puppet
 GUEST_FILES += test/harness/programs/puppet/puppet
 test_harness_programs_puppet_puppet_LDADD = lib/libqplink.la $(IBVERBS_LIBS) $(JSON_LIBS)

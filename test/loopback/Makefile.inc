@@ -11,7 +11,8 @@ test_loopback_model_verbs_la_SOURCES = \
 	test/loopback/verbs/objects.c \
 	test/loopback/verbs/qp.c \
 	test/loopback/verbs/request.c \
-	test/loopback/verbs/request.h
+	test/loopback/verbs/request.h \
+	test/loopback/verbs/xrc.c
 
 EXTRA_PROGRAMS += test/harness/lab/agent
 

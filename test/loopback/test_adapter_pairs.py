@@ -70,3 +70,21 @@ def test_roce_and_infiniband_refuse_each_other(hosts):
     ping = hosts["mlx5"].run(f"qplink ping {hosts['mlx5_ib'].ip} selftest --json", status=1)
 
     assert "InfiniBand" in ping.expect("failed", reason="no_path")["message"]
+
+
+@pytest.mark.parametrize("adapter", [name for name in PROFILES if name.startswith("mlx5")])
+def test_xrc_reaches_the_srq_that_the_acceptor_names(hosts, adapter):
+    host = hosts[adapter]
+    server = host.start("own-qps xrc x 2")
+    server.expect("listening")
+    for text in ("one", "two"):
+        host.run(f"own-qps xrc x {host.ip} {text}").expect("ready", rd_in=0, rd_out=16)
+        server.expect("ready", rd_in=16, rd_out=0)
+        server.expect("received", text=text)
+    assert server.wait() == 0
+
+
+@pytest.mark.parametrize("adapter", INFINIBAND_PROFILES)
+def test_ud_finds_its_way_on_infiniband(hosts, adapter):
+    other = hosts[next(iter(INFINIBAND_PROFILES))]
+    hosts[adapter].run(f"qplink ping {other.ip} selftest --type ud --json").expect("round")

@@ -9,6 +9,7 @@ test_sim_sim_SOURCES = \
 	test/sim/daemon.c \
 	test/sim/fabric.c \
 	test/sim/host.c \
+	test/sim/jobs.c \
 	test/sim/main.c \
 	test/sim/qp.c \
 	test/sim/scenarios.c \

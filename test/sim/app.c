@@ -54,7 +54,9 @@ static void finish(struct end *end, enum qplink_reason reason)
 		return;
 	TRACE(end->process->host, "qp %u is over: %s", end->qpn, reason_name(reason));
 	end->state = END_OVER;
+	end->reason = reason;
 	totals.reasons[reason]++;
+	jobs_end_changed(end);
 }
 
 void app_close(struct end *end, enum qplink_reason reason)
@@ -66,7 +68,10 @@ void app_close(struct end *end, enum qplink_reason reason)
 
 static void close_now(struct event *event)
 {
-	app_close(event->subject, QPLINK_REASON_CLOSED);
+	struct end *end = event->subject;
+
+	/* This is how the library gives up one QP of a group. */
+	app_close(end, end->group && chance(50) ? QPLINK_REASON_QP_FAILED : QPLINK_REASON_CLOSED);
 }
 
 struct end *end_new(struct attempt *attempt, enum side side, struct process *process)
@@ -87,17 +92,24 @@ struct end *end_new(struct attempt *attempt, enum side side, struct process *pro
 	return end;
 }
 
-void app_connect(struct process *process, struct attempt attempt)
+bool app_can_connect(const struct process *process)
+{
+	return process->actor.life && !process->actor.stopped && is_connected(process);
+}
+
+struct end *app_connect(struct process *process, struct attempt attempt)
 {
 	struct attempt *kept;
 
-	if (!process->actor.life || process->actor.stopped || !is_connected(process))
-		return;
+	if (!app_can_connect(process))
+		return NULL;
 	kept = allocate(sizeof(*kept));
 	*kept = attempt;
 	kept->caller = end_new(kept, CALLER, process);
+	kept->caller->label = attempt.label;
 	totals.attempts++;
 	ask(process, client_connect, kept->caller, 0);
+	return kept->caller;
 }
 
 static void decide(struct event *event)
@@ -110,9 +122,16 @@ static void decide(struct event *event)
 		ask(end->process, client_accept, end, 0);
 }
 
+void app_decide(struct end *request)
+{
+	later(dawdle(), decide, request);
+}
+
 void app_request(struct event *event)
 {
-	later(dawdle(), decide, event->subject);
+	struct end *end = event->subject;
+
+	(label_is_empty(&end->label) ? app_decide : jobs_request)(end);
 }
 
 static void move(struct event *event)
@@ -158,6 +177,7 @@ void app_ready(struct event *event)
 			      end_by_qpn(end->qp.dest_qpn));
 	}
 	control_start(end);
+	jobs_end_changed(end);
 	if (world.weather.mischief && chance(50))
 		later(random_time(60 * SECOND), close_now, end);
 }
@@ -179,12 +199,12 @@ void app_reconnect(struct event *event)
 	if (is_connected(process))
 		return;
 	process->epoch = process->host->daemon.life;
-	LL_FOREACH(process->ends, end) {
+	LL_FOREACH(process->ends, end)
 		if (end->state == END_READY)
 			ask(process, client_claim, end, 0);
-		else
+	LL_FOREACH(process->ends, end)
+		if (end->state != END_READY)
 			finish(end, QPLINK_REASON_DAEMON_RESTARTED);
-	}
 	ask(process, client_registered, process, 0);
 }
 

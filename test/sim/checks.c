@@ -234,7 +234,8 @@ void check_ending(const struct end *end, const struct conn *conn, const struct e
 		check_data(end, ending->data);
 	if (end->was_ready)
 		check_end_has_cause(end, ending->reason);
-	else if (!world.weather.faults && !world.weather.mischief)
+	else if (!world.weather.faults && !world.weather.mischief &&
+		 ending->reason != QPLINK_REASON_CROSSED)
 		CHECK("loss alone fails no handshake", world.weather.loss > 10);
 }
 
@@ -250,6 +251,7 @@ static bool waits_at_stale_address(const struct end *end)
 
 void check_agreement(void)
 {
+	jobs_check_when_quiet();
 	for (uint32_t qpn = 1; qpn <= world.end_count; qpn++) {
 		const struct end *end = end_by_qpn(qpn);
 

@@ -73,6 +73,7 @@ void client_connect(struct event *event)
 		.uid = end->process->uid,
 		.service = "service",
 		.called = &attempt->address,
+		.label = attempt->label,
 		.timeout = attempt->timeout,
 		.features = PEER_FEATURE_CONTROL | (chance(75) ? PEER_FEATURE_OFFER : 0),
 	};
@@ -262,7 +263,9 @@ static struct process *admitted_by;
 static int admit(struct peer_link *link, const struct msg *req, uint32_t *uid, struct fault *fault)
 {
 	const struct host *host = host_of(link->peer);
-	struct process *listener = PICK(host->processes);
+	struct process *listener = label_is_empty(&req->label) ?
+					   PICK(host->processes) :
+					   labelled_process(host, &req->label);
 
 	if (listener->registered != host->daemon.life)
 		return fault_set(fault, QPLINK_REASON_NO_SERVICE, "nothing listens");
@@ -278,6 +281,7 @@ static void request(struct conn *conn, const struct msg *req)
 	struct end *caller = end_by_qpn(req->offer.qpn);
 	struct end *end = end_new(caller->attempt, ACCEPTOR, admitted_by);
 
+	end->label = req->label;
 	attach(end, conn);
 	check_request(end->process->host, caller->attempt);
 	check_data(caller, req->data);

@@ -96,6 +96,8 @@ static void report(uint64_t first_seed, uint64_t last_seed)
 	       totals.moves, totals.dead_paths, totals.offers);
 	printf("%" PRIu64 " control messages, %" PRIu64 " closes in order\n", totals.controls,
 	       totals.finishes);
+	printf("%" PRIu64 " groups ready, %" PRIu64 " calls refused for their key\n", totals.groups,
+	       totals.crossings);
 	for (enum qplink_reason reason = 0; reason < REASON_COUNT; reason++)
 		if (totals.reasons[reason])
 			printf("%10" PRIu64 " %s\n", totals.reasons[reason], reason_name(reason));

@@ -136,10 +136,29 @@ static void strike(struct event *event)
 		PICK(faults)(host, duration);
 }
 
+static void call_back(struct event *event)
+{
+	struct attempt attempt;
+
+	memcpy(&attempt, event->bytes, sizeof(attempt));
+	jobs_call_with_key(labelled_process(event->subject, &attempt.label), attempt);
+}
+
+/* Both ends call at about the same time. */
+static void cross_calls(const struct host *host, struct host *target, struct attempt attempt)
+{
+	attempt.label.key = random_bits() | 1;
+	attempt.address = host_ip(target, 0);
+	jobs_call_with_key(labelled_process(host, &attempt.label), attempt);
+	attempt.address = host_ip(host, 0);
+	schedule_bytes(random_time(4 * world.weather.delay + 4 * MILLISECOND), NULL, call_back,
+		       target, (struct bytes){ (const uint8_t *)&attempt, sizeof(attempt) });
+}
+
 static void connect_once(struct event *event)
 {
 	const struct host *host = event->subject;
-	const struct host *target = &world.hosts[event->value];
+	struct host *target = &world.hosts[event->value];
 	struct attempt attempt = { .timeout = 30 * SECOND };
 
 	attempt.link = chance(60) ? LINK_DATAGRAM : LINK_STREAM;
@@ -150,7 +169,12 @@ static void connect_once(struct event *event)
 		attempt.address = floating_address((uint32_t)random_below(FLOATING_ADDRESSES));
 	if (chance(world.weather.mischief))
 		attempt.timeout = 1 + random_time(attempt.timeout);
-	app_connect(PICK(host->processes), attempt);
+	if (world.seed % 4 != 1)
+		app_connect(PICK(host->processes), attempt);
+	else if (target == host || chance(50))
+		jobs_connect_group(PICK(host->processes), attempt);
+	else
+		cross_calls(host, target, attempt);
 }
 
 /* Faults fall among the connects of a burst, where they can do the most harm. */

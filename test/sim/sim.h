@@ -104,6 +104,10 @@ struct end {
 
 	/* As the library sees it. */
 	enum end_state state;
+	enum qplink_reason reason;
+	struct label label;
+	struct group *group;
+	bool has_key;
 	struct claim claim;
 	struct mailbox mailbox;
 	uint32_t to_say; /* control messages that it has yet to queue */
@@ -125,6 +129,7 @@ struct attempt {
 	struct address address;
 	enum link_kind link;
 	usec_t timeout;
+	struct label label;
 	uint64_t shown_epoch;
 	uint32_t shown_peers_freed;
 };
@@ -143,6 +148,7 @@ struct weather {
 struct totals {
 	uint64_t steps, attempts, connected, claims, orphans;
 	uint64_t messages, resent, datagrams, dials, moves, dead_paths, offers, controls, finishes;
+	uint64_t groups, crossings;
 	uint64_t reasons[REASON_COUNT];
 };
 
@@ -255,7 +261,10 @@ struct event *ask_with_bytes(struct process *process, event_fn *run, void *subje
 			     struct bytes bytes);
 void process_start(struct host *host, size_t slot);
 void process_kill(struct process *process);
-void app_connect(struct process *process, struct attempt attempt);
+bool app_can_connect(const struct process *process);
+/* Returns NULL unless it can. */
+struct end *app_connect(struct process *process, struct attempt attempt);
+void app_decide(struct end *request);
 void app_close(struct end *end, enum qplink_reason reason);
 struct end *end_new(struct attempt *attempt, enum side side, struct process *process);
 event_fn app_reconnect, app_request, app_move, app_ready, app_ended;
@@ -264,6 +273,20 @@ event_fn app_reconnect, app_request, app_move, app_ready, app_ended;
 
 void control_start(struct end *end);
 event_fn control_receive;
+
+/* jobs.c: groups, and calls with a key. A labelled request goes to the process that its label
+ * picks. */
+void jobs_connect_group(struct process *process, struct attempt attempt);
+void jobs_call_with_key(struct process *process, struct attempt attempt);
+void jobs_request(struct end *request);
+void jobs_end_changed(struct end *end);
+void jobs_check_when_quiet(void);
+void jobs_free(void);
+
+static inline struct process *labelled_process(const struct host *host, const struct label *label)
+{
+	return host->processes[((label->key | label->group) >> 1) % PROCESSES_PER_HOST];
+}
 
 /* qp.c */
 void qp_create(struct end *end);

@@ -194,6 +194,7 @@ void world_end(void)
 	}
 	LL_FOREACH_SAFE(world.processes, process, next)
 		free(process);
+	jobs_free();
 	free(world.crossed_at);
 	free(world.ends);
 	free(world.hosts);

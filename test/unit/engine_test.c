@@ -8,7 +8,7 @@
 #include "test/unit/proto_test.h"
 
 #define FEATURE (UINT32_C(1) << 20) /* of a later release */
-#define LATER_QP_KIND 9
+#define LATER_QP_KIND 99
 
 static const struct address address = { .kind = ADDRESS_IP, .bytes = { 1 } };
 static const struct conn_id their_id = { .serial = 7 };
@@ -327,7 +327,7 @@ static void a_reply_with_an_unknown_qp_type_fails_that_attempt(void **state)
 	hear_hello(1, 0);
 	hear(reply(connect_on(LINK_STREAM, 0), LATER_QP_KIND, 0));
 	assert_int_equal(seen.reason, QPLINK_REASON_NO_PATH);
-	assert_mentions(seen.cause, "QP type 9");
+	assert_mentions(seen.cause, "QP type 99");
 	assert_int_equal(seen.last_sent.op, MSG_REJ);
 	assert_int_equal(seen.last_sent.reason, QPLINK_REASON_NO_PATH);
 }

@@ -23,10 +23,10 @@
 	{                                                                          \
 		ROUTE, "kv", 1000, OPTIONS, QP_RC, QPLINK_DRIVE_DAEMON, 0x11, 3, 2 \
 	}
-#define PLAN                                                                                      \
-	{                                                                                         \
-		{ 0 }, 0x11, 0x22, 0x33, 0, 4, 5, QP_RC, 1, 3, MTU_4096, 16, 8, 14, 7, 6, 12, 96, \
-			3, 64, true                                                               \
+#define PLAN                                                                                     \
+	{                                                                                        \
+		{ 0 }, 0x11, 0x22, 0x33, 0, 0, 4, 5, QP_RC, 1, 3, MTU_4096, 16, 8, 14, 7, 6, 12, \
+			96, 3, 64, true                                                          \
 	}
 
 static const struct golden {

@@ -66,6 +66,7 @@ int uverbs_modify_qp(const struct uverbs *verbs, uint32_t handle, const struct i
 			.port_num = path->port_num,
 			.is_global = path->is_global,
 			.sgid_index = path->grh.sgid_index,
+			.flow_label = path->grh.flow_label,
 			.hop_limit = path->grh.hop_limit,
 			.traffic_class = path->grh.traffic_class,
 		},

@@ -23,6 +23,12 @@
 #define QPLINK_CONTROL_MAX 256
 #define QPLINK_CONTROL_QUEUE 32
 
+/* QPs in a group. */
+#define QPLINK_GROUP_MAX 128
+
+/* The Q_Key of a UD QP that qplink moves to INIT. librdmacm uses the same. */
+#define QPLINK_QKEY 0x01234567U
+
 /* How the handshake travels. */
 enum qplink_transport {
 	QPLINK_TRANSPORT_DEFAULT = 0, /* the daemon's network.transport */

@@ -171,6 +171,7 @@ class Conn:
         self.puppet = puppet
         self.id = number
         self.target: Event = {}
+        self.members: list[Conn] = []
 
     def call(self, command: str, **args: Any) -> Event:
         __tracebackhide__ = True
@@ -203,9 +204,17 @@ class Conn:
 
     def accept(self, **options: Any) -> Conn:
         """Like `connect`, but creates a QP first if there is none."""
-        if not self.target:
+        if not self.target and not self.members:
             self.create_qp()
         return self._step("handshake", **options)
+
+    def member(self, index: int) -> Conn:
+        return Conn(self.puppet, self.call("member", index=index)["member"])
+
+    def create_qps(self, **options: Any) -> Conn:
+        """Gives each member of a group its QP, and keeps them in `members`."""
+        self.members = [self.member(index).create_qp(**options) for index in range(self.info.qps)]
+        return self
 
     def reject(self, data: bytes = b"") -> Conn:
         return self._step("reject", data=data)

@@ -4,14 +4,15 @@
 from __future__ import annotations
 
 import errno
+from collections import defaultdict
 from dataclasses import dataclass
 
 from .adapter import GidEntry, Port
 from .address import Address, AddressHandle
 from .fabric import Fabric
-from .objects import Channel, Context, Cq, Pd, Region, Srq
+from .objects import Channel, Context, Cq, Domain, Pd, Region, Srq, XrcSrq
 from .qp import MAX_SGE, MAX_WR, PROVIDER, Qp
-from .verbs import Fields, Refused, Row, gid_field
+from .verbs import Fields, QpType, Refused, Row, gid_field
 
 PORT_DOWN, PORT_ACTIVE = 1, 4
 MAX_QP, MAX_CQE = 1 << 20, 32767
@@ -143,6 +144,27 @@ class Call:
 
     def post_srq_recv(self) -> None:
         self.context.find(Srq, self.fields["handle"]).queue.post(self.rows)
+
+    def open_xrcd(self) -> Reply:
+        if QpType.XRC_RECV not in self.context.device.profile.qp_types:
+            raise Refused(errno.EOPNOTSUPP)
+        return {"handle": Domain(self.context).handle}
+
+    def close_xrcd(self) -> Reply:
+        return self.context.destroy(Domain, self.fields["handle"])
+
+    def create_xrc_srq(self) -> Reply:
+        fields, find = self.fields, self.context.find
+        srq = XrcSrq(self._pd(), find(Domain, fields["xrcd"]), find(Cq, fields["cq"]), fields)
+        return {"handle": srq.handle}
+
+    def get_srq_num(self) -> Reply:
+        return {"number": self.context.find(XrcSrq, self.fields["handle"]).number}
+
+    def create_xrc_target(self) -> Reply:
+        fields = defaultdict(int, self.fields, type=QpType.XRC_RECV)
+        qp = Qp(self.context.find(Domain, fields["xrcd"]), None, None, None, fields)
+        return {"handle": qp.handle, "qpn": qp.number}
 
     def create_ah(self) -> Reply:
         address = Address(self.context.device, self.fields)

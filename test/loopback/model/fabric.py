@@ -89,7 +89,7 @@ class Fabric:
             if port.drops[sender.type] or self._random.random() < sender.port.loss:
                 return None
         peer = port.device.qps.get(qpn)
-        if not peer or peer.type != sender.type or peer.state not in (State.RTR, State.RTS):
+        if not peer or peer.type != sender.peer_type or peer.state not in (State.RTR, State.RTS):
             return None
         return peer if peer.port is port and same_partition(sender.pkey, peer.pkey) else None
 
@@ -107,7 +107,7 @@ class Fabric:
         if send.inline is None:
             if not send.buffers.allow(Access.LOCAL_WRITE if send.needs_depth else 0):
                 return Status.LOC_PROT_ERR
-        if send.needs_depth and qp.type != QpType.RC:
+        if send.needs_depth and qp.type not in (QpType.RC, QpType.XRC_SEND):
             return Status.LOC_QP_OP_ERR
         if qp.type == QpType.UD:
             self._send_datagram(qp, send)
@@ -142,6 +142,8 @@ class Fabric:
         # Every packet of a message but the last must have exactly the responder's MTU.
         mtus = {mtu_bytes(end.attr["path_mtu"]) for end in (qp, peer)}
         if len(mtus) > 1 and length > min(mtus):
+            return Status.REM_INV_REQ_ERR
+        if peer.type == QpType.XRC_RECV and not peer.use_srq(send.fields["srq_num"]):
             return Status.REM_INV_REQ_ERR
         if opcode in (Opcode.SEND, Opcode.SEND_WITH_IMM):
             return receive(peer, send, send.data())

@@ -256,3 +256,24 @@ class Srq(Object):
     def __init__(self, pd: Pd, fields: Fields) -> None:
         super().__init__(pd.context, pd)
         self.queue = ReceiveQueue(pd, fields["max_wr"], fields["max_sge"])
+
+
+class Domain(Pd):
+    """An XRC domain. It stands in the place of a receiving QP's PD, and owns no memory."""
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.srqs: dict[int, XrcSrq] = {}
+
+
+class XrcSrq(Srq):
+    def __init__(self, pd: Pd, domain: Domain, cq: Cq, fields: Fields) -> None:
+        Object.__init__(self, pd.context, pd, domain, cq)
+        self.queue = ReceiveQueue(pd, fields["max_wr"], fields["max_sge"])
+        self.domain, self.cq = domain, cq
+        self.number = next(_keys)
+        domain.srqs[self.number] = self
+
+    def release(self) -> Row:
+        del self.domain.srqs[self.number]
+        return {}

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from .adapter import Port
 from .address import Address, AddressHandle
-from .objects import Buffers, Cq, Object, Pd, ReceiveQueue, Srq, ring_size
+from .objects import Buffers, Cq, Domain, Object, Pd, ReceiveQueue, Srq, ring_size
 from .verbs import Completed, Event, Fields, Mask, Opcode, QpType, Refused, Row, SendFlag, State
 from .verbs import Status
 
@@ -17,6 +17,7 @@ from .verbs import Status
 PROVIDER = 0xFFFFFFFF
 NONE = Mask(0)
 RC, UC, UD = QpType.RC, QpType.UC, QpType.UD
+XRC_SEND, XRC_RECV = QpType.XRC_SEND, QpType.XRC_RECV
 _INIT = Mask.PKEY_INDEX | Mask.PORT
 _RTR = Mask.AV | Mask.PATH_MTU | Mask.DEST_QPN | Mask.RQ_PSN
 _RC_RTS = Mask.SQ_PSN | Mask.TIMEOUT | Mask.RETRY_CNT | Mask.RNR_RETRY | Mask.RD_OUT
@@ -39,6 +40,12 @@ TRANSITIONS: dict[tuple[State, State], tuple[dict[QpType, Mask], dict[QpType, Ma
     (State.RTS, State.RTS): ({}, _IN_RTS),
     **{(state, State.RESET): ({}, {}) for state in State},
     **{(state, State.ERR): ({}, {}) for state in State if state != State.RESET},
+}
+
+# An XRC role takes RC's attributes without these, which modify_qp_mask in core/uverbs_cmd.c drops.
+NOT_IN_ROLE = {
+    XRC_SEND: Mask.RD_IN | Mask.MIN_RNR_TIMER,
+    XRC_RECV: Mask.RD_OUT | Mask.RETRY_CNT | Mask.RNR_RETRY,
 }
 
 ATTRIBUTES = {
@@ -96,7 +103,9 @@ class Send:
 
 
 class Qp(Object):
-    def __init__(self, pd: Pd, send_cq: Cq, recv_cq: Cq, srq: Srq | None, fields: Fields) -> None:
+    def __init__(
+        self, pd: Pd, send_cq: Cq | None, recv_cq: Cq | None, srq: Srq | None, fields: Fields
+    ) -> None:
         self.device = pd.context.device
         self.profile = self.device.profile
         if fields["type"] not in self.profile.qp_types:
@@ -151,15 +160,33 @@ class Qp(Object):
         state: Row = {"qp_state": self.state, "signal_all": self.signal_all}
         return {**state, **self.attr, **self.capacity, **address}
 
+    def _in_role(self, mask: int) -> int:
+        return mask & ~int(NOT_IN_ROLE.get(self.type, NONE))
+
+    @property
+    def peer_type(self) -> QpType:
+        return {XRC_SEND: XRC_RECV, XRC_RECV: XRC_SEND}.get(self.type, self.type)
+
+    def use_srq(self, number: int) -> bool:
+        """An XRC receiving QP serves each request with the queue, CQ and PD of the SRQ named."""
+        (domain,) = (used for used in self.uses if isinstance(used, Domain))
+        srq = domain.srqs.get(number)
+        if srq:
+            self.srq, self.receives, self.recv_cq, self.pd = srq, srq.queue, srq.cq, srq.queue.pd
+        return srq is not None
+
     def check(self, fields: Fields) -> Address | None:
         """Refuses a change as the kernel would. Returns its address vector, if it has one."""
-        mask = fields["mask"]
+        mask = self._in_role(fields["mask"])
         state = State(fields["qp_state"]) if mask & Mask.STATE else self.state
         if (self.state, state) not in TRANSITIONS:
             raise Refused(errno.EINVAL)
         if self.is_broken and state == State.INIT:
             raise Refused(errno.EINVAL)
-        required, optional = (t.get(self.type, NONE) for t in TRANSITIONS[self.state, state])
+        kind = RC if self.type in NOT_IN_ROLE else self.type
+        required, optional = (
+            self._in_role(masks.get(kind, NONE)) for masks in TRANSITIONS[self.state, state]
+        )
         if mask & required != required or mask & ~int(required | optional | Mask.STATE):
             raise Refused(errno.EINVAL)
 
@@ -189,7 +216,7 @@ class Qp(Object):
 
     def modify(self, fields: Fields) -> None:
         self.address = self.check(fields) or self.address
-        mask = fields["mask"]
+        mask = self._in_role(fields["mask"])
         given = {name: fields[name] for bit, name in ATTRIBUTES.items() if mask & bit}
         for psn in given.keys() & {"rq_psn", "sq_psn"}:
             given[psn] &= 0xFFFFFF
@@ -253,12 +280,14 @@ class Qp(Object):
         send = self.sends.popleft()
         if status or self.signal_all or send.fields["flags"] & SendFlag.SIGNALED:
             done: Row = {"opcode": COMPLETES_AS[send.opcode], "length": send.buffers.length}
+            assert self.send_cq
             self.send_cq.add(
                 {"id": send.fields["id"], "status": status, "qpn": self.number, **done}
             )
 
     def complete_receive(self, wr_id: int, status: Status, **details: int) -> None:
         row: Row = {"id": wr_id, "status": status, "qpn": self.number, "opcode": Completed.RECV}
+        assert self.recv_cq
         self.recv_cq.add({**row, **details})
 
     def post_receives(self, rows: list[Fields]) -> None:
@@ -272,6 +301,8 @@ class Qp(Object):
         """Every model refuses a send before RTS, since some providers corrupt the QP instead."""
         if self.providers_state < State.RTS and self.profile.error_without_providers_rts:
             raise Refused(self.profile.error_without_providers_rts, posted=0)
+        if self.type == XRC_RECV:
+            raise Refused(errno.EINVAL, posted=0)
         if self.state < State.RTS or self.profile.checks_cached_state and cached_state < State.RTS:
             raise Refused(errno.EINVAL, posted=0)
         for done, row in enumerate(rows):

@@ -23,6 +23,7 @@ class State(IntEnum):
 
 class QpType(IntEnum):
     RC, UC, UD = range(2, 5)
+    XRC_SEND, XRC_RECV = 9, 10
 
 
 class Mask(IntFlag):

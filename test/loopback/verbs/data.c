@@ -22,6 +22,8 @@ static void add_send(struct text *text, const struct ibv_qp *qp, const struct ib
 {
 	text_add(text, "\nid=%" PRIu64 " opcode=%d flags=%u imm=%u", wr->wr_id, wr->opcode,
 		 wr->send_flags, wr->imm_data);
+	if (qp->qp_type == IBV_QPT_XRC_SEND)
+		text_add(text, " srq_num=%u", wr->qp_type.xrc.remote_srqn);
 	if (qp->qp_type == IBV_QPT_UD)
 		text_add(text, " ah=%u qpn=%u qkey=%u", wr->wr.ud.ah->handle, wr->wr.ud.remote_qpn,
 			 wr->wr.ud.remote_qkey);

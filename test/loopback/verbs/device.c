@@ -81,14 +81,18 @@ const char *ibv_get_device_name(struct ibv_device *device)
 
 struct ibv_context *ibv_open_device(struct ibv_device *device)
 {
-	struct ibv_context *context = calloc(1, sizeof(*context));
+	struct verbs_context *extended = calloc(1, sizeof(*extended));
+	struct ibv_context *context = &extended->context;
 	struct sockaddr_un node = { .sun_family = AF_UNIX };
 	int events[2] = { -1, -1 };
 	struct text text;
 	int error;
 
-	if (!context)
+	if (!extended)
 		return NULL;
+	extended->sz = sizeof(*extended);
+	context->abi_compat = __VERBS_ABI_IS_EXTENDED;
+	set_xrc_ops(extended);
 	snprintf(node.sun_path, sizeof(node.sun_path), "/dev/infiniband/%s", device->dev_name);
 	text_start(&text, "get_context");
 	context->cmd_fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
@@ -112,7 +116,7 @@ int ibv_close_device(struct ibv_context *context)
 {
 	close(context->cmd_fd);
 	close(context->async_fd);
-	free(context);
+	free(verbs_get_ctx(context));
 	return 0;
 }
 

@@ -50,6 +50,7 @@ void add_acks(pthread_mutex_t *mutex, pthread_cond_t *cond, uint32_t *acknowledg
 
 /* Fills in the calls that <verbs.h> makes through the context. */
 void set_data_ops(struct ibv_context_ops *ops);
+void set_xrc_ops(struct verbs_context *context);
 
 /* Applies attributes as the QP's provider does: by ioctl, and seeing the result itself. */
 int modify_qp_as_provider(struct ibv_qp *qp, const struct ibv_qp_attr *attr, int mask);

@@ -21,10 +21,28 @@ struct conn *conn_new(void)
 
 struct conn *conn_adopt(struct qplink_conn *request)
 {
+	struct qplink_info info = { .size = sizeof(info) };
 	struct conn *conn = conn_new();
 
 	conn->handle = request;
 	qplink_conn_set_user(request, conn);
+	qplink_get_info(request, &info);
+	if (info.group && info.group != request)
+		conn->group = qplink_conn_user(info.group);
+	if (conn->group)
+		conn->group->has_members = true;
+	return conn;
+}
+
+struct conn *member_adopt(struct qplink_conn *member)
+{
+	struct conn *conn = qplink_conn_user(member);
+
+	if (conn)
+		return conn;
+	conn = conn_adopt(member);
+	if (qplink_qp(member))
+		pool_adopt_qp(conn);
 	return conn;
 }
 
@@ -54,6 +72,9 @@ json_object *conn_line(const struct conn *conn, const char *event)
 
 void conn_release(struct conn *conn)
 {
+	for (int id = conn->has_members ? 0 : conn_count; id < conn_count; id++)
+		if (conns[id] && conns[id]->group == conn)
+			conn_release(conns[id]);
 	qp_destroy(conn);
 	conns[conn->id] = NULL;
 	free(conn);
@@ -63,6 +84,9 @@ int conn_close(struct conn *conn)
 {
 	const int result = qplink_conn_close(conn->handle);
 
+	for (int id = conn->has_members ? 0 : conn_count; id < conn_count; id++)
+		if (conns[id] && conns[id]->group == conn)
+			conns[id]->handle = NULL;
 	conn->handle = NULL;
 	conn->ready = false;
 	traffic_round_over(conn, false);
@@ -73,10 +97,12 @@ int conn_close(struct conn *conn)
 
 void conns_close(void)
 {
+	int id;
+
 	for (struct conn *conn = conn_after(-1); conn; conn = conn_after(conn->id))
 		qplink_disconnect(conn->handle);
-	for (struct conn *conn = conn_after(-1), *next; conn; conn = next) {
-		next = conn_after(conn->id);
+	for (struct conn *conn = conn_after(-1); conn; conn = conn_after(id)) {
+		id = conn->id;
 		qplink_wait_end(conn->handle, QPLINK_FOREVER);
 		conn_close(conn);
 	}
@@ -93,6 +119,8 @@ void arg_resolve_options(struct call *call, struct qplink_resolve_options *optio
 		.port_num = (uint32_t)arg_number(call, "port_num", 0),
 		.transport = (enum qplink_transport)arg_choice(call, "transport", transports),
 		.timeout_ms = (uint32_t)arg_number(call, "timeout_ms", 0),
+		.flags = arg_flag(call, "all_rails", QPLINK_RESOLVE_ALL_RAILS),
+		.qps = (uint64_t)arg_number(call, "qps", 0),
 	};
 }
 
@@ -109,6 +137,8 @@ void arg_conn_options(struct call *call, struct qplink_conn_options *options)
 		.flags = arg_flag(call, "no_flush", QPLINK_CONN_NO_FLUSH) |
 			 arg_flag(call, "wait", QPLINK_CONN_WAIT),
 		.key = (uint64_t)arg_number(call, "key", 0),
+		.join = arg_given(call, "join") ? conns[arg_number(call, "join", 0)]->handle : NULL,
+		.flow_label = (uint32_t)arg_number(call, "flow_label", 0),
 		.rd_in = exactly(call, "rd_in"),
 		.rd_out = exactly(call, "rd_out"),
 		.min_rd_out = exactly(call, "min_rd_out"),
@@ -156,8 +186,21 @@ COMMAND(handshake)
 	else
 		result = (blocking ? qplink_accept : qplink_accept_start)(conn->handle, &options);
 	conn->ready |= blocking && !result;
+	if (options.join && !result) {
+		conn->group = qplink_conn_user(options.join);
+		conn->group->has_members = true;
+	}
 	free((void *)options.data);
 	return result;
+}
+
+COMMAND(member)
+{
+	struct qplink_conn *member =
+		qplink_member(arg_conn(call)->handle, (uint32_t)arg_number(call, "index", 0));
+
+	put_number(call->reply, "member", member ? member_adopt(member)->id : -1);
+	return 0;
 }
 
 COMMAND(reject)
@@ -252,6 +295,11 @@ COMMAND(info)
 	PUT(authenticated);
 	PUT(incoming);
 	PUT(control_unconfirmed);
+	PUT(qps);
+	PUT(qp_index);
+	PUT(flow_label);
+	PUT(peer_qkey);
+	PUT(qp_type);
 	put_number(reply, "key", (int64_t)info.key);
 	return 0;
 }

@@ -22,6 +22,7 @@ static const char *const names[] = {
 	[QPLINK_EVENT_CONTROL] = "control",
 	[QPLINK_EVENT_CONTROL_ROOM] = "control_room",
 	[QPLINK_EVENT_PEER_FINISHED] = "peer_finished",
+	[QPLINK_EVENT_QP_LOST] = "qp_lost",
 };
 
 static json_object *totals;
@@ -67,11 +68,13 @@ static void handle(const struct qplink_event *event)
 		count(qplink_reason_name(event->reason));
 	if (event->type == QPLINK_EVENT_REQUEST) {
 		conn = conn_adopt(event->conn);
-		conn->script = ((struct listener *)event->user)->script;
-	}
-	if (event->type == QPLINK_EVENT_READY && event->listener) {
+		conn->script = event->listener ? ((struct listener *)event->user)->script : NULL;
+	} else if (event->type == QPLINK_EVENT_READY && event->listener) {
 		conn = conn_adopt(event->conn);
-		pool_adopt_qp(conn);
+		if (qplink_qp(event->conn))
+			pool_adopt_qp(conn);
+	} else if (conn && event->conn && conn->handle != event->conn) {
+		conn = member_adopt(event->conn);
 	}
 	if (conn && (event->type == QPLINK_EVENT_READY || event->type == QPLINK_EVENT_DISCONNECTED))
 		conn->ready = event->type == QPLINK_EVENT_READY;

@@ -53,6 +53,7 @@ COMMAND(mesh_conn)
 		return result;
 	qplink_get_info(conn, &info);
 	put_number(call->reply, "peer_rank", info.peer_rank);
+	put_number(call->reply, "qps", info.qps);
 	put_number(call->reply, "qpn", info.qpn);
 	put_number(call->reply, "peer_qpn", info.peer_qpn);
 	put_data(call->reply, info.data, info.data_size);

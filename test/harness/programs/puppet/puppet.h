@@ -92,8 +92,10 @@ struct script {
 struct conn {
 	int id;
 	struct qplink_conn *handle; /* NULL once closed */
+	struct conn *group;	    /* that it is a member of, and is closed with */
 	struct script *script;	    /* counted in the totals, but prints no events */
 	bool ready;
+	bool has_members;
 
 	struct device *device;
 	struct qp_plan plan;
@@ -108,6 +110,7 @@ struct conn {
 
 struct conn *conn_new(void);
 struct conn *conn_adopt(struct qplink_conn *request);
+struct conn *member_adopt(struct qplink_conn *member);
 struct conn *conn_after(int id); /* the next that is open; -1 gives the first */
 struct conn *arg_conn(struct call *call);
 void arg_resolve_options(struct call *call, struct qplink_resolve_options *options);

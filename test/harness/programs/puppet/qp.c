@@ -117,8 +117,8 @@ COMMAND(default_device)
 void arg_qp_plan(struct call *call, struct qp_plan *plan)
 {
 	static const char *const owners[] = { "library", "own", "manual", NULL };
-	static const char *const types[] = { "default", "rc", "uc", NULL };
-	static const enum ibv_qp_type codes[] = { 0, IBV_QPT_RC, IBV_QPT_UC };
+	static const char *const types[] = { "default", "rc", "uc", "ud", NULL };
+	static const enum ibv_qp_type codes[] = { 0, IBV_QPT_RC, IBV_QPT_UC, IBV_QPT_UD };
 
 	plan->owner = (enum qp_owner)arg_choice(call, "qp", owners);
 	plan->type = codes[arg_choice(call, "type", types)];
