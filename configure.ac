@@ -41,8 +41,16 @@ AS_IF([test "$have_iniparser_h" != yes],
 	[AC_MSG_ERROR([iniparser.h is missing: install iniparser's development files])])
 
 # Optional libraries
-PKG_CHECK_MODULES([RDMACM], [librdmacm], [have_rdmacm=yes],
-	[AC_MSG_WARN([librdmacm is missing: the preload for its programs will not be built])])
+AC_ARG_WITH([rdmacm], [AS_HELP_STRING([--without-rdmacm], [leave out the cm transport and the preload])])
+AS_IF([test "$with_rdmacm" != no], [
+	PKG_CHECK_MODULES([RDMACM], [librdmacm >= 1.3], [have_rdmacm=yes],
+		[AC_MSG_WARN([librdmacm is missing: there will be no cm transport, and no preload])])
+])
+AS_IF([test "$have_rdmacm" = yes], [
+	PKG_CHECK_VAR([RDMACM_LIBDIR], [librdmacm], [libdir])
+	AC_DEFINE_UNQUOTED([REAL_LIBRDMACM], ["$RDMACM_LIBDIR/librdmacm.so.1"],
+		[The library to which the preload hands rsockets and multicast.])
+])
 AM_CONDITIONAL([HAVE_RDMACM], [test "$have_rdmacm" = yes])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes],
 	[AC_MSG_WARN([cmocka is missing: "make check" needs it])])

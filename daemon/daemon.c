@@ -11,6 +11,7 @@
 #include "daemon/report/doctor/doctor.h"
 #include "daemon/report/query.h"
 #include "daemon/report/watch.h"
+#include "daemon/transport/cm/cm.h"
 #include "daemon/transport/udapl/scm.h"
 
 /* A goodbye gets no answer, and a datagram may be lost. */
@@ -28,6 +29,7 @@ struct daemon {
 	struct native native;
 	struct scm scm;
 	struct ucm ucm;
+	struct cm cm;
 	struct clients clients;
 	struct conn_manager manager;
 	struct report report;
@@ -56,6 +58,7 @@ static void on_device_change(void *arg, struct device *device, enum device_chang
 		[DEVICE_ADDED] = IPC_DEVICE_ADDED,
 		[DEVICE_CHANGED] = IPC_DEVICE_CHANGED,
 		[DEVICE_REMOVED] = IPC_DEVICE_REMOVED,
+		[DEVICE_FAILED_OVER] = IPC_DEVICE_FAILOVER,
 	};
 	struct ipc_msg notice = { .op = IPC_DEVICE, .device.change = changes[change] };
 	struct daemon *daemon = arg;
@@ -75,7 +78,8 @@ static void on_device_change(void *arg, struct device *device, enum device_chang
 		if (client->greeted)
 			client_send(client, &notice);
 	}
-	transports_device_changed(&daemon->transports, device, change);
+	if (change != DEVICE_FAILED_OVER)
+		transports_device_changed(&daemon->transports, device, change);
 }
 
 /* The routes or the settings have changed, and so perhaps the way to a peer. */
@@ -238,6 +242,7 @@ static bool start_parts(struct daemon *daemon, struct event_base *base)
 	devices_watch_routes(daemon->devices, on_routes_changed);
 	scm_start(&daemon->scm, &daemon->transports);
 	ucm_start(&daemon->ucm, &daemon->transports);
+	cm_start(&daemon->cm, &daemon->transports);
 	return true;
 }
 

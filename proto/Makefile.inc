@@ -19,6 +19,7 @@ proto_libformats_la_SOURCES = \
 	proto/codec/refusal.c proto/codec/refusal.h \
 	proto/codec/udapl.c proto/codec/udapl.h \
 	proto/ipc/ipc.c proto/ipc/ipc.h \
+	proto/base/transport.c proto/base/transport.h \
 	proto/ipc/label.c proto/ipc/label.h \
 	proto/ipc/mailbox.c proto/ipc/mailbox.h \
 	proto/ipc/record.c proto/ipc/record.h

@@ -64,6 +64,7 @@ struct settings {
 		uint16_t port;
 		struct address listen; /* ADDRESS_NONE: every address; its port is 0 */
 		enum qplink_transport transport;
+		enum qplink_transport fallback; /* QPLINK_TRANSPORT_DEFAULT: none */
 		char device[QPLINK_DEVICE_MAX + 1];
 		struct subnet_list subnet; /* empty: no preference */
 		bool check_paths;
@@ -112,6 +113,7 @@ struct settings {
 		bool require_key;
 		struct subnet_list allow; /* see settings_allow_peer() */
 		bool allow_udapl;
+		bool allow_cm;
 		bool allow_fabric_addresses;
 		struct account admin_group;
 		struct reservation_list reserve; /* see settings_allow_service() */

@@ -38,6 +38,10 @@ static const struct choice transports[] = {
 	{ "tcp", QPLINK_TRANSPORT_TCP }, { "ud", QPLINK_TRANSPORT_UD }, { NULL, 0 },
 };
 
+static const struct choice fallbacks[] = {
+	{ "none", QPLINK_TRANSPORT_DEFAULT }, { "cm", QPLINK_TRANSPORT_CM }, { NULL, 0 },
+};
+
 static const struct choice drives[] = {
 	{ "auto", QPLINK_DRIVE_AUTO }, { "daemon", QPLINK_DRIVE_DAEMON },
 	{ "client", QPLINK_DRIVE_CLIENT }, { NULL, 0 },
@@ -67,6 +71,9 @@ const struct setting setting_table[] = {
 	{ KEY(network, transport), CHOICE("tcp", transports),
 	  .help = "How handshakes travel unless the caller chooses: over one TCP channel for "
 		  "each pair of hosts, or as datagrams on the RDMA fabric." },
+	{ KEY(network, fallback), CHOICE("none", fallbacks),
+	  .help = "What a caller that names no transport uses if the other host refuses qplinkd's "
+		  "port. cm is the kernel's connection manager." },
 	{ KEY(network, device), OPTIONAL(type_device, "any"),
 	  .help = "The RDMA device for connections whose application names none." },
 	{ KEY(network, subnet), OPTIONAL(type_subnets, "none"),
@@ -206,6 +213,9 @@ const struct setting setting_table[] = {
 	{ KEY(security, allow_udapl), CHOICE("no", switches),
 	  .help = "Whether to talk to uDAPL peers, which cannot be authenticated, although a "
 		  "key is set. Without a key they are always allowed." },
+	{ KEY(security, allow_cm), CHOICE("no", switches),
+	  .help = "Whether to talk to peers over the kernel's connection manager, which cannot be "
+		  "authenticated, although a key is set. Without a key they are allowed." },
 	{ KEY(security, allow_fabric_addresses), CHOICE("no", switches),
 	  .help = "Whether to talk to peers known only by GID or LID, which cannot be "
 		  "authenticated, although a key is set. Without a key they are always allowed." },

@@ -6,6 +6,7 @@
 
 #include "daemon/conn/empty_request.h"
 #include "daemon/conn/pairing.h"
+#include "proto/base/transport.h"
 
 /* Each address gets this head start on the next, as RFC 8305 advises. */
 #define STAGGER (250 * MILLISECOND)
@@ -29,6 +30,7 @@ struct address_race {
 	struct ipc_resolve question; /* with the usable addresses only */
 	struct candidate candidates[IPC_ADDRESSES_MAX];
 	uint8_t started, failed;
+	const struct candidate *refuser; /* the first whose host has no daemon */
 	const struct candidate *winner;
 	usec_t ends_at;		  /* NEVER until the last address has been called */
 	struct conn_holder trial; /* a request that is never sent, and only awaits its path */
@@ -78,6 +80,8 @@ static void on_request_ended(struct conn_holder *holder, const struct ending *en
 	struct address_race *race = candidate->race;
 
 	holder_detach(holder);
+	if (ending->reason == QPLINK_REASON_NO_PEER_DAEMON && !race->refuser)
+		race->refuser = candidate;
 	if (!ending->by_peer)
 		race->failed++;
 	else if (!race->winner)
@@ -136,8 +140,7 @@ static size_t best_index(const struct address_race *race)
 
 static bool is_native(const struct resolution *resolution)
 {
-	return resolution->transport->id == QPLINK_TRANSPORT_TCP ||
-	       resolution->transport->id == QPLINK_TRANSPORT_UD;
+	return !transport_is_foreign(resolution->transport->id);
 }
 
 /* Lists the GIDs for the first address. Returns false unless they are on more than one port. */
@@ -281,17 +284,49 @@ static void try_ports(struct address_race *race)
 	loop_timer_start(race->manager->loop, &race->next_step, PORT_WAIT);
 }
 
+static bool may_fall_back(const struct conn_manager *manager, const struct client *client,
+			  const struct ipc_resolve *question)
+{
+	return manager->settings->network.fallback && client->features & IPC_FEATURE_CM &&
+	       question->route.transport == QPLINK_TRANSPORT_DEFAULT && question->count &&
+	       question->peers[0].kind == ADDRESS_IP && !question->peers[0].port;
+}
+
+/* Whether cm may be used is settled at the connect, since a caller that needs a qplinkd still asks
+ * for one. */
+static void fall_back(struct address_race *race)
+{
+	struct ipc_msg msg = { .op = IPC_RESOLVED, .handle = race->handle };
+	struct ipc_resolve question = {
+		race->question.route, 1, { race->question.peers[race->refuser - race->candidates] }
+	};
+	struct fault ignored;
+
+	question.route.transport = race->manager->settings->network.fallback;
+	if (resolve_best(race->manager->transports, &question, &msg.resolved, &ignored)) {
+		finish(race);
+		return;
+	}
+	msg.resolved.in_place_of = race->manager->settings->network.transport;
+	client_send(race->client, &msg);
+	race_free(race);
+}
+
 static void on_step(struct loop_timer *timer)
 {
 	struct address_race *race = container_of(timer, struct address_race, next_step);
 	struct ipc_resolve *question = &race->question;
 	struct loop *loop = race->manager->loop;
+	const usec_t now = loop_now(loop);
+	const bool is_over =
+		race->winner || race->failed == question->count || now >= race->ends_at;
 
-	loop_wake(loop);
 	if (race->trial_began_at) {
 		finish(race);
-	} else if (race->winner || race->failed == question->count ||
-		   loop_now(loop) >= race->ends_at) {
+	} else if (is_over && !race->winner && race->refuser &&
+		   may_fall_back(race->manager, race->client, question)) {
+		fall_back(race);
+	} else if (is_over) {
 		question->peers[0] = question->peers[best_index(race)];
 		for (uint8_t i = 0; i < race->started; i++)
 			empty_request_cancel(&race->candidates[i].request);
@@ -302,7 +337,7 @@ static void on_step(struct loop_timer *timer)
 	} else if (race->started < question->count) {
 		call_next(race);
 	} else {
-		loop_timer_start(loop, &race->next_step, race->ends_at - loop_now(loop));
+		loop_timer_start(loop, &race->next_step, race->ends_at - now);
 	}
 }
 
@@ -337,13 +372,17 @@ void address_race_start(struct conn_manager *manager, struct client *client,
 {
 	const struct ipc_resolve usable = choose_candidates(manager, &msg->resolve);
 	const struct ipc_resolve *question = usable.count ? &usable : &msg->resolve;
+	/* Only a call shows whether a host has a daemon. */
+	const bool must_call = usable.count > 1 || (may_fall_back(manager, client, question) &&
+						    !is_in_touch(manager, question, 0));
 	struct resolution resolution;
 	struct address_race *race;
 	struct path_list list;
 	struct fault fault;
 
-	if (usable.count < 2 && !list_ports(manager->transports, question, &resolution, &list)) {
-		answer(manager, client, msg->handle, question, true, (struct bytes){ 0 });
+	if (!must_call && !list_ports(manager->transports, question, &resolution, &list)) {
+		answer(manager, client, msg->handle, question, !manager->settings->network.fallback,
+		       (struct bytes){ 0 });
 		return;
 	}
 	race = malloc(sizeof(*race));
@@ -357,10 +396,10 @@ void address_race_start(struct conn_manager *manager, struct client *client,
 	race->ends_at = NEVER;
 	loop_timer_init(&race->next_step, on_step);
 	DL_APPEND(client->address_races, race);
-	if (usable.count < 2)
-		try_ports(race);
-	else
+	if (must_call)
 		call_next(race);
+	else
+		try_ports(race);
 }
 
 void address_races_close(struct client *client)

@@ -11,6 +11,7 @@
 #include "daemon/conn/service.h"
 #include "daemon/rdma/driver.h"
 #include "daemon/rdma/partition.h"
+#include "proto/base/transport.h"
 
 /*
  * An OFFER costs each host a message and a wake-up. That pays where a move waits for firmware, for
@@ -138,17 +139,6 @@ static void complete_terms(const struct endpoint *endpoint)
 	limit_rd_in(endpoint);
 }
 
-static int check_data(const struct endpoint *endpoint, struct bytes data, struct fault *fault)
-{
-	struct transport *transport = endpoint->transport;
-
-	if (data.size <= transport->max_data)
-		return 0;
-	return fault_set(fault, QPLINK_REASON_INVALID,
-			 "%zu bytes of private data are more than the %zu that %s carries",
-			 data.size, transport->max_data, transport_name(transport->id));
-}
-
 static int check_fixed_mtu(const struct endpoint *endpoint, int32_t wanted, struct fault *fault)
 {
 	const struct qp_terms *terms = &endpoint->attempt->terms;
@@ -180,7 +170,9 @@ static int check_start(const struct endpoint *endpoint, const struct ipc_msg *ms
 		return fault_set(fault, QPLINK_REASON_INVALID, "%u is not a QP number", start->qpn);
 	if (start->drive < QPLINK_DRIVE_DAEMON || start->drive > QPLINK_DRIVE_MANUAL)
 		return fault_set(fault, QPLINK_REASON_INVALID, "nobody is to move the QP");
-	error = check_data(endpoint, msg->data, fault);
+	error = transport_check_data(endpoint->transport->id,
+				     msg->op == IPC_CONNECT ? DATA_OF_REQUEST : DATA_OF_ACCEPT,
+				     msg->data.size, fault);
 	if (!error)
 		error = qp_options_check(&start->options, fault);
 	if (!error && endpoint->attempt->terms.path.address.flags & PORT_FIXED_MTU)
@@ -345,6 +337,8 @@ struct endpoint *endpoint_for_request(struct client *client, struct conn *conn,
 	}
 	if (!(client->features & IPC_FEATURE_CONTROL))
 		conn->features &= ~(uint32_t)PEER_FEATURE_CONTROL;
+	if (req->offer.names_our_psn)
+		endpoint->attempt->terms.psn = req->offer.our_psn;
 	endpoint->attempt->label = req->label;
 	endpoint->attempt->authenticated = peer_is_authenticated(conn->link->peer);
 	begin_handshake(endpoint, conn);
@@ -479,7 +473,7 @@ static void reject(struct endpoint *endpoint, struct bytes data)
 	struct fault fault;
 
 	endpoint->known_to_client = false;
-	if (check_data(endpoint, data, &fault))
+	if (transport_check_data(endpoint->transport->id, DATA_OF_REJECT, data.size, &fault))
 		engine_close(endpoint->holder.conn, QPLINK_REASON_REJECTED, fault.text,
 			     (struct bytes){ 0 });
 	else

@@ -110,6 +110,8 @@ void explain_ending(const struct endpoint *endpoint, const struct ending *ending
 		    struct fault *fault)
 {
 	const struct port *port = endpoint->port;
+	/* Other protocols carry no text, so theirs is the transport's own. */
+	const bool is_peers_text = ending->by_peer && !endpoint->holder.conn->link->peer->foreign;
 	char what[256], cause[MSG_TEXT_MAX + 32];
 
 	snprintf(what, sizeof(what),
@@ -118,7 +120,7 @@ void explain_ending(const struct endpoint *endpoint, const struct ending *ending
 		 endpoint->service, address_text(&endpoint->peer).text,
 		 port ? port->device->name : "an unknown device", port ? port->number : 0);
 	if (ending->text.size)
-		snprintf(cause, sizeof(cause), "%s%.*s", ending->by_peer ? "on that host, " : "",
+		snprintf(cause, sizeof(cause), "%s%.*s", is_peers_text ? "on that host, " : "",
 			 (int)MIN(ending->text.size, MSG_TEXT_MAX), ending->text.data);
 	else
 		snprintf(cause, sizeof(cause), "%s", advice(endpoint, ending));

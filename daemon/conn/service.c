@@ -8,6 +8,7 @@
 #include "daemon/base/identity.h"
 #include "daemon/conn/group.h"
 #include "daemon/conn/recovery.h"
+#include "proto/base/transport.h"
 
 /* A listener that names no service gets a number from here, as a socket would. */
 #define FREE_PORT_FIRST 32768U
@@ -137,9 +138,9 @@ static int check_name(struct conn_manager *manager, const struct client *client,
 	if (!settings_allow_service(manager->settings, options->service, client->uid))
 		return fault_set(fault, QPLINK_REASON_DENIED,
 				 "security.reserve keeps that name for another user");
-	if (options->is_shared && options->udapl)
+	if (options->is_shared && (options->udapl || options->takes_cm))
 		return fault_set(fault, QPLINK_REASON_INVALID,
-				 "a listener for uDAPL cannot be shared");
+				 "a listener for uDAPL or cm cannot be shared");
 	if (other && can_share(other, client, options))
 		return 0;
 	if (other && other->client->uid == client->uid && options->is_shared)
@@ -436,6 +437,13 @@ static void report_request(const struct listener *listener, const struct peer_li
 	observer->refused(observer, &refusal, &fault);
 }
 
+static bool takes_transport(const struct listener *listener, enum qplink_transport transport)
+{
+	if (transport == QPLINK_TRANSPORT_CM)
+		return listener->options.takes_cm;
+	return !transport_is_foreign(transport) || listener->options.udapl;
+}
+
 static int check_group(const struct listener *listener, const struct label *label,
 		       struct fault *fault)
 {
@@ -455,7 +463,7 @@ static int check_request(struct listener *listener, struct peer_link *link, cons
 	const struct fair_key caller = caller_key(link, req->src.uid, req->process.pid);
 	int error;
 
-	if (!listener || (link->peer->foreign && !listener->options.udapl))
+	if (!listener || !takes_transport(listener, transport_of(link)->id))
 		return fault_set(fault, QPLINK_REASON_NO_SERVICE, "%s", "");
 	if (listener->options.own_uid_only && req->src.uid != listener->client->uid)
 		return fault_set(fault, QPLINK_REASON_DENIED,
@@ -615,6 +623,23 @@ bool service_pass_on(struct attempt *attempt)
 	return true;
 }
 
+/* Puts the port first that the request's protocol has settled on, if it has. */
+static int obey_protocol(const struct msg *req, struct path_list *list, struct fault *fault)
+{
+	if (!req->came_to)
+		return 0;
+	for (size_t i = 0; i < list->count; i++) {
+		if (ports_are_same(&list->paths[i].local.address, req->came_to)) {
+			list->paths[0] = list->paths[i];
+			return 0;
+		}
+	}
+	return fault_set(
+		fault, QPLINK_REASON_NO_PATH,
+		"the request came to %s, which the listener's device or the settings rule out",
+		gid_text(req->came_to->gid).text);
+}
+
 void service_request(struct conn *conn, const struct msg *req)
 {
 	static const uint8_t unnamed[GID_SIZE];
@@ -634,7 +659,8 @@ void service_request(struct conn *conn, const struct msg *req)
 	memcpy(dialled.bytes, req->called, GID_SIZE);
 	if (!endpoint_list_ports(conn->link, &req->offer.port, &dialled,
 				 listener ? listener->options.device : group->device, &list,
-				 &fault)) {
+				 &fault) &&
+	    !obey_protocol(req, &list, &fault)) {
 		resolution.path = list.paths[0];
 		endpoint = endpoint_for_request(client, conn, req, &resolution, &fault);
 	}

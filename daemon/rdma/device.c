@@ -140,7 +140,8 @@ static void notify_now(struct device *device, enum device_change change)
 {
 	const struct devices *devices = device->devices;
 
-	device->changed = false;
+	if (change != DEVICE_FAILED_OVER)
+		device->changed = false;
 	if (devices->changed && !device->open_error)
 		devices->changed(devices->arg, device, change);
 }
@@ -435,6 +436,20 @@ static void on_link_changed(void *arg, uint32_t ifindex)
 	}
 }
 
+static void on_failover(void *arg, uint32_t ifindex)
+{
+	const struct devices *devices = arg;
+
+	for (struct device *device = devices->list; device; device = device->next) {
+		for (unsigned int i = 0; i < device->port_count; i++) {
+			if (port_uses_interface(&device->ports[i], ifindex)) {
+				notify_now(device, DEVICE_FAILED_OVER);
+				break;
+			}
+		}
+	}
+}
+
 /* On Ethernet an address is a GID, and so has a verbs event. On InfiniBand it has none. */
 static void on_addresses_changed(void *arg)
 {
@@ -464,6 +479,7 @@ void devices_watch_routes(struct devices *devices, void (*changed)(void *arg))
 static const struct hotplug_ops hotplug_ops = {
 	.devices_changed = on_devices_changed,
 	.link_changed = on_link_changed,
+	.failed_over = on_failover,
 	.addresses_changed = on_addresses_changed,
 	.routes_changed = on_routes_changed,
 };

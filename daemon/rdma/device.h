@@ -110,6 +110,7 @@ enum device_change {
 	DEVICE_ADDED,
 	DEVICE_CHANGED, /* a port's state, MTU, LID, GIDs, P_Keys or IPoIB addresses */
 	DEVICE_REMOVED, /* the kernel now waits for its service QPs and verbs files to be closed */
+	DEVICE_FAILED_OVER, /* a bond that has one of its GIDs has changed its active link */
 };
 
 /* Called from the loop, never from inside another call, and only for devices that are open. */

@@ -35,9 +35,14 @@ struct hotplug {
 static void take_link_notice(const struct hotplug *hotplug, struct nlmsghdr *notice)
 {
 	const struct ifinfomsg *link = nlmsg_data(notice);
+	const struct nlattr *cause;
 
-	if (nlmsg_valid_hdr(notice, sizeof(*link)))
-		hotplug->ops->link_changed(hotplug->arg, (uint32_t)link->ifi_index);
+	if (!nlmsg_valid_hdr(notice, sizeof(*link)))
+		return;
+	hotplug->ops->link_changed(hotplug->arg, (uint32_t)link->ifi_index);
+	cause = nlmsg_find_attr(notice, sizeof(*link), IFLA_EVENT);
+	if (cause && nla_get_u32(cause) == IFLA_EVENT_BONDING_FAILOVER)
+		hotplug->ops->failed_over(hotplug->arg, (uint32_t)link->ifi_index);
 }
 
 static void take_network_notices(const struct hotplug *hotplug, struct nlmsghdr *notice, int size)

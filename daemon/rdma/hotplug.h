@@ -19,8 +19,10 @@ struct hotplug_ops {
 	void (*devices_changed)(void *arg);
 	/* An interface has come or gone, or has a new state or MTU. */
 	void (*link_changed)(void *arg, uint32_t ifindex);
+	/* This interface is a bond, and has changed its active link. */
+	void (*failed_over)(void *arg, uint32_t ifindex);
 	void (*addresses_changed)(void *arg);
-	/* This follows each batch of the last two as well. */
+	/* This follows each batch of the last three as well. */
 	void (*routes_changed)(void *arg);
 };
 

@@ -64,6 +64,7 @@ void report_device(struct report *report, const struct device *device, enum devi
 		[DEVICE_ADDED] = "device_added",
 		[DEVICE_CHANGED] = "device_changed",
 		[DEVICE_REMOVED] = "device_removed",
+		[DEVICE_FAILED_OVER] = "device_failover",
 	};
 	struct row row;
 

@@ -1,6 +1,9 @@
 # SPDX-License-Identifier: BSD-2-Clause
 noinst_LTLIBRARIES += daemon/libtransport.la
 daemon_libtransport_la_SOURCES = \
+	daemon/transport/cm/cm.h \
+	daemon/transport/foreign.c \
+	daemon/transport/foreign.h \
 	daemon/transport/native/channel.c \
 	daemon/transport/native/channel.h \
 	daemon/transport/native/filter.c \
@@ -26,6 +29,13 @@ daemon_libtransport_la_SOURCES = \
 	daemon/transport/udapl/ucm.h \
 	daemon/transport/udapl/udapl.c \
 	daemon/transport/udapl/udapl.h
+if HAVE_RDMACM
+daemon_libtransport_la_SOURCES += daemon/transport/cm/cm.c daemon/transport/cm/cm_call.c \
+	daemon/transport/cm/cm_private.h
+daemon_libtransport_la_LIBADD = $(RDMACM_LIBS)
+else
+daemon_libtransport_la_SOURCES += daemon/transport/cm/cm_absent.c
+endif
 DAEMON_TRANSPORT_LIBS = daemon/libtransport.la daemon/libsecurity.la $(DAEMON_RDMA_LIBS)
 
 check_PROGRAMS += test/unit/stream_test

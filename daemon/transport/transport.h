@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * A transport carries the engine's messages between daemons. Whatever is peculiar to one protocol
- * stays behind struct transport_ops: native/ has tcp and ud, and udapl/ has scm and ucm.
+ * stays behind struct transport_ops: native/ has tcp and ud, udapl/ has scm and ucm, and cm/ speaks
+ * to the kernel's manager.
  *
  * Ownership: the daemon owns one struct transports, and each transport that it adds to it. The
  * engine owns the peers. A transport keeps its state for a peer in a struct transport_peer, which
@@ -75,7 +76,6 @@ enum after_restart {
 /* It is embedded in the transport's own state. */
 struct transport {
 	enum qplink_transport id;
-	size_t max_data;    /* the most private data that a message carries */
 	uint32_t fixed_psn; /* the PSN that the protocol prescribes, or 0 for a random one */
 	enum after_restart after_restart;
 	const struct transport_ops *ops;

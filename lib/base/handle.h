@@ -11,7 +11,7 @@
 #include "proto/base/table.h"
 #include "proto/ipc/ipc.h"
 
-#define EVENT_TYPES (QPLINK_EVENT_QP_LOST + 1)
+#define EVENT_TYPES (QPLINK_EVENT_DEVICE_FAILOVER + 1)
 #define EVENT_BIT(type) (1U << QPLINK_EVENT_##type)
 
 struct handle;

@@ -123,7 +123,7 @@ static bool parse_seconds(const char *text, int64_t *ms)
 
 static bool parse_transport(const char *text, int64_t *value)
 {
-	for (*value = QPLINK_TRANSPORT_TCP; *value <= QPLINK_TRANSPORT_UCM; ++*value)
+	for (*value = QPLINK_TRANSPORT_TCP; *value <= QPLINK_TRANSPORT_CM; ++*value)
 		if (strcmp(text, qplink_transport_name((enum qplink_transport)(*value))) == 0)
 			return true;
 	return false;
@@ -181,7 +181,7 @@ static int set_option(const struct command *command, const struct command_option
 	case OPTION_TRANSPORT:
 		if (parse_transport(text, option->value))
 			return 0;
-		snprintf(wanted, sizeof(wanted), "tcp, ud, scm or ucm");
+		snprintf(wanted, sizeof(wanted), "tcp, ud, scm, ucm or cm");
 		break;
 	}
 	return usage_error(command, "--%s takes %s, not '%s'", option->name, wanted, text);

@@ -13,7 +13,7 @@
 /* clang-format off */
 #define TRANSPORT_OPTION(value) \
 	{ "transport", OPTION_TRANSPORT, value, 0, 0, \
-	  "tcp, ud, scm or ucm (default: the daemon's)" }
+	  "tcp, ud, scm, ucm or cm (default: the daemon's)" }
 #define DEVICE_OPTION(name) \
 	{ "device", OPTION_NAME, .text = (name), \
 	  .help = "the RDMA device to use (default: the one for HOST)" }

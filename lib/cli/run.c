@@ -42,27 +42,43 @@ static char *find_beside_library(void)
 	return found;
 }
 
-/* It comes last, because a sanitizer's runtime has to come first. */
+static int64_t transport;
+
+/* Either part may be empty. */
+static bool set_list(const char *variable, const char *first, const char *second)
+{
+	char *list;
+	bool is_set = asprintf(&list, "%s%s%s", first, *first && *second ? ":" : "", second) >= 0;
+
+	if (is_set) {
+		is_set = !setenv(variable, list, 1);
+		free(list);
+	}
+	if (!is_set)
+		output_error("cannot set %s: %s", variable, strerror(errno));
+	return is_set;
+}
+
 static bool add_preload(const char *path)
 {
-	const char *others = getenv("LD_PRELOAD") ?: "";
-	char *list;
-	bool added;
+	char folder[PATH_MAX + sizeof("/rdmacm")];
 
 	/* The loader would warn, and then run the program over the kernel's manager. */
 	if (strpbrk(path, " :")) {
 		output_error("cannot preload %s: its path has a space or a colon", path);
 		return false;
 	}
-	if (access(path, R_OK) || asprintf(&list, "%s%s%s", others, *others ? ":" : "", path) < 0) {
+	if (access(path, R_OK)) {
 		output_error("cannot preload %s: %s", path, strerror(errno));
 		return false;
 	}
-	added = !setenv("LD_PRELOAD", list, 1);
-	if (!added)
-		output_error("cannot set LD_PRELOAD: %s", strerror(errno));
-	free(list);
-	return added;
+	/* There it has librdmacm's name, for a program that takes the calls from dlopen(). */
+	snprintf(folder, sizeof(folder), "%.*s/rdmacm", (int)(strrchr(path, '/') - path), path);
+	if (!access(folder, X_OK) &&
+	    !set_list("LD_LIBRARY_PATH", folder, getenv("LD_LIBRARY_PATH") ?: ""))
+		return false;
+	/* It comes last, because a sanitizer's runtime has to come first. */
+	return set_list("LD_PRELOAD", getenv("LD_PRELOAD") ?: "", path);
 }
 
 static int run(const struct command *command, char **operands)
@@ -72,13 +88,23 @@ static int run(const struct command *command, char **operands)
 	int error;
 
 	free(found);
-	if (!added)
+	if (transport == QPLINK_TRANSPORT_SCM || transport == QPLINK_TRANSPORT_UCM)
+		return usage_error(command, "run takes the transports tcp, ud and cm");
+	if (!added ||
+	    (transport && !set_list("QPLINK_TRANSPORT",
+				    qplink_transport_name((enum qplink_transport)transport), "")))
 		return EXIT_FAILURE;
 	execvp(operands[0], operands);
 	error = errno;
 	output_error("cannot run %s: %s", operands[0], strerror(error));
 	return error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 }
+
+static const struct command_option run_options[] = {
+	{ "transport", OPTION_TRANSPORT, &transport,
+	  .help = "tcp, ud or cm (default: the daemon's)" },
+	{ NULL },
+};
 
 const struct command run_command = {
 	.name = "run",
@@ -87,8 +113,9 @@ const struct command run_command = {
 	.operands_max = OPERANDS_REST,
 	.summary = "Run an unmodified librdmacm program over qplink",
 	.details =
-		"Both ends must use qplink: the program cannot reach one that uses the kernel's\n"
-		"manager, nor a kernel service such as NVMe-oF or NFS. The exit status is the\n"
-		"program's, or 127 if it is not found and 126 if it cannot be run.",
+		"With --transport cm it calls hosts that have only the kernel's manager, and takes\n"
+		"callers of both kinds. The exit status is the program's, or 127 if it is not found\n"
+		"and 126 if it cannot be run.",
+	.options = run_options,
 	.run = run,
 };

@@ -16,7 +16,7 @@
 #define EVENT_BATCH 256 /* then the data gets its turn */
 
 static struct {
-	int64_t rd_in, rd_out, udapl, quiet, warm, shared;
+	int64_t rd_in, rd_out, udapl, cm, quiet, warm, shared;
 } asked = { .rd_in = OPTION_UNSET, .rd_out = OPTION_UNSET };
 
 struct device {
@@ -312,6 +312,7 @@ static int start_listening(struct server *server, const char *service)
 	const struct qplink_listen_options options = {
 		.size = sizeof(options),
 		.flags = (asked.udapl ? QPLINK_LISTEN_UDAPL : 0) |
+			 (asked.cm ? QPLINK_LISTEN_CM : 0) |
 			 (asked.shared ? QPLINK_LISTEN_SHARED : 0),
 		.max_qps = QPLINK_GROUP_MAX,
 	};
@@ -398,6 +399,8 @@ static const struct command_option serve_options[] = {
 	  .help = "split the callers with your other shared servers" },
 	{ "udapl", OPTION_FLAG, &asked.udapl,
 	  .help = "take uDAPL callers too; SERVICE is then a number" },
+	{ "cm", OPTION_FLAG, &asked.cm,
+	  .help = "take librdmacm callers too; SERVICE is then a port" },
 	{ "quiet", OPTION_FLAG, &asked.quiet, .help = "report failures only, not each connection" },
 	{ NULL },
 };

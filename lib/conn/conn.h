@@ -75,6 +75,7 @@ struct qplink_conn {
 	struct qp_extras extras;
 	uint32_t flags; /* enum qplink_conn_flags */
 	usec_t deadline;
+	usec_t waits_until;	      /* the first request after this is the last */
 	struct qp_terms terms;	      /* a request's, on which its accept is planned */
 	struct qp_plan plan;	      /* its MTU is 0 until there is one */
 	uint8_t shown_rd_in;	      /* what the daemon has set aside for a request */

@@ -6,7 +6,7 @@
 
 #include "lib/verbs/device.h"
 
-#define DEVICE_EVENT_TYPES 3
+#define DEVICE_EVENT_TYPES 4
 
 /* The handle that carries the events of one device name. It lasts as long as the context. */
 struct device_events {
@@ -105,6 +105,9 @@ void device_events_take(struct qplink_context *context, const struct ipc_device 
 			if (!handle->closed && handle->ops->device_removed)
 				handle->ops->device_removed(handle, notice->name);
 		post(context, notice->name, QPLINK_EVENT_DEVICE_REMOVED);
+		break;
+	case IPC_DEVICE_FAILOVER:
+		post(context, notice->name, QPLINK_EVENT_DEVICE_FAILOVER);
 		break;
 	case IPC_DEVICE_ROUTES:
 		break;

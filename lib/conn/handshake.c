@@ -1,30 +1,39 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The application's calls that start or advance a handshake: connect, accept, reject and so on. */
+#include <sys/param.h>
+
 #include "lib/conn/group.h"
 #include "lib/conn/index.h"
 #include "lib/conn/pool.h"
+#include "proto/base/transport.h"
 
 #define CONN_FLAGS (QPLINK_CONN_NO_FLUSH | QPLINK_CONN_MOVED | QPLINK_CONN_WAIT)
 
-static bool is_udapl(const struct qplink_conn *conn)
+/* Whether the connect uses what only a qplinkd at the other end knows. */
+static bool needs_native_peer(const struct qplink_conn *conn,
+			      const struct qplink_conn_options *options)
 {
-	return conn->path.route.transport == QPLINK_TRANSPORT_SCM ||
-	       conn->path.route.transport == QPLINK_TRANSPORT_UCM;
+	return options->key || options->join || conn->group ||
+	       !qp_type_find(conn->qp_kind)->is_in_first_release;
 }
 
-static int check_data(const struct qplink_conn *conn, const void *data, size_t size)
+/* A connect that cm cannot carry gains nothing from the fallback, and may be waiting for a daemon.
+ */
+static enum qplink_transport transport_for(const struct qplink_conn *conn, const char *service,
+					   const struct qplink_conn_options *options)
 {
-	const enum qplink_transport transport = conn->path.route.transport;
-	size_t limit = QPLINK_DATA_MAX;
+	if (service && conn->path.in_place_of &&
+	    (needs_native_peer(conn, options) || conn->qp_kind != QP_RC ||
+	     !service_as_port(service)))
+		return (enum qplink_transport)conn->path.in_place_of;
+	return conn->path.route.transport;
+}
 
-	if (transport == QPLINK_TRANSPORT_UD)
-		limit = QPLINK_DATA_MAX_UD;
-	else if (is_udapl(conn))
-		limit = QPLINK_DATA_MAX_UDAPL;
-	if (size > limit)
-		return fail_as(EMSGSIZE, INVALID,
-			       "%zu bytes of private data are too many: %s carries at most %zu",
-			       size, transport_name(transport), limit);
+static int check_data(enum qplink_transport transport, enum data_use use, const void *data,
+		      size_t size)
+{
+	if (transport_check_data(transport, use, size, last_fault()))
+		return -EMSGSIZE;
 	return size && !data ? fail_null("the private data") : 0;
 }
 
@@ -173,9 +182,11 @@ static int finish_call(struct qplink_conn *conn, int error, enum call_style styl
 	return context_leave(conn->handle.context, error);
 }
 
-static int check_can_start(const struct qplink_conn *conn, bool connects,
+static int check_can_start(const struct qplink_conn *conn, const char *service,
 			   const struct qplink_conn_options *options)
 {
+	const bool connects = service != NULL;
+	enum qplink_transport transport;
 	const char *what = connects ? "connect" : "accept";
 	const int error =
 		conn_expect(conn, connects ? QPLINK_STATE_RESOLVED : QPLINK_STATE_REQUESTED, what);
@@ -191,9 +202,10 @@ static int check_can_start(const struct qplink_conn *conn, bool connects,
 		return fail(INVALID, "only a manual accept can move its QP beforehand");
 	if (!connects && (options->key || options->flags & QPLINK_CONN_WAIT))
 		return fail(INVALID, "only a connect can have a key, or wait");
-	if (is_udapl(conn) && (options->key || options->join || conn->group ||
-			       !qp_type_find(conn->qp_kind)->is_in_first_release))
-		return fail(INVALID, "uDAPL carries no keys or groups, and no UD or XRC QPs");
+	transport = transport_for(conn, service, options);
+	if (transport_is_foreign(transport) && needs_native_peer(conn, options))
+		return fail(INVALID, "%s carries no keys or groups, and no UD or XRC QPs",
+			    transport_name(transport));
 	if (options->join && (options->key || conn->drive == QPLINK_DRIVE_MANUAL))
 		return fail(INVALID,
 			    "a QP that joins a group can have no key, and cannot be manual");
@@ -201,7 +213,8 @@ static int check_can_start(const struct qplink_conn *conn, bool connects,
 		return last_error();
 	if (conn_check_daemon(conn, options->key, &(struct qp_extras){ options->flow_label }))
 		return last_error();
-	return check_data(conn, options->data, options->data_size);
+	return check_data(transport, connects ? DATA_OF_REQUEST : DATA_OF_ACCEPT, options->data,
+			  options->data_size);
 }
 
 static int take_key(struct qplink_conn *conn, uint64_t key)
@@ -227,6 +240,9 @@ static void start(struct qplink_conn *conn, const struct qplink_conn_options *op
 		(options->flags & QPLINK_CONN_MOVED || plan_if_certain(conn, &conn->options));
 	conn->flags = options->flags;
 	conn->deadline = session_deadline(context, options->timeout_ms);
+	conn->waits_until = options->wait_ms ?
+				    clock_now() + MIN(options->wait_ms, UINT32_MAX) * MILLISECOND :
+				    NEVER;
 	handle_set_deadline(&conn->handle, conn->deadline);
 	conn_apply(conn, (struct conn_input){ CONN_EV_START, data });
 	if (session_is_up(context))
@@ -246,6 +262,7 @@ static void start_members(struct qplink_conn *conn, const struct qplink_conn_opt
 	for_each_part(conn, member) {
 		if (conn_state_has_ended(conn->state))
 			return;
+		member->path.route.transport = conn->path.route.transport;
 		member->options = conn->options;
 		member->peer_rank = conn->peer_rank;
 		member->label.key = conn->label.key;
@@ -264,7 +281,7 @@ static int begin(struct qplink_conn *conn, const char *service,
 	struct qplink_conn *sender = conn_next_part(conn, &(uint32_t){ 0 });
 	const struct bytes data = { options->data, options->data_size };
 	struct qp_options wanted;
-	int error = check_can_start(conn, service != NULL, options);
+	int error = check_can_start(conn, service, options);
 
 	if (!error)
 		error = read_qp_options(&wanted, options);
@@ -282,6 +299,7 @@ static int begin(struct qplink_conn *conn, const char *service,
 		return fail_no_memory();
 	}
 
+	conn->path.route.transport = transport_for(conn, service, options);
 	conn->options = wanted;
 	conn->has_waiting_mover = style == BLOCKING;
 	if (options->join)
@@ -436,7 +454,7 @@ int qplink_reject(struct qplink_conn *conn, const void *data, size_t data_size)
 	if (!error && is_first_member(conn))
 		error = fail(INVALID, "cannot reject a member alone: reject its group");
 	if (!error)
-		error = check_data(conn, data, data_size);
+		error = check_data(conn->path.route.transport, DATA_OF_REJECT, data, data_size);
 	if (!error) {
 		/* Each member gets the data, since the caller reports whichever refusal comes
 		 * first. */

@@ -5,6 +5,8 @@
 #include <ctype.h>
 #include <netdb.h>
 
+#include "proto/base/transport.h"
+
 /* Returns 0 or getaddrinfo()'s error. */
 static int find_addresses(struct host *host, int flags)
 {
@@ -98,7 +100,7 @@ int ip_parse(struct address *address, const char *text, const char *what)
 
 int route_from_options(struct ipc_route *route, const struct qplink_resolve_options *options)
 {
-	if ((unsigned int)options->transport > QPLINK_TRANSPORT_UCM)
+	if ((unsigned int)options->transport >= TRANSPORT_COUNT)
 		return fail(INVALID, "there is no transport %d", options->transport);
 	if (options->port_num > UINT8_MAX)
 		return fail(INVALID, "port_num is %u, but cannot be above 255", options->port_num);

@@ -13,7 +13,7 @@
 
 #define LISTEN_FLAGS                                                                     \
 	(QPLINK_LISTEN_UDAPL | QPLINK_LISTEN_OWN_UID | QPLINK_LISTEN_NO_REQUEST_EVENTS | \
-	 QPLINK_LISTEN_SHARED)
+	 QPLINK_LISTEN_SHARED | QPLINK_LISTEN_CM)
 
 struct qplink_listener {
 	struct handle handle;
@@ -352,6 +352,7 @@ static int read_listen_options(struct ipc_listen *terms, const char *service,
 		.udapl = options->flags & QPLINK_LISTEN_UDAPL,
 		.own_uid_only = options->flags & QPLINK_LISTEN_OWN_UID,
 		.is_shared = !!(options->flags & QPLINK_LISTEN_SHARED),
+		.takes_cm = !!(options->flags & QPLINK_LISTEN_CM),
 		.max_qps = (uint32_t)MIN(options->max_qps, QPLINK_GROUP_MAX),
 	};
 	error = name_read(terms->service, sizeof(terms->service), service, "a service");
@@ -399,6 +400,8 @@ int listener_open(struct qplink_context *context, const char *service,
 	if (!error && terms.is_shared)
 		error = session_check_feature(context, IPC_FEATURE_SHARED_LISTENERS,
 					      "shared listeners");
+	if (!error && terms.takes_cm)
+		error = session_check_feature(context, IPC_FEATURE_CM, "cm transport");
 	if (error)
 		return error;
 	listener = handle_new(context, &ops, sizeof(*listener), 0);

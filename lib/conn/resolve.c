@@ -251,6 +251,8 @@ int resolve_begin(struct qplink_conn *conn, const char *host,
 	struct lookup_key key;
 	int error = make_key(&key, host, options);
 
+	if (!error && options->transport == QPLINK_TRANSPORT_CM)
+		error = session_check_feature(conn->handle.context, IPC_FEATURE_CM, "cm transport");
 	if (!error && options->qps)
 		error = group_open(conn, options->qps);
 	return error ? error : join_lookup(conn, &key, options->timeout_ms);

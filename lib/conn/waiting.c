@@ -33,7 +33,8 @@ bool waiting_pause(struct qplink_conn *conn, const struct fault *fault)
 	conn->pause_reason = fault->reason;
 	conn->pause = MIN(MAX(2 * conn->pause, PAUSE_MIN),
 			  has_daemon ? PAUSE_MAX : PAUSE_WITHOUT_DAEMON_MAX);
-	handle_set_deadline(&conn->handle, MIN(clock_now() + conn->pause, conn->deadline));
+	handle_set_deadline(&conn->handle,
+			    MIN(clock_now() + conn->pause, MIN(conn->deadline, conn->waits_until)));
 	return true;
 }
 
@@ -54,6 +55,8 @@ static void ask_again(struct qplink_conn *conn)
 		conn_fail(keyed, fault.reason, fault.text);
 		return;
 	}
+	if (clock_now() >= conn->waits_until)
+		conn->flags &= ~(uint32_t)QPLINK_CONN_WAIT;
 	loan_put(conn->loan);
 	conn->loan = NULL;
 	/* The daemon may still be sending the old attempt's last messages. */

@@ -152,6 +152,7 @@ enum qplink_event_type {
 	QPLINK_EVENT_PEER_FINISHED = 19, /* the peer has called qplink_finish() */
 	QPLINK_EVENT_QP_LOST =
 		20, /* `conn` is a group's member, and has ended; the group goes on */
+	QPLINK_EVENT_DEVICE_FAILOVER = 21, /* a bond over the device has changed its active link */
 };
 
 /* A plain copy, with nothing to acknowledge or free. Fields that do not apply are zero. */
@@ -198,6 +199,9 @@ enum qplink_listen_flags {
 	 * Split the requests with this user's other such listeners for the same device and address.
 	 */
 	QPLINK_LISTEN_SHARED = 1 << 3,
+	/* Take callers that use the kernel's connection manager too; the service must be a port
+	   number. */
+	QPLINK_LISTEN_CM = 1 << 4,
 };
 
 struct qplink_listen_options {
@@ -505,6 +509,7 @@ struct qplink_conn_options {
 	 */
 	uint32_t flow_label;
 	uint32_t srq_num; /* of an XRC receiving QP: the SRQ that the peer is to name */
+	uint64_t wait_ms; /* with QPLINK_CONN_WAIT: outwait only this long; default: the deadline */
 };
 
 /*

@@ -5,7 +5,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "lib/rdmacm/id.h"
+#include "lib/rdmacm/translate.h"
 
 #define EPHEMERAL_FIRST 32768U
 #define EPHEMERAL_COUNT 28232U
@@ -16,6 +16,7 @@ struct address {
 	char ip[QPLINK_ADDRESS_MAX + 1];
 	bool is_wildcard;
 	bool is_loopback;
+	bool is_multicast;
 };
 
 in_port_t *port_in(struct sockaddr *address)
@@ -64,6 +65,12 @@ static int address_read(struct address *address, const struct sockaddr *given)
 		return -EINVAL;
 	address->is_wildcard = !strcmp(address->ip, "0.0.0.0") || !strcmp(address->ip, "::");
 	address->is_loopback = !strncmp(address->ip, "127.", 4) || !strcmp(address->ip, "::1");
+	address->is_multicast =
+		given->sa_family == AF_INET ?
+			IN_MULTICAST(
+				ntohl(((struct sockaddr_in *)&address->socket)->sin_addr.s_addr)) :
+			IN6_IS_ADDR_MULTICAST(
+				&((struct sockaddr_in6 *)&address->socket)->sin6_addr);
 	return 0;
 }
 
@@ -77,7 +84,8 @@ static int find_device(const struct address *address, struct qplink_conn **conn,
 		       struct qplink_info *info)
 {
 	const struct qplink_resolve_options options = { .size = sizeof(options),
-							.source = address->ip };
+							.source = address->ip,
+							.transport = QPLINK_TRANSPORT_TCP };
 	const int error =
 		warn_if_failed(qplink_resolve(process_context(), address->ip, &options, conn));
 
@@ -86,25 +94,64 @@ static int find_device(const struct address *address, struct qplink_conn **conn,
 	return qplink_last_reason() == QPLINK_REASON_NO_DAEMON ? error : -EADDRNOTAVAIL;
 }
 
+static in_port_t ephemeral_port(void)
+{
+	static _Atomic unsigned int count;
+	const unsigned int start = (unsigned int)getpid() * 2654435761U >> 16;
+
+	return htons((uint16_t)(EPHEMERAL_FIRST + (start + count++) % EPHEMERAL_COUNT));
+}
+
+void name_service(const struct id *id, in_port_t port, char service[QPLINK_SERVICE_MAX + 1])
+{
+	const char *prefix = "";
+
+	if (id->cm.ps == RDMA_PS_IB)
+		prefix = "ib/";
+	else if (id->cm.ps != RDMA_PS_TCP)
+		prefix = id->cm.ps == RDMA_PS_UDP ? "udp/" : "ipoib/";
+	snprintf(service, QPLINK_SERVICE_MAX + 1, "%s%u", prefix, ntohs(port));
+}
+
+enum qplink_transport transport_of(const struct id *id)
+{
+	const enum qplink_transport asked = process_transport();
+
+	return asked == QPLINK_TRANSPORT_CM && id->cm.ps != RDMA_PS_TCP ? QPLINK_TRANSPORT_DEFAULT :
+									  asked;
+}
+
+/* To the kernel's manager a loopback address is as good as a wildcard. NULL means both families. */
+static const char *listening_address(const struct id *id, const struct address *address)
+{
+	if (names_device(address))
+		return address->ip;
+	if (address->socket.ss_family == AF_INET)
+		return "0.0.0.0";
+	return id->options.ipv6_only ? "::" : NULL;
+}
+
 static int take_port(const struct id *id, struct address *address, const char *device,
 		     struct qplink_listener **listener)
 {
 	in_port_t *port = port_in((struct sockaddr *)&address->socket);
-	const bool both_families = address->is_wildcard && address->socket.ss_family == AF_INET6 &&
-				   !id->options.ipv6_only;
 	const struct qplink_listen_options options = {
 		.size = sizeof(options),
 		.user = id_user(id),
 		.device = device[0] ? device : NULL,
-		.address = both_families ? NULL : address->ip,
+		.address = listening_address(id, address),
+		.flags = transport_of(id) == QPLINK_TRANSPORT_CM ? QPLINK_LISTEN_CM : 0,
 	};
-	char service[sizeof("65535")];
+	const bool is_any_port = !*port;
+	char service[QPLINK_SERVICE_MAX + 1];
+	unsigned int tries = 0;
 	int error;
 
-	snprintf(service, sizeof(service), "%u", ntohs(*port));
-	error = qplink_listen(process_context(), *port ? service : NULL, &options, listener);
-	if (!error)
-		*port = htons((uint16_t)strtoul(qplink_listener_service(*listener), NULL, 10));
+	do {
+		*port = is_any_port ? ephemeral_port() : *port;
+		name_service(id, *port, service);
+		error = qplink_listen(process_context(), service, &options, listener);
+	} while (error == -EADDRINUSE && is_any_port && ++tries < EPHEMERAL_COUNT);
 	return warn_if_failed(error);
 }
 
@@ -140,13 +187,13 @@ static int bind_to(struct id *id, const struct sockaddr *given)
 	return error;
 }
 
-int rdma_bind_addr(struct rdma_cm_id *cm, struct sockaddr *addr)
+int our_bind_addr(struct rdma_cm_id *cm, struct sockaddr *addr)
 {
 	return to_errno(bind_to(id_of(cm), addr));
 }
 
 /* The kernel's backlog counts unread events and the daemon's undecided requests: it is not used. */
-int rdma_listen(struct rdma_cm_id *cm, int backlog)
+int our_listen(struct rdma_cm_id *cm, int backlog)
 {
 	static const struct sockaddr_in any = { .sin_family = AF_INET };
 	struct id *id = id_of(cm);
@@ -155,19 +202,12 @@ int rdma_listen(struct rdma_cm_id *cm, int backlog)
 	process_lock();
 	if (!error && (!id->listener || (id->state != ID_BOUND && id->state != ID_LISTENING)))
 		error = -EINVAL;
-	if (!error)
+	if (!error) {
 		id->state = ID_LISTENING;
+		show_held_requests(id);
+	}
 	process_unlock();
 	return to_errno(error);
-}
-
-/* A caller's port only names it to its peer, so nothing has to reserve it. */
-static in_port_t ephemeral_port(void)
-{
-	static unsigned int count;
-	const unsigned int start = (unsigned int)getpid() * 2654435761U >> 16;
-
-	return htons((uint16_t)(EPHEMERAL_FIRST + (start + count++) % EPHEMERAL_COUNT));
 }
 
 /* What the id is bound to counts; then what the call gives; else any of the peer's family. */
@@ -186,6 +226,7 @@ static int choose_source(struct id *id, const struct sockaddr *given, const stru
 	if (error || source->socket.ss_family != any.ss_family)
 		return error ?: -EINVAL;
 	port = port_in((struct sockaddr *)&source->socket);
+	/* A caller's port only names it to its peer, so nothing has to reserve it. */
 	*port = *port ?: ephemeral_port();
 	return 0;
 }
@@ -197,6 +238,7 @@ static int start_resolving(struct id *id, const struct sockaddr *from, const str
 		.size = sizeof(options),
 		.user = id_user(id),
 		.device = id->device[0] ? id->device : NULL,
+		.transport = transport_of(id),
 		.timeout_ms = (uint32_t)MAX(timeout_ms, 0),
 	};
 	struct address source, peer;
@@ -211,6 +253,9 @@ static int start_resolving(struct id *id, const struct sockaddr *from, const str
 		return error;
 	if (names_device(&source))
 		options.source = source.ip;
+	/* A group has no host, so the path to this one stands in, and names the device. */
+	if (peer.is_multicast)
+		host = source.ip;
 	if (peer.is_wildcard)
 		host = peer.socket.ss_family == AF_INET ? "127.0.0.1" : "::1";
 	error = warn_if_failed(qplink_resolve_start(process_context(), host, &options, &conn));
@@ -218,7 +263,6 @@ static int start_resolving(struct id *id, const struct sockaddr *from, const str
 		return error;
 	qplink_listener_close(id->listener);
 	qplink_conn_close(id->conn);
-	snprintf(id->source, sizeof(id->source), "%s", options.source ?: "");
 	id->listener = NULL;
 	id->conn = conn;
 	id->cm.route.addr.src_storage = source.socket;
@@ -227,11 +271,21 @@ static int start_resolving(struct id *id, const struct sockaddr *from, const str
 	return 0;
 }
 
-int rdma_resolve_addr(struct rdma_cm_id *cm, struct sockaddr *src_addr, struct sockaddr *dst_addr,
-		      int timeout_ms)
+int our_resolve_addr(struct rdma_cm_id *cm, struct sockaddr *src_addr, struct sockaddr *dst_addr,
+		     int timeout_ms)
 {
+	struct sockaddr_storage found;
+	struct address peer, source;
 	int error;
 
+	if (!address_read(&peer, dst_addr) && peer.is_multicast && !cm->verbs &&
+	    (!src_addr || src_addr->sa_family == AF_UNSPEC || address_read(&source, src_addr) ||
+	     !names_device(&source))) {
+		error = multicast_find_source(id_of(cm), dst_addr, &found);
+		if (error)
+			return to_errno(error);
+		src_addr = (struct sockaddr *)&found;
+	}
 	process_lock();
 	error = start_resolving(id_of(cm), src_addr, dst_addr, timeout_ms);
 	process_unlock();
@@ -239,7 +293,7 @@ int rdma_resolve_addr(struct rdma_cm_id *cm, struct sockaddr *src_addr, struct s
 }
 
 /* The handshake itself settles the path, so there is nothing to ask anyone. */
-int rdma_resolve_route(struct rdma_cm_id *cm, int timeout_ms)
+int our_resolve_route(struct rdma_cm_id *cm, int timeout_ms)
 {
 	struct id *id = id_of(cm);
 	int error = -EINVAL;

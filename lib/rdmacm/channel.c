@@ -10,6 +10,8 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include "lib/rdmacm/exports.h"
+
 static struct cm_channel *channels; /* those that the program has not destroyed */
 static struct cm_channel *to_wake;
 
@@ -157,7 +159,7 @@ int channel_wait(struct cm_channel *channel)
 	return error;
 }
 
-struct rdma_event_channel *rdma_create_event_channel(void)
+struct rdma_event_channel *our_create_event_channel(void)
 {
 	struct cm_channel *channel = NULL;
 	int error;
@@ -170,7 +172,7 @@ struct rdma_event_channel *rdma_create_event_channel(void)
 	return to_errno(error) ? NULL : &channel->cm;
 }
 
-void rdma_destroy_event_channel(struct rdma_event_channel *cm)
+void our_destroy_event_channel(struct rdma_event_channel *cm)
 {
 	struct cm_channel *channel;
 

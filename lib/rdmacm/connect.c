@@ -2,8 +2,18 @@
 /* The handshake's calls: connect, accept, reject, establish, notify and disconnect. */
 #include <stdio.h>
 
-#include "lib/rdmacm/call.h"
 #include "lib/rdmacm/translate.h"
+
+/* A datagram id may look a service up before it has a QP. No QP has this number. */
+#define NO_QPN 0xffffff
+
+/* A connect or an accept, as libqplink takes it. */
+struct proposal {
+	struct qplink_conn_options options;
+	enum ibv_qp_type qp_type;
+	uint32_t qpn;
+	uint8_t data[UINT8_MAX + TRAILER_SIZE];
+};
 
 /* What NULL stands for. */
 static const struct rdma_conn_param default_param = {
@@ -34,12 +44,18 @@ static void append_trailer(struct proposal *proposal, struct id *id,
 	proposal->options.data_size += TRAILER_SIZE;
 }
 
+/*
+ * Programs such as perftest meet, and then one listens while the other connects. With the kernel
+ * the listener wins that race, since binding is instant and resolving slow. Here it is the other
+ * way round, so a caller waits a moment for it.
+ */
 static void set_attributes(struct qplink_conn_options *options, const struct id *id,
 			   const struct rdma_conn_param *param, bool accepting)
 {
 	*options = (struct qplink_conn_options){
 		.size = sizeof(*options),
-		.flags = accepting ? QPLINK_CONN_MOVED : 0,
+		.flags = accepting ? QPLINK_CONN_MOVED : QPLINK_CONN_WAIT,
+		.wait_ms = LISTENER_WAIT_MS,
 		.rd_in = depth_option(param->responder_resources, accepting),
 		.rd_out = depth_option(param->initiator_depth, accepting),
 		.ack_timeout = id->options.ack_timeout,
@@ -58,16 +74,18 @@ static int propose(struct proposal *proposal, struct id *id, const struct rdma_c
 		   bool accepting)
 {
 	if (id->state != (accepting ? ID_REQUESTED : ID_ROUTE_RESOLVED) ||
-	    (param->private_data_len && !param->private_data) || (!id->cm.qp && !param->qp_num))
+	    (param->private_data_len && !param->private_data) ||
+	    (!id->cm.qp && !param->qp_num && (accepting || !id_is_datagram(id))))
 		return -EINVAL;
 	set_attributes(&proposal->options, id, param, accepting);
-	proposal->qp_type = id->cm.qp ? id->cm.qp->qp_type : IBV_QPT_RC;
-	proposal->qpn = id->cm.qp ? id->cm.qp->qp_num : param->qp_num;
+	proposal->qp_type = id->cm.qp ? id->cm.qp->qp_type : id->cm.qp_type;
+	proposal->qpn = id->cm.qp ? id->cm.qp->qp_num : param->qp_num ?: NO_QPN;
 	proposal->options.data = proposal->data;
 	proposal->options.data_size = param->private_data_len;
 	if (param->private_data_len)
 		memcpy(proposal->data, param->private_data, param->private_data_len);
-	if (!accepting || id->peer.present)
+	/* The other end of cm is the kernel's manager, which knows no trailer. */
+	if (accepting ? id->peer.present : info_of(id->conn).transport != QPLINK_TRANSPORT_CM)
 		append_trailer(proposal, id, param, accepting);
 	return 0;
 }
@@ -83,7 +101,20 @@ int plan_default_accept(struct id *id)
 	return error == -EINVAL ? error : 0;
 }
 
-int rdma_connect(struct rdma_cm_id *cm, struct rdma_conn_param *conn_param)
+static int dial(struct id *id, const struct proposal *proposal)
+{
+	char service[QPLINK_SERVICE_MAX + 1];
+	int error = qplink_set_manual(id->conn, proposal->qp_type, proposal->qpn);
+
+	name_service(id, rdma_get_dst_port(&id->cm), service);
+	if (!error)
+		error = qplink_set_ece(id->conn, &id->ece);
+	if (!error)
+		error = qplink_connect_start(id->conn, service, &proposal->options);
+	return warn_if_failed(error);
+}
+
+int our_connect(struct rdma_cm_id *cm, struct rdma_conn_param *conn_param)
 {
 	const struct rdma_conn_param *param = conn_param ?: &default_param;
 	struct id *id = id_of(cm);
@@ -93,7 +124,7 @@ int rdma_connect(struct rdma_cm_id *cm, struct rdma_conn_param *conn_param)
 	process_lock();
 	error = propose(&proposal, id, param, false);
 	if (!error)
-		error = call_start(id, &proposal);
+		error = dial(id, &proposal);
 	if (!error)
 		id->state = ID_CONNECTING;
 	process_unlock();
@@ -151,13 +182,13 @@ int complete_connect(struct id *id)
 	return confirm(id);
 }
 
-int rdma_establish(struct rdma_cm_id *cm)
+int our_establish(struct rdma_cm_id *cm)
 {
 	return to_errno(cm->qp || confirm(id_of(cm)) ? -EINVAL : 0);
 }
 
 /* The QP moves first, so that an accept never waits for the daemon and a burst shares packets. */
-int rdma_accept(struct rdma_cm_id *cm, struct rdma_conn_param *conn_param)
+int our_accept(struct rdma_cm_id *cm, struct rdma_conn_param *conn_param)
 {
 	const struct rdma_conn_param *param = conn_param ?: &default_param;
 	struct id *id = id_of(cm);
@@ -171,7 +202,7 @@ int rdma_accept(struct rdma_cm_id *cm, struct rdma_conn_param *conn_param)
 	if (!error)
 		error = warn_if_failed(qplink_set_manual(id->conn, proposal.qp_type, proposal.qpn));
 	process_unlock();
-	if (!error && cm->qp)
+	if (!error && cm->qp && !id_is_datagram(id))
 		error = move_to_rts(id);
 	if (error)
 		return to_errno(error);
@@ -182,12 +213,16 @@ int rdma_accept(struct rdma_cm_id *cm, struct rdma_conn_param *conn_param)
 	if (!error)
 		id->state = ID_ACCEPTING;
 	process_unlock();
+	if (id_is_datagram(id)) {
+		qplink_flush(process_context()); /* no event follows that would do so */
+		return to_errno(error);
+	}
 	if (error)
 		qp_flush(id);
 	return finish_call(id, error);
 }
 
-int rdma_reject(struct rdma_cm_id *cm, const void *private_data, uint8_t private_data_len)
+int our_reject(struct rdma_cm_id *cm, const void *private_data, uint8_t private_data_len)
 {
 	struct id *id = id_of(cm);
 	int error = -EINVAL;
@@ -205,12 +240,12 @@ int rdma_reject(struct rdma_cm_id *cm, const void *private_data, uint8_t private
 	return to_errno(error);
 }
 
-int rdma_reject_ece(struct rdma_cm_id *cm, const void *private_data, uint8_t private_data_len)
+int our_reject_ece(struct rdma_cm_id *cm, const void *private_data, uint8_t private_data_len)
 {
-	return rdma_reject(cm, private_data, private_data_len);
+	return our_reject(cm, private_data, private_data_len);
 }
 
-int rdma_notify(struct rdma_cm_id *cm, enum ibv_event_type event)
+int our_notify(struct rdma_cm_id *cm, enum ibv_event_type event)
 {
 	struct id *id = id_of(cm);
 	int error = -EINVAL;
@@ -227,18 +262,16 @@ int rdma_notify(struct rdma_cm_id *cm, enum ibv_event_type event)
 /* Data can overtake ESTABLISHED. An acceptor that is done by then must not look like a refusal. */
 static int disconnect(struct id *id)
 {
+	if (id_is_datagram(id))
+		return -EINVAL;
 	if (id->state == ID_ACCEPTING || id->state == ID_LEAVING) {
 		id->state = ID_LEAVING;
 		return 0;
 	}
-	if (call_end(id)) {
-		translate_end(id, QPLINK_REASON_NO_SERVICE);
-		channels_wake();
-	}
 	return id->state >= ID_CONNECTING ? qplink_disconnect(id->conn) : -EINVAL;
 }
 
-int rdma_disconnect(struct rdma_cm_id *cm)
+int our_disconnect(struct rdma_cm_id *cm)
 {
 	struct id *id = id_of(cm);
 	int error = qp_flush(id);

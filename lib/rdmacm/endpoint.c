@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The short way to a synchronous id: rdma_getaddrinfo(), and rdma_create_ep() on its result. */
+/* The short way to a synchronous id: our_getaddrinfo(), and rdma_create_ep() on its result. */
 #include <netdb.h>
 #include <rdma/rdma_verbs.h>
 
 #include "lib/rdmacm/id.h"
 
-void rdma_freeaddrinfo(struct rdma_addrinfo *res)
+void our_freeaddrinfo(struct rdma_addrinfo *res)
 {
 	struct rdma_addrinfo *next;
 
@@ -69,8 +69,8 @@ static void take_hints(struct rdma_addrinfo *info, const struct rdma_addrinfo *h
 	info->ai_port_space = hints->ai_port_space ?: datagram ? RDMA_PS_UDP : RDMA_PS_TCP;
 }
 
-int rdma_getaddrinfo(const char *node, const char *service, const struct rdma_addrinfo *hints,
-		     struct rdma_addrinfo **res)
+int our_getaddrinfo(const char *node, const char *service, const struct rdma_addrinfo *hints,
+		    struct rdma_addrinfo **res)
 {
 	static const struct rdma_addrinfo no_hints;
 	struct rdma_addrinfo *info;
@@ -93,7 +93,7 @@ int rdma_getaddrinfo(const char *node, const char *service, const struct rdma_ad
 				  hints->ai_dst_len)))
 		result = to_errno(-ENOMEM);
 	if (result)
-		rdma_freeaddrinfo(info);
+		our_freeaddrinfo(info);
 	else
 		*res = info;
 	return result;
@@ -104,7 +104,7 @@ static int set_up_listener(struct rdma_cm_id *cm, const struct rdma_addrinfo *re
 {
 	struct id *id = id_of(cm);
 
-	if (rdma_bind_addr(cm, res->ai_src_addr))
+	if (our_bind_addr(cm, res->ai_src_addr))
 		return -1;
 	cm->pd = pd ?: cm->pd;
 	if (!attr)
@@ -119,10 +119,10 @@ static int set_up_listener(struct rdma_cm_id *cm, const struct rdma_addrinfo *re
 static int set_up_caller(struct rdma_cm_id *cm, const struct rdma_addrinfo *res, struct ibv_pd *pd,
 			 struct ibv_qp_init_attr *attr)
 {
-	if (rdma_resolve_addr(cm, res->ai_src_addr, res->ai_dst_addr, 0) ||
+	if (our_resolve_addr(cm, res->ai_src_addr, res->ai_dst_addr, 0) ||
 	    rdma_resolve_route(cm, 0))
 		return -1;
-	return attr ? rdma_create_qp(cm, pd, attr) : 0;
+	return attr ? our_create_qp(cm, pd, attr) : 0;
 }
 
 int rdma_create_ep(struct rdma_cm_id **id, struct rdma_addrinfo *res, struct ibv_pd *pd,
@@ -130,25 +130,25 @@ int rdma_create_ep(struct rdma_cm_id **id, struct rdma_addrinfo *res, struct ibv
 {
 	struct rdma_cm_id *cm;
 
-	if (rdma_create_id(NULL, &cm, NULL, (enum rdma_port_space)res->ai_port_space))
+	if (our_create_id(NULL, &cm, NULL, (enum rdma_port_space)res->ai_port_space))
 		return -1;
-	cm->qp_type = (enum ibv_qp_type)res->ai_qp_type ?: IBV_QPT_RC;
+	cm->qp_type = (enum ibv_qp_type)res->ai_qp_type ?: cm->qp_type;
 	if (qp_init_attr)
 		qp_init_attr->qp_type = cm->qp_type;
 	if (res->ai_flags & RAI_PASSIVE ? set_up_listener(cm, res, pd, qp_init_attr) :
 					  set_up_caller(cm, res, pd, qp_init_attr)) {
 		const int error = -errno;
 
-		rdma_destroy_ep(cm);
+		our_destroy_ep(cm);
 		return to_errno(error);
 	}
 	*id = cm;
 	return 0;
 }
 
-void rdma_destroy_ep(struct rdma_cm_id *cm)
+void our_destroy_ep(struct rdma_cm_id *cm)
 {
-	rdma_destroy_qp(cm);
-	rdma_destroy_srq(cm);
-	rdma_destroy_id(cm);
+	our_destroy_qp(cm);
+	our_destroy_srq(cm);
+	our_destroy_id(cm);
 }

@@ -123,7 +123,7 @@ static bool hand_over(struct event *event)
 	}
 }
 
-int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event **result)
+int our_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event **result)
 {
 	struct event *event;
 	bool is_last;
@@ -137,7 +137,7 @@ int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event *
 			return to_errno(error);
 		if (hand_over(event))
 			break;
-		rdma_ack_cm_event(&event->cm);
+		our_ack_cm_event(&event->cm);
 	}
 	/* The confirmations of a burst share a packet, which must not wait for more. */
 	if (is_last && event->cm.event == RDMA_CM_EVENT_ESTABLISHED)
@@ -146,7 +146,7 @@ int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event *
 	return 0;
 }
 
-int rdma_ack_cm_event(struct rdma_cm_event *cm)
+int our_ack_cm_event(struct rdma_cm_event *cm)
 {
 	struct event *event = (struct event *)cm;
 
@@ -162,7 +162,8 @@ int rdma_ack_cm_event(struct rdma_cm_event *cm)
 
 static int error_of(const struct rdma_cm_event *event)
 {
-	return event->event == RDMA_CM_EVENT_REJECTED ? -ECONNREFUSED : event->status;
+	/* A positive status is a reason of the InfiniBand specification. */
+	return event->status > 0 ? -ECONNREFUSED : event->status;
 }
 
 int finish_call(struct id *id, int error)
@@ -171,14 +172,14 @@ int finish_call(struct id *id, int error)
 	if (error || !id->synchronous)
 		return to_errno(error);
 	if (id->cm.event)
-		rdma_ack_cm_event(id->cm.event);
+		our_ack_cm_event(id->cm.event);
 	id->cm.event = NULL;
-	if (rdma_get_cm_event(id->cm.channel, &id->cm.event))
+	if (our_get_cm_event(id->cm.channel, &id->cm.event))
 		return -1;
 	return to_errno(error_of(id->cm.event));
 }
 
-int rdma_get_request(struct rdma_cm_id *listen, struct rdma_cm_id **result)
+int our_get_request(struct rdma_cm_id *listen, struct rdma_cm_id **result)
 {
 	struct id *listener = id_of(listen), *id;
 	struct ibv_qp_init_attr attr;
@@ -187,11 +188,11 @@ int rdma_get_request(struct rdma_cm_id *listen, struct rdma_cm_id **result)
 
 	if (!listener->synchronous || !listener->listener)
 		return to_errno(-EINVAL);
-	if (rdma_get_cm_event(listen->channel, &event))
+	if (our_get_cm_event(listen->channel, &event))
 		return -1;
 	if (event->event != RDMA_CM_EVENT_CONNECT_REQUEST) {
 		error = error_of(event) ?: -ENODEV;
-		rdma_ack_cm_event(event);
+		our_ack_cm_event(event);
 		return to_errno(error);
 	}
 
@@ -207,9 +208,9 @@ int rdma_get_request(struct rdma_cm_id *listen, struct rdma_cm_id **result)
 
 	if (listener->request_qp) {
 		attr = *listener->request_qp;
-		if (rdma_create_qp(&id->cm, listen->pd, &attr)) {
+		if (our_create_qp(&id->cm, listen->pd, &attr)) {
 			error = -errno;
-			rdma_destroy_id(&id->cm);
+			our_destroy_id(&id->cm);
 			return to_errno(error);
 		}
 	}

@@ -2,11 +2,10 @@
 /* Ids: making and destroying them, their channel, their device and their options. */
 #include "lib/rdmacm/id.h"
 
-#include "lib/rdmacm/call.h"
-
 #define ACK_TIMEOUT_MAX 31
 #define DEFAULT_PKEY 0xffff
 
+const char id_mark;
 static struct id *ids;
 
 struct id *id_find(const void *user)
@@ -111,7 +110,6 @@ static void retire(struct id *id)
 	if (id->serial)
 		HASH_DELETE(hh, ids, id);
 	id->serial = 0;
-	call_end(id);
 	alarm_cancel(id);
 	drop_events(id);
 }
@@ -136,6 +134,7 @@ int id_new(struct cm_channel *channel, void *context, struct id **result)
 		free(id);
 		return error;
 	}
+	id->mark = &id_mark;
 	id->cm.context = context;
 	id->cm.ps = RDMA_PS_TCP;
 	id->cm.qp_type = IBV_QPT_RC;
@@ -183,16 +182,15 @@ static int check_channel(const struct rdma_event_channel *given, struct cm_chann
 	return given && !*channel ? -EBADF : 0;
 }
 
-int rdma_create_id(struct rdma_event_channel *given, struct rdma_cm_id **cm, void *context,
-		   enum rdma_port_space ps)
+int our_create_id(struct rdma_event_channel *given, struct rdma_cm_id **cm, void *context,
+		  enum rdma_port_space ps)
 {
+	const bool is_datagram = ps == RDMA_PS_UDP || ps == RDMA_PS_IPOIB;
 	struct cm_channel *channel;
 	struct id *id;
 	int error;
 
-	if (ps == RDMA_PS_UDP || ps == RDMA_PS_IPOIB || ps == RDMA_PS_IB)
-		return to_errno(unsupported("port spaces other than RDMA_PS_TCP"));
-	if (ps != RDMA_PS_TCP || !cm)
+	if ((!is_datagram && ps != RDMA_PS_TCP && ps != RDMA_PS_IB) || !cm)
 		return to_errno(-EINVAL);
 	process_lock();
 	error = check_channel(given, &channel);
@@ -200,8 +198,11 @@ int rdma_create_id(struct rdma_event_channel *given, struct rdma_cm_id **cm, voi
 		error = process_open();
 	if (!error)
 		error = id_new(channel, context, &id);
-	if (!error)
+	if (!error) {
+		id->cm.ps = ps;
+		id->cm.qp_type = is_datagram ? IBV_QPT_UD : IBV_QPT_RC;
 		*cm = &id->cm;
+	}
 	process_unlock();
 	return to_errno(error);
 }
@@ -222,24 +223,33 @@ static void refuse_unseen_requests(const struct id *listener)
 	}
 }
 
-int rdma_destroy_id(struct rdma_cm_id *cm)
+int our_destroy_id(struct rdma_cm_id *cm)
 {
 	struct id *id = id_of(cm);
 
 	if (cm->event)
-		rdma_ack_cm_event(cm->event);
+		our_ack_cm_event(cm->event);
+	if (id->serial)
+		multicast_leave_all(id);
 	process_lock();
 	if (id->listener)
 		refuse_unseen_requests(id);
-	retire(id);
-	while (id->unacked)
-		process_await_ack();
-	id_free(id);
+	/* Closing the connection now could overtake the answer, which is all that a lookup has. */
+	if (id_is_datagram(id) && id->state == ID_ACCEPTING && !id->unacked) {
+		id->is_abandoned = true;
+		drop_events(id);
+		qplink_flush(process_context());
+	} else {
+		retire(id);
+		while (id->unacked)
+			process_await_ack();
+		id_free(id);
+	}
 	process_unlock();
 	return 0;
 }
 
-int rdma_migrate_id(struct rdma_cm_id *cm, struct rdma_event_channel *given)
+int our_migrate_id(struct rdma_cm_id *cm, struct rdma_event_channel *given)
 {
 	struct id *id = id_of(cm);
 	struct cm_channel *channel;
@@ -248,7 +258,7 @@ int rdma_migrate_id(struct rdma_cm_id *cm, struct rdma_event_channel *given)
 	if (id->synchronous && !given)
 		return to_errno(-EINVAL);
 	if (cm->event)
-		rdma_ack_cm_event(cm->event);
+		our_ack_cm_event(cm->event);
 	cm->event = NULL;
 	process_lock();
 	error = check_channel(given, &channel);
@@ -282,7 +292,7 @@ static int set_option(struct id *id, int name, const void *value, size_t size)
 	return id->state == ID_REQUESTED ? plan_default_accept(id) : 0;
 }
 
-int rdma_set_option(struct rdma_cm_id *cm, int level, int optname, void *optval, size_t optlen)
+int our_set_option(struct rdma_cm_id *cm, int level, int optname, void *optval, size_t optlen)
 {
 	int error;
 

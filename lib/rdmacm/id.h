@@ -11,7 +11,11 @@
 #define LIB_RDMACM_ID_H
 
 #include "lib/rdmacm/channel.h"
+#include "lib/rdmacm/exports.h"
 #include "lib/rdmacm/trailer.h"
+
+/* How long a request waits for a listener; see connect.c. */
+#define LISTENER_WAIT_MS 500
 
 enum id_state {
 	ID_IDLE,
@@ -24,6 +28,7 @@ enum id_state {
 	ID_CONNECTING,
 	ID_RESPONDED, /* the peer has accepted, and our QP has yet to follow */
 
+	ID_HELD, /* a request for a port that is bound, but not listening yet */
 	ID_REQUESTED,
 	ID_ACCEPTING,
 	ID_LEAVING, /* still accepting, but the program has disconnected already */
@@ -41,6 +46,7 @@ struct id_options {
 
 struct id {
 	struct rdma_cm_id cm;
+	const char *mark; /* &id_mark, which tells it from an id of the real library */
 	enum id_state state;
 	bool synchronous;	      /* the channel is its own */
 	unsigned int queued;	      /* events about it in its channel */
@@ -53,9 +59,12 @@ struct id {
 	char device[QPLINK_DEVICE_MAX + 1];
 	struct ibv_sa_path_rec path;
 	struct trailer peer;
-	struct ibv_ece ece;		     /* what our QP offers, or has agreed to */
-	char source[QPLINK_ADDRESS_MAX + 1]; /* the IP to call from, if the program named one */
-	struct call *call;
+	struct ibv_ece ece; /* what our QP offers, or has agreed to */
+	struct membership *memberships;
+	uintptr_t held_by;   /* the serial of the bound id, while it is ID_HELD */
+	bool holds_requests; /* it may have some in that state */
+	bool is_abandoned; /* destroyed by the program, but its answer to a lookup has yet to arrive
+			    */
 
 	struct ibv_qp_init_attr *request_qp; /* of a listening endpoint: each request's QP */
 
@@ -69,6 +78,14 @@ struct id {
 	struct id *next_to_refuse; /* among the unread requests of a listener that is being
 				      destroyed */
 };
+
+extern const char id_mark;
+
+/* Its connection is only a lookup, which ends without an event. */
+static inline bool id_is_datagram(const struct id *id)
+{
+	return id->cm.qp_type == IBV_QPT_UD;
+}
 
 static inline struct id *id_of(struct rdma_cm_id *cm)
 {
@@ -126,6 +143,11 @@ int plan_default_accept(struct id *id);
 /* Takes the QP of an id that has been answered to RTS. -ECANCELED means that it has ended. */
 int complete_connect(struct id *id);
 
+/* multicast.c. The first asks the kernel which local address it would join @group from. */
+int multicast_find_source(const struct id *id, struct sockaddr *group,
+			  struct sockaddr_storage *source);
+void multicast_leave_all(struct id *id);
+
 /* qp.c */
 int qp_move(struct id *id, enum ibv_qp_state state);
 int qp_flush(struct id *id);
@@ -136,6 +158,12 @@ bool qp_take_peers_ece(struct id *id);
 
 /* address.c. The port of an IPv4 or IPv6 address, in network order; else NULL. */
 in_port_t *port_in(struct sockaddr *address);
+
+/* The service that stands for a port, in network order, of the id's port space. */
+void name_service(const struct id *id, in_port_t port, char service[QPLINK_SERVICE_MAX + 1]);
+
+/* The transport that the environment asks for, where the id can use it. */
+enum qplink_transport transport_of(const struct id *id);
 
 /* Refuses an address of any other family. */
 int unsupported_family(void);

@@ -20,6 +20,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t acknowledged = PTHREAD_COND_INITIALIZER;
 static int holder_cancel_state;
 static struct qplink_context *context;
+static enum qplink_transport transport;
 static unsigned int generation;
 
 void process_lock(void)
@@ -55,6 +56,11 @@ void process_signal_ack(void)
 struct qplink_context *process_context(void)
 {
 	return context;
+}
+
+enum qplink_transport process_transport(void)
+{
+	return transport;
 }
 
 unsigned int process_generation(void)
@@ -161,6 +167,21 @@ static void load_providers(void)
 		ibv_free_device_list(devices);
 }
 
+static int read_transport(void)
+{
+	static const enum qplink_transport known[] = { QPLINK_TRANSPORT_TCP, QPLINK_TRANSPORT_UD,
+						       QPLINK_TRANSPORT_CM };
+	const char *name = secure_getenv("QPLINK_TRANSPORT") ?: "";
+
+	for (size_t i = 0; i < sizeof(known) / sizeof(*known); i++)
+		if (!strcasecmp(name, qplink_transport_name(known[i])))
+			transport = known[i];
+	if (transport || !name[0])
+		return 0;
+	warn_once(QPLINK_REASON_INVALID, "QPLINK_TRANSPORT must be tcp, ud or cm");
+	return -EINVAL;
+}
+
 int process_open(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -168,6 +189,9 @@ int process_open(void)
 
 	if (context)
 		return 0;
+	error = read_transport();
+	if (error)
+		return error;
 	error = warn_if_failed(qplink_open(NULL, &context));
 	/* This follows qplink_open(), so that fork() takes our lock before the library's. */
 	pthread_once(&once, watch_forks);

@@ -30,6 +30,9 @@ void process_signal_ack(void);
 int process_open(void);
 struct qplink_context *process_context(void);
 
+/* The one that $QPLINK_TRANSPORT names, or the default. */
+enum qplink_transport process_transport(void);
+
 /* Grows with each fork(), in the child. */
 unsigned int process_generation(void);
 

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The verbs objects that librdmacm makes for a program: devices, QPs, SRQs and their CQs. */
-#include <rdma/rdma_verbs.h>
+#include <fcntl.h>
 
 #include "lib/rdmacm/id.h"
 
-int rdma_init_qp_attr(struct rdma_cm_id *cm, struct ibv_qp_attr *qp_attr, int *qp_attr_mask)
+int our_init_qp_attr(struct rdma_cm_id *cm, struct ibv_qp_attr *qp_attr, int *qp_attr_mask)
 {
 	const enum ibv_qp_state state = qp_attr->qp_state;
 	const struct id *id = id_of(cm);
@@ -12,6 +12,14 @@ int rdma_init_qp_attr(struct rdma_cm_id *cm, struct ibv_qp_attr *qp_attr, int *q
 
 	process_lock();
 	error = id->conn ? qplink_qp_attr(id->conn, state, qp_attr, qp_attr_mask) : -EINVAL;
+	/* The connection learns the QP's type only later, and a UD QP needs only INIT's values. */
+	if (id->conn && id_is_datagram(id)) {
+		*qp_attr = (struct ibv_qp_attr){ .qp_state = state,
+						 .port_num = cm->port_num,
+						 .qkey = RDMA_UDP_QKEY };
+		*qp_attr_mask = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY;
+		error = 0;
+	}
 	/* Each end chooses how often the other tries again, and a caller hears of it last. */
 	if (!error && state == IBV_QPS_RTS && id->peer.present)
 		qp_attr->rnr_retry = id->peer.rnr_retry_count;
@@ -24,7 +32,7 @@ int qp_move(struct id *id, enum ibv_qp_state state)
 	struct ibv_qp_attr attr = { .qp_state = state };
 	int mask;
 
-	if (rdma_init_qp_attr(&id->cm, &attr, &mask))
+	if (our_init_qp_attr(&id->cm, &attr, &mask))
 		return -errno;
 	return -ibv_modify_qp(id->cm.qp, &attr, mask);
 }
@@ -46,7 +54,7 @@ bool qp_take_peers_ece(struct id *id)
 }
 
 /* As in librdmacm, these two are only for programs that keep their QP to themselves. */
-int rdma_set_local_ece(struct rdma_cm_id *cm, struct ibv_ece *ece)
+int our_set_local_ece(struct rdma_cm_id *cm, struct ibv_ece *ece)
 {
 	if (!cm || cm->qp || !ece || !ece->vendor_id || ece->comp_mask)
 		return to_errno(-EINVAL);
@@ -54,7 +62,7 @@ int rdma_set_local_ece(struct rdma_cm_id *cm, struct ibv_ece *ece)
 	return 0;
 }
 
-int rdma_get_remote_ece(struct rdma_cm_id *cm, struct ibv_ece *ece)
+int our_get_remote_ece(struct rdma_cm_id *cm, struct ibv_ece *ece)
 {
 	if (!cm || cm->qp || !ece)
 		return to_errno(-EINVAL);
@@ -106,7 +114,9 @@ static int supply_cqs(struct rdma_cm_id *cm, struct ibv_qp_init_attr_ex *attr)
 {
 	int error = 0;
 
-	if (!attr->recv_cq)
+	if (attr->qp_type == IBV_QPT_XRC_RECV)
+		return 0;
+	if (!attr->recv_cq && attr->qp_type != IBV_QPT_XRC_SEND)
 		error = create_cq(cm, attr->cap.max_recv_wr, &cm->recv_cq, &cm->recv_cq_channel);
 	if (!error && !attr->send_cq)
 		error = create_cq(cm, attr->cap.max_send_wr, &cm->send_cq, &cm->send_cq_channel);
@@ -123,10 +133,49 @@ static int choose_pd(const struct rdma_cm_id *cm, struct ibv_pd **pd, bool is_gi
 	return cm->verbs && *pd && (*pd)->context == cm->verbs ? 0 : -EINVAL;
 }
 
+/* Gives the XRC domain that all the ids on a device share. Like the device, it is held for good. */
+static int choose_xrcd(const struct rdma_cm_id *cm, struct ibv_xrcd **xrcd, bool is_given)
+{
+	struct ibv_xrcd_init_attr attr = { IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS, -1,
+					   O_CREAT };
+	static struct domain {
+		struct ibv_xrcd *xrcd;
+		struct domain *next;
+	} * domains;
+	struct domain *domain;
+
+	if (is_given && *xrcd)
+		return 0;
+	process_lock();
+	LL_SEARCH_SCALAR(domains, domain, xrcd->context, cm->verbs);
+	if (!domain && (domain = calloc(1, sizeof(*domain))) &&
+	    (domain->xrcd = ibv_open_xrcd(cm->verbs, &attr)))
+		LL_PREPEND(domains, domain);
+	*xrcd = domain ? domain->xrcd : NULL;
+	if (!*xrcd)
+		free(domain);
+	process_unlock();
+	return *xrcd ? 0 : -(errno ?: ENOMEM);
+}
+
+static int start_datagram_qp(struct ibv_qp *qp)
+{
+	const int error =
+		ibv_modify_qp(qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_RTR }, IBV_QP_STATE);
+
+	return error ? -error :
+		       -ibv_modify_qp(qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_RTS },
+				      IBV_QP_STATE | IBV_QP_SQ_PSN);
+}
+
 static int make_qp(struct rdma_cm_id *cm, struct ibv_qp_init_attr_ex *attr)
 {
-	const int error = supply_cqs(cm, attr);
+	int error = supply_cqs(cm, attr);
 
+	if (!error && attr->qp_type == IBV_QPT_XRC_RECV) {
+		error = choose_xrcd(cm, &attr->xrcd, attr->comp_mask & IBV_QP_INIT_ATTR_XRCD);
+		attr->comp_mask |= IBV_QP_INIT_ATTR_XRCD;
+	}
 	if (error)
 		return error;
 	attr->comp_mask |= IBV_QP_INIT_ATTR_PD;
@@ -135,21 +184,20 @@ static int make_qp(struct rdma_cm_id *cm, struct ibv_qp_init_attr_ex *attr)
 	if (!cm->qp)
 		return -(errno ?: ENOMEM);
 	qp_read_ece(id_of(cm));
-	return qp_move(id_of(cm), IBV_QPS_INIT);
+	error = qp_move(id_of(cm), IBV_QPS_INIT);
+	return !error && id_is_datagram(id_of(cm)) ? start_datagram_qp(cm->qp) : error;
 }
 
-int rdma_create_qp_ex(struct rdma_cm_id *cm, struct ibv_qp_init_attr_ex *qp_init_attr)
+int our_create_qp_ex(struct rdma_cm_id *cm, struct ibv_qp_init_attr_ex *qp_init_attr)
 {
 	const struct ibv_qp_init_attr_ex given = *qp_init_attr;
 	int error;
 
-	if (given.qp_type != IBV_QPT_RC && given.qp_type != IBV_QPT_UC)
-		return to_errno(unsupported("QPs other than RC and UC"));
 	if (cm->qp || choose_pd(cm, &qp_init_attr->pd, given.comp_mask & IBV_QP_INIT_ATTR_PD))
 		return to_errno(-EINVAL);
 	error = make_qp(cm, qp_init_attr);
 	if (error) {
-		rdma_destroy_qp(cm);
+		our_destroy_qp(cm);
 		*qp_init_attr = given;
 	} else {
 		cm->pd = qp_init_attr->pd;
@@ -158,19 +206,19 @@ int rdma_create_qp_ex(struct rdma_cm_id *cm, struct ibv_qp_init_attr_ex *qp_init
 }
 
 /* The extended attributes begin with the plain ones. Programs read back the CQs and the sizes. */
-int rdma_create_qp(struct rdma_cm_id *cm, struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
+int our_create_qp(struct rdma_cm_id *cm, struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
 {
 	const size_t shared = offsetof(struct ibv_qp_init_attr_ex, comp_mask);
 	struct ibv_qp_init_attr_ex attr = { .comp_mask = IBV_QP_INIT_ATTR_PD, .pd = pd };
 	int result;
 
 	memcpy(&attr, qp_init_attr, shared);
-	result = rdma_create_qp_ex(cm, &attr);
+	result = our_create_qp_ex(cm, &attr);
 	memcpy(qp_init_attr, &attr, shared);
 	return result;
 }
 
-void rdma_destroy_qp(struct rdma_cm_id *cm)
+void our_destroy_qp(struct rdma_cm_id *cm)
 {
 	if (cm->qp)
 		ibv_destroy_qp(cm->qp);
@@ -178,12 +226,25 @@ void rdma_destroy_qp(struct rdma_cm_id *cm)
 	destroy_cqs(cm);
 }
 
-int rdma_create_srq_ex(struct rdma_cm_id *cm, struct ibv_srq_init_attr_ex *attr)
+static int complete_xrc_srq(struct rdma_cm_id *cm, struct ibv_srq_init_attr_ex *attr)
 {
-	if (attr->comp_mask & IBV_SRQ_INIT_ATTR_TYPE && attr->srq_type != IBV_SRQT_BASIC)
-		return to_errno(unsupported("XRC and tag-matching SRQs"));
+	int error = choose_xrcd(cm, &attr->xrcd, attr->comp_mask & IBV_SRQ_INIT_ATTR_XRCD);
+
+	if (!error && !(attr->comp_mask & IBV_SRQ_INIT_ATTR_CQ && attr->cq)) {
+		error = create_cq(cm, attr->attr.max_wr, &cm->recv_cq, &cm->recv_cq_channel);
+		attr->cq = cm->recv_cq;
+	}
+	attr->comp_mask |= IBV_SRQ_INIT_ATTR_XRCD | IBV_SRQ_INIT_ATTR_CQ;
+	return error;
+}
+
+int our_create_srq_ex(struct rdma_cm_id *cm, struct ibv_srq_init_attr_ex *attr)
+{
 	if (cm->srq || choose_pd(cm, &attr->pd, attr->comp_mask & IBV_SRQ_INIT_ATTR_PD))
 		return to_errno(-EINVAL);
+	if (attr->comp_mask & IBV_SRQ_INIT_ATTR_TYPE && attr->srq_type == IBV_SRQT_XRC &&
+	    to_errno(complete_xrc_srq(cm, attr)))
+		return -1;
 	attr->comp_mask |= IBV_SRQ_INIT_ATTR_PD;
 	cm->srq = ibv_create_srq_ex(cm->verbs, attr);
 	if (!cm->srq)
@@ -192,25 +253,28 @@ int rdma_create_srq_ex(struct rdma_cm_id *cm, struct ibv_srq_init_attr_ex *attr)
 	return 0;
 }
 
-int rdma_create_srq(struct rdma_cm_id *cm, struct ibv_pd *pd, struct ibv_srq_init_attr *attr)
+int our_create_srq(struct rdma_cm_id *cm, struct ibv_pd *pd, struct ibv_srq_init_attr *attr)
 {
 	struct ibv_srq_init_attr_ex extended = {
 		.srq_context = attr->srq_context,
 		.attr = attr->attr,
-		.comp_mask = IBV_SRQ_INIT_ATTR_PD,
+		.comp_mask = IBV_SRQ_INIT_ATTR_TYPE | IBV_SRQ_INIT_ATTR_PD,
+		.srq_type = cm->qp_type == IBV_QPT_XRC_RECV ? IBV_SRQT_XRC : IBV_SRQT_BASIC,
 		.pd = pd,
 	};
-	const int result = rdma_create_srq_ex(cm, &extended);
+	const int result = our_create_srq_ex(cm, &extended);
 
 	attr->attr = extended.attr;
 	return result;
 }
 
-void rdma_destroy_srq(struct rdma_cm_id *cm)
+void our_destroy_srq(struct rdma_cm_id *cm)
 {
 	if (cm->srq)
 		ibv_destroy_srq(cm->srq);
 	cm->srq = NULL;
+	if (!cm->qp)
+		destroy_cqs(cm);
 }
 
 /* The contexts must be those that ids get, and outlive the list: they are held for good. */

@@ -4,17 +4,25 @@
 
 #include <sys/param.h>
 
-#include "lib/rdmacm/call.h"
-
 /* About what the kernel takes. Programs that do not expect the event are done before it comes. */
 #define TIME_WAIT_MS 2000
 
 /* The kernel pads private data with zeros to these sizes, and programs read into the padding. */
-enum padding { REQUEST_PADDING = 56, ACCEPT_PADDING = 196, REJECT_PADDING = 148 };
+enum padding {
+	REQUEST_PADDING = 56,
+	ACCEPT_PADDING = 196,
+	REJECT_PADDING = 148,
+	LOOKUP_PADDING = 180,
+	ANSWER_PADDING = 136,
+};
 
 /* The statuses of REJECTED, from the InfiniBand specification. */
 enum reject_status { REJECT_NO_RESOURCES = 3, REJECT_INVALID_SERVICE = 8, REJECT_CONSUMER = 28 };
 
+/* The statuses of a lookup's UNREACHABLE, from the same. */
+enum lookup_status { LOOKUP_UNSUPPORTED = 1, LOOKUP_REJECTED = 2 };
+
+/* The private data is at the same place in a datagram id's event. */
 static void attach_data(struct event *event, const void *data, size_t size, enum padding padding)
 {
 	size = MIN(size, sizeof(event->data));
@@ -38,6 +46,11 @@ static int read_proposal(struct id *id, struct qplink_info *info)
 static void describe_proposal(struct event *event, const struct id *id,
 			      const struct qplink_info *info)
 {
+	if (id_is_datagram(id)) {
+		attach_data(event, info->data, info->data_size,
+			    info->incoming ? LOOKUP_PADDING : ANSWER_PADDING);
+		return;
+	}
 	event->cm.param.conn = (struct rdma_conn_param){
 		.responder_resources = (uint8_t)info->peer_rd_out,
 		.initiator_depth = (uint8_t)(info->incoming ? info->peer_rd_in : info->rd_out),
@@ -73,6 +86,8 @@ static int show_request(struct id *id, struct id *listener)
 
 	id->state = ID_REQUESTED;
 	id->options = listener->options;
+	id->cm.ps = listener->cm.ps;
+	id->cm.qp_type = listener->cm.qp_type;
 	if (!error)
 		error = plan_default_accept(id);
 	if (error)
@@ -112,22 +127,48 @@ static bool found_no_listener(const struct id *id)
 	return !trailer_read(&trailer, info.data, info.data_size) && trailer.present;
 }
 
+static void give_up_held_request(struct id *id)
+{
+	say_not_listening(id->conn);
+	id_free(id);
+}
+
 /* Closing a request rejects it. */
 static void on_request(struct id *listener, struct qplink_conn *conn)
 {
-	const bool listening = listener && listener->state == ID_LISTENING;
 	struct id *id;
 
-	if (!listening)
+	if (!listener)
 		say_not_listening(conn);
-	if (!listening || id_new(channel_of(listener), NULL, &id)) {
+	if (!listener || id_new(channel_of(listener), NULL, &id)) {
 		qplink_conn_close(conn);
 		return;
 	}
 	id->conn = conn;
 	qplink_conn_set_user(conn, id_user(id));
-	if (show_request(id, listener))
+	if (listener->state != ID_LISTENING) {
+		id->state = ID_HELD;
+		id->held_by = listener->serial;
+		listener->holds_requests = true;
+		alarm_set(id, LISTENER_WAIT_MS, give_up_held_request);
+	} else if (show_request(id, listener)) {
 		id_free(id);
+	}
+}
+
+void show_held_requests(struct id *listener)
+{
+	for (struct id *id = listener->holds_requests ? id_next(NULL) : NULL, *next; id;
+	     id = next) {
+		next = id_next(id);
+		if (id->state != ID_HELD || id->held_by != listener->serial)
+			continue;
+		alarm_cancel(id);
+		if (id_migrate(id, channel_of(listener)) || show_request(id, listener))
+			id_free(id);
+	}
+	listener->holds_requests = false;
+	channels_wake();
 }
 
 /* The program may try again. */
@@ -160,10 +201,41 @@ static void on_response(struct id *id)
 	struct event *event = event_post(
 		id, error ? RDMA_CM_EVENT_CONNECT_ERROR : RDMA_CM_EVENT_CONNECT_RESPONSE, error);
 
-	call_end(id);
 	id->state = error ? ID_ENDED : ID_RESPONDED;
 	if (event && !error)
 		describe_proposal(event, id, &info);
+}
+
+static void on_lookup_answered(struct id *id)
+{
+	struct qplink_info info = info_of(id->conn);
+	struct ibv_qp_attr attr;
+	struct event *event;
+	int mask, error = read_proposal(id, &info);
+
+	if (!error)
+		error = qplink_qp_attr(id->conn, IBV_QPS_RTR, &attr, &mask);
+	event = event_post(id, error ? RDMA_CM_EVENT_UNREACHABLE : RDMA_CM_EVENT_ESTABLISHED,
+			   error);
+	id->state = ID_ENDED;
+	if (!event || error)
+		return;
+	event->cm.param.ud = (struct rdma_ud_param){ .ah_attr = attr.ah_attr,
+						     .qp_num = info.peer_qpn,
+						     .qkey = info.peer_qkey };
+	describe_proposal(event, id, &info);
+	qplink_confirm_start(id->conn);
+}
+
+/* The answer has arrived, so nothing needs the connection any more. */
+static void on_lookup_confirmed(struct id *id)
+{
+	if (id->state != ID_ACCEPTING)
+		return;
+	id->state = ID_ENDED;
+	qplink_disconnect(id->conn);
+	if (id->is_abandoned)
+		id_free(id);
 }
 
 /* A caller has had its ESTABLISHED already, when it confirmed. */
@@ -219,14 +291,32 @@ static void post_time_wait_exit(struct id *id)
 	event_post(id, RDMA_CM_EVENT_TIMEWAIT_EXIT, 0);
 }
 
-void translate_end(struct id *id, enum qplink_reason reason)
+/* Only a caller hears that a lookup has failed. */
+static void end_lookup(struct id *id, enum qplink_reason reason)
+{
+	const struct qplink_info info = info_of(id->conn);
+	int status = -qplink_reason_errno(reason);
+	struct event *event;
+
+	if (reason == QPLINK_REASON_NO_SERVICE || reason == QPLINK_REASON_REJECTED)
+		status = reason == QPLINK_REASON_REJECTED ? LOOKUP_REJECTED : LOOKUP_UNSUPPORTED;
+	event = info.incoming ? NULL : event_post(id, RDMA_CM_EVENT_UNREACHABLE, status);
+	if (event)
+		attach_data(event, info.data, status == LOOKUP_REJECTED ? info.data_size : 0,
+			    ANSWER_PADDING);
+}
+
+static void translate_end(struct id *id, enum qplink_reason reason)
 {
 	const bool was_connected = id->state == ID_CONNECTED;
 
-	call_end(id);
 	id->state = ID_ENDED;
 	if (reason == QPLINK_REASON_DEVICE_REMOVED)
 		return; /* the device's own event follows */
+	if (id_is_datagram(id)) {
+		end_lookup(id, reason);
+		return;
+	}
 	if (!was_connected && reason != QPLINK_REASON_CLOSED) {
 		post_failure(id, reason);
 		return;
@@ -242,7 +332,8 @@ void translate_end(struct id *id, enum qplink_reason reason)
  */
 static bool can_vanish(const struct id *id)
 {
-	return id->unread_request && id->unread_request != channel_of(id)->events;
+	return id->state == ID_HELD || id->is_abandoned ||
+	       (id->unread_request && id->unread_request != channel_of(id)->events);
 }
 
 static void on_end(struct id *id, const struct qplink_event *event)
@@ -254,23 +345,29 @@ static void on_end(struct id *id, const struct qplink_event *event)
 		id_free(id);
 	else if (id->state == ID_RESOLVING)
 		fail_resolving(id, -qplink_reason_errno(event->reason));
-	else if (id->state != ID_CONNECTING || !found_no_listener(id))
-		translate_end(id, event->reason);
-	else if (!call_repeat(id))
+	else if (id->state == ID_CONNECTING && found_no_listener(id))
 		translate_end(id, QPLINK_REASON_NO_SERVICE);
+	else
+		translate_end(id, event->reason);
 }
 
 static void on_device_removed(const char *name)
 {
 	for (struct id *id = id_next(NULL); id; id = id_next(id)) {
-		if (strcmp(id->device, name) != 0)
+		if (strcmp(id->device, name) != 0 || id->is_abandoned)
 			continue;
 		id->device[0] = '\0';
 		id->state = ID_ENDED;
-		call_end(id);
 		alarm_cancel(id);
 		event_post(id, RDMA_CM_EVENT_DEVICE_REMOVAL, 0);
 	}
+}
+
+static void on_failover(const char *name)
+{
+	for (struct id *id = id_next(NULL); id; id = id_next(id))
+		if (!strcmp(id->device, name) && !id->is_abandoned)
+			event_post(id, RDMA_CM_EVENT_ADDR_CHANGE, 0);
 }
 
 static void on_conn_event(struct id *id, const struct qplink_event *event)
@@ -280,9 +377,9 @@ static void on_conn_event(struct id *id, const struct qplink_event *event)
 	} else if (event->type == QPLINK_EVENT_RESOLVED && id->state == ID_RESOLVING) {
 		on_resolved(id);
 	} else if (event->type == QPLINK_EVENT_MOVE && id->state == ID_CONNECTING) {
-		on_response(id);
+		(id_is_datagram(id) ? on_lookup_answered : on_response)(id);
 	} else if (event->type == QPLINK_EVENT_READY) {
-		on_ready(id);
+		(id_is_datagram(id) ? on_lookup_confirmed : on_ready)(id);
 	}
 }
 
@@ -297,10 +394,12 @@ void translate(const struct qplink_event *event)
 		on_request(id, event->conn);
 	} else if (event->type == QPLINK_EVENT_DEVICE_REMOVED) {
 		on_device_removed(event->device);
+	} else if (event->type == QPLINK_EVENT_DEVICE_FAILOVER) {
+		on_failover(event->device);
 	} else if (id && event->type == QPLINK_EVENT_LISTEN_FAILED) {
 		warn_once(event->reason, event->message);
 		event_post(id, RDMA_CM_EVENT_ADDR_ERROR, -qplink_reason_errno(event->reason));
-	} else if (id && event->conn && !call_take_event(id, event) && event->conn == id->conn) {
+	} else if (id && event->conn && event->conn == id->conn) {
 		on_conn_event(id, event);
 	}
 }

@@ -7,7 +7,7 @@
 
 void translate(const struct qplink_event *event);
 
-/* Posts the event that stands for the end of an id's connection. */
-void translate_end(struct id *id, enum qplink_reason reason);
+/* The id has begun to listen, so the requests that came while it was only bound are its own now. */
+void show_held_requests(struct id *listener);
 
 #endif

@@ -133,7 +133,7 @@ int fault_set(struct fault *fault, enum qplink_reason reason, const char *format
 
 const char *transport_name(enum qplink_transport transport)
 {
-	static const char *const names[] = { "default", "tcp", "ud", "scm", "ucm" };
+	static const char *const names[] = { "default", "tcp", "ud", "scm", "ucm", "cm" };
 
 	return (size_t)transport < sizeof(names) / sizeof(*names) ? names[transport] : "unknown";
 }

@@ -168,9 +168,13 @@ struct msg {
 	uint32_t verify_called;	  /* REQ: if not 0, the receiver must still have that address */
 	char service[QPLINK_SERVICE_MAX + 1]; /* REQ, LISTENING */
 	struct label label;		      /* REQ */
-	const struct hello *hello;	      /* HELLO */
-	struct probe probe;		      /* PROBE, ECHO, RECEIPT */
-	struct path_check check;	      /* CHECK */
+	/* These two are for cm alone, and no frame carries them. */
+	const struct qp_plan *plan; /* REQ, REP that we send: with the retry counts for the peer */
+	const struct port_address
+		*came_to;	   /* a REQ that has come: the only port that can answer it */
+	const struct hello *hello; /* HELLO */
+	struct probe probe;	   /* PROBE, ECHO, RECEIPT */
+	struct path_check check;   /* CHECK */
 };
 
 enum link_kind {

@@ -6,9 +6,10 @@
 #include "proto/codec/udapl.h"
 
 #include <arpa/inet.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+
+#include "proto/base/transport.h"
 
 /* The first version in which each thing holds. */
 #define VERSION_RD_IN 7
@@ -302,16 +303,13 @@ struct udapl_address udapl_socket_address(const struct address *local)
 
 uint16_t udapl_qualifier(const char *service, struct fault *fault)
 {
-	char *end;
-	const unsigned long number = strtoul(service, &end, 10);
+	const uint16_t qualifier = service_as_port(service);
 
-	/* One spelling only, since a request's qualifier must lead back to the same name. */
-	if (service[0] >= '1' && service[0] <= '9' && !*end && number <= UINT16_MAX)
-		return (uint16_t)number;
-	fault_set(fault, QPLINK_REASON_INVALID,
-		  "with uDAPL the service is a connection qualifier: "
-		  "a decimal number from 1 to 65535, without leading zeros");
-	return 0;
+	if (!qualifier)
+		fault_set(fault, QPLINK_REASON_INVALID,
+			  "with uDAPL the service is a connection qualifier: "
+			  "a decimal number from 1 to 65535, without leading zeros");
+	return qualifier;
 }
 
 uint16_t udapl_tcp_port(uint16_t qualifier)

@@ -213,6 +213,7 @@ static void send_message(struct conn *conn, enum msg_op op, usec_t now)
 		.resends = op == hs->pending && hs->sends ? hs->sends - 1 : 0,
 		.generation = conn->link->peer->generation,
 		.offer = conn->offer,
+		.plan = &conn->plan,
 		.features = conn->features,
 		.process = conn->process,
 		.your_process = conn->peer_process,

@@ -56,6 +56,7 @@ static void wire_listen(struct wire *wire, struct ipc_listen *listen)
 	wire_bool(wire, &listen->own_uid_only);
 	extension_u32(wire, IPC_EXTENSION_IS_SHARED, &listen->is_shared);
 	extension_u32(wire, IPC_EXTENSION_MAX_QPS, &listen->max_qps);
+	extension_u32(wire, IPC_EXTENSION_TAKES_CM, &listen->takes_cm);
 }
 
 static void wire_connect_tail(struct wire *wire, struct ipc_start *start)
@@ -187,6 +188,7 @@ static void wire_body(struct wire *wire, struct ipc_msg *msg)
 	case IPC_RESOLVED:
 		wire_resolved(wire, &msg->resolved);
 		extension_u32(wire, IPC_EXTENSION_LASTS, &msg->resolved.lasts);
+		extension_u32(wire, IPC_EXTENSION_IN_PLACE_OF, &msg->resolved.in_place_of);
 		break;
 	case IPC_LISTEN:
 	case IPC_LISTENING:

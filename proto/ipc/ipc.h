@@ -99,12 +99,14 @@ enum ipc_feature {
 	IPC_FEATURE_SHARED_LISTENERS = 1 << 4,
 	/* It knows UD and XRC QPs, and struct qp_extras. */
 	IPC_FEATURE_EXTRAS = 1 << 5,
+	/* It knows the transport cm: in a route, in a LISTEN, and as a fallback in RESOLVED. */
+	IPC_FEATURE_CM = 1 << 6,
 };
 
 /* The bits that this release sends. */
 #define IPC_FEATURES                                                                  \
 	(IPC_FEATURE_ACCEPT_TERMS | IPC_FEATURE_PLANNED_ACCEPT | IPC_FEATURE_LABELS | \
-	 IPC_FEATURE_CONTROL | IPC_FEATURE_SHARED_LISTENERS | IPC_FEATURE_EXTRAS)
+	 IPC_FEATURE_CONTROL | IPC_FEATURE_SHARED_LISTENERS | IPC_FEATURE_EXTRAS | IPC_FEATURE_CM)
 
 /* The types of extension in a frame's tail. A number is never reused. */
 enum ipc_extension {
@@ -125,6 +127,8 @@ enum ipc_extension {
 	IPC_EXTENSION_EXTRAS = 15,	   /* CONNECT, ACCEPT */
 	IPC_EXTENSION_WANTS_RAILS = 16,	   /* RESOLVE */
 	IPC_EXTENSION_MAX_QPS = 17,	   /* LISTEN, LISTENING */
+	IPC_EXTENSION_TAKES_CM = 18,	   /* LISTEN, LISTENING */
+	IPC_EXTENSION_IN_PLACE_OF = 19,	   /* RESOLVED */
 };
 
 /* These bits of a context are the id of a thread that lasts as long as it does, or 0. */
@@ -161,6 +165,7 @@ struct ipc_resolved {
 	struct port_address port;
 	enum qplink_drive drive; /* DAEMON or CLIENT: what qp.drive says for this device */
 	uint32_t lasts;		 /* RESOLVED only. If not 0, it holds until the next IPC_DEVICE */
+	uint32_t in_place_of;	 /* RESOLVED only: the transport that cm is a fallback for, or 0 */
 };
 
 struct ipc_listen {
@@ -171,6 +176,7 @@ struct ipc_listen {
 	bool udapl;
 	bool own_uid_only;
 	uint32_t is_shared;
+	uint32_t takes_cm;
 	uint32_t max_qps; /* in a group; 0: it takes none */
 };
 
@@ -238,6 +244,8 @@ struct ipc_device {
 		IPC_DEVICE_CHANGED = 2, /* a port's state or addresses */
 		IPC_DEVICE_REMOVED = 3,
 		IPC_DEVICE_ROUTES = 4, /* no device's: the routes or the settings have changed */
+		IPC_DEVICE_FAILOVER =
+			5, /* a bond that has one of its GIDs has changed its active link */
 	} change;
 };
 

@@ -267,7 +267,7 @@ static int complete_plan(const struct offer *ours, const struct offer *theirs, s
 	plan->dlid = theirs->port.lid;
 	plan->dest_qpn = theirs->qpn;
 	plan->rq_psn = theirs->psn;
-	plan->sq_psn = ours->psn;
+	plan->sq_psn = theirs->names_our_psn ? theirs->our_psn : ours->psn;
 	plan->qp_kind = ours->qp_kind;
 	plan->mtu = MIN(ours->port.mtu, theirs->port.mtu);
 	plan->rd_in = ours->rd_in;

@@ -132,7 +132,9 @@ struct offer {
 	uint8_t min_rd_out;
 	uint8_t traffic_class;
 	uint8_t sl;
-	bool rd_out_fixed; /* it will use its rd_out whatever we answer; never a native peer */
+	bool rd_out_fixed;  /* it will use its rd_out whatever we answer; never a native peer */
+	bool names_our_psn; /* the kernel's manager does: we must send from @our_psn */
+	uint32_t our_psn;
 
 	/* A 1.0.0 or uDAPL peer states none of these, nor the port's flags. */
 	struct held_pkeys held;

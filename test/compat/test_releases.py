@@ -238,7 +238,7 @@ def test_what_an_old_peer_lacks_is_refused_by_name_and_waiting_works(pair, old, 
     for transport in TRANSPORTS:
         caller = newer.resolve(pair.b.ip, transport=transport).create_qp()
         caller.connect(transport, wait=True)
-        wait_until(lambda: transport in str(rows(older, "failures")), "a refusal")
+        wait_until(lambda: transport in str(rows(pair.b, "failures")), "a refusal")
         listener = older.serve(transport)
         caller.ready().ping()
 

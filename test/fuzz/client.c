@@ -117,7 +117,7 @@ static void check_frame(const struct ipc_msg *msg, const uint8_t *frame)
 		bare.start.extras = (struct qp_extras){ 0 };
 		bare.start.waits = 0;
 	} else if (msg->op == IPC_LISTEN || msg->op == IPC_LISTENING) {
-		bare.listen.is_shared = bare.listen.max_qps = 0;
+		bare.listen.is_shared = bare.listen.max_qps = bare.listen.takes_cm = 0;
 	} else if (msg->op == IPC_CONTROL) {
 		check_mailbox_frame(msg->data);
 	} else if (msg->op == IPC_ACCEPT) {
@@ -126,7 +126,7 @@ static void check_frame(const struct ipc_msg *msg, const uint8_t *frame)
 	} else if (msg->op == IPC_RESOLVE) {
 		bare.resolve.wants_rails = 0;
 	} else if (msg->op == IPC_RESOLVED) {
-		bare.resolved.lasts = 0;
+		bare.resolved.lasts = bare.resolved.in_place_of = 0;
 	} else if (msg->op == IPC_MOVED) {
 		bare.agreed = (struct ece){ 0 };
 	}

@@ -3,6 +3,8 @@
 
 import pytest
 
+from model.profiles import MLX5_ROCE
+from support import wait_for_status
 from support.transcript import RESOLVED, play, read
 
 
@@ -29,7 +31,7 @@ def test_ids_and_channels_end_safely(a):
 
     seen = read("own", program)
     assert seen["own.given_up.accept"] == "EINVAL"
-    assert seen["own.given_up.multicast"] == "EOPNOTSUPP"
+    assert seen["own.given_up.multicast"] == "EINVAL"
     assert seen["own.notify.again"] == "EISCONN"
     assert seen["own.broken_qp.event"].endswith("CONNECT_ERROR -22, REJECTED 28")
     assert "qplink: the librdmacm program's QP did not move to RTR" in program.stderr
@@ -37,3 +39,19 @@ def test_ids_and_channels_end_safely(a):
     assert seen["own.fork.data"].endswith("REJECTED 148 'parent'")
     assert seen["own.signal.read"] == "EINTR"
     assert "own.abandoned.read" not in seen
+
+
+def test_an_xrc_program_runs_on_the_model_of_mlx5(a, b):
+    with a.adapter(MLX5_ROCE), b.adapter(MLX5_ROCE):
+        a.daemon(), b.daemon()
+        server = b.start("qplink run rdma_xserver -c x")
+        wait_for_status(b, listeners=1)
+
+        assert "end 0" in a.run(f"qplink run rdma_xclient -c x -s {b.ip}").stdout
+        assert server.wait() == 0
+
+
+def test_cm_without_the_kernels_module_is_refused_by_name(a, b):
+    a.daemon()
+    failure = a.run(f"qplink ping {b.ip} 7174 --transport cm --json", status=1).expect("failed")
+    assert "load the module rdma_ucm" in failure["message"]

@@ -51,3 +51,12 @@ def test_only_a_connect_can_wait(client, listener):
     client.dial(listener)
     with pytest.raises(Failure, match="only a connect"):
         listener.request().accept(wait=True)
+
+
+def test_a_short_wait_ends_in_one_counted_failure(client, server):
+    before = len(rows(client, "failures"))
+    caller = client.resolve(server.host.ip).create_qp().connect("absent", wait=True, wait_ms=200)
+
+    caller.expect("failed", reason="no_service")
+
+    assert len(rows(client, "failures")) == before + 1

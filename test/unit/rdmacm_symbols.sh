@@ -1,14 +1,14 @@
 #!/bin/bash
 # SPDX-License-Identifier: BSD-2-Clause
-# The preload replaces each call of the installed librdmacm that could be handed one of its ids,
-# under the same version, and exports nothing else.
+# The preload replaces each call of the installed librdmacm under the same version, and exports
+# nothing else.
 set -euo pipefail
 
 functions() {
 	nm -D --defined-only --with-symbol-versions "$1" | awk '$2 == "T" { print $3 }'
 }
 
-readonly replaced='^(rdma_|rsocket@)'
+readonly replaced='^r[a-z_]+@'
 real=$(functions "$(pkg-config --variable=libdir librdmacm)/librdmacm.so" | grep -E "$replaced")
 ours=$(functions lib/rdmacm/.libs/libqplink-rdmacm.so)
 

@@ -53,7 +53,7 @@ int service_qp_send(struct service_qp *service, const struct service_peer *to, c
 	sent->to = (struct address){ .kind = ADDRESS_LID, .lid = to->port.lid, .qpn = to->qpn };
 	memcpy(sent->bytes, data, size);
 	assert_int_equal(
-		udapl_read(UDAPL_UCM, (struct bytes){ sent->bytes, size }, &sent->udapl, &used),
+		udapl_read(UDAPL_UCM, (struct bytes){ sent->bytes, size }, &sent->foreign, &used),
 		UDAPL_GOOD);
 	assert_int_equal(used, size);
 	return 0;
@@ -228,7 +228,7 @@ static struct proposal proposal(const char *data)
 				    .max_rd_out = OUR_MAX_DEPTH },
 		.end.terms.defaults = defaults,
 		.end.qpn = OUR_QPN,
-		.end.terms.psn = stage.ucm.udapl.transport.fixed_psn,
+		.end.terms.psn = stage.ucm.foreign.transport.fixed_psn,
 		.end.qp_kind = QP_RC,
 		.data = bytes_of(data),
 	};
@@ -249,7 +249,7 @@ void app_connect(uint16_t lid, uint32_t service_qpn, const char *data)
 		.timeout = stage.settings->handshake.timeout,
 	};
 	struct fault fault;
-	struct transport *ucm = &stage.ucm.udapl.transport;
+	struct transport *ucm = &stage.ucm.foreign.transport;
 	struct peer_link *link =
 		ucm->ops->reach(ucm, &request, &(struct path){ .port = &port }, &fault);
 

@@ -99,3 +99,13 @@ def test_examples_build_with_pkg_config_and_connect(pair, a, b, prefixes, origin
     for client in ("c-client", "c++-client"):
         answer = a.run([client, "b", "echo", client], user="alice", **installed)
         assert answer.stdout == f"{client}\n"
+
+
+def test_a_program_that_opens_librdmacm_itself_gets_the_replacement(a, tarball_prefix):
+    shared = f"/host{tarball_prefix}"
+    script = "import ctypes; ctypes.CDLL('librdmacm.so.1').rdma_create_event_channel()"
+    env = {"LD_LIBRARY_PATH": f"{shared}/lib/qplink/rdmacm:{shared}/lib", "QPLINK_SOCKET": "/tmp/no"}
+
+    program = a.run(["/usr/bin/python3", "-c", script], build=None, env=env)
+
+    assert re.search("^qplink: .*/tmp/no", program.stderr)

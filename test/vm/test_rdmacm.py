@@ -18,6 +18,15 @@ PROGRAMS = {
     "rping_own_qp": (7174, "rping -s -q -V -C 3", "rping -c -q -V -v -C 3 -a {ip}", "ping-2: "),
     "rping_ipv6": (7174, "rping -s -a :: -V -C 3", "rping -c -V -v -C 3 -a {ip6}", "ping-2: "),
     "ucmatose": (7471, "ucmatose -c 4 -m", "ucmatose -c 4 -m -t 32 -a 15 -s {ip}", "status 0"),
+    "rping_loopback": (7174, "rping -s -a 127.0.1.1 -C 3", "rping -c -v -C 3 -a {ip}", "ping-2: "),
+    "ucmatose_ib": (7471, "ucmatose -P ib", "ucmatose -P ib -s {ip}", "status 0"),
+    "udaddy": (7174, "udaddy -c 2", "udaddy -c 2 -s {ip}", "status 0"),
+    "ib_send_lat_ud": (
+        18515,
+        "ib_send_lat -R -c UD -F -n 20 -s 512",
+        "ib_send_lat -R -c UD -F -n 20 -s 512 {ip}",
+        RESULT_ROW,
+    ),
     "rdma_server": (7471, "rdma_server", "rdma_client -s {ip}", "rdma_client: end 0"),
     "fio": (
         8998,
@@ -136,3 +145,22 @@ def test_rping_hears_that_its_device_is_removed(b):
 
     with b.without_device():
         server.expect_line("detected device removal")
+
+
+def test_rping_hears_of_a_bonds_failover(b):
+    build = """
+        modprobe bonding max_bonds=0; modprobe dummy numdummies=0
+        ip link add bond9 type bond mode active-backup
+        for link in one two; do ip link add $link type dummy; ip link set $link master bond9; done
+        ip address add 203.0.113.2/24 dev bond9; ip link set bond9 up
+        rdma link add rxe9 type rxe netdev bond9
+    """
+    b.sh(build)
+    b.defer(lambda: b.sh("rdma link delete rxe9; for l in bond9 one two; do ip link del $l; done"))
+    wait_until(lambda: "203.0.113.2" in b.run("qplink devices --json").stdout, what="the GID")
+    server = serve(b, "rping -s -a 203.0.113.2", 7174)
+
+    b.run("ip link set bond9 type bond active_slave two")
+
+    server.expect_line("RDMA_CM_EVENT_ADDR_CHANGE")
+    server.kill()

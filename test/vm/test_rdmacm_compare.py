@@ -21,8 +21,6 @@ DIFFERENCES = {
     "calls.bind.taken_by_wildcard": ("EADDRNOTAVAIL", "EADDRINUSE"),
     "calls.bind.both_families": ("EADDRNOTAVAIL", "EADDRINUSE"),
     "calls.unsupported.family": ("ok", "EAFNOSUPPORT"),
-    "calls.unsupported.datagrams": ("ok", "EOPNOTSUPP"),
-    "calls.unsupported.rsocket": ("ok", "EOPNOTSUPP"),
 }
 # These differ in the same way on every connection.
 EVERYWHERE = {"min_rnr_timer": ("0", "12")}

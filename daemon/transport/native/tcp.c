@@ -135,7 +135,6 @@ bool tcp_start(struct native *native)
 	}
 	tcp->transport = (struct transport){
 		.id = QPLINK_TRANSPORT_TCP,
-		.max_data = QPLINK_DATA_MAX,
 		.after_restart = RESTART_RESUMES,
 		.ops = &tcp_ops,
 	};

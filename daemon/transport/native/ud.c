@@ -410,7 +410,6 @@ void ud_start(struct native *native)
 {
 	native->ud.transport = (struct transport){
 		.id = QPLINK_TRANSPORT_UD,
-		.max_data = QPLINK_DATA_MAX_UD,
 		.after_restart = RESTART_RESUMES,
 		.ops = &ud_ops,
 	};

@@ -25,7 +25,7 @@ enum phase {
 };
 
 struct scm_call {
-	struct udapl_call base;
+	struct foreign_call base;
 	struct stream *stream; /* NULL between dials, and once closed */
 	enum phase phase;
 	uint16_t qualifier;
@@ -44,19 +44,19 @@ struct scm_call {
 
 static const struct stream_ops stream_ops;
 
-static struct scm_call *call_of(struct udapl_call *base)
+static struct scm_call *call_of(struct foreign_call *base)
 {
 	return container_of(base, struct scm_call, base);
 }
 
 static struct transports *transports_of(const struct scm_call *call)
 {
-	return call->base.udapl->transport.shared;
+	return call->base.foreign->transport.shared;
 }
 
 static void leave_waiting_list(struct scm_call *call)
 {
-	struct scm *scm = scm_of(&call->base.udapl->transport);
+	struct scm *scm = scm_of(&call->base.foreign->transport);
 
 	if (!call->prev)
 		return;
@@ -71,7 +71,7 @@ static void close_socket(struct scm_call *call)
 	call->stream = NULL;
 }
 
-static void release(struct udapl_call *base)
+static void release(struct foreign_call *base)
 {
 	leave_waiting_list(call_of(base));
 	close_socket(call_of(base));
@@ -84,7 +84,7 @@ static struct scm_call *call_new(struct scm *scm, enum phase phase, uint16_t qua
 
 	if (!call)
 		return NULL;
-	udapl_call_init(&call->base, &scm->udapl);
+	foreign_call_init(&call->base, &scm->foreign);
 	call->phase = phase;
 	call->qualifier = qualifier;
 	return call;
@@ -108,14 +108,15 @@ static void transmit(struct scm_call *call, struct udapl_msg udapl)
 static void end_call(struct scm_call *call, struct msg *msg)
 {
 	close_socket(call);
-	udapl_call_cancel_timer(&call->base);
+	foreign_call_cancel_timer(&call->base);
 	call->phase = CLOSED;
-	udapl_call_deliver(&call->base, msg);
+	foreign_call_deliver(&call->base, msg);
 }
 
 static void fail(struct scm_call *call, enum qplink_reason reason, const char *cause)
 {
-	struct msg end = udapl_ending(call->phase == CONNECTED ? MSG_DREQ : MSG_REJ, reason, cause);
+	struct msg end =
+		foreign_ending(call->phase == CONNECTED ? MSG_DREQ : MSG_REJ, reason, cause);
 
 	end_call(call, &end);
 }
@@ -129,7 +130,7 @@ static void dial(struct scm_call *call)
 	call->stream = stream_dial(&transports_of(call)->streams, &server,
 				   &(struct dial_origin){ 0 }, &stream_ops, call);
 	if (!call->stream)
-		udapl_call_start_timer(&call->base, FIRST_PAUSE);
+		foreign_call_start_timer(&call->base, FIRST_PAUSE);
 }
 
 static void on_connected(void *arg)
@@ -173,28 +174,28 @@ static void dial_failed(struct scm_call *call, int error)
 	/* A server up to version 7 expects a longer header, and closes without an error. */
 	call->long_header = !error && !call->long_header;
 	close_socket(call);
-	udapl_call_start_timer(&call->base, FIRST_PAUSE << (call->dials - 1));
+	foreign_call_start_timer(&call->base, FIRST_PAUSE << (call->dials - 1));
 }
 
 static void on_request(struct scm_call *call, const struct udapl_msg *request)
 {
-	const struct udapl_host_key from = { .address = call->from };
+	const struct foreign_host_key from = { .address = call->from };
 	struct msg req;
-	struct udapl_host *host =
-		udapl_admit(call->base.udapl, &from, call->qualifier, request, &req);
+	struct foreign_host *host =
+		udapl_admit(call->base.foreign, &from, call->qualifier, request, &req);
 
 	leave_waiting_list(call);
-	udapl_call_cancel_timer(&call->base);
+	foreign_call_cancel_timer(&call->base);
 	call->long_header = udapl_needs_long_header(request->version);
 	if (!host) {
 		/* Closing without a refusal would only make the client dial again. */
 		transmit(call, udapl_refusal(request));
-		udapl_call_free(&call->base);
+		foreign_call_free(&call->base);
 		return;
 	}
 	memcpy(req.called, stream_local_address(call->stream).bytes, GID_SIZE);
 	call->phase = AWAITING_LOCAL_REPLY;
-	udapl_call_present(&call->base, host, &req);
+	foreign_call_present(&call->base, host, &req);
 }
 
 static void on_reply(struct scm_call *call, const struct udapl_msg *reply)
@@ -211,7 +212,7 @@ static void on_reply(struct scm_call *call, const struct udapl_msg *reply)
 		end_call(call, &msg);
 	} else {
 		call->phase = AWAITING_LOCAL_REPLY;
-		udapl_call_deliver(&call->base, &msg);
+		foreign_call_deliver(&call->base, &msg);
 	}
 }
 
@@ -242,7 +243,7 @@ static size_t read_request(struct scm_call *call, struct bytes input)
 	} else {
 		log_info("dropping an scm socket from %s, which brought no valid request",
 			 address_text(&call->from).text);
-		udapl_call_free(&call->base);
+		foreign_call_free(&call->base);
 	}
 	return input.size;
 }
@@ -263,7 +264,7 @@ static size_t take_message(struct scm_call *call, struct bytes input)
 		on_reply(call, good ? &udapl : NULL);
 	} else if (call->phase == AWAITING_RTU && good && udapl.op == UDAPL_RTU) {
 		call->phase = CONNECTED;
-		udapl_call_deliver(&call->base, &(struct msg){ .op = MSG_RTU });
+		foreign_call_deliver(&call->base, &(struct msg){ .op = MSG_RTU });
 	} else {
 		on_peer_end(call, true);
 	}
@@ -289,7 +290,7 @@ static void on_ended(void *arg, int error)
 	struct scm_call *call = arg;
 
 	if (call->phase == AWAITING_REQ)
-		udapl_call_free(&call->base);
+		foreign_call_free(&call->base);
 	else if (call->phase == AWAITING_REPLY)
 		dial_failed(call, error);
 	else
@@ -304,12 +305,12 @@ static const struct stream_ops stream_ops = {
 
 /* What the timer means depends on the phase: no request came, the wait after a disconnect has
  * ended, or it is time to dial again. */
-static void on_timer(struct udapl_call *base)
+static void on_timer(struct foreign_call *base)
 {
 	struct scm_call *call = call_of(base);
 
 	if (call->phase == AWAITING_REQ)
-		udapl_call_free(base);
+		foreign_call_free(base);
 	else if (call->phase != AWAITING_REPLY)
 		end_call(call, &(struct msg){ .op = MSG_DREP });
 	else if (call->dials < DIALS)
@@ -326,7 +327,7 @@ static void place_call(struct peer_link *link, const struct msg *req,
 	struct scm_call *call = call_new(scm_of(transport_of(link)), AWAITING_REPLY,
 					 udapl_qualifier(req->service, &ignored));
 
-	if (!call || !udapl_call_place(&call->base, udapl_host_of(link), req))
+	if (!call || !foreign_call_place(&call->base, foreign_host_of(link), req))
 		return;
 	call->request = *request;
 	call->request.data.data = call->data;
@@ -340,7 +341,7 @@ static void send_end(struct scm_call *call, const struct msg *msg, const struct 
 {
 	const bool peer_may_be_ready = call->phase == AWAITING_RTU || call->phase == CONNECTED;
 
-	if (call->phase == AWAITING_LOCAL_REPLY && udapl_call_is_incoming(&call->base))
+	if (call->phase == AWAITING_LOCAL_REPLY && foreign_call_is_incoming(&call->base))
 		transmit(call, *udapl);
 	/* The peer takes a close without the DREQ marker to mean that the process has died. */
 	if (call->phase == AWAITING_RTU ||
@@ -349,18 +350,18 @@ static void send_end(struct scm_call *call, const struct msg *msg, const struct 
 	/* A client that writes its RTU and then its marker to a closed socket dies of SIGPIPE. */
 	if (call->phase == AWAITING_RTU) {
 		call->phase = LINGERING;
-		udapl_call_start_timer(&call->base,
-				       transports_of(call)->settings->network.greeting_timeout);
+		foreign_call_start_timer(&call->base,
+					 transports_of(call)->settings->network.greeting_timeout);
 	} else {
 		call->phase = CLOSED;
 		close_socket(call);
-		udapl_call_start_timer(&call->base, 0);
+		foreign_call_start_timer(&call->base, 0);
 	}
 }
 
 static void scm_send(struct peer_link *link, const struct msg *msg)
 {
-	struct udapl_call *base = udapl_call_for(link, msg);
+	struct foreign_call *base = foreign_call_for(link, msg);
 	struct udapl_msg udapl;
 	struct scm_call *call;
 
@@ -385,7 +386,7 @@ static void scm_send(struct peer_link *link, const struct msg *msg)
 /* A real client sends its request at once, so past limits.greetings the oldest socket is closed. */
 void scm_take_socket(struct scm *scm, int fd, const struct address *from, uint16_t qualifier)
 {
-	struct transports *shared = scm->udapl.transport.shared;
+	struct transports *shared = scm->foreign.transport.shared;
 	struct scm_call *call = call_new(scm, AWAITING_REQ, qualifier);
 
 	if (!call) {
@@ -396,15 +397,15 @@ void scm_take_socket(struct scm *scm, int fd, const struct address *from, uint16
 	call->from.port = 0;
 	call->stream = stream_adopt(&shared->streams, fd, &stream_ops, call);
 	if (!call->stream) {
-		udapl_call_free(&call->base);
+		foreign_call_free(&call->base);
 		return;
 	}
 	while (scm->awaiting_request &&
 	       scm->awaiting_request_count >= shared->settings->limits.greetings)
-		udapl_call_free(&scm->awaiting_request->base);
+		foreign_call_free(&scm->awaiting_request->base);
 	DL_APPEND(scm->awaiting_request, call);
 	scm->awaiting_request_count++;
-	udapl_call_start_timer(&call->base, shared->settings->network.greeting_timeout);
+	foreign_call_start_timer(&call->base, shared->settings->network.greeting_timeout);
 }
 
 static int scm_complete_address(struct transport *transport, struct address *peer,
@@ -428,12 +429,12 @@ static struct peer_link *scm_reach(struct transport *transport,
 				   const struct connect_request *request, const struct path *path,
 				   struct fault *fault)
 {
-	const struct udapl_host_key key = { .address = *request->called };
+	const struct foreign_host_key key = { .address = *request->called };
 	const uint16_t qualifier = udapl_check_request(transport->shared->settings, request, fault);
-	const struct udapl_host *host = NULL;
+	const struct foreign_host *host = NULL;
 
 	if (qualifier && !scm_check_port(qualifier, fault))
-		host = udapl_host_get(&scm_of(transport)->udapl, &key, fault);
+		host = foreign_host_get(&scm_of(transport)->foreign, &key, fault);
 	return host ? host->link : NULL;
 }
 
@@ -442,8 +443,8 @@ static void scm_stop(struct transport *transport)
 	struct scm *scm = scm_of(transport);
 
 	while (scm->awaiting_request)
-		udapl_call_free(&scm->awaiting_request->base);
-	assert(!scm->awaiting_request_count && !scm->listeners && !scm->udapl.hosts);
+		foreign_call_free(&scm->awaiting_request->base);
+	assert(!scm->awaiting_request_count && !scm->listeners && !scm->foreign.hosts);
 }
 
 static const struct transport_ops scm_ops = {
@@ -458,17 +459,16 @@ static const struct transport_ops scm_ops = {
 
 void scm_start(struct scm *scm, struct transports *shared)
 {
-	const struct udapl_transport udapl = {
+	const struct foreign_transport foreign = {
 		.transport = { .id = QPLINK_TRANSPORT_SCM,
-			       .max_data = QPLINK_DATA_MAX_UDAPL,
 			       .fixed_psn = UDAPL_PSN,
 			       .after_restart = RESTART_ENDS,
 			       .ops = &scm_ops },
-		.carrier = UDAPL_SCM,
+		.link_kind = LINK_STREAM,
 		.timer_expired = on_timer,
 		.release = release,
 	};
 
-	*scm = (struct scm){ .udapl = udapl };
-	transports_add(shared, &scm->udapl.transport);
+	*scm = (struct scm){ .foreign = foreign };
+	transports_add(shared, &scm->foreign.transport);
 }

@@ -6,7 +6,7 @@
 #include "daemon/transport/udapl/udapl.h"
 
 struct scm {
-	struct udapl_transport udapl;
+	struct foreign_transport foreign;
 	struct scm_listener *listeners;
 	struct scm_call *
 		awaiting_request; /* accepted sockets that have sent no request yet, oldest first */
@@ -20,7 +20,7 @@ void scm_start(struct scm *scm, struct transports *shared);
 
 static inline struct scm *scm_of(struct transport *transport)
 {
-	return container_of(transport, struct scm, udapl.transport);
+	return container_of(transport, struct scm, foreign.transport);
 }
 
 /* Takes over a socket that has come to a qualifier's port. */

@@ -18,7 +18,7 @@ struct ucm_port {
 };
 
 struct ucm_key {
-	struct udapl_host *host;
+	struct foreign_host *host;
 	uint32_t our_port, their_port;
 };
 
@@ -30,7 +30,7 @@ struct ucm_header {
 };
 
 struct ucm_call {
-	struct udapl_call base;
+	struct foreign_call base;
 	struct ucm_header header;
 	bool replied;	/* our REP has left */
 	bool confirmed; /* and the client's RTU has come */
@@ -41,26 +41,26 @@ struct ucm_call {
 
 static struct ucm *ucm_of(struct transport *transport)
 {
-	return container_of(transport, struct ucm, udapl.transport);
+	return container_of(transport, struct ucm, foreign.transport);
 }
 
-static struct ucm_call *call_of(struct udapl_call *base)
+static struct ucm_call *call_of(struct foreign_call *base)
 {
 	return container_of(base, struct ucm_call, base);
 }
 
-static void release(struct udapl_call *base)
+static void release(struct foreign_call *base)
 {
 	struct ucm_call *call = call_of(base);
 
-	table_remove(ucm_of(&base->udapl->transport)->calls, by_key, call);
+	table_remove(ucm_of(&base->foreign->transport)->calls, by_key, call);
 	free(call);
 }
 
 /* The timer stands in for a DREP that uDAPL will not send. */
-static void on_timer(struct udapl_call *base)
+static void on_timer(struct foreign_call *base)
 {
-	udapl_call_deliver(base, &(struct msg){ .op = MSG_DREP });
+	foreign_call_deliver(base, &(struct msg){ .op = MSG_DREP });
 }
 
 static struct ucm_call *call_new(struct ucm *ucm, const struct ucm_header *header)
@@ -69,16 +69,16 @@ static struct ucm_call *call_new(struct ucm *ucm, const struct ucm_header *heade
 
 	if (!call)
 		return NULL;
-	udapl_call_init(&call->base, &ucm->udapl);
+	foreign_call_init(&call->base, &ucm->foreign);
 	call->header = *header;
 	if (table_add(ucm->calls, by_key, header.key, call))
 		return call;
-	udapl_call_free(&call->base);
+	foreign_call_free(&call->base);
 	return NULL;
 }
 
 /* The LID and service QPs must be exactly those of the call, or uDAPL drops the message. */
-static void transmit(const struct udapl_host_key *to, const struct ucm_header *header,
+static void transmit(const struct foreign_host_key *to, const struct ucm_header *header,
 		     struct udapl_msg udapl)
 {
 	const struct service_peer peer = { .port.lid = to->address.lid, .qpn = to->address.qpn };
@@ -121,10 +121,10 @@ static bool pick_port(struct ucm *ucm, struct ucm_key *key)
 }
 
 /* A request that finds no port or no memory is as good as lost, and the engine repeats it. */
-static struct udapl_call *place_call(struct peer_link *link, const struct msg *req)
+static struct foreign_call *place_call(struct peer_link *link, const struct msg *req)
 {
 	struct ucm *ucm = ucm_of(transport_of(link));
-	struct udapl_host *host = udapl_host_of(link);
+	struct foreign_host *host = foreign_host_of(link);
 	struct fault ignored;
 	struct ucm_header header = {
 		.key = { .host = host, .their_port = udapl_qualifier(req->service, &ignored) },
@@ -134,7 +134,7 @@ static struct udapl_call *place_call(struct peer_link *link, const struct msg *r
 	};
 	struct ucm_call *call = pick_port(ucm, &header.key) ? call_new(ucm, &header) : NULL;
 
-	return call && udapl_call_place(&call->base, host, req) ? &call->base : NULL;
+	return call && foreign_call_place(&call->base, host, req) ? &call->base : NULL;
 }
 
 static void send_end(struct ucm_call *call, const struct msg *msg, struct udapl_msg udapl)
@@ -143,7 +143,7 @@ static void send_end(struct ucm_call *call, const struct msg *msg, struct udapl_
 	/* A REJ is never confirmed, and a client that has our REP ignores one. */
 	if (msg->op == MSG_REJ && !call->replied) {
 		call_transmit(call, udapl, udapl.op);
-		udapl_call_start_timer(&call->base, 0);
+		foreign_call_start_timer(&call->base, 0);
 		return;
 	}
 	/* A server that has missed our RTU ignores everything else. */
@@ -151,12 +151,12 @@ static void send_end(struct ucm_call *call, const struct msg *msg, struct udapl_
 		call_transmit(call, udapl, UDAPL_RTU);
 	call_transmit(call, udapl, UDAPL_DREQ);
 	if (msg->resends >= DREQ_RESENDS)
-		udapl_call_start_timer(&call->base, 0);
+		foreign_call_start_timer(&call->base, 0);
 }
 
 static void ucm_send(struct peer_link *link, const struct msg *msg)
 {
-	struct udapl_call *base = udapl_call_for(link, msg);
+	struct foreign_call *base = foreign_call_for(link, msg);
 	struct udapl_msg udapl;
 	struct ucm_call *call;
 
@@ -168,28 +168,28 @@ static void ucm_send(struct peer_link *link, const struct msg *msg)
 	call->replied |= msg->op == MSG_REP;
 	/* Its ports now belong to a newer call, which must not hear of this one. */
 	if (!call->by_key.tbl)
-		udapl_call_start_timer(base, 0);
+		foreign_call_start_timer(base, 0);
 	else if (msg->op == MSG_REJ || msg->op == MSG_DREQ)
 		send_end(call, msg, udapl);
 	else if (msg->op != MSG_DREP || call->drep_due)
 		call_transmit(call, udapl, udapl.op);
 }
 
-static struct ucm_header header_for(struct udapl_host *host, const struct udapl_msg *udapl)
+static struct ucm_header header_for(struct foreign_host *host, const struct udapl_msg *udapl)
 {
 	return (struct ucm_header){ { host, udapl->dport, udapl->sport },
 				    udapl->s_id,
 				    udapl->saddr };
 }
 
-static void on_request(struct ucm_port *local, const struct udapl_host_key *from,
+static void on_request(struct ucm_port *local, const struct foreign_host_key *from,
 		       const struct udapl_msg *request)
 {
 	struct ucm *ucm = local->ucm;
 	const struct port *port = service_qp_port(local->service);
 	struct msg req;
-	struct udapl_host *host =
-		udapl_admit(&ucm->udapl, from, (uint16_t)request->dport, request, &req);
+	struct foreign_host *host =
+		udapl_admit(&ucm->foreign, from, (uint16_t)request->dport, request, &req);
 	const struct ucm_header header = header_for(host, request);
 	struct ucm_call *call;
 
@@ -202,7 +202,7 @@ static void on_request(struct ucm_port *local, const struct udapl_host_key *from
 		memcpy(req.called, port->gids[0].gid, GID_SIZE);
 	call = call_new(ucm, &header);
 	if (call)
-		udapl_call_present(&call->base, host, &req);
+		foreign_call_present(&call->base, host, &req);
 }
 
 /*
@@ -220,12 +220,12 @@ static bool is_new_request(const struct ucm_call *call, const struct udapl_msg *
 
 static void supersede(struct ucm *ucm, struct ucm_call *call)
 {
-	struct msg end = udapl_ending(MSG_REJ, QPLINK_REASON_PEER_CLOSED,
-				      "a new request has come from the same port, so the other "
-				      "end is gone");
+	struct msg end = foreign_ending(MSG_REJ, QPLINK_REASON_PEER_CLOSED,
+					"a new request has come from the same port, so the other "
+					"end is gone");
 
 	table_remove(ucm->calls, by_key, call);
-	udapl_call_deliver(&call->base, &end);
+	foreign_call_deliver(&call->base, &end);
 }
 
 static void on_message(struct ucm_call *call, const struct udapl_msg *udapl)
@@ -237,9 +237,9 @@ static void on_message(struct ucm_call *call, const struct udapl_msg *udapl)
 	if (udapl->op == (is_caller ? UDAPL_REQ : UDAPL_REP))
 		return;
 	if (udapl_to_msg(UDAPL_UCM, udapl, &msg, &fault))
-		msg = udapl_ending(MSG_REJ, fault.reason, fault.text);
+		msg = foreign_ending(MSG_REJ, fault.reason, fault.text);
 	else if (msg.op == MSG_REJ && !is_caller)
-		msg = udapl_ending(MSG_REJ, QPLINK_REASON_CANCELLED, "");
+		msg = foreign_ending(MSG_REJ, QPLINK_REASON_CANCELLED, "");
 	/* Once a server has replied, a rejection can only be about a stray copy of our request. */
 	if (is_caller && call->header.theirs.qpn && msg.op == MSG_REJ)
 		return;
@@ -248,11 +248,11 @@ static void on_message(struct ucm_call *call, const struct udapl_msg *udapl)
 	call->confirmed |= call->replied && msg.op == MSG_RTU;
 	call->drep_due = msg.op == MSG_DREQ;
 	call->ended |= msg.op == MSG_REJ || msg.op == MSG_DREQ;
-	udapl_call_deliver(&call->base, &msg);
+	foreign_call_deliver(&call->base, &msg);
 }
 
 /* uDAPL may repeat a DREQ for minutes, long after time-wait, and holds its event back meanwhile. */
-static void confirm_forgotten(const struct udapl_host_key *from, const struct ucm_header *header)
+static void confirm_forgotten(const struct foreign_host_key *from, const struct ucm_header *header)
 {
 	const struct udapl_msg drep = { .version = UDAPL_VERSION,
 					.op = UDAPL_DREP,
@@ -266,7 +266,7 @@ static void on_datagram(void *arg, const struct service_peer *sender, const void
 {
 	struct ucm_port *local = arg;
 	struct ucm *ucm = local->ucm;
-	struct udapl_host_key from = { .address.kind = ADDRESS_LID, .via = local };
+	struct foreign_host_key from = { .address.kind = ADDRESS_LID, .via = local };
 	struct ucm_header header;
 	struct udapl_msg udapl;
 	struct ucm_call *call;
@@ -280,7 +280,7 @@ static void on_datagram(void *arg, const struct service_peer *sender, const void
 	}
 	from.address.lid = udapl.saddr.lid;
 	from.address.qpn = udapl.sqpn;
-	header = header_for(udapl_host_find(&ucm->udapl, &from), &udapl);
+	header = header_for(foreign_host_find(&ucm->foreign, &from), &udapl);
 	call = find_call(ucm, &header.key);
 	if (call && is_new_request(call, &udapl)) {
 		supersede(ucm, call);
@@ -306,7 +306,7 @@ static struct ucm_port *find_port(const struct ucm *ucm, const struct port *port
 
 static struct ucm_port *open_port(struct ucm *ucm, struct port *port, struct fault *fault)
 {
-	const struct transports *shared = ucm->udapl.transport.shared;
+	const struct transports *shared = ucm->foreign.transport.shared;
 	struct ucm_port *local = find_port(ucm, port);
 	struct service_qp_options options = {
 		.qkey = UDAPL_QKEY,
@@ -338,7 +338,7 @@ static struct ucm_port *open_port(struct ucm *ucm, struct port *port, struct fau
 
 static void close_port(struct ucm *ucm, struct ucm_port *local)
 {
-	udapl_detach_hosts(&ucm->udapl, local);
+	foreign_detach_hosts(&ucm->foreign, local);
 	service_qp_close(local->service);
 	DL_DELETE(ucm->ports, local);
 	free(local);
@@ -433,13 +433,13 @@ static struct peer_link *ucm_reach(struct transport *transport,
 				   const struct connect_request *request, const struct path *path,
 				   struct fault *fault)
 {
-	struct udapl_host_key key = { .address = *request->called };
-	const struct udapl_host *host = NULL;
+	struct foreign_host_key key = { .address = *request->called };
+	const struct foreign_host *host = NULL;
 
 	if (udapl_check_request(transport->shared->settings, request, fault))
 		key.via = open_port(ucm_of(transport), path->port, fault);
 	if (key.via)
-		host = udapl_host_get(&ucm_of(transport)->udapl, &key, fault);
+		host = foreign_host_get(&ucm_of(transport)->foreign, &key, fault);
 	return host ? host->link : NULL;
 }
 
@@ -449,7 +449,7 @@ static void ucm_stop(struct transport *transport)
 
 	while (ucm->ports)
 		close_port(ucm, ucm->ports);
-	assert(!ucm->calls && !ucm->udapl.hosts);
+	assert(!ucm->calls && !ucm->foreign.hosts);
 }
 
 static const struct transport_ops ucm_ops = {
@@ -465,17 +465,16 @@ static const struct transport_ops ucm_ops = {
 
 void ucm_start(struct ucm *ucm, struct transports *shared)
 {
-	const struct udapl_transport udapl = {
+	const struct foreign_transport foreign = {
 		.transport = { .id = QPLINK_TRANSPORT_UCM,
-			       .max_data = QPLINK_DATA_MAX_UDAPL,
 			       .fixed_psn = UDAPL_PSN,
 			       .after_restart = RESTART_DETACHES,
 			       .ops = &ucm_ops },
-		.carrier = UDAPL_UCM,
+		.link_kind = LINK_DATAGRAM,
 		.timer_expired = on_timer,
 		.release = release,
 	};
 
-	*ucm = (struct ucm){ .udapl = udapl };
-	transports_add(shared, &ucm->udapl.transport);
+	*ucm = (struct ucm){ .foreign = foreign };
+	transports_add(shared, &ucm->foreign.transport);
 }

@@ -6,7 +6,7 @@
 #include "daemon/transport/udapl/udapl.h"
 
 struct ucm {
-	struct udapl_transport udapl;
+	struct foreign_transport foreign;
 	struct ucm_port *ports;
 	struct ucm_call *calls; /* by host and pair of uDAPL ports */
 	uint32_t listeners;	/* that take uDAPL callers */

@@ -18,6 +18,9 @@
 #define QPLINK_DATA_MAX 4096
 #define QPLINK_DATA_MAX_UD 512
 #define QPLINK_DATA_MAX_UDAPL 68
+#define QPLINK_DATA_MAX_CM_REQUEST 56
+#define QPLINK_DATA_MAX_CM_ACCEPT 196
+#define QPLINK_DATA_MAX_CM_REJECT 148
 
 /* Bytes in a control message, and how many the peer may leave untaken. */
 #define QPLINK_CONTROL_MAX 256
@@ -36,6 +39,7 @@ enum qplink_transport {
 	QPLINK_TRANSPORT_UD = 2,
 	QPLINK_TRANSPORT_SCM = 3, /* uDAPL over TCP */
 	QPLINK_TRANSPORT_UCM = 4, /* uDAPL over UD */
+	QPLINK_TRANSPORT_CM = 5,  /* the kernel's connection manager, as librdmacm uses it */
 };
 
 /* Who moves the QP to RTR and RTS. */

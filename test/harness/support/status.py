@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """What a daemon says of itself, through the qplink command or, faster, through a puppet."""
 
+import re
 from typing import Any
 
 from lab import Event, Host, Unmet, wait_until
@@ -20,6 +21,12 @@ def rows(host: Asker, topic: str, **options: Any) -> list[Event]:
 
 def status(host: Asker, **options: Any) -> Event:
     return rows(host, "status", **options)[0]
+
+
+def connections_made(host: Host) -> int:
+    """How many have become ready since the daemon's start."""
+    counts = re.findall(r"^qplink_handshake_seconds_count\S* (\d+)", host.run("qplink metrics").stdout, re.M)
+    return sum(map(int, counts))
 
 
 def fabric_address(host: Asker) -> str:

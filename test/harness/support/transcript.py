@@ -17,10 +17,15 @@ def read(part: str, process: Process) -> dict[str, str]:
     return {key: ", ".join(values) for key, values in transcript.items()}
 
 
-def play(a: Host, b: Host, prefix: str, **how: Any) -> dict[str, str]:
-    listener = b.start(f"{prefix} cm-transcript listener {b.ip}", **how)
+def converse(a: Host, b: Host, prefix: str, listeners_prefix: str, **how: Any) -> dict[str, str]:
+    listener = b.start(f"{listeners_prefix} cm-transcript listener {b.ip}", **how)
     listener.expect_line("^listening$")
     caller = a.run(f"{prefix} cm-transcript caller {b.ip}", **how)
     assert listener.wait() == 0
+    return read("listener", listener) | read("caller", caller)
+
+
+def play(a: Host, b: Host, prefix: str, **how: Any) -> dict[str, str]:
+    seen = converse(a, b, prefix, prefix, **how)
     calls = a.run(f"{prefix} cm-transcript calls {a.ip}", **how)
-    return read("listener", listener) | read("caller", caller) | read("calls", calls)
+    return seen | read("calls", calls)

@@ -119,6 +119,7 @@ static int poll_cq(struct ibv_cq *cq, int room, struct ibv_wc *wc)
 
 static int req_notify_cq(struct ibv_cq *cq, int solicited_only)
 {
+	order_with_events();
 	return request(cq->context, NULL, "req_notify_cq handle=%u", cq->handle);
 }
 

@@ -141,12 +141,21 @@ int ibv_destroy_cq(struct ibv_cq *cq)
 	return 0;
 }
 
+void order_with_events(void)
+{
+	static pthread_mutex_t order = PTHREAD_MUTEX_INITIALIZER;
+
+	pthread_mutex_lock(&order);
+	pthread_mutex_unlock(&order);
+}
+
 int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq, void **cq_context)
 {
 	void *record[2];
 
 	if (read(channel->fd, record, sizeof(record)) != sizeof(record))
 		return -1;
+	order_with_events();
 	*cq = record[0];
 	*cq_context = (*cq)->cq_context;
 	return 0;

@@ -110,7 +110,9 @@ void conns_close(void)
 
 void arg_resolve_options(struct call *call, struct qplink_resolve_options *options)
 {
-	static const char *const transports[] = { "default", "tcp", "ud", "scm", "ucm", NULL };
+	static const char *const transports[] = {
+		"default", "tcp", "ud", "scm", "ucm", "cm", NULL
+	};
 
 	*options = (struct qplink_resolve_options){
 		.size = sizeof(*options),
@@ -138,6 +140,7 @@ void arg_conn_options(struct call *call, struct qplink_conn_options *options)
 			 arg_flag(call, "wait", QPLINK_CONN_WAIT),
 		.key = (uint64_t)arg_number(call, "key", 0),
 		.join = arg_given(call, "join") ? conns[arg_number(call, "join", 0)]->handle : NULL,
+		.wait_ms = (uint64_t)arg_number(call, "wait_ms", 0),
 		.flow_label = (uint32_t)arg_number(call, "flow_label", 0),
 		.rd_in = exactly(call, "rd_in"),
 		.rd_out = exactly(call, "rd_out"),

@@ -23,6 +23,7 @@ static const char *const names[] = {
 	[QPLINK_EVENT_CONTROL_ROOM] = "control_room",
 	[QPLINK_EVENT_PEER_FINISHED] = "peer_finished",
 	[QPLINK_EVENT_QP_LOST] = "qp_lost",
+	[QPLINK_EVENT_DEVICE_FAILOVER] = "device_failover",
 };
 
 static json_object *totals;

@@ -30,6 +30,7 @@ COMMAND(listen)
 		.timeout_ms = (uint32_t)arg_number(call, "timeout_ms", 0),
 		.max_qps = (uint64_t)arg_number(call, "max_qps", 0),
 		.flags = arg_flag(call, "udapl", QPLINK_LISTEN_UDAPL) |
+			 arg_flag(call, "cm", QPLINK_LISTEN_CM) |
 			 arg_flag(call, "own_uid", QPLINK_LISTEN_OWN_UID) |
 			 arg_flag(call, "shared", QPLINK_LISTEN_SHARED) |
 			 arg_flag(call, "no_request_events", QPLINK_LISTEN_NO_REQUEST_EVENTS),

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Single calls and their errors, on one host. */
 #include <fcntl.h>
-#include <rdma/rsocket.h>
 
 #include "transcript.h"
 
@@ -105,8 +104,8 @@ static void try_unsupported(void)
 	scene = "unsupported";
 	note_result("family", rdma_getaddrinfo(NULL, NULL, &hints, &info));
 	rdma_freeaddrinfo(info);
-	note_result("datagrams", rdma_create_id(NULL, &id, NULL, RDMA_PS_UDP));
-	note_result("rsocket", rsocket(AF_INET, SOCK_STREAM, 0) < 0);
+	note_result("datagrams",
+		    rdma_create_id(NULL, &id, NULL, RDMA_PS_UDP) ?: rdma_destroy_id(id));
 }
 
 void try_calls(const char *host)

@@ -166,7 +166,8 @@ static void exchange(struct end *end)
 	complete(end->send_cq);
 	if (!speaks_last)
 		complete(end->recv_cq);
-	must(end->ports[1] && end->ports[1] == rdma_get_dst_port(end->id));
+	/* Over cm, the caller's port is not the one that the other end sees. */
+	must(getenv("MIXED_MANAGERS") || (end->ports[1] && end->ports[1] == rdma_get_dst_port(end->id)));
 }
 
 static void use_and_end(struct end *end)

@@ -1,0 +1,129 @@
+# SPDX-License-Identifier: BSD-2-Clause
+"""The larger librdmacm programs over the preload. They are too slow for CI: see `./run programs`."""
+
+import os
+import re
+from contextlib import contextmanager
+
+import pytest
+
+from lab import wait_until
+from support.status import connections_made, status
+
+pytestmark = pytest.mark.time_limit(600)
+
+VALKEY = os.environ.get("QPLINK_VALKEY")
+PYVERBS = "/usr/share/doc/rdma-core/tests"
+PERFTEST_ROW = r"^ *\d+ +20 +[\d.]+ "
+FABRIC = {"FI_UNIVERSE_SIZE": 4, "FI_VERBS_IFACE": "eth0"}
+DAT_CONF = 'cma u2.0 nonthreadsafe default libdaplofa.so.2 dapl.2.0 "eth0 0" ""\n'
+
+# name: the server's command, the client's, and what the client prints on success
+OVER_QPLINK = {
+    "fi_pingpong_msg": ("fi_pingpong -p verbs -e msg -I 5 -S 64", "{server} {ip}", r"^64 +5 +=5"),
+    "fi_pingpong_rxm": ("fi_pingpong -p verbs;ofi_rxm -e rdm -I 5 -S 64", "{server} {ip}", "=5"),
+    "perftest_4_qps": ("ib_write_bw -R -F -n 20 -s 4096 -q 4", "{server} {ip}", r"^ *4096 +\d+ "),
+    "perftest_srq": ("ib_send_bw -R -F -n 20 -s 4096 --use-srq", "{server} {ip}", PERFTEST_ROW),
+    "perftest_atomics": ("ib_atomic_bw -R -F -n 20", "{server} {ip}", PERFTEST_ROW),
+    "udapl_cma": ("dtest -P cma -b 256 -B 2", "{server} -h {ip}", "PASSED"),
+}
+OVER_THE_KERNEL = {
+    "rstream": ("rstream -C 4 -I 2 -S 1024", "{server} -s {ip}", "custom"),
+    "riostream": ("riostream -C 4 -I 2 -S 1024", "{server} -s {ip}", "custom"),
+}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def daemons(a, b):
+    with a.daemon(), b.daemon():
+        yield
+
+
+@contextmanager
+def carried(host, by_qplink):
+    before = connections_made(host)
+    yield
+    assert (connections_made(host) > before) == by_qplink
+
+
+def start(host, command, **env):
+    """Returns once it listens, by whichever means it meets its caller."""
+
+    def listening():
+        sockets = host.run("ss -Htln").stdout + host.run("rdma resource show cm_id").stdout
+        return len(sockets.splitlines()) + status(host)["listeners"]
+
+    before = listening()
+    server = host.start(f"qplink run {command}", env=env)
+    wait_until(lambda: listening() > before or not server.running, command, timeout=120)
+    return server
+
+
+@pytest.mark.parametrize("name", OVER_QPLINK | OVER_THE_KERNEL)
+def test_a_pair_of_programs(a, b, name):
+    serve, call, success = (OVER_QPLINK | OVER_THE_KERNEL)[name]
+    for host in (a, b):
+        env = {**FABRIC, "DAT_OVERRIDE": host.write("/tmp/dat.conf", DAT_CONF)}
+    with carried(a, by_qplink=name in OVER_QPLINK):
+        server = start(b, serve, **env)
+        client = a.run("qplink run " + call.format(server=serve, ip=b.ip), env=env, timeout=300)
+        assert re.search(success, client.stdout, re.MULTILINE) and server.wait() == 0
+
+
+def test_qperf(a, b):
+    start(b, "qperf")
+    with carried(a, by_qplink=True):
+        client = a.run(f"qplink run qperf {b.ip} -cm1 -t 1 rc_lat rc_bw", timeout=120)
+    assert "latency" in client.stdout and "bw" in client.stdout
+
+
+def test_rcopy(a, b):
+    a.write("/tmp/original", "text " * 1000)
+    with carried(a, by_qplink=False):
+        start(b, "rcopy")
+        a.run(f"qplink run rcopy /tmp/original {b.ip}:/tmp/copy")
+    assert b.read("/tmp/copy") == "text " * 1000
+
+
+def test_open_mpi_over_libfabric(a):
+    """Both ranks are on one guest, since the guests have no ssh."""
+    program = a.write("/tmp/ranks.py", MPI_PROGRAM)
+    options = "--allow-run-as-root --oversubscribe -np 2 --mca pml cm --mca mtl ofi"
+    provider = "--mca mtl_ofi_provider_include verbs;ofi_rxm"
+    with carried(a, by_qplink=True):
+        command = f"mpirun {options} {provider} qplink run /usr/bin/python3 {program}"
+        assert a.run(command, env=FABRIC, timeout=500).stdout.split() == ["3", "3"]
+
+
+MPI_PROGRAM = """
+from ctypes import CDLL, RTLD_GLOBAL, byref, c_int
+mpi = CDLL("libmpi.so.40", RTLD_GLOBAL)
+world, integer, add = (byref(c_int.in_dll(mpi, f"ompi_mpi_{n}")) for n in ("comm_world", "int", "op_sum"))
+rank, total = c_int(), c_int()
+mpi.MPI_Init(None, None)
+mpi.MPI_Comm_rank(world, byref(rank))
+mpi.MPI_Allreduce(byref(c_int(rank.value + 1)), byref(total), 1, integer, add, world)
+print(total.value)
+mpi.MPI_Finalize()
+"""
+
+
+def test_rdma_cores_own_tests(a):
+    a.sh(f"cp -r {PYVERBS} /tmp/tests; gunzip /tmp/tests/*.gz")
+    command = "qplink run /usr/bin/python3 -m unittest -v tests.test_rdmacm"
+    with carried(a, by_qplink=True):
+        result = a.run(command, timeout=500).stderr
+    assert result.count("... ok") == 10, result
+    assert "qplink: leaving multicast to librdmacm" in result
+
+
+if VALKEY:
+
+    def test_valkey(a, b):
+        folder = f"/host{VALKEY}"
+        module = f"--loadmodule {folder}/src/valkey-rdma.so bind={b.ip} port=6379"
+        server = b.start(f"qplink run {folder}/src/valkey-server {module} --protected-mode no")
+        server.expect_line("Ready to accept connections rdma", timeout=120)
+        with carried(a, by_qplink=True):
+            client = a.run(f"qplink run {folder}/tests/rdma/rdma-test -h {b.ip}", timeout=500)
+        assert "Valkey Over RDMA test [OK]" in client.stdout
