@@ -282,6 +282,8 @@ def test_what_an_old_daemon_lacks_is_refused_by_name(pair, old, new):
         "groups": partial(app.resolve, pair.a.ip, qps=2),
         "UD or XRC QPs, or flow labels": partial(app.dial, listener, flow_label=1),
         "keys or meshes": partial(app.call, "mesh_open", hosts=pair.a.ip),
+        "cm transport": partial(app.listen, "7174", cm=True),
+        "cm": partial(app.resolve, pair.a.ip, transport="cm"),
     }.items():
         with pytest.raises(Failure, match=f"version_mismatch.*qplinkd knows no {words}"):
             refused()

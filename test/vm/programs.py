@@ -110,7 +110,7 @@ mpi.MPI_Finalize()
 
 def test_rdma_cores_own_tests(a):
     a.sh(f"cp -r {PYVERBS} /tmp/tests; gunzip /tmp/tests/*.gz")
-    command = "qplink run /usr/bin/python3 -m unittest -v tests.test_rdmacm"
+    command = "qplink run /usr/bin/python3 /tmp/tests/run_tests.py -v test_rdmacm"
     with carried(a, by_qplink=True):
         result = a.run(command, timeout=500).stderr
     assert result.count("... ok") == 10, result
@@ -126,4 +126,4 @@ if VALKEY:
         server.expect_line("Ready to accept connections rdma", timeout=120)
         with carried(a, by_qplink=True):
             client = a.run(f"qplink run {folder}/tests/rdma/rdma-test -h {b.ip}", timeout=500)
-        assert "Valkey Over RDMA test [OK]" in client.stdout
+        assert re.search(r"GET \d+ KVs \[OK\]", client.stdout)
