@@ -134,7 +134,13 @@ static void on_client_left(struct client *client, enum qplink_reason reason)
 	manager_client_left(client, reason);
 }
 
+static void on_namespaces_changed(struct clients *clients)
+{
+	native_recheck_peers(&container_of(clients, struct daemon, clients)->native);
+}
+
 static const struct client_ops client_ops = {
+	.namespaces_changed = on_namespaces_changed,
 	.dispatch = on_client_message,
 	.drained = on_client_drained,
 	.left = on_client_left,
@@ -183,6 +189,7 @@ static void join_parts(struct daemon *daemon)
 		.quotas = &daemon->quotas,
 		.devices = daemon->devices,
 		.mover = daemon->mover,
+		.namespaces = &daemon->transports.namespaces,
 		.ops = &client_ops,
 	};
 	daemon->manager = (struct conn_manager){
@@ -285,6 +292,7 @@ bool daemon_reload(struct daemon *daemon, struct settings *settings)
 	settings_keep_fixed(settings, &daemon->settings);
 	if (!load_keys(daemon, settings))
 		return false;
+	settings_log_changes(&daemon->settings, settings);
 	daemon->settings = *settings;
 	manager_reload(&daemon->manager);
 	on_routes_changed(daemon);

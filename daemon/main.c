@@ -3,6 +3,7 @@
 #include "daemon/config/settings.h"
 #include "daemon/daemon.h"
 #include "daemon/base/log.h"
+#include "daemon/base/log_output.h"
 #include "daemon/base/loop.h"
 #include "daemon/base/notify.h"
 #include "daemon/security/keyring.h"
@@ -266,12 +267,14 @@ static int serve(struct process *process)
 		return EXIT_FAILURE;
 	}
 	log_set_level(settings->daemon.log_level);
+	log_output_start();
 	raise_descriptor_limit();
 	if (open_loop(process))
 		ok = run_daemon(process, settings);
 	else
 		log_error("cannot create the event loop: %m");
 	log_report_suppressed();
+	log_output_stop();
 	close_loop(process);
 	free(settings);
 	return ok ? EXIT_SUCCESS : EXIT_FAILURE;

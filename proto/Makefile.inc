@@ -1,7 +1,15 @@
 # SPDX-License-Identifier: BSD-2-Clause
 
+# What people read and write, which the command needs too.
+noinst_LTLIBRARIES += proto/libtext.la
+proto_libtext_la_SOURCES = \
+	proto/text/key_file.c proto/text/key_file.h \
+	proto/text/printable.c proto/text/printable.h \
+	proto/text/quantity.c proto/text/quantity.h
+
 # The formats and the negotiation, which is all that the client library needs.
 noinst_LTLIBRARIES += proto/libformats.la
+proto_libformats_la_LIBADD = proto/libtext.la
 proto_libformats_la_SOURCES = \
 	proto/base/address.c proto/base/address.h \
 	proto/base/container.h \
@@ -28,6 +36,7 @@ proto_libformats_la_SOURCES = \
 noinst_LTLIBRARIES += proto/libproto.la
 proto_libproto_la_LIBADD = proto/libformats.la
 proto_libproto_la_SOURCES = \
+	proto/qp/deciders.c proto/qp/deciders.h \
 	proto/engine/claim.c \
 	proto/engine/conn.c \
 	proto/engine/contact.c proto/engine/contact.h \

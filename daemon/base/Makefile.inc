@@ -4,6 +4,7 @@ daemon_libbase_la_SOURCES = \
 	daemon/base/acceptor.c daemon/base/acceptor.h \
 	daemon/base/identity.c daemon/base/identity.h \
 	daemon/base/log.c daemon/base/log.h \
+	daemon/base/log_output.c daemon/base/log_output.h \
 	daemon/base/loop.c daemon/base/loop.h \
 	daemon/base/notify.c daemon/base/notify.h
 

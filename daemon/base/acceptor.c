@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <netinet/in.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "daemon/base/log.h"
@@ -20,6 +21,7 @@ struct acceptor {
 	struct loop_timer pause_timer;
 	accept_fn *accepted;
 	void *arg;
+	struct acceptor *next; /* for the port's next address */
 };
 
 static void on_pause_over(struct loop_timer *timer)
@@ -106,7 +108,7 @@ static int bind_tcp(const struct address *address)
 	return -1;
 }
 
-struct acceptor *acceptor_new_tcp(struct loop *loop, const struct address *address, uint16_t port,
+static struct acceptor *listen_at(struct loop *loop, const struct address *address, uint16_t port,
 				  accept_fn *accepted, void *arg)
 {
 	const struct address any_ipv4 = { .bytes = { [10] = 0xff, 0xff }, .port = port };
@@ -121,12 +123,54 @@ struct acceptor *acceptor_new_tcp(struct loop *loop, const struct address *addre
 	return fd < 0 ? NULL : acceptor_new(loop, fd, accepted, arg);
 }
 
+/* The kernel refuses a second socket for an address that one takes already, as :: does all. */
+static bool is_redundant(const struct address_list *addresses, uint32_t index)
+{
+	const uint8_t *ip = addresses->items[index].bytes;
+
+	for (uint32_t i = 0; i < addresses->count; i++) {
+		const uint8_t *other = addresses->items[i].bytes;
+
+		if (!memcmp(other, ip, GID_SIZE) ? i < index : ip_covers(other, ip) || !memcmp(other, &in6addr_any, GID_SIZE))
+			return true;
+	}
+	return false;
+}
+
+struct acceptor *acceptor_new_tcp(struct loop *loop, const struct address_list *addresses, uint16_t port, accept_fn *accepted, void *arg)
+{
+	struct acceptor *all = NULL;
+
+	if (!addresses->count)
+		return listen_at(loop, &(struct address){ 0 }, port, accepted, arg);
+	for (uint32_t i = 0; i < addresses->count; i++) {
+		struct acceptor *acceptor;
+
+		if (is_redundant(addresses, i))
+			continue;
+		acceptor = listen_at(loop, &addresses->items[i], port, accepted, arg);
+		if (!acceptor) {
+			const int error = errno;
+
+			acceptor_free(all);
+			errno = error;
+			return NULL;
+		}
+		acceptor->next = all;
+		all = acceptor;
+	}
+	return all;
+}
+
 void acceptor_free(struct acceptor *acceptor)
 {
-	if (!acceptor)
-		return;
-	event_discard(acceptor->readable);
-	loop_timer_cancel(acceptor->loop, &acceptor->pause_timer);
-	close(acceptor->fd);
-	free(acceptor);
+	while (acceptor) {
+		struct acceptor *next = acceptor->next;
+
+		event_discard(acceptor->readable);
+		loop_timer_cancel(acceptor->loop, &acceptor->pause_timer);
+		close(acceptor->fd);
+		free(acceptor);
+		acceptor = next;
+	}
 }

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Formats, limits and writes log lines. */
+/* Formats and limits log lines. */
 #include "daemon/base/log.h"
 
-#include "proto/base/fault.h"
+#include "daemon/base/log_output.h"
+#include "proto/text/printable.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -71,7 +72,6 @@ static void format_prefix(char *prefix, size_t size, enum log_level level)
 		 levels[level].label);
 }
 
-/* One write for each line, so that those of several threads do not mix. */
 static void emit(enum log_level level, char *message)
 {
 	char prefix[64];
@@ -81,11 +81,10 @@ static void emit(enum log_level level, char *message)
 	format_prefix(prefix, sizeof(prefix), level);
 	text_make_printable(message);
 	length = snprintf(line, sizeof(line), "%s%s\n", prefix, message);
-	while (write(STDERR_FILENO, line, (size_t)length) < 0 && errno == EINTR)
-		continue;
+	log_output_line(line, (size_t)length);
 }
 
-static bool site_admits(struct log_site *site, enum log_level level, const char *format)
+static bool site_admits(struct log_site *site, enum log_level level, const char *message)
 {
 	struct timespec now;
 	bool admitted;
@@ -100,7 +99,7 @@ static bool site_admits(struct log_site *site, enum log_level level, const char 
 	if (admitted) {
 		site->written++;
 	} else if (site->suppressed++ == 0) {
-		site->format = format;
+		snprintf(site->sample, sizeof(site->sample), "%.*s", LOG_SAMPLE_SIZE - 1, message);
 		site->level = level;
 		site->next = suppressing;
 		suppressing = site;
@@ -116,14 +115,12 @@ void log_write(struct log_site *site, enum log_level level, const char *format, 
 	va_list arguments;
 	int length;
 
-	if (site && level != LEVEL_DEBUG && !site_admits(site, level, format))
-		return;
 	va_start(arguments, format);
 	length = vsnprintf(message, sizeof(message), format, arguments);
 	va_end(arguments);
 	if (length >= MESSAGE_SIZE)
 		memcpy(message + MESSAGE_SIZE - sizeof(CUT_MARK), CUT_MARK, sizeof(CUT_MARK));
-	if (length >= 0)
+	if (length >= 0 && (!site || level == LEVEL_DEBUG || site_admits(site, level, message)))
 		emit(level, message);
 	errno = saved_errno;
 }
@@ -144,8 +141,8 @@ void log_report_suppressed(void)
 
 	pthread_mutex_lock(&sites_lock);
 	for (struct log_site *site = suppressing; site; site = site->next) {
-		snprintf(message, sizeof(message), "suppressed %" PRIu64 " more of the form \"%s\"",
-			 site->suppressed, site->format);
+		snprintf(message, sizeof(message), "suppressed %" PRIu64 " similar lines, of which the first was: %s",
+			 site->suppressed, site->sample);
 		emit(site->level, message);
 		site->suppressed = 0;
 	}

@@ -3,7 +3,7 @@
  * The daemon's log, on standard error. Any thread may write to it.
  *
  * A message is one line and needs no newline. It may quote others' text, because only printable
- * ASCII passes. It may use %m, and errno is left as it was. Except at the debug level, a call site
+ * characters pass. It may use %m, and errno is left as it was. Except at the debug level, a call site
  * writes at most LOG_BURST lines in LOG_WINDOW_SECONDS; the rest are counted.
  */
 #ifndef DAEMON_BASE_LOG_H
@@ -15,6 +15,7 @@
 
 #define LOG_BURST 20
 #define LOG_WINDOW_SECONDS 10
+#define LOG_SAMPLE_SIZE 600
 
 enum log_level {
 	LEVEL_ERROR,
@@ -26,11 +27,11 @@ enum log_level {
 /* The rate limit of one call site. The macros below keep one for each. */
 struct log_site {
 	struct log_site *next; /* among those that have suppressed lines */
-	const char *format;
 	uint64_t window_end;
 	uint64_t suppressed;
 	unsigned int written;
 	enum log_level level;
+	char sample[LOG_SAMPLE_SIZE]; /* the first of those that are suppressed */
 };
 
 extern _Atomic enum log_level log_threshold;
@@ -62,7 +63,7 @@ void log_set_level(enum log_level level);
 void log_write(struct log_site *site, enum log_level level, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 
-/* Writes, for each call site, how many lines it has suppressed since the last such report. */
+/* Writes, for each call site, how many lines it has suppressed since the last report, and the first. */
 void log_report_suppressed(void);
 bool log_has_suppressed(void);
 

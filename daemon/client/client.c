@@ -209,6 +209,7 @@ static void client_leave(struct client *client, enum qplink_reason reason)
 	table_remove(client->clients->by_key, by_key, client);
 	client->clients->ops->left(client, reason);
 	loans_drop(client, NULL);
+	loan_drop_routes(client, reason != QPLINK_REASON_NONE);
 	if (!client->moves_in_flight)
 		client_free(client);
 }
@@ -254,6 +255,7 @@ static int take_hello(struct client *client, const struct ipc_msg *msg, struct f
 		.hello = { .version_min = IPC_VERSION_MIN,
 			   .version_max = IPC_VERSION_MAX,
 			   .features = IPC_FEATURES,
+			   .wants_routes = client->netns_cookie != 0,
 			   .timeout_ms = (uint32_t)MIN(timeout / MILLISECOND, UINT32_MAX) },
 	};
 
@@ -290,10 +292,13 @@ static int dispatch(struct client *client, const struct ipc_msg *msg, int *fd, s
 	case IPC_VERBS_DROP:
 		loan_drop(client, msg->handle);
 		return 0;
+	case IPC_ROUTES:
+		return loan_add_routes(client, fd, fault);
 	case IPC_BYE:
 		client->said_bye = true;
 		return 0;
 	default:
+		loan_use_routes(client, msg->op);
 		return client->clients->ops->dispatch(client, msg, fault);
 	}
 }
@@ -392,6 +397,7 @@ static struct client *client_new(struct clients *clients, int fd, const struct u
 {
 	/* calloc() might touch the whole buffer, and so make it resident. */
 	struct client *client = malloc(sizeof(*client));
+	const uint64_t cookie = netns_cookie(fd);
 
 	if (!client)
 		return NULL;
@@ -399,6 +405,7 @@ static struct client *client_new(struct clients *clients, int fd, const struct u
 	client->clients = clients;
 	client->fd = fd;
 	client->uid = credentials->uid;
+	client->netns_cookie = cookie == clients->netns_cookie ? 0 : cookie;
 	client->process.pid = (uint32_t)credentials->pid;
 	client->process.birth = process_birth(client->process.pid);
 	client->output = wire_writer(client->buffer, sizeof(client->buffer));
@@ -443,7 +450,13 @@ static void on_accept(void *arg, int fd, const struct address *from)
 
 bool clients_start(struct clients *clients)
 {
-	clients->inbox = malloc(sizeof(*clients->inbox));
+	const int ours = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+
+	if (ours >= 0) {
+		clients->netns_cookie = netns_cookie(ours);
+		close(ours);
+		clients->inbox = malloc(sizeof(*clients->inbox));
+	}
 	if (!clients->inbox) {
 		log_error("cannot start: %m");
 		return false;

@@ -10,6 +10,7 @@
 #define DAEMON_CLIENT_CLIENT_H
 
 #include "daemon/base/loop.h"
+#include "daemon/rdma/path/netns.h"
 #include "daemon/security/quota.h"
 #include "proto/base/table.h"
 #include "proto/codec/msg.h"
@@ -18,6 +19,7 @@
 #define PROGRAM_NAME_SIZE 32
 
 struct client;
+struct clients;
 
 /* Names a library context, across restarts of the daemon. */
 struct context_key {
@@ -39,6 +41,8 @@ struct client_ops {
 	void (*drained)(struct client *client);
 	/* Must close all that the client holds. With reason NONE, the peers are told nothing. */
 	void (*left)(struct client *client, enum qplink_reason reason);
+	/* A namespace's GIDs have come into use, or gone out of it. */
+	void (*namespaces_changed)(struct clients *clients);
 };
 
 struct client {
@@ -46,7 +50,9 @@ struct client {
 	uint32_t uid;
 	struct process_id process;
 	char program[PROGRAM_NAME_SIZE]; /* by its own word; /proc may be hidden from us */
-	struct membership admin;
+	struct membership admins, operators;
+	uint64_t netns_cookie; /* of its network namespace; 0 if that is the daemon's */
+	struct netns *netns; /* NULL unless it has lent that namespace's routes */
 	struct context_key key;
 	bool greeted;
 	uint32_t features; /* enum ipc_feature, from its HELLO */
@@ -84,8 +90,10 @@ struct clients {
 	struct quotas *quotas;
 	struct devices *devices;
 	struct mover *mover;
+	struct netns **namespaces;
 	const struct client_ops *ops;
 
+	uint64_t netns_cookie;
 	struct client *all, *by_key, *unflushed;
 	uint32_t count;
 	uint32_t loan_count;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Keeps the verbs descriptors that clients lend, within limits.user_descriptors. */
+/* Keeps what clients lend: verbs descriptors, within limits.user_descriptors, and their routes. */
 #include "daemon/client/loan.h"
 
 #include <stdlib.h>
@@ -96,4 +96,35 @@ struct verbs_file *loan_find_file(struct client *client, uint64_t handle,
 	fault_set(fault, QPLINK_REASON_NO_RESOURCES,
 		  "qplinkd had no room for the application's verbs descriptor");
 	return NULL;
+}
+
+int loan_add_routes(struct client *client, int *fd, struct fault *fault)
+{
+	struct clients *clients = client->clients;
+
+	if (*fd < 0)
+		return fault_set(fault, QPLINK_REASON_NO_RESOURCES, "qplinkd had no room for the socket that shows the client's routes");
+	if (!client->netns_cookie || client->netns || !is_route_socket(*fd))
+		return fault_set(fault, QPLINK_REASON_PROTOCOL_ERROR, "routes were not asked for, or did not come as a NETLINK_ROUTE socket");
+	if (netns_cookie(*fd) != client->netns_cookie)
+		return fault_set(fault, QPLINK_REASON_INVALID, "the threads that use a context must be in one network namespace");
+	client->netns = netns_get(clients->namespaces, clients->loop, client->uid, *fd);
+	*fd = -1;
+	return client->netns ? 0 : fault_no_memory(fault);
+}
+
+/* That costs a greeting to each peer, which a container's health probe should not cause. */
+void loan_use_routes(struct client *client, enum ipc_op op)
+{
+	if (!client->netns || client->netns->is_announced || op == IPC_QUERY || op == IPC_REGISTERED || op == IPC_CLOSE)
+		return;
+	client->netns->is_announced = true;
+	client->clients->ops->namespaces_changed(client->clients);
+}
+
+void loan_drop_routes(struct client *client, bool tells_peers)
+{
+	if (client->netns && netns_put(client->clients->namespaces, client->netns) && tells_peers)
+		client->clients->ops->namespaces_changed(client->clients);
+	client->netns = NULL;
 }

@@ -22,4 +22,11 @@ void loans_drop(struct client *client, const struct device *device);
 struct verbs_file *loan_find_file(struct client *client, uint64_t handle,
 				  const struct device *device, struct fault *fault);
 
+/* The same as loan_add(), for the netlink socket of a client in another network namespace. */
+int loan_add_routes(struct client *client, int *fd, struct fault *fault);
+
+/* Has the peers told of that namespace's GIDs, if @op leads to a connection. */
+void loan_use_routes(struct client *client, enum ipc_op op);
+void loan_drop_routes(struct client *client, bool tells_peers);
+
 #endif

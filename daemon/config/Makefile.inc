@@ -7,6 +7,7 @@ daemon_libconfig_la_SOURCES = \
 	daemon/config/lookup.c \
 	daemon/config/names.c \
 	daemon/config/numbers.c \
+	daemon/config/print.c \
 	daemon/config/settings.c daemon/config/settings.h \
 	daemon/config/subnet.c daemon/config/subnet.h \
 	daemon/config/table.c daemon/config/table.h \

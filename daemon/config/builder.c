@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #define KEY_CREDENTIAL "qplink.key"
+#define LEADING_ZERO "has a leading zero, which could mean octal; for decimal, write %.200s"
 
 /* Where a row was set. */
 struct origin {
@@ -82,27 +83,43 @@ static bool unknown_key(const struct builder *builder, const char *key)
 			section ? "keys" : "sections", known_names(section).text);
 }
 
+static bool read_override(struct builder *builder, const char *kind, const char *name, struct qp_override *override)
+{
+	const struct value_text plain = without_leading_zeros(name);
+
+	if (!strcasecmp(kind, "device") && device_name_valid(name)) {
+		override->kind = OVERRIDE_DEVICE;
+	} else if (!strcasecmp(kind, "service") && service_pattern_valid(name) && !strpbrk(name, "]'\"\\")) {
+		override->kind = OVERRIDE_SERVICE;
+	} else if (!strcasecmp(kind, "subnet") && subnet_parse(&override->subnet, name)) {
+		override->kind = OVERRIDE_SUBNET;
+		return true;
+	} else if (!strcasecmp(kind, "subnet") && subnet_parse(&override->subnet, plain.text)) {
+		return ini_fail(&builder->place, "'%.80s' " LEADING_ZERO, name, plain.text);
+	} else {
+		return ini_fail(&builder->place,
+				"'%.20s %.80s' must be 'device NAME', 'service NAME' without quotes, or 'subnet ADDRESS/PREFIX' "
+				"with no host bits set",
+				kind, name);
+	}
+	snprintf(override->name, sizeof(override->name), "%s", name);
+	return true;
+}
+
 static bool enter_override(struct builder *builder, const char *kind, const char *name)
 {
 	struct settings *settings = builder->settings;
 	struct qp_override wanted = { 0 };
 
-	if (!strcasecmp(kind, "device") && device_name_valid(name))
-		snprintf(wanted.device, sizeof(wanted.device), "%s", name);
-	else if (strcasecmp(kind, "subnet") != 0 || !subnet_parse(&wanted.subnet, name))
-		return ini_fail(&builder->place,
-				"'%.20s %.80s' must be 'device NAME' or 'subnet ADDRESS/PREFIX' "
-				"with no host bits set",
-				kind, name);
-
+	if (!read_override(builder, kind, name, &wanted))
+		return false;
 	for (uint32_t i = 0; i < settings->override_count; i++) {
 		builder->override = &settings->overrides[i];
-		if (!strcmp(builder->override->device, wanted.device) &&
-		    !memcmp(&builder->override->subnet, &wanted.subnet, sizeof(wanted.subnet)))
+		if (!overrides_compare(builder->override, &wanted))
 			return true;
 	}
 	if (settings->override_count == QP_OVERRIDES_MAX)
-		return ini_fail(&builder->place, "more than %d device and subnet sections",
+		return ini_fail(&builder->place, "more than %d device, subnet and service sections",
 				QP_OVERRIDES_MAX);
 	builder->override = &settings->overrides[settings->override_count++];
 	*builder->override = wanted;
@@ -145,8 +162,12 @@ static void *claim_field(struct builder *builder, const struct setting *row)
 	struct qp_override *override = builder->override;
 	unsigned int *line =
 		&origin->lines[override ? 1 + (override - builder->settings->overrides) : 0];
-	const bool repeated = *line != 0;
+	const bool repeated = *line && (place->line || !row->type->later_option_replaces);
 
+	if (override && override->kind == OVERRIDE_SERVICE && !strcmp(row->key, "drive")) {
+		ini_fail(place, "drive cannot be set for a service, since it is settled before a caller names one");
+		return NULL;
+	}
 	if (repeated && place->line && !row->type->is_list) {
 		ini_fail(place, "%s.%s is also set on line %u", row->section, row->key, *line);
 		return NULL;
@@ -168,6 +189,19 @@ static void *claim_field(struct builder *builder, const struct setting *row)
 	return plain_field(builder, row);
 }
 
+static bool explain_value(const struct builder *builder, const struct setting *row, const char *value)
+{
+	const struct value_text plain = without_leading_zeros(value);
+	void *scratch = calloc(1, row->size);
+	const bool zero_is_to_blame = scratch && strlen(value) < sizeof(plain.text) && strcmp(plain.text, value) != 0 && value_parse(row, plain.text, scratch);
+
+	free(scratch);
+	if (zero_is_to_blame)
+		return ini_fail(&builder->place, "%s.%s = %.200s " LEADING_ZERO, row->section, row->key, value, plain.text);
+	return ini_fail(&builder->place, "%s.%s cannot be '%.200s'; it must be %s", row->section,
+			row->key, value, value_describe(row).text);
+}
+
 static bool assign(void *context, const char *key, const char *value)
 {
 	struct builder *builder = context;
@@ -179,10 +213,7 @@ static bool assign(void *context, const char *key, const char *value)
 	field = claim_field(builder, row);
 	if (!field)
 		return false;
-	if (value_parse(row, value, field))
-		return true;
-	return ini_fail(&builder->place, "%s.%s cannot be '%.200s'; it must be %s", row->section,
-			row->key, value, value_describe(row).text);
+	return value_parse(row, value, field) || explain_value(builder, row, value);
 }
 
 static void begin_source(struct builder *builder, const char *name)
@@ -291,21 +322,6 @@ static bool check_order(struct builder *builder, const struct setting *lower,
 			builder->origins[upper - setting_table].source.text);
 }
 
-/* Devices, then subnets from wide to narrow. The rest only makes the order repeatable. */
-static int compare_overrides(const void *left, const void *right)
-{
-	const struct qp_override *a = left;
-	const struct qp_override *b = right;
-
-	if (a->device[0] && b->device[0])
-		return strcmp(a->device, b->device);
-	if (a->device[0] || b->device[0])
-		return a->device[0] ? -1 : 1;
-	if (a->subnet.prefix != b->subnet.prefix)
-		return a->subnet.prefix - b->subnet.prefix;
-	return memcmp(a->subnet.bytes, b->subnet.bytes, GID_SIZE);
-}
-
 static bool check_override(struct builder *builder, const struct qp_override *override)
 {
 	struct qp_settings qp;
@@ -315,10 +331,10 @@ static bool check_override(struct builder *builder, const struct qp_override *ov
 		return true;
 	begin_source(builder, "settings conflict");
 	return ini_fail(
-		&builder->place, "min_rd_out = %d%s must not exceed max_rd_out = %u%s in %s",
+		&builder->place, "min_rd_out = %d%s must not exceed max_rd_out = %u%s in [%s]",
 		qp.defaults.min_rd_out, override->mask.defaults.min_rd_out ? "" : " (inherited)",
 		qp.max_rd_out, override->mask.max_rd_out ? "" : " (inherited)",
-		override_header(override).text);
+		override_name(override).text);
 }
 
 static bool check_required_key(struct builder *builder)
@@ -337,7 +353,7 @@ static bool settle(struct builder *builder)
 	bool ok = true;
 
 	qsort(settings->overrides, settings->override_count, sizeof(settings->overrides[0]),
-	      compare_overrides);
+	      overrides_compare);
 	for (size_t i = 0; ok && i < sizeof(orderings) / sizeof(orderings[0]); i++)
 		ok = check_order(builder, setting_find(orderings[i].section, orderings[i].lower),
 				 setting_find(orderings[i].section, orderings[i].upper));

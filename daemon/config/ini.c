@@ -53,7 +53,8 @@ bool ini_fail(const struct ini_place *place, const char *format, ...)
 	va_end(arguments);
 	/* A letter or a dash that only looks right would otherwise be a riddle. */
 	if (!is_ascii(text + length)) {
-		length = strlen(text);
+		for (; text[length]; length++)
+			text[length] = isascii(text[length]) ? text[length] : '?';
 		snprintf(text + length, size - length, " (? marks a byte that is not ASCII)");
 	}
 	text_make_printable(text);

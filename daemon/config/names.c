@@ -52,33 +52,45 @@ bool device_name_valid(const char *name)
 
 static bool parse_device(const struct setting *row, const char *text, void *field)
 {
-	return device_name_valid(text) && copy_text(field, row->size, text);
+	struct device_list *list = field;
+
+	return list->count < DEVICE_LIST_MAX && device_name_valid(text) &&
+	       copy_text(list->items[list->count++], sizeof(*list->items), text);
+}
+
+static struct value_text format_device(const struct setting *row, const void *field, uint32_t index)
+{
+	const struct device_list *list = field;
+
+	return value_printf("%s", list->items[index]);
 }
 
 static struct value_text describe_device(const struct setting *row)
 {
-	return value_printf("one device's name, such as mlx5_0");
+	return value_printf("up to %d devices' names, such as mlx5_0", DEVICE_LIST_MAX);
 }
 
 static bool parse_address(const struct setting *row, const char *text, void *field)
 {
-	struct address *address = field;
+	struct address_list *list = field;
 
-	address->kind = ADDRESS_IP;
-	return ip_parse(address->bytes, text);
+	if (list->count == ADDRESS_LIST_MAX)
+		return false;
+	list->items[list->count].kind = ADDRESS_IP;
+	return ip_parse(list->items[list->count++].bytes, text);
 }
 
 static struct value_text format_address(const struct setting *row, const void *field,
 					uint32_t index)
 {
-	const struct address *address = field;
+	const struct address_list *list = field;
 
-	return value_printf("%s", ip_text(address->bytes).text);
+	return value_printf("%s", ip_text(list->items[index].bytes).text);
 }
 
 static struct value_text describe_address(const struct setting *row)
 {
-	return value_printf("one numeric IPv4 or IPv6 address without a port");
+	return value_printf("up to %d numeric IPv4 or IPv6 addresses without a port", ADDRESS_LIST_MAX);
 }
 
 static bool parse_subnet(const struct setting *row, const char *text, void *field)
@@ -147,14 +159,13 @@ static bool parse_user(struct account *account, const char *text)
 	return user != NULL;
 }
 
-static bool service_pattern_valid(const char *pattern)
+bool service_pattern_valid(const char *pattern)
 {
 	const size_t stem = strcspn(pattern, "*");
+	struct value_text shown = value_printf("%s", pattern);
 
-	for (size_t i = 0; i < stem; i++)
-		if (!isgraph((unsigned char)pattern[i]))
-			return false;
-	return stem <= QPLINK_SERVICE_MAX && (!pattern[stem] || !pattern[stem + 1]);
+	text_make_printable(shown.text);
+	return *pattern && !strcmp(shown.text, pattern) && stem <= QPLINK_SERVICE_MAX && (!pattern[stem] || !pattern[stem + 1]);
 }
 
 static bool parse_reservation(const struct setting *row, const char *text, void *field)
@@ -192,16 +203,20 @@ const struct value_type type_path = {
 	.describe = describe_path,
 };
 
-const struct value_type type_device = {
+const struct value_type type_devices = {
 	.parse = parse_device,
-	.format = format_text,
+	.format = format_device,
 	.describe = describe_device,
+	.is_list = true,
+	.later_option_replaces = true,
 };
 
-const struct value_type type_address = {
+const struct value_type type_addresses = {
 	.parse = parse_address,
 	.format = format_address,
 	.describe = describe_address,
+	.is_list = true,
+	.later_option_replaces = true,
 };
 
 const struct value_type type_group = {

@@ -7,32 +7,6 @@
 #include <string.h>
 #include <strings.h>
 
-#define DIGITS "0123456789"
-#define DIGITS_MAX 15 /* so that no number overflows */
-#define UNIT_NAMES_MAX 5
-
-/* Lists go from large to small and end with a factor of 0. The first name is printed. */
-struct unit {
-	uint64_t factor;
-	const char *names[UNIT_NAMES_MAX];
-};
-
-static const struct unit time_units[] = {
-	{ DAY, { "d", "day", "days" } },
-	{ HOUR, { "h", "hr", "hour", "hours" } },
-	{ MINUTE, { "min", "m", "mins", "minute", "minutes" } },
-	{ SECOND, { "s", "sec", "secs", "second", "seconds" } },
-	{ MILLISECOND, { "ms", "msec", "millisecond", "milliseconds" } },
-	{ 1, { "us", "usec", "microsecond", "microseconds" } },
-	{ 0, { NULL } },
-};
-
-/* KB and MB are left out because people disagree on what they mean. */
-static const struct unit size_units[] = {
-	{ GIB, { "GiB", "G" } },     { MIB, { "MiB", "M" } }, { KIB, { "KiB", "K" } },
-	{ 1, { "B", "bytes", "" } }, { 0, { NULL } },
-};
-
 uint64_t number_load(const struct setting *row, const void *field)
 {
 	switch (row->size) {
@@ -72,21 +46,6 @@ static bool store_in_range(const struct setting *row, void *field, uint64_t numb
 	return true;
 }
 
-bool number_parse(const char *text, uint64_t *number)
-{
-	const bool hex = !strncasecmp(text, "0x", 2);
-	const char *digits = hex ? text + 2 : text;
-	const size_t count = strspn(digits, hex ? DIGITS "abcdefABCDEF" : DIGITS);
-
-	if (count == 0 || count > DIGITS_MAX || digits[count])
-		return false;
-	/* Some would mean 010 as eight and others as ten. */
-	if (!hex && count > 1 && digits[0] == '0')
-		return false;
-	*number = strtoull(digits, NULL, hex ? 16 : 10);
-	return true;
-}
-
 static bool parse_number(const struct setting *row, const char *text, void *field)
 {
 	uint64_t number;
@@ -107,37 +66,11 @@ static struct value_text describe_number(const struct setting *row)
 			    row->min, row->max);
 }
 
-static uint64_t unit_factor(const struct unit *unit, const char *name)
-{
-	for (; unit->factor; unit++)
-		for (size_t i = 0; i < UNIT_NAMES_MAX && unit->names[i]; i++)
-			if (!strcasecmp(name, unit->names[i]))
-				return unit->factor;
-	return 0;
-}
-
-/* Reads "250ms" or "1.5 s" exactly: a fraction of the smallest unit is refused, not rounded. */
 static bool parse_quantity(const struct setting *row, const char *text, void *field)
 {
-	const size_t whole = strspn(text, DIGITS);
-	const size_t fraction = text[whole] == '.' ? strspn(text + whole + 1, DIGITS) : 0;
-	const char *rest = text + whole + (fraction ? fraction + 1 : 0);
-	const uint64_t factor = unit_factor(row->type->units, rest + strspn(rest, " \t"));
-	uint64_t number = 0;
-	uint64_t divisor = 1;
+	uint64_t number;
 
-	if (!strcmp(text, "0"))
-		return store_in_range(row, field, 0);
-	if (!factor || whole + fraction == 0 || whole + fraction > DIGITS_MAX)
-		return false;
-	for (const char *digit = text; digit < rest; digit++)
-		if (*digit != '.')
-			number = 10 * number + (uint64_t)(*digit - '0');
-	for (size_t i = 0; i < fraction; i++)
-		divisor *= 10;
-	if (__builtin_mul_overflow(number, factor, &number) || number % divisor)
-		return false;
-	return store_in_range(row, field, number / divisor);
+	return quantity_parse(text, row->type->units, &number) && store_in_range(row, field, number);
 }
 
 static struct value_text quantity_text(const struct setting *row, uint64_t number)

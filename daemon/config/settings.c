@@ -6,69 +6,39 @@
 
 #include <string.h>
 
-static const void *field_at(const void *base, size_t offset)
-{
-	return (const char *)base + offset;
-}
-
-static void print_setting(const struct setting *row, const void *field, FILE *out)
-{
-	for (uint32_t line = 0; line < value_lines(row, field); line++)
-		fprintf(out, "%s = %s\n", row->key, value_format(row, field, line).text);
-}
-
-static void print_override(const struct qp_override *override, FILE *out)
-{
-	fprintf(out, "\n%s\n", override_header(override).text);
-	for_each_setting(row) {
-		if (!strcmp(row->section, QP_SECTION) &&
-		    number_load(row, field_at(&override->mask, setting_qp_offset(row))))
-			print_setting(row, field_at(&override->values, setting_qp_offset(row)),
-				      out);
-	}
-}
-
-void settings_print(const struct settings *settings, FILE *out)
-{
-	for_each_setting(row) {
-		if (setting_starts_section(row))
-			fprintf(out, "%s[%s]\n", row == setting_table ? "" : "\n", row->section);
-		print_setting(row, field_at(settings, row->offset), out);
-	}
-	for (uint32_t i = 0; i < settings->override_count; i++)
-		print_override(&settings->overrides[i], out);
-}
-
-unsigned int settings_keep_fixed(struct settings *fresh, const struct settings *running)
-{
-	unsigned int kept = 0;
-
-	for_each_setting(row) {
-		const void *current = field_at(running, row->offset);
-		void *wanted = (char *)fresh + row->offset;
-
-		if (!row->needs_restart || !memcmp(wanted, current, row->size))
-			continue;
-		log_warn("%s.%s = %s needs a restart; until then it stays %s", row->section,
-			 row->key, value_format(row, wanted, 0).text,
-			 value_format(row, current, 0).text);
-		memcpy(wanted, current, row->size);
-		kept++;
-	}
-	return kept;
-}
-
 static bool has_ip_or_gid(const struct address *peer)
 {
 	return peer && (peer->kind == ADDRESS_IP || peer->kind == ADDRESS_GID);
 }
 
-static bool override_applies(const struct qp_override *override, const char *device,
-			     const struct address *peer)
+size_t service_stem(const char *service, uint8_t ip[GID_SIZE])
 {
-	if (override->device[0])
-		return device && !strcmp(override->device, device);
-	return has_ip_or_gid(peer) && subnet_match(&override->subnet, peer->bytes);
+	const char *at = strrchr(service, '@');
+
+	return at && ip_parse(ip, at + 1) ? (size_t)(at - service) : strlen(service);
+}
+
+/* 0 if the pattern does not match; else the higher, the closer. NAME matches NAME@ADDRESS too. */
+static size_t closeness(const char *pattern, const char *service)
+{
+	const size_t stem = strcspn(pattern, "*");
+
+	if (strncmp(pattern, service, stem) != 0)
+		return 0;
+	if (pattern[stem])
+		return stem + 1;
+	if (!service[stem])
+		return SIZE_MAX;
+	return service_stem(service, (uint8_t[GID_SIZE]){ 0 }) == stem ? SIZE_MAX - 1 : 0;
+}
+
+static bool override_applies(const struct qp_override *override, struct qp_scope scope)
+{
+	if (override->kind == OVERRIDE_DEVICE)
+		return scope.device && !strcmp(override->name, scope.device);
+	if (override->kind == OVERRIDE_SERVICE)
+		return scope.service && closeness(override->name, scope.service);
+	return has_ip_or_gid(scope.peer) && subnet_match(&override->subnet, scope.peer->bytes);
 }
 
 static void apply_override(const struct qp_override *override, struct qp_settings *out)
@@ -82,21 +52,53 @@ static void apply_override(const struct qp_override *override, struct qp_setting
 			bytes[i] = values[i];
 }
 
-void settings_qp(const struct settings *settings, const char *device, const struct address *peer,
-		 struct qp_settings *out)
+void settings_qp(const struct settings *settings, struct qp_scope scope, struct qp_settings *out)
 {
 	*out = settings->qp;
 	for (uint32_t i = 0; i < settings->override_count; i++)
-		if (override_applies(&settings->overrides[i], device, peer))
+		if (override_applies(&settings->overrides[i], scope))
 			apply_override(&settings->overrides[i], out);
+}
+
+const struct qp_override *settings_qp_source(const struct settings *settings, struct qp_scope scope, const char *key)
+{
+	const struct setting *row = setting_find(QP_SECTION, key);
+
+	for (uint32_t i = settings->override_count; i--;) {
+		const struct qp_override *override = &settings->overrides[i];
+
+		if (override_applies(override, scope) && override_field(override, row))
+			return override;
+	}
+	return NULL;
+}
+
+const struct qp_override *settings_service_section(const struct settings *settings, const char *service)
+{
+	for (uint32_t i = settings->override_count; i--;)
+		if (override_applies(&settings->overrides[i], (struct qp_scope){ .service = service }))
+			return &settings->overrides[i];
+	return NULL;
+}
+
+bool device_list_has(const struct device_list *list, const char *name)
+{
+	for (uint32_t i = 0; i < list->count; i++)
+		if (!strcmp(list->items[i], name))
+			return true;
+	return !list->count;
 }
 
 void settings_qp_in_section(const struct settings *settings, const struct qp_override *section,
 			    struct qp_settings *out)
 {
+	struct address peer = { .kind = ADDRESS_IP };
+	const struct qp_scope scope = { section->name, &peer, section->name };
+
+	memcpy(peer.bytes, section->subnet.bytes, GID_SIZE);
 	*out = settings->qp;
 	for (const struct qp_override *wider = settings->overrides; wider < section; wider++)
-		if (!wider->device[0] && subnet_match(&wider->subnet, section->subnet.bytes))
+		if (wider->kind == section->kind && override_applies(wider, scope))
 			apply_override(wider, out);
 	apply_override(section, out);
 }
@@ -106,16 +108,6 @@ bool settings_allow_peer(const struct settings *settings, const struct address *
 	const struct subnet_list *allow = &settings->security.allow;
 
 	return allow->count == 0 || (has_ip_or_gid(peer) && subnet_list_match(allow, peer->bytes));
-}
-
-/* 0 if the pattern does not match; else the higher, the closer. */
-static size_t closeness(const char *pattern, const char *service)
-{
-	const size_t stem = strcspn(pattern, "*");
-
-	if (!pattern[stem])
-		return strcmp(pattern, service) ? 0 : SIZE_MAX;
-	return strncmp(pattern, service, stem) ? 0 : stem + 1;
 }
 
 bool settings_allow_service(const struct settings *settings, const char *service, uid_t user)
@@ -135,4 +127,23 @@ bool settings_allow_service(const struct settings *settings, const char *service
 			allowed = true;
 	}
 	return allowed;
+}
+
+/* A pattern is wider than a longer one, and than a whole name. */
+static int narrowness(const struct qp_override *override)
+{
+	if (override->kind == OVERRIDE_SUBNET)
+		return override->subnet.prefix;
+	return strchr(override->name, '*') ? (int)strlen(override->name) : (int)sizeof(override->name);
+}
+
+int overrides_compare(const void *left, const void *right)
+{
+	const struct qp_override *a = left, *b = right;
+
+	if (a->kind != b->kind)
+		return a->kind < b->kind ? -1 : 1;
+	if (narrowness(a) != narrowness(b))
+		return narrowness(a) - narrowness(b);
+	return strcmp(a->name, b->name) ?: memcmp(a->subnet.bytes, b->subnet.bytes, GID_SIZE);
 }

@@ -20,6 +20,7 @@
 #define ACCOUNT_NAME_SIZE 64
 #define RESERVATIONS_MAX 256
 #define QP_OVERRIDES_MAX 256
+#define DEVICE_LIST_MAX 32
 
 /* A user or a group, looked up when the settings were read. */
 struct account {
@@ -37,6 +38,11 @@ struct reservation_list {
 	struct reservation items[RESERVATIONS_MAX];
 };
 
+struct device_list {
+	uint32_t count;
+	char items[DEVICE_LIST_MAX][QPLINK_DEVICE_MAX + 1];
+};
+
 struct qp_settings {
 	struct qp_options defaults; /* all set */
 	uint32_t max_rd_in;
@@ -45,9 +51,12 @@ struct qp_settings {
 	enum qplink_drive drive;
 };
 
-/* A [qp device NAME] or [qp subnet PREFIX] section. */
+/* The sections that override [qp], the weakest first. */
+enum override_kind { OVERRIDE_DEVICE, OVERRIDE_SUBNET, OVERRIDE_SERVICE };
+
 struct qp_override {
-	char device[QPLINK_DEVICE_MAX + 1]; /* empty for a subnet's */
+	enum override_kind kind;
+	char name[QPLINK_SERVICE_MAX + 2]; /* of the device, or the service's pattern */
 	struct subnet subnet;
 	struct qp_settings values;
 	struct qp_settings mask; /* all ones in the fields that the section sets */
@@ -62,10 +71,10 @@ struct settings {
 	} daemon;
 	struct {
 		uint16_t port;
-		struct address listen; /* ADDRESS_NONE: every address; its port is 0 */
+		struct address_list listen; /* empty: every address */
 		enum qplink_transport transport;
 		enum qplink_transport fallback; /* QPLINK_TRANSPORT_DEFAULT: none */
-		char device[QPLINK_DEVICE_MAX + 1];
+		struct device_list device; /* empty: any */
 		struct subnet_list subnet; /* empty: no preference */
 		bool check_paths;
 		bool path_records;
@@ -107,6 +116,7 @@ struct settings {
 		uint32_t user_descriptors;
 		uint32_t user_new_peers;
 		uint32_t user_output;
+		uint32_t metric_services;
 	} limits;
 	struct {
 		char key_file[SETTINGS_PATH_SIZE]; /* by default the systemd credential, if any */
@@ -116,6 +126,7 @@ struct settings {
 		bool allow_cm;
 		bool allow_fabric_addresses;
 		struct account admin_group;
+		struct account operator_group;
 		struct reservation_list reserve; /* see settings_allow_service() */
 	} security;
 
@@ -141,6 +152,15 @@ struct settings *settings_load(const struct settings_sources *sources,
 			       struct settings_error *error);
 struct settings *settings_parse(const char *text, size_t size, struct settings_error *error);
 
+/* One line of a section. A list has one for each item. */
+struct setting_line {
+	const char *section, *key, *value;
+	bool is_default;
+};
+
+/* Goes through every setting, and then through what each override sets. */
+void settings_each(const struct settings *settings, void (*use)(const struct setting_line *line, void *arg), void *arg);
+
 /* Writes every setting, in a form that loads again. */
 void settings_print(const struct settings *settings, FILE *out);
 
@@ -150,19 +170,40 @@ void settings_print(const struct settings *settings, FILE *out);
  */
 unsigned int settings_keep_fixed(struct settings *fresh, const struct settings *running);
 
+/* Logs each value that differs. */
+void settings_log_changes(const struct settings *before, const struct settings *after);
+
+/* What decides which sections apply to a connection. Any member may be NULL. */
+struct qp_scope {
+	const char *device;
+	const struct address *peer;
+	const char *service;
+};
+
 /*
  * The QP settings for a connection: [qp], then the device's section, then those of the subnets
- * that hold the peer, from wide to narrow. @device and @peer may be NULL.
+ * that hold the peer, and then those that match the service, each from wide to narrow.
  */
-void settings_qp(const struct settings *settings, const char *device, const struct address *peer,
-		 struct qp_settings *out);
+void settings_qp(const struct settings *settings, struct qp_scope scope, struct qp_settings *out);
 
-/* What one of the overrides comes to, with what it inherits from [qp] and from wider subnets. */
+/* The override that has the last word on a key of [qp], or NULL if none has. */
+const struct qp_override *settings_qp_source(const struct settings *settings, struct qp_scope scope, const char *key);
+
+/* The narrowest [qp service] section for this service, or NULL. */
+const struct qp_override *settings_service_section(const struct settings *settings, const char *service);
+
+/* An empty list has every device. */
+bool device_list_has(const struct device_list *list, const char *name);
+
+/* What one of the overrides comes to, with what it inherits from [qp] and from wider ones of its kind. */
 void settings_qp_in_section(const struct settings *settings, const struct qp_override *section,
 			    struct qp_settings *out);
 
 /* Whether security.allow admits the peer. A LID is in no subnet. */
 bool settings_allow_peer(const struct settings *settings, const struct address *peer);
+
+/* The length of a service's name without a final @ADDRESS, which goes to @ip if it is there. */
+size_t service_stem(const char *service, uint8_t ip[GID_SIZE]);
 
 /* Whether security.reserve lets the user listen on the service. The closest match decides. */
 bool settings_allow_service(const struct settings *settings, const char *service, uid_t user);

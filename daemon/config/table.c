@@ -66,16 +66,16 @@ const struct setting setting_table[] = {
 
 	{ KEY(network, port), NUMBER(7620, 1, UINT16_MAX), RESTART,
 	  .help = "The TCP port to listen on, and to dial when a caller names none." },
-	{ KEY(network, listen), OPTIONAL(type_address, "all"), RESTART,
-	  .help = "The local address to listen on for peers." },
+	{ KEY(network, listen), OPTIONAL(type_addresses, "all"), RESTART,
+	  .help = "The local addresses to listen on for peers." },
 	{ KEY(network, transport), CHOICE("tcp", transports),
 	  .help = "How handshakes travel unless the caller chooses: over one TCP channel for "
 		  "each pair of hosts, or as datagrams on the RDMA fabric." },
 	{ KEY(network, fallback), CHOICE("none", fallbacks),
 	  .help = "What a caller that names no transport uses if the other host refuses qplinkd's "
 		  "port. cm is the kernel's connection manager." },
-	{ KEY(network, device), OPTIONAL(type_device, "any"),
-	  .help = "The RDMA device for connections whose application names none." },
+	{ KEY(network, device), OPTIONAL(type_devices, "any"),
+	  .help = "The RDMA devices for connections whose application names none." },
 	{ KEY(network, subnet), OPTIONAL(type_subnets, "none"),
 	  .help = "The subnets preferred for RDMA traffic, for hosts that reach each other's "
 		  "daemons over another network." },
@@ -142,7 +142,7 @@ const struct setting setting_table[] = {
 	  .help = "The highest rd_out that an application gets, whatever it asks for." },
 	{ KEY(qp, total_rd_in), NUMBER(0, 0, INT32_MAX),
 	  .help = "What the rd_in of all connections on one device add up to, whatever their "
-		  "peers, before new ones get less. 0 takes the device's own limit." },
+		  "peers, before new ones get less. One user gets at most three quarters of what the others have left. 0 takes the device's own limit." },
 	{ WISH(mtu), CHOICE("4096", mtus),
 	  .help = "The largest path MTU, in bytes. Either port's own MTU may lower it." },
 	{ WISH(timeout), NUMBER(17, 0, 31),
@@ -201,6 +201,8 @@ const struct setting setting_table[] = {
 	{ KEY(limits, user_output), SIZE("512MiB", 16 * KIB, 2 * GIB),
 	  .help = "The unsent bytes held for all of one user's clients. One that needs more is "
 		  "dropped." },
+	{ KEY(limits, metric_services), NUMBER(32, 0, 1024),
+	  .help = "How many services get a label of their own in the metrics, in the order of their first use. Those with a [qp service] section always have one." },
 
 	{ KEY(security, key_file), OPTIONAL(type_path, "none"),
 	  .help = "The cluster key, made by qplink keygen. With one, peers must prove that they "
@@ -222,6 +224,8 @@ const struct setting setting_table[] = {
 	{ KEY(security, admin_group), OPTIONAL(type_group, "none"),
 	  .help = "The group whose members, like root, see every user's listeners and "
 		  "connections." },
+	{ KEY(security, operator_group), OPTIONAL(type_group, "none"),
+	  .help = "The group whose members, like root and the daemon's user, may also drain the host and end any connection." },
 	{ KEY(security, reserve), OPTIONAL(type_reservations, "none"),
 	  .help = "Services on which only the named users may listen. A final * stands for any "
 		  "ending, and the closest match decides." },

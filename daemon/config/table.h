@@ -6,6 +6,7 @@
 #include "daemon/config/settings.h"
 
 #include <stddef.h>
+#include <string.h>
 
 #define QP_SECTION "qp"
 
@@ -51,5 +52,16 @@ static inline size_t setting_qp_offset(const struct setting *row)
 {
 	return row->offset - offsetof(struct settings, qp);
 }
+
+/* The value that an override gives a row, or NULL if it gives none. */
+static inline const void *override_field(const struct qp_override *override, const struct setting *row)
+{
+	if (strcmp(row->section, QP_SECTION) != 0 || !((const uint8_t *)&override->mask)[setting_qp_offset(row)])
+		return NULL;
+	return (const char *)&override->values + setting_qp_offset(row);
+}
+
+/* Orders overrides from the weakest to the strongest, for qsort(). 0 means the same section. */
+int overrides_compare(const void *left, const void *right);
 
 #endif

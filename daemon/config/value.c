@@ -85,9 +85,36 @@ struct value_text value_describe(const struct setting *row)
 	return row->optional ? value_printf("%s, or %s", allowed.text, row->initial) : allowed;
 }
 
-struct value_text override_header(const struct qp_override *override)
+struct value_text override_name(const struct qp_override *override)
 {
-	if (override->device[0])
-		return value_printf("[" QP_SECTION " device %s]", override->device);
-	return value_printf("[" QP_SECTION " subnet %s]", subnet_text(&override->subnet).text);
+	if (override->kind == OVERRIDE_SUBNET)
+		return value_printf(QP_SECTION " subnet %s", subnet_text(&override->subnet).text);
+	return value_printf(QP_SECTION " %s %s", override->kind == OVERRIDE_DEVICE ? "device" : "service", override->name);
+}
+
+struct value_text value_join(const struct setting *row, const void *field)
+{
+	struct value_text all = value_format(row, field, 0);
+
+	for (uint32_t line = 1; line < value_lines(row, field); line++) {
+		const struct value_text so_far = all;
+
+		all = value_printf("%s, %s", so_far.text, value_format(row, field, line).text);
+	}
+	return all;
+}
+
+struct value_text without_leading_zeros(const char *text)
+{
+	struct value_text plain = value_printf("%s", text);
+	char *end = plain.text;
+
+	for (const char *at = plain.text; *at; at++) {
+		const bool starts_number = end == plain.text || !isalnum((unsigned char)end[-1]);
+
+		if (!starts_number || *at != '0' || !isdigit((unsigned char)at[1]))
+			*end++ = *at;
+	}
+	*end = '\0';
+	return plain;
 }

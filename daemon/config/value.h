@@ -4,9 +4,9 @@
 #define DAEMON_CONFIG_VALUE_H
 
 #include "daemon/config/table.h"
+#include "proto/base/timing.h"
+#include "proto/text/quantity.h"
 
-#define MILLISECOND UINT64_C(1000)
-#define SECOND (1000 * MILLISECOND)
 #define MINUTE (60 * SECOND)
 #define HOUR (60 * MINUTE)
 #define DAY (24 * HOUR)
@@ -19,8 +19,6 @@ struct value_text {
 	char text[SETTINGS_PATH_SIZE + 2];
 };
 
-struct unit;
-
 /*
  * A list's field starts with a uint32_t count. Its parse() appends one item, and its format()
  * writes the item at @index. Other types replace the field and ignore @index.
@@ -31,21 +29,26 @@ struct value_type {
 	struct value_text (*describe)(const struct setting *row);
 	const struct unit *units;
 	bool is_list;
+	bool later_option_replaces; /* a second -o replaces the list, as it did the single value of 1.0.0 */
 };
 
 /* Stored as integers of the field's size. */
 extern const struct value_type type_number, type_hex, type_duration, type_size, type_choice;
 
-extern const struct value_type type_path, type_device, type_address, type_group;
+extern const struct value_type type_path, type_devices, type_addresses, type_group;
 extern const struct value_type type_subnets, type_reservations;
 
 struct value_text value_printf(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-/* Reads a whole number, in decimal or after 0x, and nothing else. */
-bool number_parse(const char *text, uint64_t *number);
 uint64_t number_load(const struct setting *row, const void *field);
 
 bool device_name_valid(const char *name);
+
+/* A service's name, or the start of one followed by '*'. */
+bool service_pattern_valid(const char *pattern);
+
+/* The text with no zero leading any of its numbers. */
+struct value_text without_leading_zeros(const char *text);
 
 /* Whether an optional setting has the value that its default stands for. */
 bool value_is_empty(const struct setting *row, const void *field);
@@ -57,10 +60,13 @@ bool value_parse(const struct setting *row, const char *text, void *field);
 uint32_t value_lines(const struct setting *row, const void *field);
 struct value_text value_format(const struct setting *row, const void *field, uint32_t line);
 
+/* All of those lines' values, with commas between them, as far as there is room. */
+struct value_text value_join(const struct setting *row, const void *field);
+
 /* The allowed values, as a phrase that can follow "must be". */
 struct value_text value_describe(const struct setting *row);
 
-/* The line that opens the override's section. */
-struct value_text override_header(const struct qp_override *override);
+/* What stands between the brackets of the override's section. */
+struct value_text override_name(const struct qp_override *override);
 
 #endif

@@ -22,6 +22,7 @@ daemon_libconn_la_SOURCES = \
 	daemon/conn/recovery.h \
 	daemon/conn/resolve.c \
 	daemon/conn/resolve.h \
+	daemon/conn/service_name.c daemon/conn/service_name.h \
 	daemon/conn/service.c \
 	daemon/conn/service.h
 DAEMON_CONN_LIBS = daemon/libconn.la daemon/libclient.la $(DAEMON_TRANSPORT_LIBS)

@@ -43,6 +43,11 @@ struct address_race {
 	struct address_race *prev, *next;
 };
 
+static struct viewpoint race_viewpoint(const struct address_race *race)
+{
+	return viewpoint_of(race->manager, race->client);
+}
+
 /* An answer @lasts if it depends only on this host's devices, routes and settings. */
 static void answer(struct conn_manager *manager, struct client *client, uint64_t handle,
 		   const struct ipc_resolve *question, bool lasts, struct bytes rails)
@@ -51,7 +56,7 @@ static void answer(struct conn_manager *manager, struct client *client, uint64_t
 	struct ipc_msg msg = { .op = IPC_RESOLVED, .handle = handle, .data = rails };
 	struct fault fault;
 
-	if (resolve_best(manager->transports, question, &msg.resolved, &fault)) {
+	if (resolve_best(viewpoint_of(manager, client), question, &msg.resolved, &fault)) {
 		client_send_fault(client, handle, &fault);
 		manager->observer->refused(manager->observer, &refusal, &fault);
 	} else {
@@ -98,7 +103,7 @@ static void call_next(struct address_race *race)
 	struct fault ignored;
 
 	candidate->race = race;
-	if (!resolve_address(race->manager->transports, &race->question, race->started++,
+	if (!resolve_address(race_viewpoint(race), &race->question, race->started++,
 			     &resolution, &ignored))
 		conn = empty_request_send(race->client, resolution.transport, &resolution,
 					  &ignored);
@@ -111,14 +116,14 @@ static void call_next(struct address_race *race)
 	loop_timer_start(race->manager->loop, &race->next_step, conn ? STAGGER : 0);
 }
 
-static bool is_in_touch(struct conn_manager *manager, const struct ipc_resolve *question,
+static bool is_in_touch(struct conn_manager *manager, const struct client *client, const struct ipc_resolve *question,
 			uint8_t index)
 {
 	struct resolution resolution;
 	const struct peer *peer;
 	struct fault ignored;
 
-	if (resolve_address(manager->transports, question, index, &resolution, &ignored))
+	if (resolve_address(viewpoint_of(manager, client), question, index, &resolution, &ignored))
 		return false;
 	peer = engine_address_owner(&manager->engine, &resolution.peer);
 	return peer && peer->links[LINK_STREAM].up &&
@@ -132,7 +137,7 @@ static bool is_in_touch(struct conn_manager *manager, const struct ipc_resolve *
 static size_t best_index(const struct address_race *race)
 {
 	for (uint8_t i = 0; i < race->started; i++)
-		if (race->winner ? is_in_touch(race->manager, &race->question, i) :
+		if (race->winner ? is_in_touch(race->manager, race->client, &race->question, i) :
 				   race->candidates[i].request.conn != NULL)
 			return i;
 	return race->winner ? (size_t)(race->winner - race->candidates) : 0;
@@ -144,18 +149,18 @@ static bool is_native(const struct resolution *resolution)
 }
 
 /* Lists the GIDs for the first address. Returns false unless they are on more than one port. */
-static bool list_ports(const struct transports *transports, const struct ipc_resolve *question,
+static bool list_ports(struct viewpoint from, const struct ipc_resolve *question,
 		       struct resolution *resolution, struct path_list *list)
 {
 	struct ipc_route route = question->route;
 	struct fault ignored;
 
-	if (!question->count || resolve_address(transports, question, 0, resolution, &ignored) ||
+	if (!question->count || resolve_address(from, question, 0, resolution, &ignored) ||
 	    !is_native(resolution) ||
-	    !(transports->engine->self.features & PEER_FEATURE_CHECKS_PATHS))
+	    !(from.transports->engine->self.features & PEER_FEATURE_CHECKS_PATHS))
 		return false;
 	route.peer = resolution->peer;
-	resolve_alternatives(transports, &route, list, &ignored);
+	resolve_alternatives(from, &route, list, &ignored);
 	for (size_t i = 1; i < list->count; i++)
 		if (list->paths[i].port != list->paths[0].port)
 			return true;
@@ -165,13 +170,12 @@ static bool list_ports(const struct transports *transports, const struct ipc_res
 /* Names the best port so far in the question. Returns false if waiting may find a better one. */
 static bool choose_port(struct address_race *race, struct peer *peer)
 {
-	const struct transports *transports = race->manager->transports;
 	struct resolution resolution;
 	struct pairing pairing;
 	struct path_list list;
 
-	if (!list_ports(transports, &race->question, &resolution, &list) ||
-	    !pair_as_caller(transports, peer, &resolution.peer, &list, race->trial_began_at,
+	if (!list_ports(race_viewpoint(race), &race->question, &resolution, &list) ||
+	    !pair_as_caller(race_viewpoint(race), peer, &resolution.peer, &list, race->trial_began_at,
 			    &pairing))
 		return true;
 	memcpy(race->device, pairing.path.port->device->name, sizeof(race->device));
@@ -183,17 +187,16 @@ static bool choose_port(struct address_race *race, struct peer *peer)
 /* Returns false while a rail is still being tried. */
 static bool survey_rails(struct address_race *race, struct peer *peer)
 {
-	const struct transports *transports = race->manager->transports;
 	struct ipc_route route = race->question.route;
 	struct resolution resolution;
 	struct fault ignored;
 	struct rails rails;
 	bool are_decided;
 
-	if (resolve_address(transports, &race->question, 0, &resolution, &ignored))
+	if (resolve_address(race_viewpoint(race), &race->question, 0, &resolution, &ignored))
 		return true;
 	route.peer = resolution.peer;
-	are_decided = rails_survey(transports, peer, &route, race->trial_began_at, &rails);
+	are_decided = rails_survey(race_viewpoint(race), peer, &route, race->trial_began_at, &rails);
 	race->rail_count = 0;
 	for (const struct rail *rail = rails.rails; rail < rails.rails + rails.count; rail++) {
 		const struct peer_path *path =
@@ -239,7 +242,7 @@ static struct bytes write_rails(const struct address_race *race, uint8_t buffer[
 			continue;
 		memcpy(question.route.device, port->device->name, sizeof(question.route.device));
 		question.route.port_num = port->number;
-		if (!resolve_best(transports, &question, &rail, &ignored))
+		if (!resolve_best(race_viewpoint(race), &question, &rail, &ignored))
 			ipc_rail(&wire, &rail);
 		if (!wire.failed)
 			size = wire.at;
@@ -272,7 +275,7 @@ static void try_ports(struct address_race *race)
 	struct fault ignored;
 
 	race->trial_began_at = loop_now(race->manager->loop);
-	if (list_ports(race->manager->transports, &race->question, &resolution, &list))
+	if (list_ports(race_viewpoint(race), &race->question, &resolution, &list))
 		conn = empty_request_send(race->client, resolution.transport, &resolution,
 					  &ignored);
 	if (!conn) {
@@ -303,7 +306,7 @@ static void fall_back(struct address_race *race)
 	struct fault ignored;
 
 	question.route.transport = race->manager->settings->network.fallback;
-	if (resolve_best(race->manager->transports, &question, &msg.resolved, &ignored)) {
+	if (resolve_best(race_viewpoint(race), &question, &msg.resolved, &ignored)) {
 		finish(race);
 		return;
 	}
@@ -345,7 +348,7 @@ static void on_step(struct loop_timer *timer)
  * Gives the addresses that are worth a call; none for a uDAPL peer, which cannot be asked. One that
  * has a channel comes first, but races too, since a channel outlasts its address's death.
  */
-static struct ipc_resolve choose_candidates(struct conn_manager *manager,
+static struct ipc_resolve choose_candidates(struct conn_manager *manager, const struct client *client,
 					    const struct ipc_resolve *question)
 {
 	struct ipc_resolve usable = { .route = question->route,
@@ -355,11 +358,11 @@ static struct ipc_resolve choose_candidates(struct conn_manager *manager,
 		struct resolution resolution;
 		struct fault ignored;
 
-		if (resolve_address(manager->transports, question, i, &resolution, &ignored) ||
+		if (resolve_address(viewpoint_of(manager, client), question, i, &resolution, &ignored) ||
 		    !is_native(&resolution))
 			continue;
 		usable.peers[usable.count++] = question->peers[i];
-		if (is_in_touch(manager, question, i)) {
+		if (is_in_touch(manager, client, question, i)) {
 			usable.peers[usable.count - 1] = usable.peers[0];
 			usable.peers[0] = question->peers[i];
 		}
@@ -370,18 +373,18 @@ static struct ipc_resolve choose_candidates(struct conn_manager *manager,
 void address_race_start(struct conn_manager *manager, struct client *client,
 			const struct ipc_msg *msg)
 {
-	const struct ipc_resolve usable = choose_candidates(manager, &msg->resolve);
+	const struct ipc_resolve usable = choose_candidates(manager, client, &msg->resolve);
 	const struct ipc_resolve *question = usable.count ? &usable : &msg->resolve;
 	/* Only a call shows whether a host has a daemon. */
 	const bool must_call = usable.count > 1 || (may_fall_back(manager, client, question) &&
-						    !is_in_touch(manager, question, 0));
+						    !is_in_touch(manager, client, question, 0));
 	struct resolution resolution;
 	struct address_race *race;
 	struct path_list list;
 	struct fault fault;
 
-	if (!must_call && !list_ports(manager->transports, question, &resolution, &list)) {
-		answer(manager, client, msg->handle, question, !manager->settings->network.fallback,
+	if (!must_call && !list_ports(viewpoint_of(manager, client), question, &resolution, &list)) {
+		answer(manager, client, msg->handle, question, !manager->settings->network.fallback && !client->netns,
 		       (struct bytes){ 0 });
 		return;
 	}

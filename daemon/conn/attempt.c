@@ -42,6 +42,7 @@ int attempt_begin(struct endpoint *endpoint, const struct path *path, struct fau
 		.stage_at = endpoint->started_at,
 	};
 	endpoint->attempt = attempt;
+	endpoint->history.gid_why = path->why;
 	return 0;
 }
 

@@ -47,7 +47,7 @@ struct endpoint *endpoint_new(struct conn_manager *manager, struct client *clien
 void endpoint_hold_rd_in(struct endpoint *endpoint, uint8_t depth)
 {
 	if (endpoint->port)
-		depth_pool_hold(&endpoint->port->device->rd_in_pool, &endpoint->rd_in_held, depth);
+		depth_pool_hold(&endpoint->port->device->rd_in_pool, endpoint->client->uid, &endpoint->rd_in_held, depth);
 }
 
 void endpoint_free(struct endpoint *endpoint)
@@ -103,7 +103,7 @@ static struct endpoint *endpoint_new_with_attempt(struct conn_manager *manager,
 
 static void read_qp_settings(const struct endpoint *endpoint, struct qp_settings *qp)
 {
-	settings_qp(endpoint->manager->settings, endpoint->port->device->name, &endpoint->peer, qp);
+	settings_qp(endpoint->manager->settings, endpoint_scope(endpoint), qp);
 }
 
 /* Sets the attempt's limit on rd_in, by the settings and what is left of the device's total. */
@@ -117,12 +117,12 @@ static void limit_rd_in(const struct endpoint *endpoint)
 
 	read_qp_settings(endpoint, &qp);
 	total = device_total_rd_in(device, qp.total_rd_in);
-	left = depth_pool_limit(&device->rd_in_pool, total, endpoint->rd_in_held);
+	left = depth_pool_limit(&device->rd_in_pool, total, endpoint->client->uid, endpoint->rd_in_held);
 	most = (uint8_t)MIN(device->max_rd_in, qp.max_rd_in);
 	if (left < MIN(most, terms->defaults.rd_in))
-		log_warn("%s has an rd_in of only %u left for a connection, out of %u for all; "
+		log_warn("%s has an rd_in of only %u left for a connection of uid %u, out of %u for all; "
 			 "lower qp.max_rd_in to share it",
-			 device->name, left, total);
+			 device->name, left, endpoint->client->uid, total);
 	terms->path.max_rd_in = MIN(most, left);
 	endpoint->attempt->rd_in_is_scarce = left < most;
 }
@@ -300,7 +300,7 @@ void endpoint_connect(struct conn_manager *manager, struct client *client,
 
 	if (!start->service[0])
 		fault_set(&cause, QPLINK_REASON_INVALID, "no service was named");
-	else if (!resolve_route(manager->transports, &start->route, &resolution, &cause))
+	else if ((label_joins_group(&start->label) || !manager_check_open(manager, &cause)) && !resolve_route(viewpoint_of(manager, client), &start->route, &resolution, &cause))
 		endpoint = endpoint_new_with_attempt(manager, client, msg->handle, start->service,
 						     &resolution, &cause);
 	if (endpoint && !send_request(endpoint, msg, &resolution, &cause))
@@ -309,7 +309,7 @@ void endpoint_connect(struct conn_manager *manager, struct client *client,
 	if (!start->waits || !reason_is_worth_waiting_out(fault.reason))
 		manager->observer->refused(
 			manager->observer,
-			&(struct refusal){ "connect", client, start->service, &start->route.peer },
+			&(struct refusal){ "connect", client, start->service, &start->route.peer, start->route.transport, start->route.device },
 			&fault);
 	client_send_fault(client, msg->handle, &fault);
 	if (!endpoint || !endpoint->attempt->file)
@@ -605,11 +605,15 @@ static void on_move_qp(struct conn_holder *holder, struct bytes data)
 
 static void on_advanced(struct conn_holder *holder, enum hs_state before)
 {
-	const struct endpoint *endpoint = container_of(holder, struct endpoint, holder);
+	struct endpoint *endpoint = container_of(holder, struct endpoint, holder);
 	struct conn_observer *observer = endpoint->manager->observer;
 	const usec_t now = loop_now(endpoint->manager->loop);
 
 	observer->stage_done(observer, before, now - endpoint->attempt->stage_at);
+	if (before < HS_READY) {
+		endpoint->history.stage_us[before] = (uint32_t)MIN(now - endpoint->attempt->stage_at, UINT32_MAX);
+		endpoint->history.stages |= (uint8_t)(1U << before);
+	}
 	if (before == HS_ACCEPTING)
 		endpoint->port->device->moves_quickly =
 			now - endpoint->attempt->stage_at < QUICK_MOVE;
@@ -633,6 +637,7 @@ static void on_ready(struct conn_holder *holder)
 	};
 
 	client_send(endpoint->client, &msg);
+	negotiate_deciders(&(struct outcome){ &attempt->terms, &attempt->options, &conn->peer_offer, &conn->plan, endpoint->is_caller, attempt->rd_in_is_scarce }, endpoint->history.deciders);
 	attempt_end(attempt, true);
 	observer->ready(observer, endpoint);
 	log_debug("QP %u is ready, to QP %u at %s", conn->offer.qpn, conn->peer_offer.qpn,

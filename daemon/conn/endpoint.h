@@ -11,6 +11,7 @@
 #include "daemon/rdma/mover/mover.h"
 #include "daemon/conn/resolve.h"
 #include "daemon/rdma/sa/path_records.h"
+#include "proto/qp/deciders.h"
 
 /* What only the handshake needs. It outlives its endpoint while a worker is inside the QP. */
 struct attempt {
@@ -45,6 +46,14 @@ struct attempt {
 	struct attempt_move *moving;
 };
 
+/* How a connection came to be as it is. All is zero for one from before a restart. */
+struct history {
+	const char *gid_why; /* as in struct path */
+	uint32_t stage_us[HS_READY];
+	uint8_t stages; /* a bit for each that has been passed */
+	uint8_t deciders[ATTRIBUTE_COUNT]; /* enum decider, once it is ready */
+};
+
 struct endpoint {
 	struct conn_holder holder;
 	struct conn_manager *manager;
@@ -63,6 +72,7 @@ struct endpoint {
 	uint8_t rd_in_held;   /* of its device's pool */
 	int16_t rd_in_asked, rd_out_asked; /* OPTION_UNSET if left to us */
 	usec_t started_at;
+	struct history history;
 	UT_hash_handle by_handle;
 };
 
@@ -75,6 +85,12 @@ void endpoint_free(struct endpoint *endpoint);
  * Gives an undecided request to another client of the same user. Returns false if memory is short.
  */
 bool endpoint_change_client(struct endpoint *endpoint, struct client *client);
+
+/* Which sections of the settings apply to it. */
+static inline struct qp_scope endpoint_scope(const struct endpoint *endpoint)
+{
+	return (struct qp_scope){ endpoint->port ? endpoint->port->device->name : NULL, &endpoint->peer, endpoint->service };
+}
 
 /* Makes the endpoint the holder of @conn. */
 void endpoint_attach(struct endpoint *endpoint, struct conn *conn);
@@ -110,7 +126,7 @@ void endpoints_close(struct client *client, const struct device *device, enum qp
 void endpoint_choose_gid(struct endpoint *endpoint);
 
 /* The local GIDs that could answer a caller, best first. @dialled may be ADDRESS_NONE. */
-int endpoint_list_ports(const struct peer_link *link, const struct port_address *caller,
+int endpoint_list_ports(const struct client *client, const struct peer_link *link, const struct port_address *caller,
 			const struct address *dialled, const char *device, struct path_list *list,
 			struct fault *fault);
 

@@ -9,7 +9,7 @@ static void fail(const struct endpoint *endpoint, const struct fault *fault)
 }
 
 /* Makes the caller's offer anew, for another GID of the same port. */
-static void change_gid(const struct endpoint *endpoint, const struct path *path)
+static void change_gid(struct endpoint *endpoint, const struct path *path)
 {
 	struct local_path *local = &endpoint->attempt->terms.path;
 	struct conn *conn = endpoint->holder.conn;
@@ -22,6 +22,7 @@ static void change_gid(const struct endpoint *endpoint, const struct path *path)
 		.extras = conn->offer.extras,
 	};
 
+	endpoint->history.gid_why = path->why;
 	local->address = path->local.address;
 	local->gid_index = path->local.gid_index;
 	end.terms = endpoint->attempt->terms;
@@ -42,7 +43,7 @@ static bool is_worth_waiting(const struct conn *conn, const struct pairing *pair
 
 void endpoint_choose_gid(struct endpoint *endpoint)
 {
-	const struct transports *transports = endpoint->manager->transports;
+	const struct viewpoint from = viewpoint_of(endpoint->manager, endpoint->client);
 	const struct attempt *attempt = endpoint->attempt;
 	struct conn *conn = endpoint->holder.conn;
 	struct ipc_route route = { .peer = endpoint->peer, .port_num = endpoint->port->number };
@@ -54,8 +55,8 @@ void endpoint_choose_gid(struct endpoint *endpoint)
 	if (attempt->local_is_named)
 		route.source = attempt->local;
 	if (!conn->link->peer->port_count ||
-	    resolve_alternatives(transports, &route, &list, &fault) ||
-	    !pair_as_caller(transports, conn->link->peer, &endpoint->peer, &list,
+	    resolve_alternatives(from, &route, &list, &fault) ||
+	    !pair_as_caller(from, conn->link->peer, &endpoint->peer, &list,
 			    endpoint->started_at, &pairing)) {
 		engine_use_path(conn, NULL);
 		return;
@@ -68,12 +69,12 @@ void endpoint_choose_gid(struct endpoint *endpoint)
 	endpoint_path_changed(endpoint, endpoint_path_state(endpoint));
 }
 
-int endpoint_list_ports(const struct peer_link *link, const struct port_address *caller,
+int endpoint_list_ports(const struct client *client, const struct peer_link *link, const struct port_address *caller,
 			const struct address *dialled, const char *device, struct path_list *list,
 			struct fault *fault)
 {
 	struct transport *transport = transport_of(link);
-	const struct path_view view = transports_path_view(transport->shared);
+	const struct path_view view = transports_view_of(transport->shared, client->netns);
 	const size_t count = path_list_for_acceptor(&view, caller, dialled, device, list, fault) ?
 				     0 :
 				     list->count;
@@ -146,6 +147,7 @@ bool endpoint_choose_port(struct endpoint *endpoint, const struct path_list *lis
 	port_put(endpoint->port);
 	endpoint->port = pairing.path.port;
 	endpoint->attempt->terms.path = pairing.path.local;
+	endpoint->history.gid_why = pairing.path.why;
 	engine_use_path(conn, &pairing.ends);
 	endpoint->peer = callers_address(endpoint);
 	return true;

@@ -51,6 +51,9 @@ struct refusal {
 	const struct client *client; /* whom it concerns; if NULL, only administrators see it */
 	const char *service;
 	const struct address *peer;
+	enum qplink_transport transport;
+	const char *device;
+	struct bytes reject_data;
 };
 
 /* What the manager tells whoever keeps the statistics. None of these may change a connection. */
@@ -77,6 +80,14 @@ struct recovery {
 	struct loop_timer grace_over; /* it runs once a request has been deferred */
 };
 
+#define KEPT_NAMES_MAX 64
+
+/* The name of a service that a process in the daemon's own network namespace has had lately. */
+struct kept_name {
+	char name[QPLINK_SERVICE_MAX + 1];
+	usec_t until;
+};
+
 /* Set the first group of fields and zero the rest. */
 struct conn_manager {
 	struct loop *loop;
@@ -88,6 +99,10 @@ struct conn_manager {
 
 	struct engine engine;
 	struct service *services; /* by name */
+	struct kept_name kept_names[KEPT_NAMES_MAX];
+	uint32_t names_kept; /* so far; each takes the place of the oldest */
+	bool is_draining;
+	char drain_reason[IPC_ARGUMENT_MAX + 1];
 	struct group *groups;
 	struct recovery recovery;
 	struct qp_states qp_states;
@@ -117,6 +132,9 @@ static inline void holder_detach(struct conn_holder *holder)
 
 /* Fills in the callbacks of @ops that concern connections, and leaves those about peers. */
 void manager_fill_engine_ops(struct engine_ops *ops);
+
+/* Fails, with the administrator's reason, while the host is being drained. */
+int manager_check_open(const struct conn_manager *manager, struct fault *fault);
 
 /* @ops must last until manager_destroy(). */
 void manager_start(struct conn_manager *manager, const struct engine_ops *ops,

@@ -60,11 +60,11 @@ static void pick(struct peer *peer, const struct candidates *all, usec_t since,
 }
 
 /* With a @port, only its GIDs are candidates. */
-static bool pair_port(const struct transports *transports, struct peer *peer,
+static bool pair_port(struct viewpoint from, struct peer *peer,
 		      const struct address *dialled, const struct path_list *list,
 		      const struct port *port, usec_t since, struct pairing *pairing)
 {
-	const struct path_view view = transports_path_view(transports);
+	const struct path_view view = transports_view_of(from.transports, from.netns);
 	struct candidates all;
 
 	all.count = 0;
@@ -91,11 +91,11 @@ static bool pair_port(const struct transports *transports, struct peer *peer,
 	return all.count;
 }
 
-bool pair_as_caller(const struct transports *transports, struct peer *peer,
+bool pair_as_caller(struct viewpoint from, struct peer *peer,
 		    const struct address *dialled, const struct path_list *list, usec_t since,
 		    struct pairing *pairing)
 {
-	return pair_port(transports, peer, dialled, list, NULL, since, pairing);
+	return pair_port(from, peer, dialled, list, NULL, since, pairing);
 }
 
 void pair_as_acceptor(struct peer *peer, const struct port_address *caller,
@@ -119,7 +119,7 @@ static bool has_rail(const struct rails *rails, uint32_t port)
 	return false;
 }
 
-bool rails_survey(const struct transports *transports, struct peer *peer,
+bool rails_survey(struct viewpoint from, struct peer *peer,
 		  const struct ipc_route *route, usec_t since, struct rails *rails)
 {
 	struct path_list list;
@@ -127,7 +127,7 @@ bool rails_survey(const struct transports *transports, struct peer *peer,
 	bool are_decided = true;
 
 	rails->count = 0;
-	resolve_alternatives(transports, route, &list, &ignored);
+	resolve_alternatives(from, route, &list, &ignored);
 	for (const struct path *local = list.paths; local < list.paths + list.count; local++) {
 		struct rail *rail = &rails->rails[rails->count];
 		struct pairing pairing;
@@ -136,7 +136,7 @@ bool rails_survey(const struct transports *transports, struct peer *peer,
 			continue;
 		*rail = (struct rail){ .port = port_id(local->port) };
 		rails->count++;
-		if (!pair_port(transports, peer, &route->peer, &list, local->port, since, &pairing))
+		if (!pair_port(from, peer, &route->peer, &list, local->port, since, &pairing))
 			continue;
 		rail->meets_peer = true;
 		rail->is_decided = pairing.verdict == CHOICE_MADE || pairing.verdict == CHOICE_NONE;

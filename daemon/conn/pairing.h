@@ -19,7 +19,7 @@ struct pairing {
 };
 
 /* @since is as in engine_choose_path(). Returns false if no port of the peer fits any in @list. */
-bool pair_as_caller(const struct transports *transports, struct peer *peer,
+bool pair_as_caller(struct viewpoint from, struct peer *peer,
 		    const struct address *dialled, const struct path_list *list, usec_t since,
 		    struct pairing *pairing);
 
@@ -43,7 +43,7 @@ struct rails {
 };
 
 /* Has every port that @route allows tried, the usual one first. True once all are decided. */
-bool rails_survey(const struct transports *transports, struct peer *peer,
+bool rails_survey(struct viewpoint from, struct peer *peer,
 		  const struct ipc_route *route, usec_t since, struct rails *rails);
 
 /* Says that packets do not cross a path, and what to check. Returns what fault_set() does. */

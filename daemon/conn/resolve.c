@@ -2,6 +2,7 @@
 /* Chooses the transport, the port and the GID for the peer that a caller names. */
 #include "daemon/conn/resolve.h"
 #include "daemon/rdma/driver.h"
+#include "proto/base/transport.h"
 
 static struct transport *choose_transport(const struct transports *transports,
 					  const struct ipc_route *route)
@@ -13,19 +14,21 @@ static struct transport *choose_transport(const struct transports *transports,
 	return transports_find(transports, transports->settings->network.transport);
 }
 
-int resolve_route(const struct transports *transports, const struct ipc_route *route,
+int resolve_route(struct viewpoint from, const struct ipc_route *route,
 		  struct resolution *resolution, struct fault *fault)
 {
 	const struct path_constraints constraints = { route->device, route->port_num,
 						      route->source };
-	const struct path_view view = transports_path_view(transports);
+	const struct path_view view = transports_view_of(from.transports, from.netns);
 	struct address *peer = &resolution->peer;
 	int error;
 
-	resolution->transport = choose_transport(transports, route);
+	resolution->transport = choose_transport(from.transports, route);
 	if (!resolution->transport)
 		return fault_set(fault, QPLINK_REASON_INVALID,
 				 "this qplinkd has no transport number %u", route->transport);
+	if (view.is_container && transport_is_foreign(resolution->transport->id))
+		return fault_set(fault, QPLINK_REASON_INVALID, "%s needs a qplinkd in the container's own network namespace", transport_name(resolution->transport->id));
 	*peer = route->peer;
 	if (peer->kind == ADDRESS_NONE)
 		return fault_set(fault, QPLINK_REASON_INVALID, "no host was named");
@@ -38,12 +41,12 @@ int resolve_route(const struct transports *transports, const struct ipc_route *r
 	return error;
 }
 
-int resolve_alternatives(const struct transports *transports, const struct ipc_route *route,
+int resolve_alternatives(struct viewpoint from, const struct ipc_route *route,
 			 struct path_list *list, struct fault *fault)
 {
 	const struct path_constraints constraints = { route->device, route->port_num,
 						      route->source };
-	const struct path_view view = transports_path_view(transports);
+	const struct path_view view = transports_view_of(from.transports, from.netns);
 
 	return path_list_for_caller(&view, &route->peer, &constraints, list, fault);
 }
@@ -56,7 +59,7 @@ void resolve_describe(const struct transports *transports, const struct resoluti
 	struct device *device = path->port->device;
 	struct qp_settings qp;
 
-	settings_qp(transports->settings, device->name, &resolution->peer, &qp);
+	settings_qp(transports->settings, (struct qp_scope){ device->name, &resolution->peer }, &qp);
 	*resolved = (struct ipc_resolved){
 		.route = { .transport = resolution->transport->id,
 			   .peer = resolution->peer,
@@ -76,38 +79,38 @@ void resolve_describe(const struct transports *transports, const struct resoluti
 	}
 }
 
-int resolve_address(const struct transports *transports, const struct ipc_resolve *question,
+int resolve_address(struct viewpoint from, const struct ipc_resolve *question,
 		    uint8_t index, struct resolution *resolution, struct fault *fault)
 {
 	struct ipc_route route = question->route;
 
 	route.peer = question->peers[index];
-	return resolve_route(transports, &route, resolution, fault);
+	return resolve_route(from, &route, resolution, fault);
 }
 
-int resolve_first_usable(const struct transports *transports, const struct ipc_resolve *question,
+int resolve_first_usable(struct viewpoint from, const struct ipc_resolve *question,
 			 struct resolution *resolution, struct fault *fault)
 {
 	struct fault later;
 
 	fault_set(fault, QPLINK_REASON_INVALID, "no host was named");
 	for (uint8_t i = 0; i < question->count; i++) {
-		if (!resolve_address(transports, question, i, resolution, i ? &later : fault))
+		if (!resolve_address(from, question, i, resolution, i ? &later : fault))
 			return 0;
 	}
 	return -reason_errno(fault->reason);
 }
 
-int resolve_best(const struct transports *transports, const struct ipc_resolve *question,
+int resolve_best(struct viewpoint from, const struct ipc_resolve *question,
 		 struct ipc_resolved *answer, struct fault *fault)
 {
 	struct resolution resolution;
 	struct fault cause;
 
-	if (resolve_first_usable(transports, question, &resolution, &cause))
+	if (resolve_first_usable(from, question, &resolution, &cause))
 		return fault_set(fault, cause.reason, "choosing a path to %s failed: %s",
 				 address_text(&question->peers[0]).text, cause.text);
-	resolve_describe(transports, &resolution, answer);
+	resolve_describe(from.transports, &resolution, answer);
 	answer->route.source = question->route.source;
 	return 0;
 }

@@ -1,65 +1,14 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Keeps the named services and their listeners, and admits or refuses each request. */
+/* Keeps the listeners, and admits or refuses each request. */
 #include "daemon/conn/service.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
-#include "daemon/base/identity.h"
 #include "daemon/conn/group.h"
 #include "daemon/conn/recovery.h"
+#include "daemon/conn/service_name.h"
 #include "proto/base/transport.h"
-
-/* A listener that names no service gets a number from here, as a socket would. */
-#define FREE_PORT_FIRST 32768U
-#define FREE_PORT_COUNT 28232U
-
-struct service {
-	char name[QPLINK_SERVICE_MAX + 1];
-	struct listener *listeners;
-	UT_hash_handle by_name;
-};
-
-static struct service *service_find(struct conn_manager *manager, const char *name)
-{
-	struct service *service;
-
-	HASH_FIND(by_name, manager->services, name, strlen(name), service);
-	return service;
-}
-
-static struct service *service_new(struct conn_manager *manager, const char *name)
-{
-	struct service *service = calloc(1, sizeof(*service));
-
-	if (!service)
-		return NULL;
-	memcpy(service->name, name, sizeof(service->name));
-	HASH_ADD(by_name, manager->services, name, strlen(name), service);
-	if (service->by_name.tbl)
-		return service;
-	free(service);
-	return NULL;
-}
-
-/* Whether @pattern is @address, or the wildcard of its family: 0.0.0.0 or ::. */
-static bool covers(const uint8_t *pattern, const uint8_t *address)
-{
-	static const uint8_t any_ipv4[GID_SIZE] = { [10] = 0xff, 0xff }, any_ipv6[GID_SIZE];
-
-	return !memcmp(pattern, address, GID_SIZE) ||
-	       !memcmp(pattern, gid_is_ipv4(address) ? any_ipv4 : any_ipv6, GID_SIZE);
-}
-
-static bool takes(const struct address *bound, const uint8_t *address)
-{
-	return bound->kind == ADDRESS_NONE || covers(bound->bytes, address);
-}
-
-static bool overlaps(const struct address *one, const struct address *other)
-{
-	return takes(one, other->bytes) || takes(other, one->bytes);
-}
 
 static uint32_t load_of(const struct listener *listener)
 {
@@ -70,14 +19,13 @@ static uint32_t load_of(const struct listener *listener)
  * Of the listeners for a service and address, returns the one that has the rest of @group, else the
  * first with the least to do; or NULL.
  */
-static struct listener *choose_listener(struct conn_manager *manager, const char *name,
-					const uint8_t *called, const struct group *group)
+static struct listener *choose_listener(const struct target *target, const struct group *group)
 {
-	const struct service *service = service_find(manager, name);
+	const struct service *service = target->service;
 	struct listener *listener, *best = NULL;
 
 	DL_FOREACH(service ? service->listeners : NULL, listener) {
-		if (listener->is_closing || !takes(&listener->options.address, called))
+		if (listener->is_closing || !target_suits(target, listener))
 			continue;
 		if (group && group->listener == listener)
 			return listener;
@@ -89,87 +37,16 @@ static struct listener *choose_listener(struct conn_manager *manager, const char
 
 static struct listener *listener_for(struct conn_manager *manager, const struct msg *req)
 {
-	return choose_listener(manager, req->service, req->called, group_of_request(manager, req));
-}
+	const struct target target = target_find(manager, req->service, req->called);
 
-/* A request may pass from one such listener to the other, so they must choose the same paths. */
-static bool can_share(const struct listener *listener, const struct client *client,
-		      const struct ipc_listen *options)
-{
-	const struct ipc_listen *theirs = &listener->options;
-
-	return options->is_shared && theirs->is_shared && listener->client->uid == client->uid &&
-	       address_equal(&options->address, &theirs->address) &&
-	       !strcmp(options->device, theirs->device) &&
-	       options->own_uid_only == theirs->own_uid_only && options->max_qps == theirs->max_qps;
-}
-
-/* Returns a listener whose address overlaps @address, or NULL. */
-static struct listener *listener_overlapping(struct service *service, const struct address *address)
-{
-	struct listener *listener = service ? service->listeners : NULL;
-
-	while (listener && !overlaps(&listener->options.address, address))
-		listener = listener->next;
-	return listener;
-}
-
-static int pick_port(struct conn_manager *manager, const struct client *client,
-		     char name[QPLINK_SERVICE_MAX + 1], struct fault *fault)
-{
-	const uint64_t start = random_u64() % FREE_PORT_COUNT;
-
-	for (uint64_t i = 0; i < FREE_PORT_COUNT; i++) {
-		snprintf(name, QPLINK_SERVICE_MAX + 1, "%u",
-			 FREE_PORT_FIRST + (unsigned int)((start + i) % FREE_PORT_COUNT));
-		if (!service_find(manager, name) &&
-		    settings_allow_service(manager->settings, name, client->uid))
-			return 0;
-	}
-	return fault_set(fault, QPLINK_REASON_SERVICE_TAKEN, "no port number is free");
-}
-
-static int check_name(struct conn_manager *manager, const struct client *client,
-		      const struct ipc_listen *options, struct fault *fault)
-{
-	const struct listener *other =
-		listener_overlapping(service_find(manager, options->service), &options->address);
-
-	if (!settings_allow_service(manager->settings, options->service, client->uid))
-		return fault_set(fault, QPLINK_REASON_DENIED,
-				 "security.reserve keeps that name for another user");
-	if (options->is_shared && (options->udapl || options->takes_cm))
-		return fault_set(fault, QPLINK_REASON_INVALID,
-				 "a listener for uDAPL or cm cannot be shared");
-	if (other && can_share(other, client, options))
-		return 0;
-	if (other && other->client->uid == client->uid && options->is_shared)
-		return fault_set(
-			fault, QPLINK_REASON_SERVICE_TAKEN,
-			"process %u has it, and does not share it with the same device, address, flags and max_qps",
-			other->client->process.pid);
-	if (other && other->client->uid == client->uid)
-		return fault_set(fault, QPLINK_REASON_SERVICE_TAKEN,
-				 "process %u has it; stop that, or pick another name",
-				 other->client->process.pid);
-	if (other)
-		return fault_set(fault, QPLINK_REASON_SERVICE_TAKEN,
-				 "another user has it; pick another name");
-	return 0;
+	return choose_listener(&target, group_of_request(manager, req));
 }
 
 static void listener_free(struct listener *listener)
 {
 	struct conn_manager *manager = listener->manager;
-	struct service *service = listener->service;
 
-	if (service) {
-		DL_DELETE(service->listeners, listener);
-		if (!service->listeners) {
-			table_remove(manager->services, by_name, service);
-			free(service);
-		}
-	}
+	service_remove_listener(listener);
 	table_remove(listener->client->listeners, by_handle, listener);
 	quota_refund(manager->quotas, listener->client->uid, QUOTA_LISTENERS);
 	free(listener);
@@ -191,11 +68,7 @@ static int listener_new(struct conn_manager *manager, struct client *client, uin
 	listener->handle = handle;
 	listener->options = *options;
 	listener->started_at = loop_now(manager->loop);
-	listener->service =
-		service_find(manager, options->service) ?: service_new(manager, options->service);
-	if (listener->service)
-		DL_APPEND(listener->service->listeners, listener);
-	if (!listener->service || !table_add(client->listeners, by_handle, handle, listener))
+	if (!service_add_listener(listener) || !table_add(client->listeners, by_handle, handle, listener))
 		error = fault_no_memory(fault);
 	else
 		error = transports_listen(manager->transports, &listener->options, fault);
@@ -216,8 +89,7 @@ void listener_open(struct conn_manager *manager, struct client *client, const st
 
 	if (!options->backlog)
 		options->backlog = manager->settings->limits.backlog;
-	if ((options->service[0] ? check_name(manager, client, options, &cause) :
-				   pick_port(manager, client, options->service, &cause)) ||
+	if (service_choose_name(manager, client, options, &cause) ||
 	    listener_new(manager, client, msg->handle, options, &cause)) {
 		fault_set(&fault, cause.reason, "listening for \"%s\" on %s failed: %s",
 			  options->service, manager->engine.self.name, cause.text);
@@ -395,6 +267,14 @@ static bool skips_queue(const struct label *label)
 	return label->group && (label->qp_index || label_joins_group(label));
 }
 
+/* Requests that skip the queue would otherwise pile up in the output of a client that has stopped. */
+static int check_reads(const struct client *client, struct fault *fault)
+{
+	if (!client_is_over_output_limit(client))
+		return 0;
+	return fault_set(fault, QPLINK_REASON_BUSY, "the listening process is not reading its requests (limits.output); try again later");
+}
+
 /*
  * A peer's users have these limits in common, so one who asks little passes regardless, unless it
  * skips the queue. Only then may @listener be NULL.
@@ -427,7 +307,7 @@ static void report_request(const struct listener *listener, const struct peer_li
 			   const struct msg *req, const struct fault *cause)
 {
 	const struct refusal refusal = { "admit", listener ? listener->client : NULL, req->service,
-					 &link->peer->address };
+					 &link->peer->address, transport_of(link)->id };
 	struct conn_observer *observer = manager_of(link->peer)->observer;
 	struct fault fault;
 
@@ -463,6 +343,8 @@ static int check_request(struct listener *listener, struct peer_link *link, cons
 	const struct fair_key caller = caller_key(link, req->src.uid, req->process.pid);
 	int error;
 
+	if (req->service[0] && manager_check_open(manager_of(link->peer), fault))
+		return -reason_errno(fault->reason);
 	if (!listener || !takes_transport(listener, transport_of(link)->id))
 		return fault_set(fault, QPLINK_REASON_NO_SERVICE, "%s", "");
 	if (listener->options.own_uid_only && req->src.uid != listener->client->uid)
@@ -475,9 +357,9 @@ static int check_request(struct listener *listener, struct peer_link *link, cons
 	error = check_group(listener, &req->label, fault);
 	if (!error)
 		error = check_peer_limits(listener, link->peer, req, fault);
-	if (error || skips_queue(&req->label))
+	if (error)
 		return error;
-	return make_room(listener, &caller, fault);
+	return skips_queue(&req->label) ? check_reads(listener->client, fault) : make_room(listener, &caller, fault);
 }
 
 /* A QP that is added to a ready group needs no listener, which may have closed long ago. */
@@ -490,7 +372,7 @@ static int admit_to_group(struct peer_link *link, const struct msg *req, uint32_
 
 	if (!holder && recovery_defer_request(manager))
 		return -EAGAIN;
-	error = holder ? check_peer_limits(NULL, link->peer, req, fault) :
+	error = holder ? check_reads(holder, fault) ?: check_peer_limits(NULL, link->peer, req, fault) :
 			 fault_set(fault, QPLINK_REASON_REJECTED,
 				   "the group that it is to join has ended here");
 	if (error)
@@ -570,7 +452,7 @@ void service_choose_path(struct attempt *attempt)
 
 	if (!device)
 		refuse_for_closed_listener(attempt);
-	else if (endpoint_list_ports(conn->link, &conn->peer_offer.port,
+	else if (endpoint_list_ports(attempt->client, conn->link, &conn->peer_offer.port,
 				     attempt->local_is_named ? &attempt->local : &none, device,
 				     &list, &fault))
 		engine_close(conn, fault.reason, fault.text, (struct bytes){ 0 });
@@ -599,13 +481,11 @@ bool service_pass_on(struct attempt *attempt)
 {
 	static const uint8_t unnamed[GID_SIZE];
 	struct endpoint *endpoint = attempt->endpoint;
-	struct listener *listener =
-		choose_listener(endpoint->manager, endpoint->service,
-				attempt->local_is_named ? attempt->local.bytes : unnamed,
-				endpoint->member ? endpoint->member->group : NULL);
+	const struct target target = target_find(endpoint->manager, endpoint->service, attempt->local_is_named ? attempt->local.bytes : unnamed);
+	struct listener *listener = choose_listener(&target, endpoint->member ? endpoint->member->group : NULL);
 
 	if (!attempt->is_shared || !listener || !listener->options.is_shared ||
-	    listener->client->uid != attempt->client->uid ||
+	    listener->client->uid != attempt->client->uid || listener->client->netns != attempt->client->netns ||
 	    attempt->label.qps > listener->options.max_qps)
 		return false;
 	if (listener->options.own_uid_only &&
@@ -642,22 +522,19 @@ static int obey_protocol(const struct msg *req, struct path_list *list, struct f
 
 void service_request(struct conn *conn, const struct msg *req)
 {
-	static const uint8_t unnamed[GID_SIZE];
 	struct conn_manager *manager = manager_of(conn->link->peer);
+	const struct target target = target_find(manager, req->service, req->called);
 	const struct group *group = group_of_request(manager, req);
 	struct listener *listener =
-		label_joins_group(&req->label) ? NULL : listener_for(manager, req);
+		label_joins_group(&req->label) ? NULL : choose_listener(&target, group);
 	struct client *client = listener ? listener->client : group_holder(group);
 	struct resolution resolution = { transport_of(conn->link), conn->link->peer->address };
 	struct endpoint *endpoint = NULL;
-	struct address dialled = { 0 };
+	const struct address dialled = listener ? target_address(&target, listener) : target.address;
 	struct path_list list;
 	struct fault fault;
 
-	if (memcmp(req->called, unnamed, GID_SIZE) != 0)
-		dialled.kind = ADDRESS_IP;
-	memcpy(dialled.bytes, req->called, GID_SIZE);
-	if (!endpoint_list_ports(conn->link, &req->offer.port, &dialled,
+	if (!endpoint_list_ports(client, conn->link, &req->offer.port, &dialled,
 				 listener ? listener->options.device : group->device, &list,
 				 &fault) &&
 	    !obey_protocol(req, &list, &fault)) {

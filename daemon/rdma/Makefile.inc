@@ -17,6 +17,7 @@ daemon_librdma_la_SOURCES = \
 	daemon/rdma/path/path_explain.c \
 	daemon/rdma/path/path_list.c \
 	daemon/rdma/qp_states.c daemon/rdma/qp_states.h \
+	daemon/rdma/path/netns.c daemon/rdma/path/netns.h \
 	daemon/rdma/path/route.c daemon/rdma/path/route.h \
 	daemon/rdma/sa/path_records.c daemon/rdma/sa/path_records.h \
 	daemon/rdma/sa/sa_query.c daemon/rdma/sa/sa_query.h \

@@ -17,6 +17,7 @@
 #include <event2/event.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/netlink.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -492,7 +493,7 @@ struct devices *devices_new(struct loop *loop, device_change_fn *changed, void *
 		return NULL;
 	devices->loop = loop;
 	loop_timer_init(&devices->report, on_report_timer);
-	devices->routes = routes_new();
+	devices->routes = routes_new(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE));
 	if (devices->routes)
 		devices->hotplug = hotplug_new(loop->base, &hotplug_ops, devices);
 	if (!devices->hotplug) {

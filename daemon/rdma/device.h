@@ -156,6 +156,9 @@ static inline bool device_is_supported(const struct device *device)
 /* Active, and on a supported device. */
 bool port_is_usable(const struct port *port);
 
+/* The largest path MTU, as an enum mtu_code, that an Ethernet interface has room for. */
+uint8_t roce_mtu_within(uint32_t interface_mtu);
+
 /* The MTU of packets from this GID: the port's, unless the GID's own interface has less room. */
 uint8_t port_gid_mtu(const struct port *port, const uint8_t gid[GID_SIZE]);
 

@@ -48,6 +48,15 @@ static void warn_unreadable(const struct port *port, const char *what, int error
 		 strerror(error));
 }
 
+uint8_t roce_mtu_within(uint32_t interface_mtu)
+{
+	uint8_t mtu = MTU_4096;
+
+	while (mtu > MTU_256 && mtu_bytes(mtu) + ROCE_HEADERS > interface_mtu)
+		mtu--;
+	return mtu;
+}
+
 /*
  * Returns 0 for an interface that this namespace does not have. Unlike a query of the port, these
  * calls never wait for the RTNL lock.
@@ -55,13 +64,10 @@ static void warn_unreadable(const struct port *port, const char *what, int error
 static uint8_t interface_mtu(int socket, uint32_t ifindex)
 {
 	struct ifreq request = { .ifr_ifindex = (int)ifindex };
-	uint8_t mtu = MTU_4096;
 
-	if (ioctl(socket, SIOCGIFNAME, &request) || ioctl(socket, SIOCGIFMTU, &request))
+	if (!ifindex || ioctl(socket, SIOCGIFNAME, &request) || ioctl(socket, SIOCGIFMTU, &request))
 		return 0;
-	while (mtu > MTU_256 && mtu_bytes(mtu) + ROCE_HEADERS > (uint32_t)request.ifr_mtu)
-		mtu--;
-	return mtu;
+	return roce_mtu_within((uint32_t)request.ifr_mtu);
 }
 
 /* A VLAN can have a smaller MTU than its port, and some drivers leave no room for headers. */

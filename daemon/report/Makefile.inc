@@ -1,6 +1,10 @@
 # SPDX-License-Identifier: BSD-2-Clause
 noinst_LTLIBRARIES += daemon/libreport.la
 daemon_libreport_la_SOURCES = \
+	daemon/report/actions.c daemon/report/actions.h \
+	daemon/report/detail.c daemon/report/detail.h \
+	daemon/report/selection.c daemon/report/selection.h \
+	daemon/report/series.c daemon/report/series.h \
 	daemon/report/describe.c \
 	daemon/report/describe.h \
 	daemon/report/doctor/checkup.c daemon/report/doctor/checkup.h \

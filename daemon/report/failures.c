@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "daemon/report/describe.h"
 #include "daemon/report/visibility.h"
@@ -22,6 +23,32 @@ struct failure {
 	UT_hash_handle by_facts;
 };
 
+/* Text stays text, less any padding; anything else is shown in hex. */
+static void show_reject_data(char *shown, size_t room, struct bytes data)
+{
+	char text[REJECT_DATA_KEPT + 1] = "";
+	size_t size = data.size, kept, length;
+
+	while (size && !data.data[size - 1])
+		size--;
+	kept = MIN(size, REJECT_DATA_KEPT);
+	while (kept && kept < size && utf8_is_continuation((char)data.data[kept]))
+		kept--;
+	if (kept)
+		memcpy(text, data.data, kept);
+	text_make_printable(text);
+	if (kept && strlen(text) == kept && !memcmp(text, data.data, kept)) {
+		snprintf(shown, room, "%s%s", text, kept < size ? "..." : "");
+	} else if (size) {
+		/* Zeros at the end may be part of a number, so some of them stay. */
+		kept = MIN(MIN(data.size, roundup(size, sizeof(uint32_t))), REJECT_DATA_KEPT);
+		length = (size_t)snprintf(shown, room, "0x");
+		for (size_t i = 0; i < kept; i++)
+			length += (size_t)snprintf(shown + length, room - length, "%02x", data.data[i]);
+		snprintf(shown + length, room - length, "%s", kept < size ? "..." : "");
+	}
+}
+
 void failure_facts_init(struct failure_facts *facts, const struct refusal *refusal,
 			const struct fault *fault)
 {
@@ -38,6 +65,7 @@ void failure_facts_init(struct failure_facts *facts, const struct refusal *refus
 	snprintf(facts->service, sizeof(facts->service), "%s", refusal->service ?: "");
 	snprintf(facts->stage, sizeof(facts->stage), "%s", refusal->stage);
 	fault_set(&facts->fault, fault->reason, "%s", fault->text);
+	show_reject_data(facts->reject_data, sizeof(facts->reject_data), refusal->reject_data);
 }
 
 void failure_describe(struct row *row, const struct failure_facts *facts)
@@ -54,6 +82,8 @@ void failure_describe(struct row *row, const struct failure_facts *facts)
 		row_text(row, "peer", address_text(&facts->peer).text);
 	row_text(row, "stage", facts->stage);
 	row_text(row, "reason", reason_name(facts->fault.reason));
+	if (facts->reject_data[0])
+		row_text(row, "reject_data", facts->reject_data);
 	row_text(row, "message", facts->fault.text);
 }
 

@@ -6,6 +6,9 @@
 #include "daemon/report/report.h"
 #include "daemon/report/row.h"
 
+/* So much of a reject's data is kept. */
+#define REJECT_DATA_KEPT 128
+
 /* Two failures are the same if all their bytes are. */
 struct failure_facts {
 	uint32_t uid; /* UID_UNKNOWN: no local user's */
@@ -15,6 +18,7 @@ struct failure_facts {
 	char stage[16];
 	struct address peer;
 	struct fault fault;
+	char reject_data[2 * REJECT_DATA_KEPT + sizeof("0x...")];
 };
 
 void failure_facts_init(struct failure_facts *facts, const struct refusal *refusal,

@@ -2,6 +2,7 @@
 /* The numbers that both `status` and `metrics` show. doc/troubleshooting.md lists them. */
 #include "daemon/report/figures.h"
 
+#include "daemon/base/log_output.h"
 #include "daemon/conn/service.h"
 #include "daemon/report/report.h"
 
@@ -24,6 +25,15 @@ static uint64_t count_path_queries(const struct report *report)
 		for (uint8_t i = 0; i < device->port_count; i++)
 			count += path_records_asked(&device->ports[i]);
 	}
+	return count;
+}
+
+static uint32_t count_namespaces(const struct report *report)
+{
+	const struct netns *netns;
+	uint32_t count;
+
+	DL_COUNT(report->manager->transports->namespaces, netns, count);
 	return count;
 }
 
@@ -50,6 +60,9 @@ void figures_each(struct row *row, void (*use)(struct row *row, const struct fig
 		{ "channels", GAUGE, report->native->tcp.channel_count, "Open TCP channels." },
 		{ "greetings", GAUGE, report->native->tcp.ungreeted_count,
 		  "TCP channels that others have opened and not greeted on yet." },
+		{ "draining", GAUGE, report->manager->is_draining, "1 while new connections are refused." },
+		{ "namespaces", GAUGE, count_namespaces(report), "Other network namespaces whose routes the daemon has, once for each user." },
+		{ "log_lines_dropped", COUNTER, log_lines_dropped(), "Lines of the log that standard error did not take." },
 		{ "messages_sent", COUNTER, engine->stats.sent, "Messages sent to peers." },
 		{ "messages_received", COUNTER, engine->stats.received, "Messages from peers." },
 		{ "messages_resent", COUNTER, engine->stats.resent,

@@ -8,7 +8,7 @@
 
 #include "daemon/report/row.h"
 
-topic_fn answer_list;
+topic_fn answer_list, answer_show;
 
 /* Ends the client's query with this handle; with NULL, all of them. */
 void listing_close(struct report *report, const struct client *client, const uint64_t *handle);

@@ -6,6 +6,7 @@
 
 #include "daemon/report/figures.h"
 #include "daemon/report/report.h"
+#include "daemon/report/series.h"
 
 static const usec_t bounds[HISTOGRAM_BOUNDS] = {
 	50,    100,    250,    500,    1000,	2500,	 5000,	  10000,    25000,
@@ -24,17 +25,18 @@ void histogram_add(struct histogram *histogram, usec_t duration)
 	histogram->sum += duration;
 }
 
-void metrics_count_failure(struct metrics *metrics, enum qplink_reason reason)
+void count_failure(uint64_t counts[REASON_COUNT + 1], enum qplink_reason reason)
 {
-	metrics->failures[MIN((unsigned int)reason, REASON_COUNT)]++;
+	counts[MIN((unsigned int)reason, REASON_COUNT)]++;
 }
 
-/* A family, whose samples differ in at most one label. */
+/* A family, whose samples differ in at most one label besides those of their series. */
 struct family {
 	struct row *row;
 	const char *name;
 	const char *suffix;
 	const char *label;
+	const struct series_key *series; /* may be NULL */
 };
 
 static void add_name(const struct family *family, const char *suffix)
@@ -60,6 +62,11 @@ static struct family open_family(struct row *row, const char *type, const char *
 static void begin_sample(const struct family *family, const char *suffix, const char *labelled)
 {
 	add_name(family, suffix);
+	if (family->series) {
+		row_text(family->row, "device", family->series->device);
+		row_text(family->row, "transport", family->series->transport ? transport_name(family->series->transport) : "");
+		row_text(family->row, "service", family->series->service);
+	}
 	if (family->label)
 		row_text(family->row, family->label, labelled);
 }
@@ -146,6 +153,64 @@ static void send_failure_counts(struct row *row, const struct metrics *metrics)
 		send_sample(&family, reason_name(reason), metrics->failures[reason]);
 }
 
+static void send_series(struct row *row)
+{
+	struct series *all = series_snapshot(row->report, row->client), *series, *next;
+	struct family family = open_family(row, "gauge", "service_connections", NULL, "Connections that are ready.");
+
+	HASH_ITER(by_key, all, series, next) {
+		family.series = &series->key;
+		send_sample(&family, NULL, series->connections);
+	}
+	family = open_family(row, "histogram", "service_handshake_seconds", NULL, "Time from the request until the connection is ready.");
+	HASH_ITER(by_key, all, series, next) {
+		family.series = &series->key;
+		send_histogram(&family, NULL, &series->handshakes);
+	}
+	family = open_family(row, "counter", "service_failures", "reason", "Refusals, failed handshakes and connections that were lost.");
+	HASH_ITER(by_key, all, series, next) {
+		family.series = &series->key;
+		for (unsigned int reason = 0; reason <= REASON_COUNT; reason++)
+			if (series->failures[reason])
+				send_sample(&family, reason_name(reason), series->failures[reason]);
+	}
+	series_free(all);
+}
+
+static uint64_t count_active_ports(const struct report *report, const struct device *device)
+{
+	uint64_t count = 0;
+
+	for (uint8_t i = 0; i < device->port_count; i++)
+		count += port_is_usable(&device->ports[i]);
+	return count;
+}
+
+/* A dead path that nothing uses is only a candidate that lost. */
+static uint64_t count_dead_paths(const struct report *report, const struct device *device)
+{
+	const struct peer_path *path;
+	const struct peer *peer;
+	uint64_t count = 0;
+
+	DL_FOREACH(report->manager->engine.peers, peer) {
+		DL_FOREACH(peer->paths, path) {
+			const struct port *port = devices_port(report->manager->transports->devices, path->ends.local_port);
+
+			count += path->users && path->trial.state == QPLINK_PATH_DEAD && port && port->device == device;
+		}
+	}
+	return count;
+}
+
+static void send_per_device(struct row *row, const char *name, const char *help, uint64_t (*count)(const struct report *report, const struct device *device))
+{
+	const struct family family = open_family(row, "gauge", name, "device", help);
+
+	for (const struct device *device = devices_first(row->report->manager->transports->devices); device; device = device->next)
+		send_sample(&family, device->name, count(row->report, device));
+}
+
 int answer_metrics(struct row *row, const struct ipc_query *query, struct fault *fault)
 {
 	struct report *report = row->report;
@@ -153,5 +218,8 @@ int answer_metrics(struct row *row, const struct ipc_query *query, struct fault 
 	send_daemon(row, report);
 	send_handshakes(row, &report->metrics);
 	send_failure_counts(row, &report->metrics);
+	send_series(row);
+	send_per_device(row, "device_active_ports", "Ports that are active.", count_active_ports);
+	send_per_device(row, "device_dead_paths", "Paths that have connections, and do not carry packets.", count_dead_paths);
 	return 0;
 }

@@ -19,10 +19,16 @@ struct metrics {
 	/* The acceptor's, then the caller's. */
 	uint64_t begun[2];
 	struct histogram whole[2];
+
+	/* See series.h. */
+	struct series *series;
+	struct service_label *labels;
 };
 
 void histogram_add(struct histogram *histogram, usec_t duration);
-void metrics_count_failure(struct metrics *metrics, enum qplink_reason reason);
+
+/* @counts has one for each reason, and a last for those of later releases. */
+void count_failure(uint64_t counts[REASON_COUNT + 1], enum qplink_reason reason);
 
 /*
  * Every row has a "metric". One with a "type" and a "help" opens a family. The others are its

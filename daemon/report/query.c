@@ -2,8 +2,10 @@
 /* Answers the clients' queries about the daemon, topic by topic. */
 #include "daemon/report/query.h"
 
+#include <sys/param.h>
 #include <unistd.h>
 
+#include "daemon/report/actions.h"
 #include "daemon/report/describe.h"
 #include "daemon/report/doctor/checkup.h"
 #include "daemon/report/doctor/doctor.h"
@@ -31,6 +33,8 @@ static int answer_status(struct row *row, const struct ipc_query *query, struct 
 	row_number(row, "port", report->manager->settings->network.port);
 	row_text(row, "transport", transport_name(report->manager->settings->network.transport));
 	row_text(row, "cluster_key", key_ids_text(&keys).text);
+	if (report->manager->drain_reason[0])
+		row_text(row, "drain_reason", report->manager->drain_reason);
 	figures_each(row, add_figure);
 	row_send(row);
 	return 0;
@@ -96,7 +100,7 @@ static void add_port(struct row *row, const struct port *port)
 	const struct device *device = port->device;
 	struct qp_settings qp;
 
-	settings_qp(row->report->manager->settings, device->name, NULL, &qp);
+	settings_qp(row->report->manager->settings, (struct qp_scope){ device->name }, &qp);
 	row_text(row, "device", device->name);
 	row_text(row, "driver", device_driver(device)->name);
 	row_number(row, "port", port->number);
@@ -113,7 +117,7 @@ static void send_port(struct row *row, const struct port *port)
 					  .kind = ADDRESS_IP };
 	const struct path_constraints constraints = { .device = port->device->name,
 						      .port_num = port->number };
-	const struct path_view view = transports_path_view(row->report->manager->transports);
+	const struct path_view view = transports_view_of(row->report->manager->transports, row->client->netns);
 	struct fault fault;
 	struct path path;
 
@@ -133,7 +137,7 @@ static int answer_devices(struct row *row, const struct ipc_query *query, struct
 	struct resolution resolution;
 
 	if (query->host.count) {
-		const int error = resolve_first_usable(report->manager->transports, &query->host,
+		const int error = resolve_first_usable(viewpoint_of(report->manager, row->client), &query->host,
 						       &resolution, fault);
 
 		if (error)
@@ -157,6 +161,21 @@ static int answer_devices(struct row *row, const struct ipc_query *query, struct
 	return 0;
 }
 
+static void send_setting(const struct setting_line *line, void *row)
+{
+	row_text(row, "section", line->section);
+	row_text(row, "key", line->key);
+	row_text(row, "value", line->value);
+	row_flag(row, "default", line->is_default);
+	row_send(row);
+}
+
+static int answer_config(struct row *row, const struct ipc_query *query, struct fault *fault)
+{
+	settings_each(row->report->manager->settings, send_setting, row);
+	return 0;
+}
+
 static const struct topic {
 	const char *name;
 	topic_fn *answer;
@@ -164,6 +183,7 @@ static const struct topic {
 	{ "status", answer_status },   { "list", answer_list },		{ "peers", answer_peers },
 	{ "devices", answer_devices }, { "failures", answer_failures }, { "watch", answer_watch },
 	{ "metrics", answer_metrics }, { "doctor", answer_doctor },	{ "paths", answer_paths },
+	{ "show", answer_show }, { "config", answer_config }, { "end", answer_end }, { "drain", answer_drain }, { "resume", answer_resume },
 };
 
 static int answer_topic(struct row *row, const struct ipc_query *query, struct fault *fault)
@@ -181,6 +201,7 @@ static int answer_topic(struct row *row, const struct ipc_query *query, struct f
 
 void query_answer(struct report *report, struct client *client, const struct ipc_msg *msg)
 {
+	char argument[IPC_ARGUMENT_MAX + 1] = "";
 	struct fault fault;
 	struct row row;
 	int result;
@@ -188,6 +209,9 @@ void query_answer(struct report *report, struct client *client, const struct ipc
 	if (client->output_closed)
 		return;
 	row_init(&row, report, client, msg->handle);
+	if (msg->data.size)
+		memcpy(argument, msg->data.data, MIN(msg->data.size, IPC_ARGUMENT_MAX));
+	row.argument = argument;
 	result = answer_topic(&row, &msg->query, &fault);
 	if (result < 0)
 		client_send_fault(client, msg->handle, &fault);

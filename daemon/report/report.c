@@ -8,6 +8,7 @@
 #include "daemon/conn/service.h"
 #include "daemon/report/describe.h"
 #include "daemon/report/failures.h"
+#include "daemon/report/series.h"
 #include "daemon/report/watch.h"
 
 static struct report *report_of(struct conn_observer *observer)
@@ -19,11 +20,14 @@ static struct report *report_of(struct conn_observer *observer)
 static void keep_failure(struct report *report, const struct refusal *refusal,
 			 const struct fault *fault, enum log_level level, const char *event)
 {
+	struct series *series = series_get(report, refusal->device, refusal->transport, refusal->service);
 	struct failure_facts facts;
 	struct row row;
 
 	failure_facts_init(&facts, refusal, fault);
-	metrics_count_failure(&report->metrics, fault->reason);
+	count_failure(report->metrics.failures, fault->reason);
+	if (series)
+		count_failure(series->failures, fault->reason);
 	failures_add(report, &facts, level);
 	if (event && watch_begin(report, &row, event)) {
 		failure_describe(&row, &facts);
@@ -50,6 +54,7 @@ static void announce_listener(struct report *report, const struct listener *list
 
 static void on_listener_opened(struct conn_observer *observer, const struct listener *listener)
 {
+	series_note_use(report_of(observer), listener->options.service, listener->client->uid);
 	announce_listener(report_of(observer), listener, "listening");
 }
 
@@ -91,6 +96,8 @@ static void on_began(struct conn_observer *observer, const struct endpoint *endp
 	struct row row;
 
 	report->metrics.begun[endpoint->is_caller]++;
+	if (endpoint->is_caller)
+		series_note_use(report, endpoint->service, endpoint->client->uid);
 	if (begin_row(report, &row, endpoint, endpoint->is_caller ? "connecting" : "request"))
 		watch_send(report, &row, endpoint->client->uid);
 }
@@ -104,9 +111,12 @@ static void on_ready(struct conn_observer *observer, const struct endpoint *endp
 {
 	struct report *report = report_of(observer);
 	const usec_t took = report_now(report) - endpoint->started_at;
+	struct series *series = series_of_endpoint(report, endpoint);
 	struct row row;
 
 	histogram_add(&report->metrics.whole[endpoint->is_caller], took);
+	if (series)
+		histogram_add(&series->handshakes, took);
 	if (!begin_row(report, &row, endpoint, "connected"))
 		return;
 	row_number(&row, "handshake_us", took);
@@ -127,7 +137,7 @@ static void on_ended(struct conn_observer *observer, const struct endpoint *endp
 {
 	struct report *report = report_of(observer);
 	const struct refusal refusal = { hs_state_name(ending->stage), endpoint->client,
-					 endpoint->service, &endpoint->peer };
+					 endpoint->service, &endpoint->peer, endpoint->transport->id, endpoint_scope(endpoint).device, ending->data };
 	const bool in_order = ending->reason == QPLINK_REASON_CLOSED ||
 			      ending->reason == QPLINK_REASON_PEER_CLOSED ||
 			      ending->reason == QPLINK_REASON_CROSSED;
@@ -171,4 +181,5 @@ void report_destroy(struct report *report)
 {
 	assert(!report->watchers && !report->checkups && !report->list_askers);
 	failures_free(report);
+	series_destroy(&report->metrics);
 }

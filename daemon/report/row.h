@@ -10,6 +10,7 @@ struct row {
 	struct report *report;
 	struct client *client;
 	uint64_t handle;
+	const char *argument; /* the topic's, or empty; only until its topic_fn returns */
 	struct wire wire;
 	uint8_t bytes[IPC_ROW_MAX];
 };

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Whose listeners, connections and events a client is shown. */
+/* Whose listeners, connections and events a client is shown, and whose it may end. */
 #include "daemon/report/visibility.h"
 
 #include <limits.h>
+#include <unistd.h>
 
 /* The kernel keeps the groups that the process had when it connected. */
 static bool is_member(int fd, gid_t group)
@@ -24,19 +25,22 @@ static bool is_member(int fd, gid_t group)
 }
 
 /* This is asked for every row and every event, so the answer is kept. */
-static bool is_admin(struct client *client)
+static bool is_in(const struct client *client, const struct account *group, struct membership *kept)
 {
-	const struct account *admins = &client->clients->settings->security.admin_group;
-	struct membership *admin = &client->admin;
-
-	if (!admins->name[0])
+	if (!group->name[0])
 		return false;
-	if (!admin->known || admin->group != admins->id)
-		*admin = (struct membership){ admins->id, true, is_member(client->fd, admins->id) };
-	return admin->holds;
+	if (!kept->known || kept->group != group->id)
+		*kept = (struct membership){ group->id, true, is_member(client->fd, group->id) };
+	return kept->holds;
+}
+
+/* Root in a container is not the host's administrator. */
+bool client_may_operate(struct client *client)
+{
+	return !client->netns_cookie && (!client->uid || client->uid == geteuid() || is_in(client, &client->clients->settings->security.operator_group, &client->operators));
 }
 
 bool client_may_see(struct client *client, uint32_t uid)
 {
-	return !client->uid || client->uid == uid || is_admin(client);
+	return !client->uid || client->uid == uid || is_in(client, &client->clients->settings->security.admin_group, &client->admins) || client_may_operate(client);
 }

@@ -10,104 +10,16 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define FORMAT_NAME "qplink-keys"
-#define FORMAT_VERSION "1"
-#define BLANKS " \t\r"
-#define WORDS_MAX 3
-
 #define invalid(fault, ...) fault_set(fault, QPLINK_REASON_INVALID, __VA_ARGS__)
-
-static bool read_hex(uint8_t *bytes, size_t size, const char *text)
-{
-	if (strlen(text) != 2 * size || text[strspn(text, "0123456789abcdefABCDEF")])
-		return false;
-	for (size_t i = 0; i < size; i++)
-		bytes[i] = (uint8_t)strtoul((char[]){ text[2 * i], text[2 * i + 1], 0 }, NULL, 16);
-	return true;
-}
-
-static bool read_key(struct key *key, char *const words[], size_t count)
-{
-	uint8_t id[sizeof(key->id)];
-	struct wire wire = wire_reader(id, sizeof(id));
-
-	if (count != WORDS_MAX || strcmp(words[0], "key") != 0 ||
-	    !read_hex(id, sizeof(id), words[1]) ||
-	    !read_hex(key->secret, sizeof(key->secret), words[2]))
-		return false;
-	wire_u32(&wire, &key->id);
-	return key->id != 0;
-}
-
-/* Splits a line, less its comment, into words. Returns WORDS_MAX + 1 if there are too many. */
-static size_t split(char *line, char *words[WORDS_MAX + 1])
-{
-	size_t count = 0;
-	char *rest;
-
-	line[strcspn(line, "#")] = '\0';
-	while (count <= WORDS_MAX && (words[count] = strtok_r(count ? NULL : line, BLANKS, &rest)))
-		count++;
-	return count;
-}
-
-static int check_format(char *line, struct fault *fault)
-{
-	char *words[WORDS_MAX + 1];
-
-	if (split(line, words) != 2 || strcmp(words[0], FORMAT_NAME) != 0)
-		return invalid(fault, "it is not a key file; make one with `qplink keygen`");
-	if (strcmp(words[1], FORMAT_VERSION) != 0)
-		return invalid(fault, "its format is not version " FORMAT_VERSION
-				      ", the one that this qplinkd reads");
-	return 0;
-}
-
-static int parse_lines(struct keyring *keyring, char *text, struct fault *fault)
-{
-	const int error = check_format(strsep(&text, "\n"), fault);
-	size_t keys = 0;
-
-	if (error)
-		return error;
-	for (unsigned int line = 2; text; line++) {
-		char *words[WORDS_MAX + 1];
-		const size_t count = split(strsep(&text, "\n"), words);
-		struct key *key = &keyring->keys[keys];
-
-		if (!count)
-			continue;
-		if (keys++ == KEYS_MAX)
-			return invalid(fault, "line %u follows %d keys, the most that it may hold",
-				       line, KEYS_MAX);
-		if (!read_key(key, words, count))
-			return invalid(
-				fault,
-				"line %u is not \"key\", an id of 8 hex digits other than 0, "
-				"and a secret of 64",
-				line);
-		if (keyring_find(keyring, key->id) != key)
-			return invalid(fault, "line %u repeats a key's id", line);
-	}
-	return keys ? 0 : invalid(fault, "it holds no key");
-}
 
 int keyring_parse(struct keyring *keyring, const char *text, size_t size, struct fault *fault)
 {
-	char copy[KEY_FILE_MAX + 1];
-	int error;
+	struct key_file file;
+	const bool is_good = key_file_parse(&file, text, size);
 
-	*keyring = (struct keyring){ 0 };
-	if (size > KEY_FILE_MAX || memchr(text, '\0', size))
-		return invalid(fault, "it is not a key file, which is text of at most %d bytes",
-			       KEY_FILE_MAX);
-	memcpy(copy, text, size);
-	copy[size] = '\0';
-	error = parse_lines(keyring, copy, fault);
-	explicit_bzero(copy, sizeof(copy));
-	if (error)
-		explicit_bzero(keyring, sizeof(*keyring));
-	return error;
+	*keyring = file.keyring;
+	explicit_bzero(&file.keyring, sizeof(file.keyring));
+	return is_good ? 0 : invalid(fault, "%s", file.problem);
 }
 
 /* systemd leaves a credential to root and lets us in by an ACL, whose mask shows as the group's. */

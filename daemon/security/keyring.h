@@ -6,19 +6,6 @@
 #include "proto/base/fault.h"
 #include "proto/codec/refusal.h"
 
-#define KEY_SECRET_SIZE 32
-#define KEY_FILE_MAX 4096
-
-struct key {
-	uint32_t id; /* public; 0: no key */
-	uint8_t secret[KEY_SECRET_SIZE];
-};
-
-/* There are two keys while one replaces the other. Unused entries come last, and are zero. */
-struct keyring {
-	struct key keys[KEYS_MAX];
-};
-
 /* These fail with a cause that quotes nothing from the file. An empty @path gives no keys. */
 int keyring_load(struct keyring *keyring, const char *path, struct fault *fault);
 int keyring_parse(struct keyring *keyring, const char *text, size_t size, struct fault *fault);

@@ -339,12 +339,27 @@ struct stream *stream_adopt(struct streams *streams, int fd, const struct stream
 }
 
 /* The peer calls back at the address that we call from, so that must be one that we listen on. */
-static void bind_source(int fd, const struct address *listen, const struct address *to)
+static const struct address *choose_source(const struct address_list *listen, const struct dial_origin *origin, const struct address *to)
+{
+	const struct address *first = &origin->source;
+
+	for (uint32_t i = listen->count; i--;) {
+		const struct address *listed = &listen->items[i];
+
+		if (!memcmp(listed->bytes, origin->usual.bytes, GID_SIZE))
+			return listed;
+		if (gid_is_ipv4(listed->bytes) == gid_is_ipv4(to->bytes))
+			first = listed;
+	}
+	return first;
+}
+
+static void bind_source(int fd, const struct address *source, const struct address *to)
 {
 	struct sockaddr_storage local;
 
-	if (listen->kind == ADDRESS_IP && gid_is_ipv4(listen->bytes) == gid_is_ipv4(to->bytes))
-		(void)!bind(fd, (struct sockaddr *)&local, address_to_socket(listen, &local));
+	if (source->kind == ADDRESS_IP && gid_is_ipv4(source->bytes) == gid_is_ipv4(to->bytes))
+		(void)!bind(fd, (struct sockaddr *)&local, address_to_socket(source, &local));
 }
 
 struct stream *stream_dial(struct streams *streams, const struct address *to,
@@ -355,7 +370,7 @@ struct stream *stream_dial(struct streams *streams, const struct address *to,
 	const socklen_t size = address_to_socket(to, &remote);
 	const int fd = socket(remote.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	const int error = errno;
-	const struct address *listen = &streams->settings->network.listen;
+	const struct address_list *listen = &streams->settings->network.listen;
 	struct stream *stream = stream_new(streams, fd, ops, arg);
 
 	if (!stream)
@@ -369,7 +384,7 @@ struct stream *stream_dial(struct streams *streams, const struct address *to,
 	if (origin->ifindex)
 		(void)setsockopt(fd, SOL_SOCKET, SO_BINDTOIFINDEX, &origin->ifindex,
 				 sizeof(origin->ifindex));
-	bind_source(fd, listen->kind || !origin->source.kind ? listen : &origin->source, to);
+	bind_source(fd, choose_source(listen, origin, to), to);
 	if (connect(fd, (struct sockaddr *)&remote, size) && errno != EINPROGRESS)
 		fail_later(stream, errno);
 	else if (event_add(stream->writable, NULL))

@@ -13,7 +13,7 @@
 #ifndef DAEMON_TRANSPORT_TRANSPORT_H
 #define DAEMON_TRANSPORT_TRANSPORT_H
 
-#include "daemon/rdma/path/path.h"
+#include "daemon/rdma/path/netns.h"
 #include "daemon/security/quota.h"
 #include "daemon/security/rate.h"
 #include "daemon/security/security.h"
@@ -34,6 +34,7 @@ struct transports {
 	struct streams streams;
 
 	struct transport *list;
+	struct netns *namespaces; /* the clients', other than the daemon's own */
 };
 
 struct transport_ops {
@@ -115,7 +116,13 @@ static inline struct path_view transports_path_view(const struct transports *tra
 {
 	const struct settings *settings = transports->settings;
 
-	return path_view(transports->devices, settings->network.device, &settings->network.subnet);
+	return path_view(transports->devices, &settings->network.device, &settings->network.subnet);
+}
+
+/* The same for the clients of a network namespace; NULL stands for the daemon's own. */
+static inline struct path_view transports_view_of(const struct transports *transports, struct netns *netns)
+{
+	return netns_view(netns, transports_path_view(transports));
 }
 
 /* Returns NULL if no transport has dealt with the peer yet. */

@@ -13,6 +13,7 @@ lib_cli_qplink_SOURCES = \
 	lib/cli/main.c \
 	lib/cli/mesh.c \
 	lib/cli/metrics.c \
+	lib/cli/operate.c \
 	lib/cli/output.c lib/cli/output.h \
 	lib/cli/ping.c \
 	lib/cli/query.c lib/cli/query.h \
@@ -28,6 +29,7 @@ lib_cli_qplink_LDADD = lib/cli/libpure.la lib/libqplink.la $(IBVERBS_LIBS) $(JSO
 
 noinst_LTLIBRARIES += lib/cli/libpure.la
 lib_cli_libpure_la_SOURCES = lib/cli/probe.c lib/cli/probe.h lib/cli/text.c lib/cli/text.h
+lib_cli_libpure_la_LIBADD = proto/libtext.la
 
 dist_man_MANS += doc/man/qplink.1
 bashcompletiondir = $(datadir)/bash-completion/completions

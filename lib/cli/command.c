@@ -3,7 +3,6 @@
 #include "lib/cli/command.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <getopt.h>
 #include <inttypes.h>
 #include <stdarg.h>
@@ -16,6 +15,7 @@
 #include "lib/cli/conn.h"
 #include "lib/cli/output.h"
 #include "lib/cli/text.h"
+#include "proto/text/quantity.h"
 
 /* Stands in place of an exit status. */
 #define KEEP_PARSING (-1)
@@ -74,57 +74,48 @@ void command_help(const struct command *command)
 	option_help("help", OPTION_FLAG, "show this text");
 }
 
-/* Digits alone: no sign, space or base prefix. Returns what follows them, or NULL. */
-static const char *parse_digits(const char *text, int64_t *value)
-{
-	char *end;
-
-	if (!isdigit((unsigned char)*text))
-		return NULL;
-	errno = 0;
-	*value = strtoll(text, &end, 10);
-	return errno ? NULL : end;
-}
-
 static bool parse_number(const char *text, int64_t *value)
 {
-	text = parse_digits(text, value);
-	return text && !*text;
+	uint64_t number;
+
+	/* Here, unlike in the settings, a leading zero has always been decimal. */
+	while (text[0] == '0' && isdigit((unsigned char)text[1]))
+		text++;
+	if (!number_parse(text, &number))
+		return false;
+	*value = (int64_t)number;
+	return true;
 }
 
 static bool parse_bytes(const char *text, int64_t *value)
 {
-	static const struct {
-		const char *suffix;
-		int64_t bytes;
-	} units[] = { { "", 1 },
-		      { "k", 1 << 10 },
-		      { "KiB", 1 << 10 },
-		      { "M", 1 << 20 },
-		      { "MiB", 1 << 20 } };
+	uint64_t bytes;
 
-	text = parse_digits(text, value);
-	for (size_t i = 0; text && i < ARRAY_SIZE(units); i++)
-		if (strcasecmp(text, units[i].suffix) == 0)
-			return !__builtin_mul_overflow(*value, units[i].bytes, value);
-	return false;
+	if (!quantity_parse(text, size_units, &bytes) || bytes > INT64_MAX)
+		return false;
+	*value = (int64_t)bytes;
+	return true;
 }
 
+/* A number without a unit is in seconds. It is rounded up, so that a short time does not become none. */
 static bool parse_seconds(const char *text, int64_t *ms)
 {
 	char *end;
-	double seconds = strtod(text, &end);
+	const double seconds = strtod(text, &end);
+	uint64_t us;
 
-	if (end == text || *end || text[strspn(text, "0123456789.")] || seconds > INT32_MAX)
+	if (end != text && !*end && !text[strspn(text, "0123456789.")] && seconds <= INT32_MAX)
+		us = (uint64_t)(seconds * 1e6 + 0.5);
+	else if (!quantity_parse(text, time_units, &us))
 		return false;
-	*ms = (int64_t)(seconds * 1e6 + 999.5) / 1000; /* up: a short time must not become none */
+	*ms = (int64_t)(us / 1000 + (us % 1000 != 0));
 	return true;
 }
 
 static bool parse_transport(const char *text, int64_t *value)
 {
 	for (*value = QPLINK_TRANSPORT_TCP; *value <= QPLINK_TRANSPORT_CM; ++*value)
-		if (strcmp(text, qplink_transport_name((enum qplink_transport)(*value))) == 0)
+		if (strcasecmp(text, qplink_transport_name((enum qplink_transport)(*value))) == 0)
 			return true;
 	return false;
 }
@@ -166,7 +157,7 @@ static int set_option(const struct command *command, const struct command_option
 	case OPTION_SECONDS:
 		if (parse_seconds(text, option->value) && in_range(option))
 			return 0;
-		snprintf(wanted, sizeof(wanted), "%.10g to %.10g seconds",
+		snprintf(wanted, sizeof(wanted), "%.10g to %.10g seconds, such as 2.5, 250ms or 1min",
 			 (double)option->min / 1000, (double)option->max / 1000);
 		break;
 	case OPTION_NAME:

@@ -25,8 +25,8 @@
 enum option_type {
 	OPTION_FLAG, /* takes no value, and stores 1 */
 	OPTION_NUMBER,
-	OPTION_BYTES,	  /* a number with an optional k or M */
-	OPTION_SECONDS,	  /* a decimal; stored, and bounded, in milliseconds */
+	OPTION_BYTES,	  /* a size, as in the settings */
+	OPTION_SECONDS,	  /* seconds, or a duration as in the settings; stored, and bounded, in milliseconds */
 	OPTION_TRANSPORT, /* stores an enum qplink_transport */
 	OPTION_QP_TYPE,	  /* stores an enum ibv_qp_type */
 	OPTION_NAME,
@@ -75,6 +75,11 @@ extern const struct command bench_command;
 extern const struct command mesh_command;
 extern const struct command status_command;
 extern const struct command list_command;
+extern const struct command show_command;
+extern const struct command config_command;
+extern const struct command end_command;
+extern const struct command drain_command;
+extern const struct command resume_command;
 extern const struct command peers_command;
 extern const struct command devices_command;
 extern const struct command paths_command;

@@ -13,17 +13,15 @@
 
 #include "lib/cli/command.h"
 #include "lib/cli/output.h"
+#include "proto/text/key_file.h"
 
-#define HEADER "qplink-keys 1\n"
-#define FILE_MAX 4096
-#define ID_DIGITS 8
-#define SECRET_SIZE 32
-#define KEY_LINE_SIZE (sizeof("key  \n") + ID_DIGITS + 2 * (size_t)SECRET_SIZE)
+#define KEY_LINE_SIZE (sizeof("\r\nkey 12345678 \r\n") + 2 * (size_t)KEY_SECRET_SIZE)
 
-/* Lines that are not keys pass through unread: judging the file is the daemon's work. */
-struct key_file {
-	char text[FILE_MAX + KEY_LINE_SIZE + 1];
-	char id[ID_DIGITS + 1]; /* of the key that was added or retired */
+/* A change leaves the file's other lines as they are. */
+struct draft {
+	char text[KEY_FILE_MAX + KEY_LINE_SIZE + 1];
+	struct key_file parsed;
+	uint32_t id; /* of the key that was added or retired */
 	struct stat status;
 };
 
@@ -35,62 +33,35 @@ static int fail(const char *path, const char *why)
 	return EXIT_FAILURE;
 }
 
-static char *after_line(char *line)
+static bool append_key(struct draft *file)
 {
-	line += strcspn(line, "\n");
-	return line + (*line == '\n');
-}
-
-/* The first line from here on that holds a key, whose id goes to @id; or NULL. */
-static char *find_key(char *line, char id[ID_DIGITS + 1])
-{
-	for (; *line; line = after_line(line))
-		if (sscanf(line + strspn(line, " \t"), "key%*[ \t]%8[0-9a-fA-F]", id) == 1)
-			return line;
-	return NULL;
-}
-
-static int count_keys(char *text)
-{
-	char id[ID_DIGITS + 1];
-	int count = 0;
-
-	for (char *line = find_key(text, id); line; line = find_key(after_line(line), id))
-		count++;
-	return count;
-}
-
-static bool append_key(struct key_file *file)
-{
+	const char *line_end = file->parsed.line_end;
 	char *end = file->text + strlen(file->text);
-	struct {
-		uint32_t id;
-		uint8_t secret[SECRET_SIZE];
-	} key;
+	const bool has_line_end = end[-1] == line_end[strlen(line_end) - 1];
+	struct key key;
 
 	do {
 		if (getrandom(&key, sizeof(key), 0) != sizeof(key))
 			return false;
-		snprintf(file->id, sizeof(file->id), "%08x", key.id);
-	} while (!key.id || strcasestr(file->text, file->id));
-	end += snprintf(end, KEY_LINE_SIZE, "%skey %s ", end[-1] == '\n' ? "" : "\n", file->id);
-	for (size_t i = 0; i < SECRET_SIZE; i++)
+	} while (!key.id || key.id == file->parsed.keyring.keys[0].id);
+	file->id = key.id;
+	end += snprintf(end, KEY_LINE_SIZE, "%skey %08x ", has_line_end ? "" : line_end, key.id);
+	for (size_t i = 0; i < KEY_SECRET_SIZE; i++)
 		end += snprintf(end, 3, "%02x", key.secret[i]);
-	snprintf(end, 2, "\n");
+	snprintf(end, 3, "%s", line_end);
 	return true;
 }
 
-static void remove_first_key(struct key_file *file)
+static void remove_older_key(struct draft *file)
 {
-	char *line = find_key(file->text, file->id);
-	const char *rest = line ? after_line(line) : NULL;
+	const char *rest = file->text + file->parsed.older_end;
 
-	if (rest)
-		memmove(line, rest, strlen(rest) + 1);
+	file->id = file->parsed.keyring.keys[0].id;
+	memmove(file->text + file->parsed.older_start, rest, strlen(rest) + 1);
 }
 
 /* Takes over @fd, which is a new file at @path, and leaves none there on failure. */
-static bool fill(int fd, const char *path, const struct key_file *file, const char *final_path)
+static bool fill(int fd, const char *path, const struct draft *file, const char *final_path)
 {
 	const bool done = dprintf(fd, "%s", file->text) == (int)strlen(file->text) && !fsync(fd) &&
 			  (!final_path || (!fchown(fd, file->status.st_uid, file->status.st_gid) &&
@@ -106,7 +77,7 @@ static bool fill(int fd, const char *path, const struct key_file *file, const ch
 
 static int create(const char *path)
 {
-	struct key_file file = { .text = HEADER };
+	struct draft file = { KEY_FILE_FORMAT " " KEY_FILE_VERSION "\n", { .line_end = "\n" } };
 	const int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
 	const int fd = append_key(&file) ? open(path, flags, S_IRUSR | S_IWUSR) : -1;
 
@@ -114,13 +85,13 @@ static int create(const char *path)
 		return fail(path, "it exists already; to change a cluster's key, see --add");
 	if (fd < 0 || !fill(fd, path, &file, NULL))
 		return fail(path, strerror(errno));
-	output_line("Wrote key %s to %s.", file.id, path);
+	output_line("Wrote key %08x to %s.", file.id, path);
 	output_line("Copy it to every host, for qplinkd's user alone, and set security.key_file.");
 	return EXIT_SUCCESS;
 }
 
 /* Returns NULL, or why the file cannot be read. The lock lasts until @fd is closed. */
-static const char *load(int fd, struct key_file *file)
+static const char *load(int fd, struct draft *file)
 {
 	ssize_t size;
 
@@ -128,49 +99,46 @@ static const char *load(int fd, struct key_file *file)
 		return strerror(errno);
 	if (!file->status.st_nlink)
 		return "it has just been replaced by someone else";
-	size = S_ISREG(file->status.st_mode) ? read(fd, file->text, FILE_MAX + 1) : 0;
+	size = S_ISREG(file->status.st_mode) ? read(fd, file->text, KEY_FILE_MAX + 1) : 0;
 	if (size < 0)
 		return strerror(errno);
-	if (strncmp(file->text, HEADER, strlen(HEADER)) != 0 ||
-	    strlen(file->text) != (size_t)size || size > FILE_MAX)
-		return "it is not a key file of version 1";
-	return NULL;
+	return key_file_parse(&file->parsed, file->text, (size_t)size) ? NULL : file->parsed.problem;
 }
 
-static const char *edit(struct key_file *file)
+static const char *edit(struct draft *file)
 {
-	const int keys = count_keys(file->text);
+	const bool has_two = file->parsed.keyring.keys[1].id != 0;
 
 	if (retire) {
-		if (keys < 2)
+		if (!has_two)
 			return "it has no second key to carry on with; use --add first";
-		remove_first_key(file);
+		remove_older_key(file);
 		return NULL;
 	}
-	if (keys > 1)
+	if (has_two)
 		return "it has two keys already; finish that rotation with --retire first";
 	if (!append_key(file))
 		return strerror(errno);
-	return strlen(file->text) > FILE_MAX ? "its comments leave no room for a key" : NULL;
+	return strlen(file->text) > KEY_FILE_MAX ? "its comments leave no room for a key" : NULL;
 }
 
 /* A daemon that reloads meanwhile reads the whole of the old file or of the new. */
-static const char *replace(const char *path, const struct key_file *file)
+static const char *replace(const char *path, const struct draft *file)
 {
-	char target[PATH_MAX], draft[PATH_MAX + sizeof(".XXXXXX")];
+	char target[PATH_MAX], beside[PATH_MAX + sizeof(".XXXXXX")];
 	int fd;
 
 	if (!realpath(path, target))
 		return strerror(errno);
-	snprintf(draft, sizeof(draft), "%s.XXXXXX", target);
-	fd = mkostemp(draft, O_CLOEXEC);
-	return fd >= 0 && fill(fd, draft, file, target) ? NULL : strerror(errno);
+	snprintf(beside, sizeof(beside), "%s.XXXXXX", target);
+	fd = mkostemp(beside, O_CLOEXEC);
+	return fd >= 0 && fill(fd, beside, file, target) ? NULL : strerror(errno);
 }
 
 static int rotate(const char *path)
 {
 	const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	struct key_file file = { 0 };
+	struct draft file = { 0 };
 	const char *trouble;
 
 	if (fd < 0)
@@ -183,7 +151,7 @@ static int rotate(const char *path)
 	close(fd);
 	if (trouble)
 		return fail(path, trouble);
-	output_line(add ? "Added key %s to %s." : "Retired key %s from %s.", file.id, path);
+	output_line(add ? "Added key %08x to %s." : "Retired key %08x from %s.", file.id, path);
 	output_line("Copy it to every host and reload each qplinkd%s.",
 		    add ? "; only then use --retire" : "");
 	return EXIT_SUCCESS;

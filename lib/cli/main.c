@@ -17,13 +17,18 @@ static const struct command *const commands[] = {
 	&mesh_command,
 	&status_command,
 	&list_command,
+	&show_command,
 	&peers_command,
 	&devices_command,
 	&paths_command,
 	&failures_command,
 	&watch_command,
-	&run_command,
 	&metrics_command,
+	&config_command,
+	&end_command,
+	&drain_command,
+	&resume_command,
+	&run_command,
 	&doctor_command,
 	&selftest_command,
 	&keygen_command,
@@ -42,7 +47,7 @@ static const struct command *find_command(const char *name)
 static void overview(FILE *stream)
 {
 	fputs("Usage: qplink COMMAND [ARGUMENT]...\n"
-	      "Try out and inspect qplinkd, the RDMA connection manager.\n\nCommands:\n",
+	      "Try out, inspect and operate qplinkd, the RDMA connection manager.\n\nCommands:\n",
 	      stream);
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
 		fprintf(stream, "  %-10s%s\n", commands[i]->name, commands[i]->summary);

@@ -46,7 +46,9 @@ static void take_row(const struct field *fields, void *user)
 	const struct field *value = fields_find(fields, "value");
 	const struct field *time = fields_find(fields, "value_us");
 
-	if (fields_find(fields, "help")) {
+	if (output_is_json()) {
+		output_json("metric", fields);
+	} else if (fields_find(fields, "help")) {
 		printf("# HELP %s ", metric);
 		print_escaped(fields_text(fields, "help"), "\\");
 		printf("\n# TYPE %s %s\n", metric, fields_text(fields, "type"));
@@ -70,5 +72,6 @@ const struct command metrics_command = {
 	.name = "metrics",
 	.summary = "Print counters and handshake times for Prometheus",
 	.details = "The output suits the node exporter's textfile collector.",
+	.json = true,
 	.run = run,
 };

@@ -17,6 +17,7 @@ struct row {
 struct qplink_query {
 	struct handle handle;
 	struct ipc_query question;
+	char argument[IPC_ARGUMENT_MAX + 1];
 	struct host host;
 	enum { QUERY_UNSENT, QUERY_ASKED, QUERY_OVER } state;
 	struct row *rows;
@@ -90,6 +91,7 @@ static void ask(struct handle *handle)
 
 	if (!session_is_up(handle->context) || query->host.lookup || query->state != QUERY_UNSENT)
 		return;
+	msg.data = (struct bytes){ (const uint8_t *)query->argument, strlen(query->argument) };
 	msg.query.host.count = query->host.count;
 	memcpy(msg.query.host.peers, query->host.addresses, sizeof(msg.query.host.peers));
 	session_send(handle->context, &msg);
@@ -202,6 +204,17 @@ static void query_free(struct handle *handle)
 	free(query->taken);
 }
 
+/* A topic's argument follows its name and a space. */
+static int read_topic(const char *topic, struct ipc_query *question, char argument[IPC_ARGUMENT_MAX + 1])
+{
+	const size_t length = strcspn(topic, " ");
+
+	if (!length || length >= sizeof(question->topic))
+		return name_read(question->topic, sizeof(question->topic), topic, "a topic");
+	memcpy(question->topic, topic, length);
+	return name_read(argument, IPC_ARGUMENT_MAX + 1, topic[length] ? topic + length + 1 : NULL, "a topic's argument");
+}
+
 int qplink_query(struct qplink_context *context, const char *topic, const char *host_text,
 		 const struct qplink_resolve_options *given, struct qplink_query **result)
 {
@@ -216,6 +229,7 @@ int qplink_query(struct qplink_context *context, const char *topic, const char *
 	};
 	struct qplink_resolve_options options;
 	struct ipc_query question = { 0 };
+	char argument[IPC_ARGUMENT_MAX + 1] = "";
 	struct qplink_query *query;
 	struct host host = { 0 };
 	int error;
@@ -227,7 +241,7 @@ int qplink_query(struct qplink_context *context, const char *topic, const char *
 	if (!error)
 		error = route_from_options(&question.host.route, &options);
 	if (!error)
-		error = name_read(question.topic, sizeof(question.topic), topic, "a topic");
+		error = read_topic(topic, &question, argument);
 	if (!error && host_text)
 		error = host_parse(&host, host_text);
 	if (!error)
@@ -239,6 +253,7 @@ int qplink_query(struct qplink_context *context, const char *topic, const char *
 		return context_leave(context, fail_no_memory());
 	query->handle.user = options.user;
 	query->question = question;
+	memcpy(query->argument, argument, sizeof(argument));
 	query->host = host;
 	handle_set_deadline(&query->handle, session_deadline(context, options.timeout_ms));
 	if (host_text && !host.count)

@@ -3,8 +3,11 @@
 #include "lib/ipc/session.h"
 
 #include <limits.h>
+#include <linux/netlink.h>
 #include <sys/param.h>
 #include <sys/random.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 /* This holds until a daemon names its own. */
 #define DEFAULT_TIMEOUT_MS 10000
@@ -160,6 +163,20 @@ static void hang_up(struct session *session)
 	}
 }
 
+/*
+ * A socket keeps its network namespace, so through it the daemon can ask for our routes. If none can
+ * be made, the daemon goes by its own.
+ */
+static void lend_routes(struct session *session)
+{
+	const int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
+
+	if (fd < 0)
+		return;
+	daemon_socket_queue_fd(&session->socket, &(struct ipc_msg){ .op = IPC_ROUTES }, fd);
+	close(fd);
+}
+
 static void on_hello(struct session *session, const struct ipc_hello *hello)
 {
 	struct qplink_context *context = session->context;
@@ -176,6 +193,8 @@ static void on_hello(struct session *session, const struct ipc_hello *hello)
 	if (hello->timeout_ms)
 		session->timeout_ms = hello->timeout_ms;
 	session->features = hello->features;
+	if (hello->wants_routes)
+		lend_routes(session);
 	session->ops->daemon_connected(context);
 	session->is_up = true;
 	context->loop.changed = true;

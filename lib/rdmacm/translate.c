@@ -266,6 +266,7 @@ static void post_failure(struct id *id, enum qplink_reason reason)
 		post_rejected(id, REJECT_INVALID_SERVICE);
 		break;
 	case QPLINK_REASON_BUSY:
+	case QPLINK_REASON_DRAINING:
 		post_rejected(id, REJECT_NO_RESOURCES);
 		break;
 	case QPLINK_REASON_REJECTED:

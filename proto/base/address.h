@@ -32,6 +32,16 @@ struct address {
 	uint16_t kind; /* enum address_kind */
 };
 
+#define ADDRESS_LIST_MAX 32
+
+struct address_list {
+	uint32_t count;
+	struct address items[ADDRESS_LIST_MAX];
+};
+
+/* Whether @pattern is @ip, or the wildcard of its family: 0.0.0.0 or ::. */
+bool ip_covers(const uint8_t pattern[GID_SIZE], const uint8_t ip[GID_SIZE]);
+
 struct address_text {
 	char text[72];
 };

@@ -65,6 +65,8 @@ static const struct reason reasons[REASON_COUNT] = {
 	       "the other side sent something that qplink does not understand"),
 	REASON(CROSSED, "crossed", EALREADY,
 	       "another connection with the same key stands in its place; use that one"),
+	REASON(DRAINING, "draining", ECONNREFUSED, "the host is being drained, and makes no new connections; use another"),
+	REASON(ADMIN_CLOSED, "admin_closed", ECONNABORTED, "an administrator ended it"),
 };
 
 static const struct reason *find_reason(enum qplink_reason reason)
@@ -150,11 +152,4 @@ const char *path_state_name(enum qplink_path_state state)
 	static const char *const names[] = { "unchecked", "working", "dead" };
 
 	return (size_t)state < sizeof(names) / sizeof(*names) ? names[state] : "unknown";
-}
-
-void text_make_printable(char *text)
-{
-	for (; *text; text++)
-		if (*text < ' ' || *text > '~')
-			*text = '?';
 }

@@ -11,7 +11,9 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#define REASON_COUNT (QPLINK_REASON_CROSSED + 1)
+#include "proto/text/printable.h"
+
+#define REASON_COUNT (QPLINK_REASON_ADMIN_CLOSED + 1)
 
 struct fault {
 	enum qplink_reason reason;
@@ -50,8 +52,5 @@ bool reason_is_worth_waiting_out(enum qplink_reason reason);
 const char *transport_name(enum qplink_transport transport);
 const char *drive_name(enum qplink_drive drive);
 const char *path_state_name(enum qplink_path_state state);
-
-/* Replaces all but printable ASCII with '?', so that others' text cannot steer a terminal. */
-void text_make_printable(char *text);
 
 #endif

@@ -7,6 +7,7 @@
 #ifndef PROTO_CODEC_REFUSAL_H
 #define PROTO_CODEC_REFUSAL_H
 
+#include "proto/text/key_file.h"
 #include "proto/base/address.h"
 #include "proto/base/wire.h"
 
@@ -14,7 +15,6 @@
 #define REFUSAL_OP 15
 #define REFUSAL_MAX 256
 
-#define KEYS_MAX 2
 
 /* The public names of a host's keys; 0 where it has none. */
 struct key_ids {

@@ -512,7 +512,7 @@ void engine_notify(struct conn *conn)
 void engine_close(struct conn *conn, enum qplink_reason reason, const char *cause,
 		  struct bytes data)
 {
-	const struct msg with_cause = { .text = cause_bytes(cause) };
+	const struct msg with_cause = { .text = cause_bytes(cause), .data = data };
 
 	if (!hs_is_live(conn->hs.state))
 		return;

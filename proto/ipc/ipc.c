@@ -18,6 +18,7 @@ static void wire_hello(struct wire *wire, struct ipc_hello *hello)
 	wire_u64(wire, &hello->context);
 	wire_u32(wire, &hello->timeout_ms);
 	extension_u32(wire, IPC_EXTENSION_FEATURES, &hello->features);
+	extension_u32(wire, IPC_EXTENSION_WANTS_ROUTES, &hello->wants_routes);
 }
 
 static void wire_route(struct wire *wire, struct ipc_route *route)

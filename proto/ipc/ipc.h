@@ -4,7 +4,7 @@
  * bytes point into the packet that it came from, and the codec keeps no state.
  *
  * The socket is SOCK_SEQPACKET. A packet holds one or more whole frames, and at most one
- * descriptor, which belongs to the packet's one IPC_VERBS_ADD. The client speaks first,
+ * descriptor, which belongs to the packet's one IPC_VERBS_ADD or IPC_ROUTES. The client speaks first,
  * with IPC_HELLO, and need not wait for the answer before it sends more.
  *
  * A handle names a listener, connection, resolve or query within one client. The client picks
@@ -43,6 +43,7 @@
 #define IPC_RECORD_MAX 512
 #define IPC_ROW_MAX 4096
 #define IPC_ADDRESSES_MAX 4
+#define IPC_ARGUMENT_MAX 160
 #define IPC_HANDLE_DAEMON (UINT64_C(1) << 63)
 
 enum ipc_op {
@@ -63,9 +64,10 @@ enum ipc_op {
 	IPC_CLAIM = 12,	     /* data: READY's record, to a restarted daemon; silence means yes */
 	IPC_REGISTERED = 13, /* every claim has been sent; also when there were none */
 	IPC_BYE = 14,	     /* what is still open ends in order, not as by a dead process */
-	IPC_QUERY = 15,	     /* query */
+	IPC_QUERY = 15,	     /* query; data: the topic's argument */
 	IPC_CONTROL =
 		16, /* both ways; data: a frame of mailbox.h, for the other end of a connection */
+	IPC_ROUTES = 17, /* if HELLO asks for it; it comes with a NETLINK_ROUTE socket */
 
 	/* From the daemon. */
 	IPC_RESOLVED = 32,  /* resolved; data: the rails, if they were asked for, see ipc_rail() */
@@ -129,6 +131,7 @@ enum ipc_extension {
 	IPC_EXTENSION_MAX_QPS = 17,	   /* LISTEN, LISTENING */
 	IPC_EXTENSION_TAKES_CM = 18,	   /* LISTEN, LISTENING */
 	IPC_EXTENSION_IN_PLACE_OF = 19,	   /* RESOLVED */
+	IPC_EXTENSION_WANTS_ROUTES = 20, /* HELLO */
 };
 
 /* These bits of a context are the id of a thread that lasts as long as it does, or 0. */
@@ -140,6 +143,7 @@ struct ipc_hello {
 	uint64_t context;    /* from the client: random, not 0, and the same after a restart */
 	uint32_t timeout_ms; /* from the daemon: the default deadline of a handshake */
 	uint32_t features;   /* enum ipc_feature: what the sender understands */
+	uint32_t wants_routes; /* from the daemon: the client is in another network namespace */
 };
 
 /* A way to a peer. Zeros and empty names leave the choice to the daemon. */

@@ -6,8 +6,8 @@ FUZZERS = $(FUZZ_NAMES:%=test/fuzz/%.fuzzer)
 FUZZ_CC = clang
 FUZZ_FLAGS = -O1 -gline-tables-only -fno-omit-frame-pointer -fsanitize=fuzzer,address,undefined \
 	-fno-sanitize-recover=all
-FUZZED_FILES = $(proto_libformats_la_SOURCES) $(proto_libproto_la_SOURCES) \
-	$(daemon_libconfig_la_SOURCES) daemon/base/log.c \
+FUZZED_FILES = $(proto_libtext_la_SOURCES) $(proto_libformats_la_SOURCES) $(proto_libproto_la_SOURCES) \
+	$(daemon_libconfig_la_SOURCES) daemon/base/log.c daemon/base/log_output.c \
 	daemon/security/keyring.c
 FUZZED_OBJECTS = $(patsubst %.c,test/fuzz/objects/%.o,$(filter %.c,$(FUZZED_FILES)))
 

@@ -29,18 +29,23 @@ expect 2 "unexpected argument 'x'" status x
 expect 2 "no option '--co'" ping h s --co 1
 expect 2 '--count needs a value' ping h s --count
 expect 2 "--quiet takes no value" serve s --quiet=no
-expect 2 'tcp, ud, scm or ucm' ping h s --transport udp
+expect 2 'tcp, ud, scm, ucm or cm' ping h s --transport udp
 expect 2 '1 to 63 bytes, not 64' serve "$(printf %064d 0)"
-for value in 256 -1 '' 1x 0x1 ' 1' 99999999999999999999; do
+for value in 256 -1 '' 1x 0x100 ' 1' 99999999999999999999; do
 	expect 2 "--rd-in takes a whole number from 0 to 255, not '$value'" serve s --rd-in "$value"
 done
 for value in 17M 1G k 9223372036854775807k; do
 	expect 2 '--size takes 0 to 16777216 bytes' ping h s --size "$value"
 done
-for value in 0 -1 nan inf 1e3 1.2.3 . 1s; do
+for value in 0 -1 nan inf 1e3 1.2.3 . 1x s 0ms 12d; do
 	expect 2 '--timeout takes 0.001 to 1000000 seconds' ping h s --timeout "$value"
 done
 expect 1 no_daemon ping --size=16M --timeout .0001 --rd-in 255 -- h -s
+for value in 5s 1m '1.5 min' 250MS 5; do
+	expect 1 no_daemon ping h s --timeout "$value" --hold "$value" --interval "$value"
+done
+expect 1 no_daemon ping h s --transport TCP --type UC --size '1.5 KiB' --rd-in 0x10 --count 010
+expect 1 '{"event":"failed","reason":"no_daemon"' metrics --json
 expect 1 '{"event":"failed","reason":"no_daemon"' --json status
 
 expect 2 'mesh needs --rank and --hosts' mesh job --rank 0

@@ -82,8 +82,8 @@ static void another_stream_gets_the_time_and_a_label(void **state)
 
 static void control_characters_never_pass(void **state)
 {
-	log_info("%s", "a\n<0>b\033[2J\r\x9b");
-	assert_string_equal(captured(), "<6>a?<0>b?[2J??\n");
+	log_info("%s", "a\n<0>b\033[2J\r\x9b café \xc2\x9b \xe2\x80\xae \xc3");
+	assert_string_equal(captured(), "<6>a?<0>b?[2J?? café ?? ??? ?\n");
 }
 
 static void a_long_line_is_cut_visibly(void **state)
@@ -105,7 +105,7 @@ static void a_flood_is_counted_and_silences_no_other_site(void **state)
 	log_report_suppressed();
 	text = captured();
 	assert_int_equal(count_lines(text), LOG_BURST + 2);
-	assert_non_null(strstr(text, "other\n<4>suppressed 5 more of the form \"flood %d\"\n"));
+	assert_non_null(strstr(text, "other\n<4>suppressed 5 similar lines, of which the first was: flood 20\n"));
 }
 
 static void a_site_speaks_again_in_its_next_window(void **state)

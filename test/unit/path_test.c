@@ -260,14 +260,15 @@ static void a_control_address_without_a_gid_gets_the_best_active_port(void **sta
 static void settings_beat_routing_and_the_application_beats_both(void **state)
 {
 	add_rails();
-	view.device = "roce1";
+	view.named = &(struct device_list){ 2, { "absent", "roce1" } };
 	assert_chosen(call("10.0.0.2"), "roce1", 1);
 	wish.source = ip("10.0.0.7");
 	assert_chosen(call("10.0.0.2"), "roce0", 4);
 	wish = (struct path_constraints){ .device = "roce0" };
 	assert_chosen(call("10.1.0.2"), "roce0", 6);
 
-	wish.device = view.device = NULL;
+	wish.device = NULL;
+	view.named = NULL;
 	assert_true(subnet_parse(&host.subnets.items[host.subnets.count++], "fd00::/64"));
 	assert_chosen(call("10.1.0.2"), "roce0", 9);
 }
@@ -276,7 +277,7 @@ static void each_obstacle_is_named(void **state)
 {
 	assert_refused(call("10.0.0.2"), NO_DEVICE, "no RDMA device");
 	add_rails();
-	view.device = "mlx5_9";
+	view.named = &(struct device_list){ 1, { "mlx5_9" } };
 	assert_refused(call("10.0.0.2"), NO_DEVICE, "mlx5_9, which network.device");
 	wish = (struct path_constraints){ .source = ip("192.0.2.1") };
 	assert_refused(call("192.0.2.2"), NO_PATH, "192.0.2.1 is not a GID");

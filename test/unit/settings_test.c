@@ -56,9 +56,9 @@ static void defaults_are_complete_and_valid(void **state)
 
 	assert_string_equal(settings->daemon.socket, QPLINK_DEFAULT_SOCKET);
 	assert_int_equal(settings->network.port, QPLINK_DEFAULT_PORT);
-	assert_int_equal(settings->network.listen.kind, ADDRESS_NONE);
+	assert_int_equal(settings->network.listen.count, 0);
 	assert_int_equal(settings->network.transport, QPLINK_TRANSPORT_TCP);
-	assert_string_equal(settings->network.device, "");
+	assert_int_equal(settings->network.device.count, 0);
 	assert_int_equal(settings->peers.timeout, 10000000);
 	assert_int_equal(settings->limits.output, 8388608);
 	assert_int_equal(settings->qp.defaults.mtu, 4096);
@@ -157,7 +157,15 @@ static void mistakes_are_named(void **state)
 		{ "[security]\nreserve = a:no-such-user", "existing user" },
 		{ "[security]\nreserve = a*b:0", "SERVICE:USER" },
 		{ "[network]\nlisten = 192.0.2.1:7620", "without a port" },
-		{ "[network]\ndevice = mlx5_0, mlx5_1", "one device" },
+		{ "[network]\ndevice = mlx5_0, mlx5/1", "devices' names" },
+		{ "[network]\nport = 07711", "07711 has a leading zero, which could mean octal; for decimal, write 7711" },
+		{ "[qp]\nmtu = 01024", "write 1024" },
+		{ "[network]\nlisten = 192.000.002.010", "write 192.0.2.10" },
+		{ "[qp subnet 192.0.02.0/024]", "write 192.0.2.0/24" },
+		{ "[qp service 'x']", "without quotes" },
+		{ "[qp service a*b]", "service NAME" },
+		{ "[qp service x]\ndrive = client", "cannot be set for a service" },
+		{ "[qp service a*]\nmax_rd_out = 1\n[qp service ab]\nmin_rd_out = 2", "(inherited) in [qp service ab]" },
 		{ "[qp]\nsl = 1\n[ud]\n[qp]\nSL = 2", "text:5: qp.sl is also set on line 2" },
 		{ "[qp]\nrd-in = 1", "unknown key 'rd-in' in [qp]; did you mean rd_in in [qp]?" },
 		{ "[peers]\ntimout = 1s", "did you mean timeout in [peers]?" },
@@ -223,13 +231,13 @@ static void the_narrowest_override_wins_key_by_key(void **state)
 	for (size_t i = 0; i < COUNT(cases); i++) {
 		const struct address peer = ip(cases[i].peer);
 
-		settings_qp(settings, cases[i].device, &peer, &qp);
+		settings_qp(settings, (struct qp_scope){ cases[i].device, &peer }, &qp);
 		assert_int_equal(qp.defaults.sl, cases[i].sl);
 		assert_int_equal(qp.defaults.rd_in, cases[i].rd_in);
 		assert_int_equal(qp.defaults.rd_out, 9);
 		assert_int_equal(qp.drive, cases[i].drive);
 	}
-	settings_qp(settings, NULL, &lid, &qp);
+	settings_qp(settings, (struct qp_scope){ NULL, &lid }, &qp);
 	assert_int_equal(qp.defaults.sl, 0);
 	free(settings);
 }

@@ -174,15 +174,37 @@ static void qps_share_the_devices_depth_as_drivers_round_it(void **state)
 	struct depth_pool pool = { 0 };
 	uint8_t first = 0, second = 0;
 
-	assert_int_equal(depth_pool_limit(&pool, 20, first), 16);
-	depth_pool_hold(&pool, &first, 9);
-	assert_int_equal(depth_pool_limit(&pool, 20, first), 16);
-	assert_int_equal(depth_pool_limit(&pool, 20, second), 4);
-	depth_pool_hold(&pool, &second, 4);
-	depth_pool_hold(&pool, &second, 3);
-	assert_int_equal(depth_pool_limit(&pool, 20, 0), 0);
-	depth_pool_hold(&pool, &first, 0);
-	assert_int_equal(depth_pool_limit(&pool, 20, 0), 16);
+	assert_int_equal(depth_pool_limit(&pool, 26, 1, first), 16);
+	depth_pool_hold(&pool, 1, &first, 9);
+	assert_int_equal(depth_pool_limit(&pool, 26, 1, first), 16);
+	assert_int_equal(depth_pool_limit(&pool, 26, 1, second), 4);
+	depth_pool_hold(&pool, 1, &second, 4);
+	depth_pool_hold(&pool, 1, &second, 3);
+	assert_int_equal(depth_pool_limit(&pool, 26, 1, 0), 0);
+	depth_pool_hold(&pool, 1, &first, 0);
+	assert_int_equal(depth_pool_limit(&pool, 26, 1, 0), 16);
+	depth_pool_hold(&pool, 1, &second, 0);
+	assert_null(pool.shares);
+}
+
+static void each_user_leaves_a_quarter_to_the_next(void **state)
+{
+	static const uint32_t expected[] = { 48, 12, 3, 1 };
+	struct depth_pool pool = { 0 };
+	uint8_t held[4][8] = { 0 };
+
+	for (uint32_t uid = 0; uid < 4; uid++) {
+		uint32_t taken = 0;
+
+		for (int qp = 0; qp < 8; qp++) {
+			depth_pool_hold(&pool, uid, &held[uid][qp], depth_pool_limit(&pool, 64, uid, 0));
+			taken += held[uid][qp];
+		}
+		assert_int_equal(taken, expected[uid]);
+	}
+	for (uint32_t i = 0; i < 32; i++)
+		depth_pool_hold(&pool, i / 8, &held[i / 8][i % 8], 0);
+	assert_int_equal(pool.taken, 0);
 }
 
 static void a_pool_may_be_unlimited_ample_or_overdrawn(void **state)
@@ -190,11 +212,12 @@ static void a_pool_may_be_unlimited_ample_or_overdrawn(void **state)
 	struct depth_pool pool = { 0 };
 	uint8_t held = 0;
 
-	depth_pool_hold(&pool, &held, 255);
-	assert_int_equal(depth_pool_limit(&pool, 0, 0), 255);
-	assert_int_equal(depth_pool_limit(&pool, 512, 0), 255);
+	depth_pool_hold(&pool, 1, &held, 255);
+	assert_int_equal(depth_pool_limit(&pool, 0, 1, 0), 255);
+	assert_int_equal(depth_pool_limit(&pool, 1024, 1, 0), 255);
 	/* As when a new connection gets in before an old one is registered again. */
-	assert_int_equal(depth_pool_limit(&pool, 4, 0), 0);
+	assert_int_equal(depth_pool_limit(&pool, 4, 1, 0), 0);
+	depth_pool_hold(&pool, 1, &held, 0);
 }
 
 static void the_total_depth_is_the_setting_or_what_the_device_enforces(void **state)
@@ -219,6 +242,7 @@ int main(void)
 		cmocka_unit_test(remote_reads_come_with_rtr_and_only_with_a_depth),
 		cmocka_unit_test(a_depth_keeps_to_the_limits_of_the_qp_and_of_the_wire),
 		cmocka_unit_test(qps_share_the_devices_depth_as_drivers_round_it),
+		cmocka_unit_test(each_user_leaves_a_quarter_to_the_next),
 		cmocka_unit_test(a_pool_may_be_unlimited_ample_or_overdrawn),
 		cmocka_unit_test(the_total_depth_is_the_setting_or_what_the_device_enforces),
 		cmocka_unit_test(uc_gets_no_reliable_attributes),

@@ -23,6 +23,16 @@ static const char *name_or_null(const char *name)
 	return name && *name ? name : NULL;
 }
 
+static const struct device_list *devices_or_null(const struct device_list *named)
+{
+	return named && named->count ? named : NULL;
+}
+
+static bool may_use(const struct search *search, const struct device *device)
+{
+	return (!search->device || !strcmp(search->device, device->name)) && (!search->named || device_list_has(search->named, device->name));
+}
+
 static const struct subnet_list *subnets_or_null(const struct subnet_list *subnets)
 {
 	return subnets && subnets->count ? subnets : NULL;
@@ -101,10 +111,15 @@ int search_find_entry(const struct path_view *view, const uint8_t *destination,
  * A RoCE port's table has the addresses of every network namespace, and so those of containers. The
  * link-local default comes from the adapter, and need not be an address at all.
  */
-static bool is_ours(const struct path_view *view, const struct gid_entry *gid)
+bool path_view_has_gid(const struct path_view *view, const struct gid_entry *gid)
 {
 	struct route route;
 	int error;
+
+	/* Addresses and interface indexes may each repeat between namespaces, so both must match. */
+	if (view->is_container)
+		return gid->fabric != FABRIC_INFINIBAND && !gid_is_link_local(gid->gid) &&
+		       !search_find_entry(view, gid->gid, NULL, 0, &route) && route.is_local && route.ifindex == gid->ifindex;
 
 	if (gid->fabric == FABRIC_INFINIBAND || gid_is_link_local(gid->gid))
 		return true;
@@ -172,10 +187,10 @@ static bool has_best_route(const struct search *search, const struct gid_entry *
 static bool is_configured(const struct path_view *view, const struct port *port,
 			  const struct gid_entry *gid)
 {
-	const char *device = name_or_null(view->device);
+	const struct device_list *named = devices_or_null(view->named);
 	const struct subnet_list *subnets = subnets_or_null(view->subnets);
 
-	return (device || subnets) && (!device || !strcmp(device, port->device->name)) &&
+	return (named || subnets) && (!named || device_list_has(named, port->device->name)) &&
 	       (!subnets || is_in_subnets(port, gid, subnets));
 }
 
@@ -239,12 +254,24 @@ static void keep_suitable(struct search *search, const struct suitable_gid *foun
 	search->suitable[place] = *found;
 }
 
+/* The daemon cannot see a container's interface, so its MTU comes with the address. */
+static uint8_t gid_mtu(const struct path_view *view, const struct port *port, const struct gid_entry *gid)
+{
+	struct route route;
+
+	if (port->flags & PORT_FIXED_MTU)
+		return port->mtu;
+	if (view->is_container && !search_find_entry(view, gid->gid, NULL, 0, &route) && route.interface_mtu)
+		return MIN(port->mtu, roce_mtu_within(route.interface_mtu));
+	return port_gid_mtu(port, gid->gid);
+}
+
 static enum search_stage try_gid(struct search *search, struct port *port,
 				 const struct gid_entry *gid)
 {
 	unsigned int merits;
 
-	if (!is_ours(search->view, gid))
+	if (!path_view_has_gid(search->view, gid))
 		return CHECK_GID;
 	/* InfiniBand needs no IP address, so there any source will do. */
 	if (search->source && gid->fabric != FABRIC_INFINIBAND &&
@@ -259,7 +286,7 @@ static enum search_stage try_gid(struct search *search, struct port *port,
 	    !(merits & MERIT_REACHES))
 		return CHECK_ROUTE;
 
-	keep_suitable(search, &(struct suitable_gid){ port, gid, merits });
+	keep_suitable(search, &(struct suitable_gid){ port, gid, merits, gid_mtu(search->view, port, gid) });
 	return CHECK_PASSED;
 }
 
@@ -287,7 +314,7 @@ static enum search_stage try_device(struct search *search, const struct device *
 {
 	enum search_stage check = CHECK_PORT;
 
-	if (search->device && strcmp(search->device, device->name) != 0)
+	if (!may_use(search, device))
 		return CHECK_DEVICE;
 	if (device->open_error)
 		return CHECK_OPEN;
@@ -298,13 +325,11 @@ static enum search_stage try_device(struct search *search, const struct device *
 	return check;
 }
 
-static void use_gid(struct path *path, const struct gid_entry *gid)
+static void use_gid(struct path *path, const struct gid_entry *gid, uint8_t mtu)
 {
 	memcpy(path->local.address.gid, gid->gid, GID_SIZE);
 	path->local.address.fabric = gid->fabric;
-	path->local.address.mtu = path->port->flags & PORT_FIXED_MTU ?
-					  path->port->mtu :
-					  port_gid_mtu(path->port, gid->gid);
+	path->local.address.mtu = mtu;
 	path->local.gid_index = gid->index;
 	path->ifindex = gid->ifindex;
 }
@@ -321,7 +346,7 @@ void search_fill_path(const struct suitable_gid *suitable, struct path *path)
 		.max_rd_in = port->device->max_rd_in,
 		.max_rd_out = port->device->max_rd_out,
 	};
-	use_gid(path, suitable->gid);
+	use_gid(path, suitable->gid, suitable->mtu);
 }
 
 uint16_t search_ipoib_pkey(const struct path *path)
@@ -373,15 +398,15 @@ static bool suits_as_source(const struct search *search, const struct gid_entry 
 {
 	return gid_is_ipv4(gid->gid) == gid_is_ipv4(peer) && !gid_is_link_local(gid->gid) &&
 	       (!search->source || same_gid(search->source, gid->gid)) &&
-	       is_ours(search->view, gid);
+	       path_view_has_gid(search->view, gid);
 }
 
 /* A peer in a VRF has a route only through an interface of that VRF, as the kernel's RTR asks. */
 static bool route_through_interface(struct search *search, const uint8_t *peer,
-				    const char *only_device)
+				    bool on_any_device)
 {
 	for (const struct device *device = search->view->devices; device; device = device->next) {
-		if (only_device && strcmp(only_device, device->name) != 0)
+		if (!on_any_device && !may_use(search, device))
 			continue;
 		for (unsigned int i = 0; i < device->port_count; i++) {
 			const struct port *port = &device->ports[i];
@@ -432,8 +457,8 @@ static int route_to_peer(struct search *search, const struct address *peer,
 
 	*origin = (struct dial_origin){ 0 };
 	if (error && error != -ENOMEM && !peer->scope &&
-	    (route_through_interface(search, peer->bytes, search->device) ||
-	     route_through_interface(search, peer->bytes, NULL))) {
+	    (route_through_interface(search, peer->bytes, false) ||
+	     route_through_interface(search, peer->bytes, true))) {
 		origin->ifindex = search->route.ifindex;
 		return 0;
 	}
@@ -456,8 +481,7 @@ int search_as_caller(struct search *search, const struct address *peer,
 	search->port_num = constraints->port_num;
 	search->source = source && !is_loopback(source) ? source : NULL;
 	if (!search->device && !search->source) {
-		search->device = name_or_null(view->device);
-		search->device_is_configured = true;
+		search->named = devices_or_null(view->named);
 		search->subnets = subnets_or_null(view->subnets);
 	}
 	if (address_is_fabric(peer)) {
@@ -474,14 +498,17 @@ int search_as_caller(struct search *search, const struct address *peer,
 		return error;
 	if (route_error == -ENOMEM)
 		return fault_no_memory(fault);
-	if (route_error)
+	/* The daemon dials from the host's namespace, whatever a container can reach. */
+	if (route_error && !view->is_container)
 		return fault_set(fault, QPLINK_REASON_UNREACHABLE,
 				 "there is no route to %s%s%s (%s)", ip_text(peer->bytes).text,
 				 source ? " from " : "", source ? ip_text(source).text : "",
 				 strerror(-route_error));
 	if (source)
 		path->source = constraints->source;
-	path->origin = origin;
+	origin.usual = path->source;
+	if (!view->is_container)
+		path->origin = origin;
 	path->ipoib_pkey = search_ipoib_pkey(path);
 	return 0;
 }
@@ -513,7 +540,7 @@ int path_use_first_gid(struct path *path, struct fault *fault)
 		return fault_set(fault, QPLINK_REASON_NO_PATH,
 				 "%s port %u needs a GRH, which a uDAPL peer cannot be asked for",
 				 port->device->name, port->number);
-	use_gid(path, &port->gids[0]);
+	use_gid(path, &port->gids[0], gid_mtu(&(struct path_view){ 0 }, port, &port->gids[0]));
 	path->why = "uDAPL always uses the GID at index 0";
 	return 0;
 }

@@ -10,7 +10,7 @@
 #ifndef DAEMON_RDMA_PATH_PATH_H
 #define DAEMON_RDMA_PATH_PATH_H
 
-#include "daemon/config/subnet.h"
+#include "daemon/config/settings.h"
 #include "daemon/rdma/device.h"
 #include "daemon/rdma/path/route.h"
 
@@ -19,15 +19,16 @@ struct path_view {
 	struct device *devices;
 	route_fn *route;
 	struct routes *routes;
-	const char *device;		   /* network.device; NULL or empty: any */
+	const struct device_list *named; /* network.device; NULL or empty: any */
 	const struct subnet_list *subnets; /* network.subnet; NULL or empty: any */
+	bool is_container; /* the routes are those of a client's network namespace; see netns.h */
 };
 
-static inline struct path_view path_view(const struct devices *devices, const char *device,
+static inline struct path_view path_view(const struct devices *devices, const struct device_list *named,
 					 const struct subnet_list *subnets)
 {
 	return (struct path_view){ devices_first(devices), routes_lookup, devices_routes(devices),
-				   device, subnets };
+				   named, subnets };
 }
 
 /* What the application names. A device or a source overrides the configured device and subnet. */
@@ -41,6 +42,7 @@ struct path_constraints {
 struct dial_origin {
 	struct address source; /* for a rule that goes by the source; or none */
 	uint32_t ifindex;      /* for a VRF; or 0 */
+	struct address usual; /* the source that is named or routed, for choosing among network.listen */
 };
 
 struct path {
@@ -90,8 +92,11 @@ int path_list_for_acceptor(const struct path_view *view, const struct port_addre
 			   const struct address *dialled, const char *device,
 			   struct path_list *list, struct fault *fault);
 
-/* Every GID that a peer could be given, best first, whatever the settings prefer. */
-void path_list_all(const struct path_view *view, struct path_list *list);
+/* Whether a GID belongs to the view's network namespace. */
+bool path_view_has_gid(const struct path_view *view, const struct gid_entry *gid);
+
+/* Appends every GID that a peer could be given, best first, whatever the settings prefer. */
+void path_list_append_all(const struct path_view *view, struct path_list *list);
 
 /* Whether the settings name this path's device or subnet. */
 bool path_is_configured(const struct path *path);

@@ -36,14 +36,15 @@ int search_explain(const struct search *search, struct fault *fault)
 	const enum qplink_reason no_device = QPLINK_REASON_NO_DEVICE;
 	const struct device *device = search->nearest;
 
+	if (!device && search->named)
+		return fault_set(fault, no_device, "there is no RDMA device called %s, which network.device names%s", search->named->items[0], search->named->count > 1 ? ", nor any of its others" : "");
 	if (!device && !search->device)
 		return fault_set(fault, no_device,
 				 "there is no RDMA device; load its driver, or add Soft-RoCE with "
 				 "'rdma link add rxe0 type rxe netdev INTERFACE'");
 	if (!device)
 		return fault_set(
-			fault, no_device, "there is no RDMA device called %s%s", search->device,
-			search->device_is_configured ? ", which network.device names" : "");
+			fault, no_device, "there is no RDMA device called %s", search->device);
 	switch (search->check) {
 	case CHECK_OPEN:
 		return fault_set(fault, no_device,
@@ -126,7 +127,7 @@ const char *search_why(const struct search *search)
 	if (is_tied(search) && search->suitable->merits & MERIT_INFINIBAND && !search->port_num)
 		return "this is a guess among InfiniBand ports that suit equally";
 	if (search->device || search->port_num)
-		return "the application named this device or port";
+		return "the application named this device or port, or its resolve chose it";
 	if (search->remote)
 		return "this is the best active port that suits the peer's";
 	return "the routed address has no GID, and this is the best active port";

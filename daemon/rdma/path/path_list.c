@@ -77,13 +77,12 @@ int path_list_for_acceptor(const struct path_view *view, const struct port_addre
 	return error;
 }
 
-void path_list_all(const struct path_view *view, struct path_list *list)
+void path_list_append_all(const struct path_view *view, struct path_list *list)
 {
 	struct search search = { .view = view };
 
 	search_devices(&search);
-	list->count = 0;
-	for (size_t i = 0; i < search.suitable_count; i++) {
+	for (size_t i = 0; i < search.suitable_count && list->count < PATH_LIST_MAX; i++) {
 		if (is_alias(list, &search.suitable[i]))
 			continue;
 		list->paths[list->count] = (struct path){ 0 };

@@ -44,6 +44,7 @@ struct suitable_gid {
 	struct port *port;
 	const struct gid_entry *gid;
 	unsigned int merits;
+	uint8_t mtu; /* enum mtu_code */
 };
 
 struct search {
@@ -51,7 +52,7 @@ struct search {
 
 	/* What is asked; NULL or 0 where anything will do. */
 	const char *device;
-	bool device_is_configured;
+	const struct device_list *named; /* network.device, where it applies */
 	uint8_t port_num;
 	const uint8_t *source;
 	const struct subnet_list *subnets;

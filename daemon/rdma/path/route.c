@@ -10,11 +10,14 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <unistd.h>
 
 #include "proto/base/table.h"
 
 #define ANSWERS_MAX 8192
 #define IPV4_SIZE 4
+#define REPLY_MAX 8192
+#define STRAY_REPLIES_MAX 16
 
 struct answer {
 	struct route_query query;
@@ -24,7 +27,8 @@ struct answer {
 };
 
 struct routes {
-	struct nl_sock *socket;
+	int socket;
+	uint32_t sequence;
 	struct answer *answers;
 };
 
@@ -77,7 +81,7 @@ static int read_reply(struct nlmsghdr *reply, const struct route_query *query, s
 		attributes[RTA_GATEWAY] || attributes[RTA_VIA] || attributes[RTA_MULTIPATH];
 	if (attributes[RTA_GATEWAY])
 		nla_memcpy(route->gateway, attributes[RTA_GATEWAY], size);
-	if (attributes[RTA_OIF])
+	if (attributes[RTA_OIF] && nla_len(attributes[RTA_OIF]) == sizeof(route->ifindex))
 		route->ifindex = nla_get_u32(attributes[RTA_OIF]);
 	if (attributes[RTA_PREFSRC]) {
 		memcpy(route->source, query->destination, (size_t)(GID_SIZE - size));
@@ -90,41 +94,56 @@ static int read_reply(struct nlmsghdr *reply, const struct route_query *query, s
 	return 0;
 }
 
-/* The kernel replies before the send returns, so this never waits. */
+/*
+ * The kernel replies before the send returns. A client may hold the socket too, so nothing here
+ * relies on its flags, or on what is in its queue.
+ */
+static int await_reply(const struct routes *routes, const struct route_query *query, struct route *route)
+{
+	union {
+		struct nlmsghdr header;
+		uint8_t bytes[REPLY_MAX];
+	} reply;
+
+	for (int i = 0; i < STRAY_REPLIES_MAX; i++) {
+		const ssize_t size = recv(routes->socket, &reply, sizeof(reply), MSG_DONTWAIT);
+
+		if (size < 0)
+			break;
+		if (nlmsg_ok(&reply.header, (int)size) && nlmsg_valid_hdr(&reply.header, sizeof(struct rtmsg)) &&
+		    reply.header.nlmsg_seq == routes->sequence)
+			return read_reply(&reply.header, query, route);
+	}
+	return -ENOMEM;
+}
+
 static int ask_kernel(struct routes *routes, const struct route_query *query, struct route *route)
 {
-	struct nl_msg *request = nlmsg_alloc_simple(RTM_GETROUTE, 0);
-	struct sockaddr_nl sender;
-	unsigned char *bytes;
+	static const struct sockaddr_nl kernel = { .nl_family = AF_NETLINK };
+	struct nl_msg *request = nlmsg_alloc_simple(RTM_GETROUTE, NLM_F_REQUEST);
 	int error = -ENOMEM;
 
-	if (request && write_request(request, query) && nl_send_auto(routes->socket, request) > 0) {
-		/*
-		 * The reply to an earlier request may be left, if memory was too short to read it.
-		 */
-		while (nl_recv(routes->socket, &sender, &bytes, NULL) > 0) {
-			struct nlmsghdr *reply = (void *)bytes;
-			const bool is_ours = reply->nlmsg_seq == nlmsg_hdr(request)->nlmsg_seq;
+	if (request && write_request(request, query)) {
+		struct nlmsghdr *header = nlmsg_hdr(request);
 
-			if (is_ours)
-				error = read_reply(reply, query, route);
-			free(bytes);
-			if (is_ours)
-				break;
-		}
+		header->nlmsg_seq = ++routes->sequence;
+		if (sendto(routes->socket, header, header->nlmsg_len, MSG_DONTWAIT, (const struct sockaddr *)&kernel, sizeof(kernel)) > 0)
+			error = await_reply(routes, query, route);
 	}
 	nlmsg_free(request);
 	return error;
 }
 
 /* IPv4 keeps the addresses of an interface that is down, though no packet can come for them. */
-static bool interface_is_down(const struct routes *routes, uint32_t ifindex)
+static void describe_interface(const struct routes *routes, struct route *route)
 {
-	const int fd = nl_socket_get_fd(routes->socket);
-	struct ifreq request = { .ifr_ifindex = (int)ifindex };
+	struct ifreq request = { .ifr_ifindex = (int)route->ifindex };
 
-	return !ioctl(fd, SIOCGIFNAME, &request) && !ioctl(fd, SIOCGIFFLAGS, &request) &&
-	       !(request.ifr_flags & IFF_UP);
+	if (ioctl(routes->socket, SIOCGIFNAME, &request))
+		return;
+	route->is_down = !ioctl(routes->socket, SIOCGIFFLAGS, &request) && !(request.ifr_flags & IFF_UP);
+	if (!ioctl(routes->socket, SIOCGIFMTU, &request))
+		route->interface_mtu = (uint32_t)request.ifr_mtu;
 }
 
 static void remember(struct routes *routes, const struct answer *answer)
@@ -150,7 +169,7 @@ int routes_lookup(struct routes *routes, const struct route_query *query, struct
 		answer = &fresh;
 		fresh.error = ask_kernel(routes, query, &fresh.route);
 		if (fresh.route.is_local && query->wants_entry)
-			fresh.route.is_down = interface_is_down(routes, fresh.route.ifindex);
+			describe_interface(routes, &fresh.route);
 		if (fresh.error != -ENOMEM && fresh.error != -ENOBUFS)
 			remember(routes, &fresh);
 	}
@@ -171,20 +190,14 @@ void routes_forget(struct routes *routes)
 	}
 }
 
-struct routes *routes_new(void)
+struct routes *routes_new(int socket)
 {
-	struct routes *routes = calloc(1, sizeof(*routes));
+	struct routes *routes = socket < 0 ? NULL : calloc(1, sizeof(*routes));
 
-	if (!routes)
-		return NULL;
-	routes->socket = nl_socket_alloc();
-	if (!routes->socket || nl_connect(routes->socket, NETLINK_ROUTE) ||
-	    nl_socket_set_nonblocking(routes->socket)) {
-		routes_free(routes);
-		return NULL;
-	}
-	nl_socket_disable_auto_ack(routes->socket);
-	nl_socket_disable_msg_peek(routes->socket);
+	if (routes)
+		routes->socket = socket;
+	else if (socket >= 0)
+		close(socket);
 	return routes;
 }
 
@@ -193,6 +206,6 @@ void routes_free(struct routes *routes)
 	if (!routes)
 		return;
 	routes_forget(routes);
-	nl_socket_free(routes->socket);
+	close(routes->socket);
 	free(routes);
 }

@@ -25,13 +25,14 @@ struct route {
 	bool has_gateway;	   /* the destination is not on the link */
 	bool is_local;		   /* the destination is an address of this network namespace */
 	bool is_down;		   /* a local address's interface, if the query wanted the entry */
+	uint32_t interface_mtu; /* likewise; 0 if unknown */
 };
 
 /* Returns 0, or a negative errno if there is no route. */
 typedef int route_fn(struct routes *routes, const struct route_query *query, struct route *route);
 
-/* Returns NULL, with errno set, on failure. */
-struct routes *routes_new(void);
+/* Takes over a NETLINK_ROUTE socket, which may be -1. Returns NULL, with errno set, on failure. */
+struct routes *routes_new(int socket);
 void routes_free(struct routes *routes);
 
 route_fn routes_lookup;

@@ -86,7 +86,7 @@ static void survey(struct checkup *checkup)
 	const usec_t took = report_now(report) - checkup->began_at;
 
 	if (!peer ||
-	    rails_survey(report->manager->transports, peer, &checkup->route, checkup->began_at,
+	    rails_survey(viewpoint_of(report->manager, checkup->row.client), peer, &checkup->route, checkup->began_at,
 			 &checkup->rails) ||
 	    took > SURVEY_TIMEOUT) {
 		checkup->after_survey(checkup);
@@ -109,14 +109,14 @@ void checkup_survey(struct checkup *checkup, checkup_step_fn *then)
 	checkup_wait(checkup, 0, survey);
 }
 
-int checkup_resolve(const struct report *report, const struct ipc_resolve *host,
+int checkup_resolve(const struct row *row, const struct ipc_resolve *host,
 		    struct resolution *resolution, struct fault *fault)
 {
 	struct ipc_resolve native = *host;
 
 	native.route.transport =
 		address_is_fabric(&host->peers[0]) ? QPLINK_TRANSPORT_UD : QPLINK_TRANSPORT_TCP;
-	return resolve_first_usable(report->manager->transports, &native, resolution, fault);
+	return resolve_first_usable(viewpoint_of(row->report->manager, row->client), &native, resolution, fault);
 }
 
 int checkup_begin(const struct row *row, const struct ipc_route *route,

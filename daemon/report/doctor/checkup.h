@@ -34,7 +34,7 @@ struct checkup {
 };
 
 /* Resolves over TCP where that can be had, so that a dead fabric does not hide the peer. */
-int checkup_resolve(const struct report *report, const struct ipc_resolve *host,
+int checkup_resolve(const struct row *row, const struct ipc_resolve *host,
 		    struct resolution *resolution, struct fault *fault);
 
 /* Sends the first request. Returns TOPIC_CONTINUES, or fails. */

@@ -18,8 +18,7 @@
 static const char *failed_check(const struct report *report, const struct ipc_route *route,
 				const struct fault *fault)
 {
-	const char *wanted =
-		route->device[0] ? route->device : report->manager->settings->network.device;
+	const struct device_list *named = &report->manager->settings->network.device;
 	const char *check = "device";
 
 	if (fault->reason != QPLINK_REASON_NO_DEVICE)
@@ -27,7 +26,7 @@ static const char *failed_check(const struct report *report, const struct ipc_ro
 	for (const struct device *device = devices_first(report->manager->transports->devices);
 	     device; device = device->next) {
 		if (!device_is_supported(device) ||
-		    (wanted[0] && strcmp(wanted, device->name) != 0))
+		    (route->device[0] ? strcmp(route->device, device->name) != 0 : !device_list_has(named, device->name)))
 			continue;
 		for (uint8_t i = 0; i < device->port_count; i++) {
 			if (port_is_usable(&device->ports[i]))
@@ -54,18 +53,18 @@ static void send_no_path(struct row *row, const struct ipc_route *route, const s
 	finding_failed(row, check, fault, remedy);
 }
 
-static int find_path(struct report *report, const struct ipc_resolve *host,
+static int find_path(const struct row *row, const struct ipc_resolve *host,
 		     struct resolution *resolution, struct fault *fault)
 {
 	const struct ipc_route *route = &host->route;
 	const struct path_constraints constraints = { route->device, route->port_num,
 						      route->source };
-	const struct path_view view = transports_path_view(report->manager->transports);
+	const struct path_view view = transports_view_of(row->report->manager->transports, row->client->netns);
 	const struct address nobody = { .kind = ADDRESS_NONE };
 
 	if (!host->count)
 		return path_for_caller(&view, &nobody, &constraints, &resolution->path, fault);
-	return checkup_resolve(report, host, resolution, fault);
+	return checkup_resolve(row, host, resolution, fault);
 }
 
 static void send_port(struct row *row, const struct port *port)
@@ -115,8 +114,7 @@ static void check_traffic_class(struct row *row, const struct resolution *resolu
 	char message[160], remedy[160];
 	struct qp_settings qp;
 
-	settings_qp(row->report->manager->settings, port->device->name,
-		    resolution->peer.kind ? &resolution->peer : NULL, &qp);
+	settings_qp(row->report->manager->settings, (struct qp_scope){ port->device->name, resolution->peer.kind ? &resolution->peer : NULL }, &qp);
 	if (!tos || tos == (unsigned long)qp.defaults.traffic_class)
 		return;
 	snprintf(message, sizeof(message),
@@ -200,7 +198,7 @@ bool doctor_check_host(struct row *row, const struct ipc_resolve *host,
 
 	finding_ok(row, "daemon", "qplinkd %s answers, as process %d on %s", PACKAGE_VERSION,
 		   getpid(), report->manager->engine.self.name);
-	if (find_path(report, host, resolution, &fault)) {
+	if (find_path(row, host, resolution, &fault)) {
 		send_no_path(row, &host->route, &fault);
 		return false;
 	}

@@ -91,7 +91,7 @@ int answer_paths(struct row *row, const struct ipc_query *query, struct fault *f
 	const struct peer *peer;
 
 	if (query->host.count)
-		return checkup_resolve(row->report, &query->host, &resolution, fault) ?:
+		return checkup_resolve(row, &query->host, &resolution, fault) ?:
 			       checkup_begin(row, &query->host.route, &resolution, after_request,
 					     fault);
 	DL_FOREACH(manager->engine.peers, peer)

@@ -16,9 +16,17 @@ struct bytes ud_write_ports(const struct native *native,
 	const struct path_view view = transports_path_view(native->shared);
 	struct wire wire = wire_writer(buffer, (size_t)ANNOUNCED_PORTS_MAX * ANNOUNCED_PORT_SIZE);
 	struct path_list list;
+	struct netns *netns;
 
 	_Static_assert(PATH_LIST_MAX == ANNOUNCED_PORTS_MAX, "a full list may have left some out");
-	path_list_all(&view, &list);
+	list.count = 0;
+	path_list_append_all(&view, &list);
+	DL_FOREACH(native->shared->namespaces, netns) {
+		const struct path_view theirs = netns->is_announced ? netns_view(netns, view) : view;
+
+		if (theirs.is_container)
+			path_list_append_all(&theirs, &list);
+	}
 	for (const struct path *path = list.paths; path < list.paths + list.count; path++) {
 		const struct ud_port *port = ud_find_port(&native->ud, path->port);
 		struct announced_port announced = {

@@ -95,7 +95,7 @@ static void open_port(struct native *native, struct port *rdma_port)
 	struct fault fault;
 
 	/* Handshakes travel in the same partition and class as the connections that they make. */
-	settings_qp(shared->settings, rdma_port->device->name, NULL, &qp);
+	settings_qp(shared->settings, (struct qp_scope){ rdma_port->device->name }, &qp);
 	options.pkey = (uint16_t)qp.defaults.pkey ?: partition_default(rdma_port);
 	options.sl = (uint8_t)qp.defaults.sl;
 	options.traffic_class = (uint8_t)qp.defaults.traffic_class;

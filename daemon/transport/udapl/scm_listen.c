@@ -29,17 +29,21 @@ int scm_check_port(uint16_t qualifier, struct fault *fault)
 			 "scm would need TCP port 0 for that qualifier; pick another");
 }
 
-static int listen_address(const struct settings *settings, const struct ipc_listen *options,
-			  struct address *address, struct fault *fault)
+static int listen_addresses(const struct settings *settings, const struct ipc_listen *options,
+			  struct address_list *ipv4, struct fault *fault)
 {
-	*address = options->address.kind ? options->address : settings->network.listen;
-	if (address->kind == ADDRESS_NONE)
-		*address = (struct address){ .bytes = { [10] = 0xff, 0xff }, .kind = ADDRESS_IP };
-	if (gid_is_ipv4(address->bytes))
+	const struct address_list own = { 1, { options->address } };
+	const struct address_list *named = options->address.kind ? &own : &settings->network.listen;
+
+	*ipv4 = (struct address_list){ !named->count, { { .bytes = { [10] = 0xff, 0xff }, .kind = ADDRESS_IP } } };
+	for (uint32_t i = 0; i < named->count; i++)
+		if (gid_is_ipv4(named->items[i].bytes))
+			ipv4->items[ipv4->count++] = named->items[i];
+	if (ipv4->count)
 		return 0;
 	return fault_set(fault, QPLINK_REASON_INVALID, "scm runs over IPv4 only, but %s is %s",
 			 options->address.kind ? "the listener's address" : "network.listen",
-			 address_text(address).text);
+			 address_text(named->items).text);
 }
 
 static int explain_bind(uint16_t port, int error, struct fault *fault)
@@ -57,7 +61,7 @@ int scm_listen(struct transport *transport, const struct ipc_listen *options, st
 {
 	const struct settings *settings = transport->shared->settings;
 	struct scm_listener *listener;
-	struct address address;
+	struct address_list addresses;
 	uint16_t qualifier;
 	int error;
 
@@ -65,7 +69,7 @@ int scm_listen(struct transport *transport, const struct ipc_listen *options, st
 		return 0;
 	qualifier = udapl_qualifier(options->service, fault);
 	if (!qualifier || udapl_check_policy(settings, NULL, fault) ||
-	    scm_check_port(qualifier, fault) || listen_address(settings, options, &address, fault))
+	    scm_check_port(qualifier, fault) || listen_addresses(settings, options, &addresses, fault))
 		return -reason_errno(fault->reason);
 	listener = calloc(1, sizeof(*listener));
 	if (!listener)
@@ -73,7 +77,7 @@ int scm_listen(struct transport *transport, const struct ipc_listen *options, st
 	listener->scm = scm_of(transport);
 	listener->options = options;
 	listener->qualifier = qualifier;
-	listener->acceptor = acceptor_new_tcp(transport->shared->loop, &address,
+	listener->acceptor = acceptor_new_tcp(transport->shared->loop, &addresses,
 					      udapl_tcp_port(qualifier), on_accept, listener);
 	if (!listener->acceptor) {
 		error = explain_bind(udapl_tcp_port(qualifier), errno, fault);

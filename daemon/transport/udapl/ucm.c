@@ -324,7 +324,7 @@ static struct ucm_port *open_port(struct ucm *ucm, struct port *port, struct fau
 		return NULL;
 	}
 	/* uDAPL's own service QP stays in the port's first partition, so ours does. */
-	settings_qp(shared->settings, port->device->name, NULL, &qp);
+	settings_qp(shared->settings, (struct qp_scope){ port->device->name }, &qp);
 	options.sl = (uint8_t)qp.defaults.sl;
 	local->ucm = ucm;
 	local->service = service_qp_open(shared->loop, port, &options, fault);
