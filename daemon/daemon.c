@@ -2,7 +2,9 @@
 /* Starts and stops the daemon's parts, and passes the upward calls of each to the others. */
 #include "daemon/daemon.h"
 
+#include <malloc.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "daemon/base/identity.h"
 #include "daemon/client/loan.h"
@@ -16,6 +18,9 @@
 
 /* A goodbye gets no answer, and a datagram may be lost. */
 #define GOODBYE_COPIES 3
+
+/* Fewer connections than this take only a few MiB. */
+#define TRIM_ABOVE 4096
 
 /* Each part uses only those above it here. */
 struct daemon {
@@ -35,11 +40,34 @@ struct daemon {
 	struct report report;
 
 	struct engine_ops engine_ops;
+	uint32_t peak; /* the most connections since memory was last returned; 0 if too few */
 };
+
+/*
+ * The allocator keeps what is freed in the middle of its heap. So it is asked to give that back each
+ * time that the connections have fallen to a quarter, after a peak that is worth the trouble.
+ */
+static void return_memory(struct daemon *daemon)
+{
+	uint32_t count = 0;
+
+	for (enum hs_state state = HS_REQUESTING; state < HS_GONE; state++)
+		count += daemon->manager.engine.states[state];
+	if (count >= TRIM_ABOVE)
+		daemon->peak = MAX(daemon->peak, count);
+	if (daemon->peak && count <= daemon->peak / 4) {
+		malloc_trim(0);
+		daemon->peak = count;
+	}
+}
 
 static usec_t run_engine(struct loop *loop)
 {
-	return engine_run(&container_of(loop, struct daemon, loop)->manager.engine);
+	struct daemon *daemon = container_of(loop, struct daemon, loop);
+	const usec_t next = engine_run(&daemon->manager.engine);
+
+	return_memory(daemon);
+	return next;
 }
 
 static void flush_output(struct loop *loop)

@@ -45,6 +45,7 @@ proto_libproto_la_SOURCES = \
 	proto/engine/engine.c proto/engine/engine.h \
 	proto/engine/engine_private.h \
 	proto/engine/handshake.c proto/engine/handshake.h \
+	proto/engine/pacing.c proto/engine/pacing.h \
 	proto/engine/path_trial.c proto/engine/path_trial.h \
 	proto/engine/paths.c proto/engine/paths.h \
 	proto/engine/peer_state.c \

@@ -346,9 +346,9 @@ static bool take_packet(struct client *client, struct mmsghdr *header, bool open
 	return open && !error;
 }
 
-static int receive_packets(int fd, struct inbox *inbox)
+static int receive_packets(int fd, struct inbox *inbox, unsigned int most)
 {
-	for (size_t i = 0; i < PACKETS_PER_READ; i++) {
+	for (size_t i = 0; i < most; i++) {
 		inbox->vectors[i] = (struct iovec){ inbox->packets[i], IPC_PACKET_MAX };
 		inbox->headers[i].msg_hdr = (struct msghdr){
 			.msg_iov = &inbox->vectors[i],
@@ -357,7 +357,7 @@ static int receive_packets(int fd, struct inbox *inbox)
 			.msg_controllen = sizeof(inbox->controls[i]),
 		};
 	}
-	return recvmmsg(fd, inbox->headers, PACKETS_PER_READ, MSG_DONTWAIT | MSG_CMSG_CLOEXEC,
+	return recvmmsg(fd, inbox->headers, most, MSG_DONTWAIT | MSG_CMSG_CLOEXEC,
 			NULL);
 }
 
@@ -365,14 +365,16 @@ static void on_readable(evutil_socket_t fd, short what, void *arg)
 {
 	struct client *client = arg;
 	struct inbox *inbox = client->clients->inbox;
-	const int count = receive_packets(fd, inbox);
+	const int count = receive_packets(fd, inbox, client->sends_much ? 1 : PACKETS_PER_READ);
 	/* A reset only says that it left our output unread. Its own packets still follow. */
 	bool open = count > 0 || errno == EAGAIN || errno == EINTR || errno == ENOMEM ||
 		    errno == ECONNRESET;
 
 	loop_wake(client->clients->loop);
-	for (int i = 0; i < count; i++)
+	for (int i = 0; i < count; i++) {
+		client->sends_much = inbox->headers[i].msg_len > IPC_PACKET_MAX / 2;
 		open = take_packet(client, &inbox->headers[i], open);
+	}
 	if (!open)
 		client_leave(client,
 			     client->said_bye ? QPLINK_REASON_CLOSED : QPLINK_REASON_PEER_DIED);

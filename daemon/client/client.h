@@ -58,6 +58,7 @@ struct client {
 	uint32_t features; /* enum ipc_feature, from its HELLO */
 	bool registered;   /* it has claimed every connection that it had before our start */
 	bool said_bye;
+	bool sends_much; /* its last packet held many commands, so one packet makes a whole turn */
 	bool has_waited;    /* for a service, so it is told of the peers' new listeners */
 	bool keeps_answers; /* it has had a resolve that lasts, and no notice of a change since */
 	bool gone;	    /* ops->left() has been called */

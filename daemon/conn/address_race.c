@@ -39,6 +39,7 @@ struct address_race {
 	uint8_t port_num;
 	uint32_t rails[PATH_LIST_MAX]; /* if they are wanted, the ports that work so far */
 	size_t rail_count;
+	enum qplink_reason trial_end; /* if the trial ended before it was decided */
 	struct loop_timer next_step;
 	struct address_race *prev, *next;
 };
@@ -222,6 +223,7 @@ static void on_trial_ended(struct conn_holder *holder, const struct ending *endi
 {
 	struct address_race *race = container_of(holder, struct address_race, trial);
 
+	race->trial_end = ending->reason;
 	holder_detach(holder);
 	loop_timer_start(race->manager->loop, &race->next_step, 0);
 }
@@ -254,7 +256,15 @@ static void finish(struct address_race *race)
 {
 	struct ipc_route *route = &race->question.route;
 	uint8_t rails[QPLINK_DATA_MAX];
+	struct fault fault;
 
+	/* An answer would put the whole group on one rail, unnoticed. The library asks again. */
+	if (race->question.wants_rails && reason_is_worth_waiting_out(race->trial_end)) {
+		fault_set(&fault, race->trial_end, "the rails to %s cannot be tried: %s", address_text(race->question.peers).text, reason_advice(race->trial_end));
+		client_send_fault(race->client, race->handle, &fault);
+		race_free(race);
+		return;
+	}
 	if (race->port_num) {
 		memcpy(route->device, race->device, sizeof(route->device));
 		route->port_num = race->port_num;
@@ -333,7 +343,7 @@ static void on_step(struct loop_timer *timer)
 		question->peers[0] = question->peers[best_index(race)];
 		for (uint8_t i = 0; i < race->started; i++)
 			empty_request_cancel(&race->candidates[i].request);
-		if (race->winner)
+		if (race->winner || question->wants_rails)
 			try_ports(race);
 		else
 			finish(race);

@@ -664,6 +664,8 @@ static void on_ended(struct conn_holder *holder, const struct ending *ending)
 		.handle = endpoint->handle,
 		.data = ending->data,
 		.end.reason = ending->reason,
+		/* An application's close has no cause. */
+		.end.is_inferred = ending->reason == QPLINK_REASON_PEER_CLOSED && ending->text.size,
 	};
 
 	explain_ending(endpoint, ending, &fault);

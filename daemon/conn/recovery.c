@@ -10,6 +10,8 @@
 #include "daemon/conn/endpoint.h"
 #include "daemon/conn/group.h"
 
+#define UNCLAIMED "the application closed it while qplinkd was away"
+
 /* Absent owners are looked for this often, which takes no descriptor for each. */
 #define OWNER_CHECK_INTERVAL (250 * MILLISECOND)
 
@@ -57,7 +59,7 @@ static void end_orphans(struct absent_owner *owner, enum qplink_reason reason)
 	struct orphan *orphan, *next;
 
 	DL_FOREACH_SAFE(owner->orphans, orphan, next)
-		engine_close(orphan->holder.conn, reason, NULL, (struct bytes){ 0 });
+		engine_close(orphan->holder.conn, reason, reason == QPLINK_REASON_CLOSED ? UNCLAIMED : NULL, (struct bytes){ 0 });
 }
 
 static void schedule_owner_check(struct conn_manager *manager)
@@ -126,7 +128,7 @@ void recovery_orphan_found(struct conn *conn)
 	struct fault fault;
 
 	if (client && client->registered)
-		engine_close(conn, QPLINK_REASON_CLOSED, NULL, (struct bytes){ 0 });
+		engine_close(conn, QPLINK_REASON_CLOSED, UNCLAIMED, (struct bytes){ 0 });
 	else if (quota_charge(manager->quotas, key.uid, QUOTA_CONNECTIONS, &fault))
 		engine_close(conn, fault.reason, fault.text, (struct bytes){ 0 });
 	else

@@ -480,6 +480,7 @@ static void on_ended(struct qplink_conn *conn, const struct ipc_msg *msg)
 	struct fault fault;
 
 	fault_from_end(&fault, &msg->end);
+	conn->has_ended_alone = msg->end.is_inferred;
 	if (!conn->incoming && conn->state != CONN_READY) {
 		bytes_copy(&conn->peer_data, msg->data);
 		/* An outdated path may be why it failed. */

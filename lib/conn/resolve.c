@@ -12,6 +12,8 @@
 /* The daemon says when any other answer is out of date, so this only bounds their memory. */
 #define LASTING_ANSWER_LIFETIME (600 * SECOND)
 
+#define RAILS_PAUSE (250 * MILLISECOND)
+
 /* Compared as bytes, up to the end of the host's text. */
 struct lookup_key {
 	struct ipc_route route;
@@ -27,6 +29,7 @@ struct lookup {
 	struct qplink_conn *waiting; /* never empty before the answer, always after it */
 	struct ipc_resolved answer;
 	struct copied_bytes rails;
+	struct fault *refusal; /* the last, while the host's daemon is being waited for */
 	bool is_by_name;
 	bool shared; /* it is in the context's table */
 	UT_hash_handle by_key;
@@ -121,6 +124,27 @@ static void name_found(struct handle *handle, const struct fault *fault)
 		ask_daemon(handle);
 }
 
+/* Only the host's daemon can show which rails work. */
+static bool pause_for_rails(struct lookup *lookup, const struct fault *fault)
+{
+	if (!lookup->key.wants_rails || !reason_is_worth_waiting_out(fault->reason))
+		return false;
+	lookup->refusal = lookup->refusal ?: malloc(sizeof(*fault));
+	if (!lookup->refusal)
+		return false;
+	*lookup->refusal = *fault;
+	handle_set_deadline(&lookup->handle, clock_now() + RAILS_PAUSE);
+	return true;
+}
+
+static void lookup_expire(struct handle *handle)
+{
+	if (((struct lookup *)handle)->waiting)
+		ask_daemon(handle);
+	else
+		lookup_close(handle);
+}
+
 static void lookup_receive(struct handle *handle, const struct ipc_msg *msg)
 {
 	struct lookup *lookup = (struct lookup *)handle;
@@ -134,7 +158,8 @@ static void lookup_receive(struct handle *handle, const struct ipc_msg *msg)
 		lookup_succeed(lookup, &msg->resolved);
 	} else if (msg->op == IPC_ENDED) {
 		fault_from_end(&fault, &msg->end);
-		lookup_fail(lookup, &fault);
+		if (!pause_for_rails(lookup, &fault))
+			lookup_fail(lookup, &fault);
 	}
 }
 
@@ -152,6 +177,8 @@ void lookup_explain_timeout(const struct qplink_conn *conn, struct fault *fault)
 {
 	if (conn->lookup->host.lookup)
 		host_explain_timeout(&conn->lookup->host, fault);
+	else if (conn->lookup->refusal)
+		*fault = *conn->lookup->refusal;
 	else
 		session_explain_timeout(conn->handle.context, fault, "cannot choose a path");
 }
@@ -159,6 +186,7 @@ void lookup_explain_timeout(const struct qplink_conn *conn, struct fault *fault)
 static void lookup_free(struct handle *handle)
 {
 	free(((struct lookup *)handle)->rails.data);
+	free(((struct lookup *)handle)->refusal);
 }
 
 static int lookup_start(struct qplink_context *context, const struct lookup_key *key,
@@ -168,7 +196,7 @@ static int lookup_start(struct qplink_context *context, const struct lookup_key 
 		.receive = lookup_receive,
 		.daemon_connected = ask_daemon,
 		.free = lookup_free,
-		.expire = lookup_close,
+		.expire = lookup_expire,
 		.close = lookup_close,
 	};
 	struct lookup *lookup;

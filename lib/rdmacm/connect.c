@@ -85,7 +85,9 @@ static int propose(struct proposal *proposal, struct id *id, const struct rdma_c
 	if (param->private_data_len)
 		memcpy(proposal->data, param->private_data, param->private_data_len);
 	/* The other end of cm is the kernel's manager, which knows no trailer. */
-	if (accepting ? id->peer.present : info_of(id->conn).transport != QPLINK_TRANSPORT_CM)
+	if (info_of(id->conn).transport == QPLINK_TRANSPORT_CM)
+		proposal->options.rnr_retry = QPLINK_EXACTLY(param->rnr_retry_count > 7 ? 7 : param->rnr_retry_count);
+	else if (!accepting || id->peer.present)
 		append_trailer(proposal, id, param, accepting);
 	return 0;
 }

@@ -223,7 +223,9 @@ void our_destroy_qp(struct rdma_cm_id *cm)
 	if (cm->qp)
 		ibv_destroy_qp(cm->qp);
 	cm->qp = NULL;
-	destroy_cqs(cm);
+	/* An XRC SRQ has the CQ, and frees it when it goes. */
+	if (cm->qp_type != IBV_QPT_XRC_RECV || !cm->srq)
+		destroy_cqs(cm);
 }
 
 static int complete_xrc_srq(struct rdma_cm_id *cm, struct ibv_srq_init_attr_ex *attr)

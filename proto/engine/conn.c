@@ -30,6 +30,11 @@ static void conn_count(const struct conn *conn, enum hs_state state, int change)
 		link->users += (uint32_t)change;
 }
 
+static struct conn **queue_of(const struct conn *conn)
+{
+	return conn->is_paced ? &conn->link->pacing.queue : &conn->link->queue;
+}
+
 void conn_update_queue(struct conn *conn, enum hs_delivery delivery)
 {
 	struct peer_link *link = conn->link;
@@ -39,15 +44,17 @@ void conn_update_queue(struct conn *conn, enum hs_delivery delivery)
 		return;
 	if (delivery != DELIVERY_SENT && conn->window_share) {
 		link->window.in_flight -= conn->window_share;
+		link->pacing.in_flight -= conn->is_paced ? conn->window_share : 0;
 		conn->window_share = 0;
-		if (link->queue)
+		if (link_has_queued(link))
 			peer_schedule(link->peer);
 	}
 	if (delivery == DELIVERY_QUEUED && !queued) {
-		DL_APPEND2(link->queue, conn, queue_prev, queue_next);
+		conn->is_paced = pacing_applies(conn);
+		DL_APPEND2(*queue_of(conn), conn, queue_prev, queue_next);
 		peer_schedule(link->peer);
 	} else if (delivery != DELIVERY_QUEUED && queued) {
-		DL_DELETE2(link->queue, conn, queue_prev, queue_next);
+		DL_DELETE2(*queue_of(conn), conn, queue_prev, queue_next);
 		conn->queue_prev = NULL;
 	}
 }
@@ -66,6 +73,7 @@ static void conn_leave_link(struct conn *conn)
 	conn_stop_awaiting_path(conn);
 	conn_leave_path(conn);
 	conn_update_queue(conn, DELIVERY_NONE);
+	pacing_forget(conn);
 	conn_count(conn, conn->hs.state, -1);
 	table_remove(peer->by_caller, by_caller, conn);
 	DL_DELETE(peer->conns, conn);
@@ -288,6 +296,8 @@ static void conn_update_counts(struct conn *conn, enum hs_state before)
 			peer_schedule(link->peer);
 	}
 	conn_update_queue(conn, hs->delivery);
+	if (hs->state == HS_READY || hs->state >= HS_TIME_WAIT)
+		pacing_forget(conn);
 	timer_set(&link->peer->engine->conn_timers, &conn->timer, hs_next_timer(hs));
 }
 
@@ -413,12 +423,13 @@ static bool request_may_go_astray(const struct conn *conn)
 	       engine_address_owner(peer->engine, &called) != peer;
 }
 
-void link_pump(struct peer_link *link)
+static void pump_queue(struct peer_link *link, struct conn *const *queue)
 {
 	const uint32_t limit = link->peer->engine->config.window;
+	const bool is_paced = queue == &link->pacing.queue;
 
-	while (link->up && !link->full && link->queue) {
-		struct conn *conn = link->queue;
+	while (link->up && !link->full && *queue) {
+		struct conn *conn = *queue;
 		const struct payload *payload = conn->payload;
 		const uint32_t share =
 			WINDOW_SHARE_MIN + (payload ? payload->text_size + payload->data_size : 0U);
@@ -434,14 +445,28 @@ void link_pump(struct peer_link *link)
 			conn_redirect(conn);
 			continue;
 		}
+		if (is_paced && !pacing_has_room(link, share))
+			break;
 		if (link->kind == LINK_DATAGRAM) {
 			if (!window_has_room(&link->window, share, limit))
 				break;
 			link->window.in_flight += share;
+			link->pacing.in_flight += is_paced ? share : 0;
 			conn->window_share = share;
 		}
 		conn_signal(conn, HS_TRANSMIT);
+		if (is_paced && link->kind == LINK_STREAM)
+			pacing_sent(link);
 	}
+}
+
+/* The others' messages go first, unless they have taken the window and left the paced ones none. */
+void link_pump(struct peer_link *link)
+{
+	if (link->kind == LINK_DATAGRAM && !link->pacing.in_flight && link->window.in_flight)
+		pump_queue(link, &link->pacing.queue);
+	pump_queue(link, &link->queue);
+	pump_queue(link, &link->pacing.queue);
 }
 
 struct conn *engine_connect(struct peer_link *link, const struct connect_request *request,
@@ -463,7 +488,7 @@ struct conn *engine_connect(struct peer_link *link, const struct connect_request
 	conn->process = proposal->process;
 	conn->features = request->features;
 	negotiate_request(&proposal->end, &conn->offer, &conn->plan);
-	if (!link->up && !link->queue && !link->peer->awaiting_path) {
+	if (!link->up && !link_has_queued(link) && !link->peer->awaiting_path) {
 		contact_reset_backoff(&link->peer->contact);
 		/* The address that is wanted now is a better first try than the last one used. */
 		if (!link->peer->links[LINK_STREAM].up && request->called->kind == ADDRESS_IP &&

@@ -91,7 +91,7 @@ void peer_free(struct peer *peer, enum peer_cause cause)
 	for (enum link_kind kind = 0; kind < LINK_KINDS; kind++) {
 		const struct peer_link *link = &peer->links[kind];
 
-		assert(!link->users && !link->queue && !link->window.in_flight);
+		assert(!link->users && !link_has_queued(link) && !link->window.in_flight);
 	}
 	assert(!peer->by_caller);
 	paths_free(peer);
@@ -156,6 +156,7 @@ static void link_reset(struct peer_link *link, bool up)
 	link->silent = link->full = false;
 	link->asked_at = 0;
 	link->window.backed_off = 0;
+	pacing_reset(link);
 	peer_schedule(link->peer);
 }
 
@@ -253,7 +254,7 @@ void engine_greeting_failed(struct peer *peer, const struct address *address,
 		engine_peer_alive(peer, 0);
 }
 
-static void send_signal(struct peer_link *link, enum msg_op op)
+void link_send_signal(struct peer_link *link, enum msg_op op)
 {
 	if (op == MSG_PING && link->up && link->kind == LINK_STREAM && !link->asked_at)
 		link->asked_at = engine_now(link->peer->engine);
@@ -263,7 +264,7 @@ static void send_signal(struct peer_link *link, enum msg_op op)
 static void send_on_all_links(struct peer *peer, enum msg_op op)
 {
 	for (enum link_kind kind = 0; kind < LINK_KINDS; kind++)
-		send_signal(&peer->links[kind], op);
+		link_send_signal(&peer->links[kind], op);
 }
 
 void engine_goodbye(struct engine *engine)
@@ -338,7 +339,7 @@ void engine_receive(struct peer_link *link, const struct msg *msg)
 			paths_receive_ports(peer, msg->data);
 		break;
 	case MSG_PING:
-		send_signal(link, MSG_PONG);
+		link_send_signal(link, MSG_PONG);
 		break;
 	case MSG_GOODBYE:
 		peer->engine->may_have_stopped_fabric_peers |= peer_is_stopped_on_fabric(peer);
@@ -353,9 +354,11 @@ void engine_receive(struct peer_link *link, const struct msg *msg)
 		if (peer->engine->ops->listening)
 			peer->engine->ops->listening(peer, msg->service);
 		break;
+	case MSG_PONG:
+		pacing_answered(link);
+		break;
 	case MSG_NONE:
 	case MSG_HELLO:
-	case MSG_PONG:
 	case MSG_PROBE:
 	case MSG_CHECK:
 		break;
@@ -402,10 +405,10 @@ static void ask_quiet_stream(struct peer *peer, usec_t now)
 {
 	struct peer_link *stream = &peer->links[LINK_STREAM];
 
-	if ((stream->queue || (peer->awaiting_path && stream->users)) && !stream->asked_at &&
+	if ((link_has_queued(stream) || (peer->awaiting_path && stream->users)) && !stream->asked_at &&
 	    peer_has_several_addresses(peer) &&
 	    now > stream->heard_at + peer->engine->config.timing.retry_initial)
-		send_signal(stream, MSG_PING);
+		link_send_signal(stream, MSG_PING);
 }
 
 /* When the peer is to be sought at its other addresses, for want of an answer on the stream. */
@@ -468,7 +471,7 @@ static void greet(struct peer *peer, usec_t now)
 	if (stream->up ? stream->asked_at && now >= stream->asked_at + timing->redial : is_repeated)
 		peer_greet_elsewhere(peer);
 	if (stream->up && !stream->asked_at && peer_has_several_addresses(peer))
-		send_signal(&peer->links[LINK_STREAM], MSG_PING);
+		link_send_signal(&peer->links[LINK_STREAM], MSG_PING);
 }
 
 /* Steps the peer's machines, carries out its actions, and sends what is queued. */

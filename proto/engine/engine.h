@@ -26,6 +26,7 @@
 
 #include "proto/engine/contact.h"
 #include "proto/engine/handshake.h"
+#include "proto/engine/pacing.h"
 #include "proto/engine/paths.h"
 #include "proto/base/table.h"
 #include "proto/base/timer.h"
@@ -42,7 +43,13 @@ struct peer_link {
 	uint32_t users;	 /* connections that are live or closing */
 	struct window window;
 	struct conn *queue; /* whose pending message waits to be sent */
+	struct pacing pacing;
 };
+
+static inline bool link_has_queued(const struct peer_link *link)
+{
+	return link->queue || link->pacing.queue;
+}
 
 /* A summary of the contact with a peer, for logs and reports. No decision depends on it. */
 enum peer_state {
@@ -99,6 +106,7 @@ struct peer {
 
 	/* The rest is private to the engine. */
 	struct conn *by_caller; /* those that it asked for, by its id for them */
+	struct caller *callers; /* by context; see pacing.h */
 	struct alias *aliases;
 	usec_t waiter_refused_at; /* when a request of its own that will come again was; or 0 */
 	bool has_no_address;  /* its last one has passed to another host, so it cannot be greeted */
@@ -129,6 +137,8 @@ struct conn {
 	/* The rest is private to the engine. */
 	struct payload *payload; /* what our REQ, REP or REJ carries besides the offer */
 	uint32_t window_share;	 /* bytes of the link's window that its pending message takes up */
+	bool is_paced; /* that message is in the link's paced queue, or has come from it */
+	struct caller *caller;
 	struct timer timer;
 	UT_hash_handle by_local, by_caller;
 	struct conn *prev, *next;

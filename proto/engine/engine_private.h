@@ -80,6 +80,9 @@ void conn_abandon(struct conn *conn, enum qplink_reason reason, const char *caus
 /* Sends at once, outside the queue and the window. Does nothing if the link is down. */
 void link_send(struct peer_link *link, const struct msg *msg);
 
+/* The same for a message that has nothing but its operation. */
+void link_send_signal(struct peer_link *link, enum msg_op op);
+
 /* Sends from the queue while the window has room. */
 void link_pump(struct peer_link *link);
 

@@ -213,6 +213,7 @@ static void wire_body(struct wire *wire, struct ipc_msg *msg)
 	case IPC_ENDED:
 		wire_enum(wire, &msg->end.reason);
 		wire_bytes(wire, &msg->end.text, QPLINK_MESSAGE_MAX);
+		extension_u32(wire, IPC_EXTENSION_IS_INFERRED, &msg->end.is_inferred);
 		break;
 	case IPC_VERBS_ADD:
 	case IPC_DEVICE:

@@ -132,6 +132,7 @@ enum ipc_extension {
 	IPC_EXTENSION_TAKES_CM = 18,	   /* LISTEN, LISTENING */
 	IPC_EXTENSION_IN_PLACE_OF = 19,	   /* RESOLVED */
 	IPC_EXTENSION_WANTS_ROUTES = 20, /* HELLO */
+	IPC_EXTENSION_IS_INFERRED = 21, /* ENDED */
 };
 
 /* These bits of a context are the id of a thread that lasts as long as it does, or 0. */
@@ -239,6 +240,7 @@ struct ipc_ready {
 struct ipc_end {
 	enum qplink_reason reason;
 	struct bytes text; /* no NUL. From the daemon, a sentence; from the client, a cause */
+	uint32_t is_inferred; /* ENDED only: PEER_CLOSED, but a daemon found it gone, and saw no close */
 };
 
 struct ipc_device {

@@ -1,8 +1,10 @@
 # SPDX-License-Identifier: BSD-2-Clause
 
-EXTRA_PROGRAMS += test/bench/bench-floor test/bench/bench-mesh test/bench/bench-plain test/bench/bench-rdmacm
-GUEST_FILES += test/bench/bench-floor test/bench/bench-mesh test/bench/bench-plain test/bench/bench-rdmacm
+EXTRA_PROGRAMS += test/bench/bench-flood test/bench/bench-floor test/bench/bench-mesh test/bench/bench-plain test/bench/bench-rdmacm
+GUEST_FILES += test/bench/bench-flood test/bench/bench-floor test/bench/bench-mesh test/bench/bench-plain test/bench/bench-rdmacm
 BENCH_RIG = test/bench/counters.c test/bench/counters.h test/bench/rig.c test/bench/rig.h
+test_bench_bench_flood_SOURCES = test/bench/flood.c $(BENCH_RIG)
+test_bench_bench_flood_LDADD = lib/libqplink.la $(IBVERBS_LIBS)
 test_bench_bench_floor_SOURCES = test/bench/floor.c $(BENCH_RIG)
 test_bench_bench_floor_LDADD = lib/common/libcommon.la proto/libproto.la $(IBVERBS_LIBS)
 test_bench_bench_mesh_SOURCES = test/bench/mesh.c $(BENCH_RIG)

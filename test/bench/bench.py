@@ -38,7 +38,7 @@ WORKS = {
     "cmtime": Work(1000, 1000, ("floor+own", "kernel", "preload")),
 }
 CLOCKS = ("counted", "wall")
-FOOTPRINTS = ("held", "mesh")
+FOOTPRINTS = ("held", "mesh", "flood")
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -116,6 +116,8 @@ def measure(arguments: argparse.Namespace) -> dict[str, Any]:
                 footprints[f"held/{name}"] = footprint.held(*machines, name)
             if "mesh" in arguments.work:
                 footprints[f"mesh/{name}"] = footprint.all_to_all(machines[0], name)
+            if "flood" in arguments.work:
+                footprints[f"flood/{name}"] = footprint.flood(*machines, name)
             settle(machines)
         return {
             "machine": f"{kind}, Linux {machines[0].sh('uname -r').strip()}",

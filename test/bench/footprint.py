@@ -5,13 +5,18 @@ import time
 from contextlib import ExitStack
 
 from contenders import Daemon, daemon
-from hosts import Machine, event, running
+from hosts import Machine, event, running, settle
+from lab import wait_until
 
 CONNECTIONS = 10_000
 IDLE_SECONDS = 10
 MESH_DAEMONS = 32
 MESH_EACH_WAY = 5
 FIRST_NUMBER = 100
+FLOOD_CALLS = 20_000
+LONE_CALLS = 40
+FLOODED = ("absent", "ignore", "accept")
+QUIET_SECONDS = 120
 
 
 def _resident(machine: Machine, of: Daemon) -> int:
@@ -73,3 +78,44 @@ def all_to_all(machine: Machine, transport: str) -> dict[str, float]:
         "peers": MESH_DAEMONS - 1,
         "more_descriptors": after - before,
     }
+
+
+def _lone_call_ms(machine: Machine, near: Daemon, far: Daemon, transport: str) -> float:
+    options = f"--transport {transport} --connections {LONE_CALLS} --window 1 --json"
+    with running(machine, f"qplink bench {far.address} lone {options}".split(), near.env) as bench:
+        return float(event(bench, "bench")["p50_ms"])
+
+
+def _holds_nothing(machine: Machine, of: Daemon) -> bool:
+    status = of.ask(machine, "status")[0]
+    return not any(status[key] for key in ("connections", "handshakes", "closing", "time_wait"))
+
+
+def flood(caller: Machine, listener: Machine, transport: str) -> dict[str, float]:
+    """A lone call beside another process's flood, in percent of one beside a busy loop on each host."""
+    figures: dict[str, float] = {"failed": 0}
+    with daemon(caller, FIRST_NUMBER) as near, daemon(listener, FIRST_NUMBER) as far:
+        sides = (caller, near), (listener, far)
+        with running(listener, "qplink serve lone --quiet --json".split(), far.env) as server:
+            event(server, "listening")
+            _lone_call_ms(caller, near, far, transport)
+            figures["bytes_before"] = max(_resident(*side) for side in sides)
+            spin = ["sh", "-c", "while :; do :; done"]
+            with running(caller, spin), running(listener, spin):
+                usual = _lone_call_ms(caller, near, far, transport)
+            figures["busy_loop_us"] = 1000 * usual
+            for way in FLOODED:
+                with ExitStack() as stack:
+                    if way != "absent":
+                        answer = running(listener, ["bench-flood", way, way], far.env)
+                        event(stack.enter_context(answer), "listening")
+                    argv = ["bench-flood", transport, str(FLOOD_CALLS), far.address, way]
+                    event(stack.enter_context(running(caller, argv, near.env)), "flooding")
+                    took = _lone_call_ms(caller, near, far, transport)
+                    figures[f"{way}_percent"] = 100 * took / usual
+                    peak = max(_resident(*side) for side in sides)
+                    figures["bytes_in_flood"] = max(peak, figures.get("bytes_in_flood", 0))
+                settle((caller, listener))
+            wait_until(lambda: all(_holds_nothing(*side) for side in sides), timeout=QUIET_SECONDS)
+            figures["bytes_after"] = max(_resident(*side) for side in sides)
+    return figures

@@ -30,10 +30,11 @@ static void check_conn(struct peer *peer, struct conn *conn)
 static void check_link(const struct peer_link *link, const struct tally *tally)
 {
 	const struct conn *conn;
-	uint32_t queued;
+	uint32_t queued, paced;
 
 	DL_COUNT2(link->queue, conn, queued, queue_next);
-	assert(queued == tally->queued && link->users == tally->users);
+	DL_COUNT2(link->pacing.queue, conn, paced, queue_next);
+	assert(queued + paced == tally->queued && link->users == tally->users);
 	assert(link->window.in_flight == tally->in_flight);
 	/* Nothing waits without a cause. */
 	assert(!queued || !link->up || tally->in_flight);

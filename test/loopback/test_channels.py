@@ -191,7 +191,7 @@ def test_an_idle_daemon_still_reports_the_lines_that_it_suppressed(pair, b):
     callers = [client.resolve(b.ip).create_qp() for _ in range(LOG_BURST + 5)]
     for number, caller in enumerate(callers):
         caller.connect(f"nobody{number}")
-    remote.expect_line(r"suppressed \d+ more")
+    remote.expect_line(r"suppressed \d+ similar lines, of which the first was: refusing .*nobody")
 
 
 @pytest.mark.soft_roce

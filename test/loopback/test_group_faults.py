@@ -6,7 +6,7 @@ import hashlib
 import pytest
 
 from lab import ROCE, together
-from support import Conn, Puppet, wait_for_status, wait_until_empty
+from support import Conn, Failure, Puppet, wait_for_status, wait_until_empty
 from support.groups import connect_group, dial, join
 from support.rails import await_rail
 
@@ -112,6 +112,32 @@ def test_a_group_outlives_both_daemons_and_can_still_grow(a, b, transport):
     client.kill()
     acceptor.expect("disconnected", reason="peer_died")
     assert not server.totals()["qp_lost"]
+
+
+def test_a_qp_that_is_given_up_while_its_daemon_is_away_takes_no_other_with_it(a, b):
+    client, server, (daemon, _) = start(a, b)
+    caller, acceptor = connect_group(client, server.listen(max_qps=2), 2)
+    daemon.kill()
+    client.expect("daemon_lost")
+    caller.members[0].disconnect().expect("qp_lost")
+    daemon.start()
+
+    acceptor.members[0].expect("qp_lost")
+
+    caller.members[1].check_write(acceptor.members[1])
+    assert acceptor.info.state == "ready"
+
+
+def test_all_rails_waits_for_the_other_daemon_to_show_them(rails, a, b):
+    a.daemon()
+    client = Puppet(a)
+    with pytest.raises(Failure, match="no_peer_daemon.*rails"):
+        client.resolve(b.ip, qps=2, all_rails=True, timeout_ms=300)
+    pinging = a.start(f"qplink ping {b.ip} late --qps 2 --all-rails --wait --json")
+    b.daemon(), b.start("qplink serve late")
+
+    assert {pinging.expect("connected")["device"] for _ in range(2)} == {"rxe0", "rxe1"}
+    assert pinging.wait() == 0
 
 
 def test_the_quota_counts_each_qp(a, b):

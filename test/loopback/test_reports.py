@@ -174,7 +174,7 @@ def test_promtool_accepts_the_metrics_and_they_count(a, b, alice, bob):
     subprocess.run(["promtool", "check", "metrics"], input=texts[0], text=True, check=True)
     stages = ("requesting", "moving"), ("deciding", "accepting")
     for old, text, role, own in zip(before, texts, ("caller", "acceptor"), stages):
-        grown = {name: value - old[name] for name, value in samples(text).items()}
+        grown = {name: value - old.get(name, 0) for name, value in samples(text).items()}
         assert grown['qplink_failures_total{reason="no_service"}'] == 2
         for stage in own:
             name = f'qplink_handshake_stage_seconds_%s{{stage="{stage}"%s}}'

@@ -122,10 +122,10 @@ def test_only_the_chosen_process_moves_the_qp(ends, client, listener, pair):
 
 @pytest.fixture
 def scarce(a, b):
-    """A client, and a listener and its daemon on a device whose QPs share an rd_in of 20."""
+    """A client, and a listener and its daemon on a device where one user's QPs share an rd_in of 20."""
     port, socket = {"network.port": 7621}, "/run/qplink/two.sock"
     near = a.daemon(port, socket=socket)
-    far = b.daemon(port | {"qp.total_rd_in": 20}, socket=socket)
+    far = b.daemon(port | {"qp.total_rd_in": 26}, socket=socket)
     return Puppet(a, env=near.env), Puppet(b, env=far.env), far
 
 
@@ -139,7 +139,7 @@ def test_rule_2_connections_share_a_devices_total_depth(scarce):
     first = connect(client, listener)
     assert depths(first) == (16, 16)
     assert depths(connect(server, client.listen(), grant={"rd_out": 16})[::-1]) == (4, 4)
-    far.expect_line("rxe0 has an rd_in of only 4 left .* out of 20 .* qp.max_rd_in")
+    far.expect_line("rxe0 has an rd_in of only 4 left .* out of 26 .* qp.max_rd_in")
     assert depths(connect(client, listener)) == (0, 0)
 
     far.restart()

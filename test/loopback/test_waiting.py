@@ -54,9 +54,9 @@ def test_only_a_connect_can_wait(client, listener):
 
 
 def test_a_short_wait_ends_in_one_counted_failure(client, server):
-    before = len(rows(client, "failures"))
+    before = sum(row["count"] for row in rows(client, "failures"))
     caller = client.resolve(server.host.ip).create_qp().connect("absent", wait=True, wait_ms=200)
 
     caller.expect("failed", reason="no_service")
 
-    assert len(rows(client, "failures")) == before + 1
+    assert sum(row["count"] for row in rows(client, "failures")) == before + 1

@@ -53,7 +53,7 @@ int service_qp_send(struct service_qp *service, const struct service_peer *to, c
 	sent->to = (struct address){ .kind = ADDRESS_LID, .lid = to->port.lid, .qpn = to->qpn };
 	memcpy(sent->bytes, data, size);
 	assert_int_equal(
-		udapl_read(UDAPL_UCM, (struct bytes){ sent->bytes, size }, &sent->foreign, &used),
+		udapl_read(UDAPL_UCM, (struct bytes){ sent->bytes, size }, &sent->udapl, &used),
 		UDAPL_GOOD);
 	assert_int_equal(used, size);
 	return 0;

@@ -55,21 +55,21 @@ static const struct sent *expect(enum udapl_op op)
 	const struct sent *sent = &stage.sent[stage.taken++];
 
 	assert_true(stage.taken <= stage.sent_count);
-	assert_int_equal(sent->foreign.op, op);
-	assert_int_equal(sent->foreign.version, UDAPL_VERSION);
+	assert_int_equal(sent->udapl.op, op);
+	assert_int_equal(sent->udapl.version, UDAPL_VERSION);
 	assert_int_equal(sent->to.lid, peer.saddr.lid);
 	assert_int_equal(sent->to.qpn, peer.sqpn);
-	assert_int_equal(sent->foreign.dport, peer.sport);
-	assert_int_equal(sent->foreign.sport, peer.dport);
-	assert_int_equal(sent->foreign.dqpn, peer.sqpn);
-	assert_int_equal(sent->foreign.sqpn, OUR_SERVICE_QPN);
-	assert_int_equal(sent->foreign.saddr.lid, OUR_LID);
+	assert_int_equal(sent->udapl.dport, peer.sport);
+	assert_int_equal(sent->udapl.sport, peer.dport);
+	assert_int_equal(sent->udapl.dqpn, peer.sqpn);
+	assert_int_equal(sent->udapl.sqpn, OUR_SERVICE_QPN);
+	assert_int_equal(sent->udapl.saddr.lid, OUR_LID);
 	return sent;
 }
 
 static void expect_data(enum udapl_op op, const char *data)
 {
-	const struct udapl_msg *udapl = &expect(op)->foreign;
+	const struct udapl_msg *udapl = &expect(op)->udapl;
 
 	assert_int_equal(udapl->data.size, strlen(data));
 	assert_memory_equal(udapl->data.data, data, udapl->data.size);
@@ -86,12 +86,12 @@ static void expect_growing_gaps(enum udapl_op op, size_t count)
 	const struct sent *last = expect(op);
 	usec_t gap = 0;
 
-	assert_int_equal(last->foreign.rtns, 0);
+	assert_int_equal(last->udapl.rtns, 0);
 	for (size_t i = 1; i < count; i++) {
 		const struct sent *sent = expect(op);
 
 		assert_true(sent->at - last->at > gap);
-		assert_int_equal(sent->foreign.rtns, i);
+		assert_int_equal(sent->udapl.rtns, i);
 		gap = sent->at - last->at;
 		last = sent;
 	}
@@ -102,7 +102,7 @@ static void call_peer(const char *data)
 {
 	app_connect(peer.saddr.lid, peer.sqpn, data);
 	peer.sport = QUALIFIER;
-	peer.dport = stage.sent[stage.taken].foreign.sport;
+	peer.dport = stage.sent[stage.taken].udapl.sport;
 }
 
 static void connect_as_client(void)
@@ -163,7 +163,7 @@ static void servers_of_versions_6_to_9_are_reached(void **state)
 		call_peer(FULL_DATA);
 		expect_data(UDAPL_REQ, FULL_DATA);
 		peer_sends_data(UDAPL_REP, TEXT("welcome"));
-		assert_int_equal(expect(UDAPL_RTU)->foreign.d_id, THEIR_ID);
+		assert_int_equal(expect(UDAPL_RTU)->udapl.d_id, THEIR_ID);
 		assert_string_equal(stage.data, "welcome");
 		assert_plan(1);
 	}
@@ -175,7 +175,7 @@ static void a_lost_request_is_marked_as_a_repeat_and_invents_no_id(void **state)
 	pass_time(2 * SECOND);
 	expect_growing_gaps(UDAPL_REQ, 4);
 	for (size_t i = 0; i < stage.sent_count; i++)
-		assert_int_equal(stage.sent[i].foreign.d_id, 0);
+		assert_int_equal(stage.sent[i].udapl.d_id, 0);
 	peer_sends(UDAPL_REP);
 	assert_int_equal(stage.readies, 1);
 }
@@ -244,7 +244,7 @@ static void crossed_disconnects_give_one_event_and_a_freed_call_stays_freed(void
 	}
 	pass_time(timing.time_wait + SECOND);
 	peer_sends(UDAPL_DREQ);
-	assert_int_equal(expect(UDAPL_DREP)->foreign.d_id, THEIR_ID);
+	assert_int_equal(expect(UDAPL_DREP)->udapl.d_id, THEIR_ID);
 	peer_sends(UDAPL_DREP);
 	expect_silence();
 	assert_true(stage.endings == 1 && !stage.engine.peer_count);
@@ -305,7 +305,7 @@ static void a_ud_endpoint_is_refused_in_its_own_form_and_reported(void **state)
 {
 	peer.saddr.qp_type = UDAPL_QP_UD;
 	peer_sends(UDAPL_REQ);
-	assert_int_equal(expect(UDAPL_REJ_CM)->foreign.saddr.qp_type, UDAPL_QP_UD);
+	assert_int_equal(expect(UDAPL_REJ_CM)->udapl.saddr.qp_type, UDAPL_QP_UD);
 	assert_mentions(stage.reported.text, "\"45248\" from lid/2/72: uDAPL has a UD endpoint");
 }
 

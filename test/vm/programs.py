@@ -117,13 +117,12 @@ def test_rdma_cores_own_tests(a):
     assert "qplink: leaving multicast to librdmacm" in result
 
 
-if VALKEY:
-
-    def test_valkey(a, b):
-        folder = f"/host{VALKEY}"
-        module = f"--loadmodule {folder}/src/valkey-rdma.so bind={b.ip} port=6379"
-        server = b.start(f"qplink run {folder}/src/valkey-server {module} --protected-mode no")
-        server.expect_line("Ready to accept connections rdma", timeout=120)
-        with carried(a, by_qplink=True):
-            client = a.run(f"qplink run {folder}/tests/rdma/rdma-test -h {b.ip}", timeout=500)
-        assert re.search(r"GET \d+ KVs \[OK\]", client.stdout)
+@pytest.mark.skipif(not VALKEY, reason="QPLINK_VALKEY names no build of Valkey")
+def test_valkey(a, b):
+    folder = f"/host{VALKEY}"
+    module = f"--loadmodule {folder}/src/valkey-rdma.so bind={b.ip} port=6379"
+    server = b.start(f"qplink run {folder}/src/valkey-server {module} --protected-mode no")
+    server.expect_line("Ready to accept connections rdma", timeout=120)
+    with carried(a, by_qplink=True):
+        client = a.run(f"qplink run {folder}/tests/rdma/rdma-test -h {b.ip}", timeout=500)
+    assert re.search(r"GET \d+ KVs \[OK\]", client.stdout)

@@ -115,6 +115,8 @@ def test_a_key_and_the_allowed_subnets_hold_for_cm(a, b):
     assert "REJECTED" in b.run(f"rping -c -C 1 -a {a.ip}", status=None).stderr
     assert "security.allow does not admit" in str(rows(a, "failures"))
     assert not app.totals()["request"]
+    called = app.resolve(b.ip, transport="cm").create_qp().connect("7174")
+    fails(called, "denied", "security.allow")
 
 
 def test_a_restart_ends_connections_and_keeps_listeners_and_a_device_can_go(a, b):

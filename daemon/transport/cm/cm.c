@@ -12,7 +12,7 @@
 
 struct cm_listener {
 	const struct ipc_listen *options;
-	struct rdma_cm_id *id;
+	struct rdma_cm_id *id; /* NULL while the device of its address is away */
 	struct cm_listener *prev, *next;
 };
 
@@ -73,11 +73,10 @@ static void drop_listener_of(struct cm *cm, struct rdma_cm_id *id)
 	DL_SEARCH_SCALAR(cm->listeners, listener, id, id);
 	if (!listener)
 		return;
-	log_warn("\"%s\" takes no more callers over cm, since its address's device has gone",
+	log_warn("\"%s\" takes no callers over cm until its address's device is back",
 		 listener->options->service);
-	DL_DELETE(cm->listeners, listener);
+	listener->id = NULL;
 	cm_discard_id(cm, id);
-	free(listener);
 }
 
 /* Returns false once there is none. */
@@ -182,6 +181,24 @@ static int explain_listen(const char *service, int error, struct fault *fault)
 			 strerror(error));
 }
 
+/* Returns 0 or an errno. */
+static int open_listening_id(const struct cm *cm, struct cm_listener *listener)
+{
+	const struct ipc_listen *options = listener->options;
+	int error;
+
+	if (rdma_create_id(cm->channel, &listener->id, NULL, RDMA_PS_TCP))
+		return errno;
+	error = bind_id(listener->id, options->address, service_as_port(options->service));
+	if (!error && rdma_listen(listener->id, 0))
+		error = errno;
+	if (error) {
+		rdma_destroy_id(listener->id);
+		listener->id = NULL;
+	}
+	return error;
+}
+
 static int cm_listen(struct transport *transport, const struct ipc_listen *options,
 		     struct fault *fault)
 {
@@ -198,18 +215,13 @@ static int cm_listen(struct transport *transport, const struct ipc_listen *optio
 	if (!listener)
 		return fault_no_memory(fault);
 	listener->options = options;
-	error = rdma_create_id(cm->channel, &listener->id, NULL, RDMA_PS_TCP) ? errno : 0;
-	if (!error)
-		error = bind_id(listener->id, options->address, service_as_port(options->service));
-	if (!error && !rdma_listen(listener->id, 0)) {
-		DL_APPEND(cm->listeners, listener);
-		return 0;
+	error = open_listening_id(cm, listener);
+	if (error) {
+		free(listener);
+		return explain_listen(options->service, error, fault);
 	}
-	error = explain_listen(options->service, error ?: errno, fault);
-	if (listener->id)
-		rdma_destroy_id(listener->id);
-	free(listener);
-	return error;
+	DL_APPEND(cm->listeners, listener);
+	return 0;
 }
 
 /* A listener's id is destroyed here and now, so that its port is free for the next listener. */
@@ -222,7 +234,8 @@ static void cm_unlisten(struct transport *transport, const struct ipc_listen *op
 	if (!listener)
 		return;
 	DL_DELETE(cm->listeners, listener);
-	rdma_destroy_id(listener->id);
+	if (listener->id)
+		rdma_destroy_id(listener->id);
 	free(listener);
 }
 
@@ -275,14 +288,14 @@ static void cut_off(const struct ibv_context *verbs)
 	close(nothing);
 }
 
-/* A device that has only been renamed is reported as removed too. */
+/* A device that has only been renamed is reported as removed too. In doubt it counts as listed. */
 static bool is_listed(const struct ibv_device *device)
 {
 	struct ibv_device **list = ibv_get_device_list(NULL);
 	bool is_found = false;
 
 	if (!list)
-		return false;
+		return true;
 	for (struct ibv_device **each = list; *each; each++)
 		is_found |= *each == device;
 	ibv_free_device_list(list);
@@ -293,8 +306,15 @@ static void cm_device_changed(struct transport *transport, struct device *device
 {
 	struct cm *cm = cm_of(transport);
 	struct ibv_context **before = cm->devices;
+	struct cm_listener *listener;
 
-	if (!cm->channel || change == DEVICE_CHANGED)
+	if (!cm->channel)
+		return;
+	/* The address may follow its device by a moment. */
+	DL_FOREACH(cm->listeners, listener)
+		if (!listener->id && change != DEVICE_REMOVED)
+			open_listening_id(cm, listener);
+	if (change == DEVICE_CHANGED)
 		return;
 	for (struct ibv_context **verbs = before; change == DEVICE_REMOVED && verbs && *verbs; verbs++)
 		if (!is_listed((*verbs)->device))

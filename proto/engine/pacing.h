@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Keeps one process's flood of calls from delaying the other processes' calls to the same peer.
+ *
+ * While a peer has a great many handshakes, the messages of the processes that make most of them wait
+ * in a queue of their own, of which only a little is on the way at a time. Others' messages pass
+ * that queue, and find little ahead of them in the network or at the peer.
+ */
+#ifndef PROTO_ENGINE_PACING_H
+#define PROTO_ENGINE_PACING_H
+
+#include "proto/base/timing.h"
+
+#include <stdbool.h>
+
+struct conn;
+struct peer_link;
+
+/* It is embedded in each link. */
+struct pacing {
+	struct conn *queue;
+	uint32_t in_flight; /* bytes of the window on a datagram link; messages on a stream */
+
+	/* A stream has no window, so each batch ends with a PING, and the next follows the PONG. */
+	uint32_t batch;
+	usec_t asked_at; /* 0 unless that PING is unanswered */
+	usec_t best_round_trip;
+};
+
+/* Counts the connection against its caller's process if need be, and says whether that floods. */
+bool pacing_applies(struct conn *conn);
+
+/* The connection's handshake is over, or it leaves its peer. */
+void pacing_forget(struct conn *conn);
+
+/* Whether the first of the paced messages may leave, with @share bytes if it is a datagram. */
+bool pacing_has_room(const struct peer_link *link, uint32_t share);
+
+/* A paced message has left on a stream. */
+void pacing_sent(struct peer_link *link);
+
+/* A PONG has come. */
+void pacing_answered(struct peer_link *link);
+
+/* The stream has been lost, or replaced. */
+void pacing_reset(struct peer_link *link);
+
+#endif
