@@ -319,6 +319,7 @@ static int start_listening(struct server *server, const char *service)
 
 	if (qplink_listen(server->context, service, &options, &server->listener))
 		return output_last_failure();
+	service = qplink_listener_service(server->listener);
 	output_event("listening",
 		     FIELDS(field_text("service", service), field_flag("udapl", asked.udapl)),
 		     "listening for '%s'; stop with Ctrl-C", service);

@@ -232,7 +232,8 @@ int qplink_listen_start(struct qplink_context *context, const char *service,
 			const struct qplink_listen_options *options,
 			struct qplink_listener **listener);
 
-/* The service's name. One that the daemon picks is known once the listener is listening. */
+/* The service's name. One that the daemon picks is known once the listener is listening, and so is
+ * the @ADDRESS that it adds in a container if another network namespace has the name. */
 const char *qplink_listener_service(struct qplink_listener *listener);
 
 /* The pointer that its events carry, and that its requests start with. */

@@ -460,13 +460,19 @@ static void pump_queue(struct peer_link *link, struct conn *const *queue)
 	}
 }
 
-/* The others' messages go first, unless they have taken the window and left the paced ones none. */
+/*
+ * The others' messages go first, unless they have taken the window and left the paced ones none.
+ * Those go in batches, between which both hosts are free for the others' work.
+ */
 void link_pump(struct peer_link *link)
 {
-	if (link->kind == LINK_DATAGRAM && !link->pacing.in_flight && link->window.in_flight)
+	const bool batch_is_due = link->kind == LINK_STREAM || !link->pacing.in_flight;
+
+	if (batch_is_due && link->window.in_flight)
 		pump_queue(link, &link->pacing.queue);
 	pump_queue(link, &link->queue);
-	pump_queue(link, &link->pacing.queue);
+	if (batch_is_due)
+		pump_queue(link, &link->pacing.queue);
 }
 
 struct conn *engine_connect(struct peer_link *link, const struct connect_request *request,

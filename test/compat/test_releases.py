@@ -287,3 +287,13 @@ def test_what_an_old_daemon_lacks_is_refused_by_name(pair, old, new):
     }.items():
         with pytest.raises(Failure, match=f"version_mismatch.*qplinkd knows no {words}"):
             refused()
+    for command in ("show 17", "end 17", "config", "drain"):
+        assert "1.0.0 knows no such topic" in pair.a.run(f"qplink {command}", status=1).stderr
+
+
+def test_an_old_caller_is_told_why_a_host_is_drained(pair, old, new):
+    old.daemon(pair.a, {}), new.daemon(pair.b, {})
+    listener = new.application(pair.b).listen()
+    pair.b.run("qplink drain repairs")
+
+    assert "repairs" in old.application(pair.a).dial(listener).expect("failed")["message"]

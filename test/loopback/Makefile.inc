@@ -24,4 +24,4 @@ CLEANFILES += $(LOOPBACK_TOOLS)
 .PHONY: loopback-tools
 loopback-tools: $(LOOPBACK_TOOLS)
 
-EXTRA_DIST += $(wildcard $(addprefix $(srcdir)/test/loopback/,*.py model/*.py namespaces/*.*))
+EXTRA_DIST += $(wildcard $(addprefix $(srcdir)/test/loopback/,*.py *.yml model/*.py namespaces/*.*))

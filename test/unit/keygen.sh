@@ -39,6 +39,21 @@ lib/cli/qplink keygen --retire "$file"
 is_good 1
 [[ $(<"$file") == $'qplink-keys 1\n# a note\n'"$second" ]]
 
+# As editors save it. Both readers take it, and a rotation keeps its other lines and their ends.
+for end in $'\r\n' $'\n' $'\r'; do
+	start=$'\xef\xbb\xbf'"# the cluster's$end${end}qplink-keys 1$end"
+	printf %s "$start$first" >"$file"
+	daemon/qplinkd -n -c /dev/null -o "security.key_file=$file" >/dev/null
+	lib/cli/qplink keygen --add "$file"
+	[[ $(lib/cli/qplink keygen --retire "$file") == "Retired key ${first:4:8} "* ]]
+	daemon/qplinkd -n -c /dev/null -o "security.key_file=$file" >/dev/null
+	[[ $(cat "$file" && echo .) == "${start}key "*"$end." && $(<"$file") != *"$first"* ]]
+done
+printf 'qplink-keys 1\n%s\n' "$first" | iconv -t UTF-16 >"$file"
+[[ $(is_good 1 2>&1) == *'save it as UTF-8'* ]]
+echo "$first" >"$file"
+[[ $(is_good 1 2>&1) == *"the cluster's file again"* ]]
+
 chmod 640 "$file"
 [[ $(is_good 1 2>&1) == *'others can read'* ]]
 echo 'something else' >"$file"

@@ -211,6 +211,35 @@ static const char with_overrides[] = "[qp subnet 10.1.128.0/17]\nsl = 3\n"
 				     "[QP Device Rxe0]\nsl = 1\nrd_in = 4\ndrive = client\n"
 				     "[qp]\nrd_out = 9\n";
 
+static void a_service_section_beats_the_others_and_a_name_beats_a_pattern(void **state)
+{
+	static const struct {
+		const char *service;
+		int sl;
+	} cases[] = { { "db", 1 }, { "db@192.0.2.9", 1 }, { "db2", 2 }, { "db@home", 2 }, { "disk", 3 }, { "bulk", 4 } };
+	struct settings *settings = parse("[qp service db]\nsl = 1\n[qp service db*]\nsl = 2\n"
+					  "[qp service d*]\nsl = 3\n[qp subnet 10.0.0.1]\nsl = 4\n");
+	const struct address peer = ip("10.0.0.1");
+	struct qp_settings qp;
+
+	for (size_t i = 0; i < COUNT(cases); i++) {
+		settings_qp(settings, (struct qp_scope){ NULL, &peer, cases[i].service }, &qp);
+		assert_int_equal(qp.defaults.sl, cases[i].sl);
+	}
+	free(settings);
+}
+
+static void a_second_option_replaces_the_devices_as_it_did_the_device(void **state)
+{
+	static const char *const options[] = { "network.device=a", "network.device=b,c" };
+	struct settings_error error;
+	struct settings *settings = settings_load(&(struct settings_sources){ .options = options, .option_count = 2 }, &error);
+
+	assert_int_equal(settings->network.device.count, 2);
+	assert_string_equal(settings->network.device.items[0], "b");
+	free(settings);
+}
+
 static void the_narrowest_override_wins_key_by_key(void **state)
 {
 	static const struct {
@@ -425,6 +454,8 @@ int main(void)
 		cmocka_unit_test(units_are_exact),
 		cmocka_unit_test(mistakes_are_named),
 		cmocka_unit_test(limits_are_enforced_but_spare_comments),
+		cmocka_unit_test(a_service_section_beats_the_others_and_a_name_beats_a_pattern),
+		cmocka_unit_test(a_second_option_replaces_the_devices_as_it_did_the_device),
 		cmocka_unit_test(the_narrowest_override_wins_key_by_key),
 		cmocka_unit_test(no_section_may_need_more_depth_than_it_allows),
 		cmocka_unit_test(printed_settings_load_again),

@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import count
 from json import dumps
@@ -29,7 +29,10 @@ class Failure(Exception):
 
 
 class Puppet:
-    """`transport` is the default of its connections; `open` goes to qplink_open()."""
+    """`transport` is the default of its connections; `open` goes to qplink_open().
+
+    `within` is a command that runs it, such as nsenter.
+    """
 
     def __init__(
         self,
@@ -38,11 +41,12 @@ class Puppet:
         *,
         transport: str = "default",
         open: Options | None = None,
+        within: Sequence[str] = (),
         **options: Any,
     ) -> None:
         self.host = host
         self.transport = transport
-        self.process = host.start("puppet", user=user, **options)
+        self.process = host.start([*within, "puppet"], user=user, **options)
         self.expect = self.process.expect
         self._calls = count()
         self.call("open", **(open or {}))
