@@ -82,8 +82,10 @@ include test/bench/Makefile.inc
 CLEANFILES += $(GUEST_FILES)
 
 # For ./run. The second make starts once the generated sources exist.
-.PHONY: built-sources guest-files check-programs
+.PHONY: built-sources product guest-files check-programs
 built-sources: $(BUILT_SOURCES)
+product: built-sources
+	@$(MAKE) $(AM_MAKEFLAGS) $(sbin_PROGRAMS) $(bin_PROGRAMS)
 guest-files: built-sources
 	@$(MAKE) $(AM_MAKEFLAGS) all-am $(GUEST_FILES)
 check-programs: built-sources

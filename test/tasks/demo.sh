@@ -17,21 +17,28 @@ active_device() {
 	return 1
 }
 
+build_product() {
+	configure_build demo
+	step "Building the daemon, the library and the command"
+	quietly make_in demo product || die "the build failed"
+}
+
 main() {
 	local device
 
 	[[ $# == 0 || $* == --guests ]] || usage_error "demo takes no argument but --guests"
 	QPLINK_BUILD=$(build_folder demo)
 	export QPLINK_BUILD
+	keep_log "$QPLINK_BUILD/demo.log"
 	if (($# == 0)) && device=$(active_device); then
-		need build rdma
-		build demo
+		need product rdma
+		build_product
 		step "Running on this host, which has the active RDMA device $device"
-		run_in_lab demo.py here
+		run_in_lab -m demo here
 	else
-		need build guests
-		build demo guest-files
+		need product boot
+		build_product
 		step "Running on two guests with Soft-RoCE"
-		run_in_lab demo.py guests
+		run_in_lab -m demo guests
 	fi
 }

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from guests import open_pair
-from lab import Event, LabError, Unmet, build_folder, together
+from lab import Event, LabError, Pair, Unmet, build_folder, together
 
 SERVE = ["qplink", "serve", "demo", "--rd-in", "2", "--json"]
 TIME_LIMIT = 120
@@ -33,8 +33,8 @@ def announce(where: str, argv: list[str]) -> list[str]:
     return argv
 
 
-def on_guests() -> Outcome:
-    with open_pair() as pair, pair.a.scope(), pair.b.scope():
+def on_pair(pair: Pair) -> Outcome:
+    with pair.a.scope(), pair.b.scope():
         for host in pair:
             announce(host.ip, ["qplinkd"])
         together(pair.a.daemon, pair.b.daemon)
@@ -45,6 +45,11 @@ def on_guests() -> Outcome:
             raise client.unmet("failed")
         server.expect("connected")
         return server.events, client.events
+
+
+def on_guests() -> Outcome:
+    with open_pair() as pair:
+        return on_pair(pair)
 
 
 class Program:

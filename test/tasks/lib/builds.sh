@@ -1,12 +1,13 @@
 # SPDX-License-Identifier: BSD-2-Clause
 # The builds, each in its own folder, and how to bring one up to date.
 
-# The demo's build tolerates warnings, since a newer compiler may find new ones.
+# The demo's build tolerates warnings, since a newer compiler may find new ones. It leaves out
+# what the demo does not run.
 declare -rA build_options=(
 	[plain]='--enable-werror'
 	[asan]='--enable-werror --enable-sanitizers=address,undefined'
 	[tsan]='--enable-werror --enable-sanitizers=thread'
-	[demo]=''
+	[demo]='--disable-static --without-rdmacm CFLAGS=-O1'
 )
 
 build_folder() {
@@ -39,7 +40,7 @@ configure_build() {
 
 	step "Configuring ${folder##*/}/"
 	mkdir -p "$folder"
-	(cd "$folder" && ../configure --quiet "${options[@]}" >&2) ||
+	(cd "$folder" && quietly ../configure --quiet "${options[@]}") ||
 		die "configure failed: see ${folder##*/}/config.log"
 	quietly make -C "$folder" clean || die "could not clean ${folder##*/}/"
 	echo "$wanted" >"$stamp"

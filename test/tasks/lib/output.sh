@@ -15,11 +15,25 @@ usage_error() {
 	exit 2
 }
 
+# keep_log FILE: from now on `quietly` adds all output to FILE, and shows only the end of it.
+keep_log() {
+	task_log=$1
+	mkdir -p "${task_log%/*}"
+	: >"$task_log"
+}
+
 # Runs a command, and shows its output only if it fails.
 quietly() {
-	local output
+	local output status=0
 
-	output=$("$@" 2>&1) && return
+	output=$("$@" 2>&1) || status=1
+	[[ -z ${task_log-} || -z $output ]] || printf '%s\n' "$output" >>"$task_log"
+	((status)) || return 0
+	if [[ -n ${task_log-} ]]; then
+		tail -n 25 <<<"$output" >&2
+		printf 'run: the whole log is in %s\n' "${task_log#"$PWD"/}" >&2
+		return 1
+	fi
 	printf '%s\n' "$output" >&2
 	return 1
 }

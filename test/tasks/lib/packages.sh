@@ -2,11 +2,17 @@
 # Installs groups of packages from packages.txt.
 
 packages_in() {
-	local group
+	local group name
 
 	for group; do
 		sed -n "s/^${group}[[:space:]]//p" test/tasks/packages.txt
-	done | xargs -n 1 | sort -u
+	done | xargs -n 1 | while read -r name; do
+		if [[ $name == @* ]]; then
+			packages_in "${name#@}"
+		else
+			echo "$name"
+		fi
+	done | sort -u
 }
 
 # Prints those of the named packages that are not installed.
@@ -39,7 +45,7 @@ need() {
 		apt=(sudo "${apt[@]}")
 	fi
 	# One broken repository fails the update, but the others may hold all that is needed.
-	"${apt[@]}" update >&2 || step "Some package lists could not be updated"
+	quietly "${apt[@]}" update || step "Some package lists could not be updated"
 	quietly "${apt[@]}" install -y --no-install-recommends "${missing[@]}" ||
 		die "could not install ${missing[*]}"
 }
