@@ -64,6 +64,7 @@ main() {
 
 	linter clang-format --dry-run --Werror -- "${c_files[@]}"
 	linter shellcheck -- "${shell_files[@]}"
+	linter luacheck --quiet --config conf/wireshark/luacheckrc -- "${lua_files[@]}"
 	linter black --quiet --check --diff --config test/pyproject.toml -- "${python_files[@]}"
 	linter flake8 -- "${python_files[@]}"
 	linter mypy --config-file test/pyproject.toml -- "${typed[@]}"

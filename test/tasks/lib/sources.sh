@@ -11,18 +11,19 @@ list_files() {
 	fi | sed 's|^\./||' | sort -u
 }
 
-# find_sources [PATH]...: fills in c_files, python_files and shell_files.
+# find_sources [PATH]...: fills in c_files, lua_files, python_files and shell_files.
 find_sources() {
 	local path first shebang='^#!.*[/ ](ba)?sh$|^# shellcheck shell='
 
 	for path; do
 		[[ -e $path ]] || usage_error "there is no file '$path' in $PWD"
 	done
-	c_files=() python_files=() shell_files=()
+	c_files=() lua_files=() python_files=() shell_files=()
 	while IFS= read -r path; do
 		[[ -f $path ]] || continue
 		case ${path##*/} in
 		*.[ch]) c_files+=("$path") ;;
+		*.lua) lua_files+=("$path") ;;
 		*.py) python_files+=("$path") ;;
 		*.sh | *.bash) shell_files+=("$path") ;;
 		*.*) ;;
