@@ -56,3 +56,29 @@ EXTRA_DIST += conf/debian conf/build-deb.sh
 .PHONY: deb
 deb: distdir
 	$(srcdir)/conf/build-deb.sh $(distdir) $(VERSION) deb
+
+EXTRA_DIST += conf/rpm/qplink.spec.in conf/build-rpm.sh
+CLEANFILES += conf/rpm/qplink.spec
+
+conf/rpm/qplink.spec: conf/rpm/qplink.spec.in Makefile
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(SED) -e 's|[@]VERSION[@]|$(VERSION)|g' $< >$@
+
+# Leaves the packages in rpm/. RPMBUILD_FLAGS may hold options, such as --without rdmacm.
+.PHONY: rpm
+rpm: dist conf/rpm/qplink.spec
+	$(srcdir)/conf/build-rpm.sh $(distdir).tar.gz conf/rpm/qplink.spec rpm $(RPMBUILD_FLAGS)
+
+EXTRA_DIST += conf/Containerfile conf/kubernetes/daemonset.yaml
+
+IMAGE = localhost/qplink:latest
+IMAGE_BUILDER = podman
+
+# The context is the distributed tree, so nothing that was built here gets into the image.
+.PHONY: image
+image: distdir
+	$(IMAGE_BUILDER) build $(IMAGE_FLAGS) -t '$(IMAGE)' -f $(distdir)/conf/Containerfile $(distdir)
+	rm -rf $(distdir)
+
+dist_pkgdata_DATA += conf/wireshark/qplink.lua
+TESTS += test/unit/test_dissector.py test/unit/test_demo.py
+EXTRA_DIST += conf/wireshark/luacheckrc test/unit/test_dissector.py test/unit/test_demo.py

@@ -2,10 +2,11 @@
 """Installing from a clone and from the tarball, and building programs against the result."""
 
 import re
+import shutil
 import tarfile
 
 import pytest
-from guests.release import run
+from guests.release import check_rpms, run
 
 
 def letters(text):
@@ -35,6 +36,40 @@ def test_every_page_of_the_manual_is_installed(source, prefixes):
 
     for prefix in prefixes.values():
         assert {page.name for page in prefix.glob("share/doc/qplink/*.md")} == pages
+
+
+def test_the_rpm_spec_shares_out_all_that_is_installed(source, prefixes, tmp_path):
+    """It packs the clone's build. `./run packages` builds the rpms from their source."""
+    prefix, root = prefixes["clone"], tmp_path / "root"
+    run("make", "conf/rpm/qplink.spec", "install", f"DESTDIR={root}", cwd=source)
+    run("find", root, "-name", "*.la", "-delete", cwd=source)
+    spec = source / "conf/rpm/qplink.spec"
+    unpacked = (
+        tmp_path / "BUILD" / run("rpmspec", "-q", "--srpm", "--qf=%{N}-%{V}", spec, cwd=source)
+    )
+    unpacked.mkdir(parents=True)
+    shutil.copy(source / "LICENSE", unpacked)
+    folders = {"prefix": "", "sysconfdir": "etc", "docdir": "share/doc", "mandir": "share/man"}
+    folders |= {"datadir": "share", "libdir": "lib", "bindir": "bin", "sbindir": "sbin"}
+    folders |= {"includedir": "include"}
+    options = [f"--define=_{name} {prefix / folder}" for name, folder in folders.items()]
+    options += [f"--define=_topdir {tmp_path}", f"--buildroot={root}"]
+
+    # rpmbuild fails if a file is in no package, or if a package names one that is not there.
+    run("rpmbuild", "-bb", "--short-circuit", "--nodeps", *options, spec, cwd=source)
+
+    check_rpms(tmp_path.glob("RPMS/*/*.rpm"), with_rdmacm=True)
+
+
+def test_the_rpm_spec_asks_for_every_library(source, prefixes):
+    run("make", "conf/rpm/qplink.spec", cwd=source)
+    asked = run("rpmspec", "--query", "--buildrequires", "conf/rpm/qplink.spec", cwd=source)
+    checked = re.findall(
+        r"PKG_CHECK_MODULES\(\[\w+\], \[(.*?)\]", (source / "configure.ac").read_text()
+    )
+
+    named = {re.sub(r"pkgconfig\((.*)\)|-devel", r"\1", line) for line in asked.splitlines()}
+    assert set(checked) - named == {"cmocka"}
 
 
 def test_every_exported_call_has_a_man_page(tarball_prefix):
@@ -104,7 +139,10 @@ def test_examples_build_with_pkg_config_and_connect(pair, a, b, prefixes, origin
 def test_a_program_that_opens_librdmacm_itself_gets_the_replacement(a, tarball_prefix):
     shared = f"/host{tarball_prefix}"
     script = "import ctypes; ctypes.CDLL('librdmacm.so.1').rdma_create_event_channel()"
-    env = {"LD_LIBRARY_PATH": f"{shared}/lib/qplink/rdmacm:{shared}/lib", "QPLINK_SOCKET": "/tmp/no"}
+    env = {
+        "LD_LIBRARY_PATH": f"{shared}/lib/qplink/rdmacm:{shared}/lib",
+        "QPLINK_SOCKET": "/tmp/no",
+    }
 
     program = a.run(["/usr/bin/python3", "-c", script], build=None, env=env)
 

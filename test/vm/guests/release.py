@@ -8,7 +8,7 @@ tested is the route and not the code's speed.
 
 import os
 import subprocess
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -37,6 +37,29 @@ def run(*command: object, cwd: Path, env: Mapping[str, object] | None = None) ->
     output = f"{done.stdout[-3000:]}\n{done.stderr[-5000:]}"
     assert done.returncode == 0, f"{' '.join(argv)} failed in {cwd}:\n{output}"
     return done.stdout
+
+
+def check_rpms(files: Iterable[Path], with_rdmacm: bool) -> None:
+    """Checks the split into packages, and what they provide and require."""
+    rpms = {file.name.rsplit("-", 2)[0]: file for file in files}
+
+    def query(option: str, *names: str) -> list[str]:
+        return run("rpm", "-qp", option, *map(rpms.get, names), cwd=CHECKOUT).splitlines()
+
+    def file_names(name: str) -> set[str]:
+        return {Path(path).name for path in query("--list", name)}
+
+    assert rpms.keys() == {"qplink", "libqplink", "libqplink-devel"}
+    assert {"qplinkd", "qplinkd.service", "qplink.lua", "qplink.7"} <= {
+        name.removesuffix(".gz") for name in file_names("qplink")
+    }
+    assert "libqplink.so.1" in file_names("libqplink")
+    assert {"qplink.h", "qplink.pc", "libqplink.so"} <= file_names("libqplink-devel")
+    assert ("librdmacm.so.1" in file_names("qplink")) == with_rdmacm
+    provided, required = query("--provides", *rpms), query("--requires", *rpms)
+    assert [line for line in provided if "rdmacm" in line] == []
+    assert any("librdmacm" in line for line in required) == with_rdmacm
+    assert {line for line in required if "qplink" in line} <= set(provided)
 
 
 def _configured_clone(folder: Path) -> Path:
