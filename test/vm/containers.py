@@ -123,6 +123,9 @@ def test_pods_connect_through_the_daemons_of_the_manifest(image: Image, pair: Pa
     secret = next(volume["secret"] for volume in POD["volumes"] if volume["name"] == "key")
 
     def deploy(host: Host) -> None:
+        # crun looks for this file system even when it makes no cgroup.
+        host.run("mount -t cgroup2 none /sys/fs/cgroup", build=None)
+        host.defer(lambda: host.run("umount /sys/fs/cgroup", build=None))
         host.sh("chown root:root /run/qplink; mkdir /tmp/key /tmp/settings", build=None)
         host.defer(lambda: host.run("chown qplink:qplink /run/qplink", build=None))
         key = f"qplink-keys 1\nkey {KEY_ID} {KEY_ID * 8}\n"
