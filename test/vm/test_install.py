@@ -2,7 +2,6 @@
 """Installing from a clone and from the tarball, and building programs against the result."""
 
 import re
-import shutil
 import tarfile
 
 import pytest
@@ -44,11 +43,10 @@ def test_the_rpm_spec_shares_out_all_that_is_installed(source, prefixes, tmp_pat
     run("make", "conf/rpm/qplink.spec", "install", f"DESTDIR={root}", cwd=source)
     run("find", root, "-name", "*.la", "-delete", cwd=source)
     spec = source / "conf/rpm/qplink.spec"
-    unpacked = (
-        tmp_path / "BUILD" / run("rpmspec", "-q", "--srpm", "--qf=%{N}-%{V}", spec, cwd=source)
-    )
-    unpacked.mkdir(parents=True)
-    shutil.copy(source / "LICENSE", unpacked)
+    # With --short-circuit, rpmbuild does not copy the licence itself.
+    version = run("rpmspec", "--query", "--srpm", "--qf=%{VERSION}", spec, cwd=source)
+    licences = f"{root}{prefix}/share/licenses/libqplink-{version}"
+    run("install", "-D", "-m644", "-t", licences, "LICENSE", cwd=source)
     folders = {"prefix": "", "sysconfdir": "etc", "docdir": "share/doc", "mandir": "share/man"}
     folders |= {"datadir": "share", "libdir": "lib", "bindir": "bin", "sbindir": "sbin"}
     folders |= {"includedir": "include"}
