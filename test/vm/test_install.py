@@ -51,7 +51,7 @@ def test_the_rpm_spec_shares_out_all_that_is_installed(source, prefixes, tmp_pat
     folders |= {"datadir": "share", "libdir": "lib", "bindir": "bin", "sbindir": "sbin"}
     folders |= {"includedir": "include"}
     options = [f"--define=_{name} {prefix / folder}" for name, folder in folders.items()]
-    options += [f"--define=_topdir {tmp_path}", f"--buildroot={root}"]
+    options += [f"--define=_topdir {tmp_path}", f"--buildroot={root}", "--noclean"]
 
     # rpmbuild fails if a file is in no package, or if a package names one that is not there.
     run("rpmbuild", "-bb", "--short-circuit", "--nodeps", *options, spec, cwd=source)
