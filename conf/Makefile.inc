@@ -12,7 +12,7 @@ nodist_systemdunit_DATA = conf/qplinkd.service
 nodist_man5_MANS = doc/man/qplinkd.conf.5
 nodist_man8_MANS = doc/man/qplinkd.8
 dist_doc_DATA += conf/qplinkd.conf
-dist_pkgdata_DATA = conf/path-records.conf conf/70-qplink-umad.rules
+dist_pkgdata_DATA = conf/alerts.yml conf/path-records.conf conf/70-qplink-umad.rules
 CLEANFILES += $(DAEMON_TEMPLATED)
 EXTRA_DIST += conf/qplinkd.service.in doc/man/qplinkd.8.in doc/man/qplinkd.conf.5.in \
 	conf/qplink.sysusers conf/check-current.sh

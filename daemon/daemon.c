@@ -44,8 +44,8 @@ struct daemon {
 };
 
 /*
- * The allocator keeps what is freed in the middle of its heap. So it is asked to give that back each
- * time that the connections have fallen to a quarter, after a peak that is worth the trouble.
+ * The allocator keeps what is freed in the middle of its heap. So it is asked to give that back
+ * each time that the connections have fallen to a quarter, after a peak that is worth the trouble.
  */
 static void return_memory(struct daemon *daemon)
 {

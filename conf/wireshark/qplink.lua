@@ -48,6 +48,8 @@ local REASONS = {
 	[29] = "no_resources",
 	[30] = "protocol_error",
 	[31] = "crossed",
+	[32] = "draining",
+	[33] = "admin_closed",
 }
 
 local REFUSALS = {

@@ -131,13 +131,16 @@ static bool is_redundant(const struct address_list *addresses, uint32_t index)
 	for (uint32_t i = 0; i < addresses->count; i++) {
 		const uint8_t *other = addresses->items[i].bytes;
 
-		if (!memcmp(other, ip, GID_SIZE) ? i < index : ip_covers(other, ip) || !memcmp(other, &in6addr_any, GID_SIZE))
+		if (!memcmp(other, ip, GID_SIZE) ?
+			    i < index :
+			    ip_covers(other, ip) || !memcmp(other, &in6addr_any, GID_SIZE))
 			return true;
 	}
 	return false;
 }
 
-struct acceptor *acceptor_new_tcp(struct loop *loop, const struct address_list *addresses, uint16_t port, accept_fn *accepted, void *arg)
+struct acceptor *acceptor_new_tcp(struct loop *loop, const struct address_list *addresses,
+				  uint16_t port, accept_fn *accepted, void *arg)
 {
 	struct acceptor *all = NULL;
 

@@ -15,8 +15,8 @@ typedef void accept_fn(void *arg, int fd, const struct address *from);
 struct acceptor *acceptor_new(struct loop *loop, int fd, accept_fn *accepted, void *arg);
 
 /* The same for a TCP port. With an empty list it listens on every IPv4 and IPv6 address. */
-struct acceptor *acceptor_new_tcp(struct loop *loop, const struct address_list *addresses, uint16_t port,
-				  accept_fn *accepted, void *arg);
+struct acceptor *acceptor_new_tcp(struct loop *loop, const struct address_list *addresses,
+				  uint16_t port, accept_fn *accepted, void *arg);
 
 /* Accepts NULL. It must not be called from the acceptor's own callback. */
 void acceptor_free(struct acceptor *acceptor);

@@ -141,7 +141,8 @@ void log_report_suppressed(void)
 
 	pthread_mutex_lock(&sites_lock);
 	for (struct log_site *site = suppressing; site; site = site->next) {
-		snprintf(message, sizeof(message), "suppressed %" PRIu64 " similar lines, of which the first was: %s",
+		snprintf(message, sizeof(message),
+			 "suppressed %" PRIu64 " similar lines, of which the first was: %s",
 			 site->suppressed, site->sample);
 		emit(site->level, message);
 		site->suppressed = 0;

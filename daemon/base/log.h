@@ -3,8 +3,8 @@
  * The daemon's log, on standard error. Any thread may write to it.
  *
  * A message is one line and needs no newline. It may quote others' text, because only printable
- * characters pass. It may use %m, and errno is left as it was. Except at the debug level, a call site
- * writes at most LOG_BURST lines in LOG_WINDOW_SECONDS; the rest are counted.
+ * characters pass. It may use %m, and errno is left as it was. Except at the debug level, a call
+ * site writes at most LOG_BURST lines in LOG_WINDOW_SECONDS; the rest are counted.
  */
 #ifndef DAEMON_BASE_LOG_H
 #define DAEMON_BASE_LOG_H
@@ -63,7 +63,8 @@ void log_set_level(enum log_level level);
 void log_write(struct log_site *site, enum log_level level, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 
-/* Writes, for each call site, how many lines it has suppressed since the last report, and the first. */
+/* Writes, for each call site, how many lines it has suppressed since the last report, and the
+ * first. */
 void log_report_suppressed(void);
 bool log_has_suppressed(void);
 

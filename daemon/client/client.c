@@ -357,8 +357,7 @@ static int receive_packets(int fd, struct inbox *inbox, unsigned int most)
 			.msg_controllen = sizeof(inbox->controls[i]),
 		};
 	}
-	return recvmmsg(fd, inbox->headers, most, MSG_DONTWAIT | MSG_CMSG_CLOEXEC,
-			NULL);
+	return recvmmsg(fd, inbox->headers, most, MSG_DONTWAIT | MSG_CMSG_CLOEXEC, NULL);
 }
 
 static void on_readable(evutil_socket_t fd, short what, void *arg)

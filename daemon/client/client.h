@@ -52,14 +52,14 @@ struct client {
 	char program[PROGRAM_NAME_SIZE]; /* by its own word; /proc may be hidden from us */
 	struct membership admins, operators;
 	uint64_t netns_cookie; /* of its network namespace; 0 if that is the daemon's */
-	struct netns *netns; /* NULL unless it has lent that namespace's routes */
+	struct netns *netns;   /* NULL unless it has lent that namespace's routes */
 	struct context_key key;
 	bool greeted;
 	uint32_t features; /* enum ipc_feature, from its HELLO */
 	bool registered;   /* it has claimed every connection that it had before our start */
 	bool said_bye;
 	bool sends_much; /* its last packet held many commands, so one packet makes a whole turn */
-	bool has_waited;    /* for a service, so it is told of the peers' new listeners */
+	bool has_waited; /* for a service, so it is told of the peers' new listeners */
 	bool keeps_answers; /* it has had a resolve that lasts, and no notice of a change since */
 	bool gone;	    /* ops->left() has been called */
 	bool output_closed; /* nothing can be sent to it any more */

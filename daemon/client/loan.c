@@ -103,11 +103,16 @@ int loan_add_routes(struct client *client, int *fd, struct fault *fault)
 	struct clients *clients = client->clients;
 
 	if (*fd < 0)
-		return fault_set(fault, QPLINK_REASON_NO_RESOURCES, "qplinkd had no room for the socket that shows the client's routes");
+		return fault_set(
+			fault, QPLINK_REASON_NO_RESOURCES,
+			"qplinkd had no room for the socket that shows the client's routes");
 	if (!client->netns_cookie || client->netns || !is_route_socket(*fd))
-		return fault_set(fault, QPLINK_REASON_PROTOCOL_ERROR, "routes were not asked for, or did not come as a NETLINK_ROUTE socket");
+		return fault_set(
+			fault, QPLINK_REASON_PROTOCOL_ERROR,
+			"routes were not asked for, or did not come as a NETLINK_ROUTE socket");
 	if (netns_cookie(*fd) != client->netns_cookie)
-		return fault_set(fault, QPLINK_REASON_INVALID, "the threads that use a context must be in one network namespace");
+		return fault_set(fault, QPLINK_REASON_INVALID,
+				 "the threads that use a context must be in one network namespace");
 	client->netns = netns_get(clients->namespaces, clients->loop, client->uid, *fd);
 	*fd = -1;
 	return client->netns ? 0 : fault_no_memory(fault);
@@ -116,7 +121,8 @@ int loan_add_routes(struct client *client, int *fd, struct fault *fault)
 /* That costs a greeting to each peer, which a container's health probe should not cause. */
 void loan_use_routes(struct client *client, enum ipc_op op)
 {
-	if (!client->netns || client->netns->is_announced || op == IPC_QUERY || op == IPC_REGISTERED || op == IPC_CLOSE)
+	if (!client->netns || client->netns->is_announced || op == IPC_QUERY ||
+	    op == IPC_REGISTERED || op == IPC_CLOSE)
 		return;
 	client->netns->is_announced = true;
 	client->clients->ops->namespaces_changed(client->clients);

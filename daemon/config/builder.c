@@ -83,13 +83,15 @@ static bool unknown_key(const struct builder *builder, const char *key)
 			section ? "keys" : "sections", known_names(section).text);
 }
 
-static bool read_override(struct builder *builder, const char *kind, const char *name, struct qp_override *override)
+static bool read_override(struct builder *builder, const char *kind, const char *name,
+			  struct qp_override *override)
 {
 	const struct value_text plain = without_leading_zeros(name);
 
 	if (!strcasecmp(kind, "device") && device_name_valid(name)) {
 		override->kind = OVERRIDE_DEVICE;
-	} else if (!strcasecmp(kind, "service") && service_pattern_valid(name) && !strpbrk(name, "]'\"\\")) {
+	} else if (!strcasecmp(kind, "service") && service_pattern_valid(name) &&
+		   !strpbrk(name, "]'\"\\")) {
 		override->kind = OVERRIDE_SERVICE;
 	} else if (!strcasecmp(kind, "subnet") && subnet_parse(&override->subnet, name)) {
 		override->kind = OVERRIDE_SUBNET;
@@ -97,10 +99,11 @@ static bool read_override(struct builder *builder, const char *kind, const char 
 	} else if (!strcasecmp(kind, "subnet") && subnet_parse(&override->subnet, plain.text)) {
 		return ini_fail(&builder->place, "'%.80s' " LEADING_ZERO, name, plain.text);
 	} else {
-		return ini_fail(&builder->place,
-				"'%.20s %.80s' must be 'device NAME', 'service NAME' without quotes, or 'subnet ADDRESS/PREFIX' "
-				"with no host bits set",
-				kind, name);
+		return ini_fail(
+			&builder->place,
+			"'%.20s %.80s' must be 'device NAME', 'service NAME' without quotes, or 'subnet ADDRESS/PREFIX' "
+			"with no host bits set",
+			kind, name);
 	}
 	snprintf(override->name, sizeof(override->name), "%s", name);
 	return true;
@@ -165,7 +168,9 @@ static void *claim_field(struct builder *builder, const struct setting *row)
 	const bool repeated = *line && (place->line || !row->type->later_option_replaces);
 
 	if (override && override->kind == OVERRIDE_SERVICE && !strcmp(row->key, "drive")) {
-		ini_fail(place, "drive cannot be set for a service, since it is settled before a caller names one");
+		ini_fail(
+			place,
+			"drive cannot be set for a service, since it is settled before a caller names one");
 		return NULL;
 	}
 	if (repeated && place->line && !row->type->is_list) {
@@ -189,15 +194,19 @@ static void *claim_field(struct builder *builder, const struct setting *row)
 	return plain_field(builder, row);
 }
 
-static bool explain_value(const struct builder *builder, const struct setting *row, const char *value)
+static bool explain_value(const struct builder *builder, const struct setting *row,
+			  const char *value)
 {
 	const struct value_text plain = without_leading_zeros(value);
 	void *scratch = calloc(1, row->size);
-	const bool zero_is_to_blame = scratch && strlen(value) < sizeof(plain.text) && strcmp(plain.text, value) != 0 && value_parse(row, plain.text, scratch);
+	const bool zero_is_to_blame = scratch && strlen(value) < sizeof(plain.text) &&
+				      strcmp(plain.text, value) != 0 &&
+				      value_parse(row, plain.text, scratch);
 
 	free(scratch);
 	if (zero_is_to_blame)
-		return ini_fail(&builder->place, "%s.%s = %.200s " LEADING_ZERO, row->section, row->key, value, plain.text);
+		return ini_fail(&builder->place, "%s.%s = %.200s " LEADING_ZERO, row->section,
+				row->key, value, plain.text);
 	return ini_fail(&builder->place, "%s.%s cannot be '%.200s'; it must be %s", row->section,
 			row->key, value, value_describe(row).text);
 }

@@ -90,7 +90,8 @@ static struct value_text format_address(const struct setting *row, const void *f
 
 static struct value_text describe_address(const struct setting *row)
 {
-	return value_printf("up to %d numeric IPv4 or IPv6 addresses without a port", ADDRESS_LIST_MAX);
+	return value_printf("up to %d numeric IPv4 or IPv6 addresses without a port",
+			    ADDRESS_LIST_MAX);
 }
 
 static bool parse_subnet(const struct setting *row, const char *text, void *field)
@@ -165,7 +166,8 @@ bool service_pattern_valid(const char *pattern)
 	struct value_text shown = value_printf("%s", pattern);
 
 	text_make_printable(shown.text);
-	return *pattern && !strcmp(shown.text, pattern) && stem <= QPLINK_SERVICE_MAX && (!pattern[stem] || !pattern[stem + 1]);
+	return *pattern && !strcmp(shown.text, pattern) && stem <= QPLINK_SERVICE_MAX &&
+	       (!pattern[stem] || !pattern[stem + 1]);
 }
 
 static bool parse_reservation(const struct setting *row, const char *text, void *field)

@@ -70,7 +70,8 @@ static bool parse_quantity(const struct setting *row, const char *text, void *fi
 {
 	uint64_t number;
 
-	return quantity_parse(text, row->type->units, &number) && store_in_range(row, field, number);
+	return quantity_parse(text, row->type->units, &number) &&
+	       store_in_range(row, field, number);
 }
 
 static struct value_text quantity_text(const struct setting *row, uint64_t number)

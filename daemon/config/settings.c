@@ -60,7 +60,8 @@ void settings_qp(const struct settings *settings, struct qp_scope scope, struct 
 			apply_override(&settings->overrides[i], out);
 }
 
-const struct qp_override *settings_qp_source(const struct settings *settings, struct qp_scope scope, const char *key)
+const struct qp_override *settings_qp_source(const struct settings *settings, struct qp_scope scope,
+					     const char *key)
 {
 	const struct setting *row = setting_find(QP_SECTION, key);
 
@@ -73,10 +74,12 @@ const struct qp_override *settings_qp_source(const struct settings *settings, st
 	return NULL;
 }
 
-const struct qp_override *settings_service_section(const struct settings *settings, const char *service)
+const struct qp_override *settings_service_section(const struct settings *settings,
+						   const char *service)
 {
 	for (uint32_t i = settings->override_count; i--;)
-		if (override_applies(&settings->overrides[i], (struct qp_scope){ .service = service }))
+		if (override_applies(&settings->overrides[i],
+				     (struct qp_scope){ .service = service }))
 			return &settings->overrides[i];
 	return NULL;
 }
@@ -134,7 +137,8 @@ static int narrowness(const struct qp_override *override)
 {
 	if (override->kind == OVERRIDE_SUBNET)
 		return override->subnet.prefix;
-	return strchr(override->name, '*') ? (int)strlen(override->name) : (int)sizeof(override->name);
+	return strchr(override->name, '*') ? (int)strlen(override->name) :
+					     (int)sizeof(override->name);
 }
 
 int overrides_compare(const void *left, const void *right)

@@ -74,8 +74,8 @@ struct settings {
 		struct address_list listen; /* empty: every address */
 		enum qplink_transport transport;
 		enum qplink_transport fallback; /* QPLINK_TRANSPORT_DEFAULT: none */
-		struct device_list device; /* empty: any */
-		struct subnet_list subnet; /* empty: no preference */
+		struct device_list device;	/* empty: any */
+		struct subnet_list subnet;	/* empty: no preference */
 		bool check_paths;
 		bool path_records;
 		uint64_t greeting_timeout;
@@ -159,7 +159,8 @@ struct setting_line {
 };
 
 /* Goes through every setting, and then through what each override sets. */
-void settings_each(const struct settings *settings, void (*use)(const struct setting_line *line, void *arg), void *arg);
+void settings_each(const struct settings *settings,
+		   void (*use)(const struct setting_line *line, void *arg), void *arg);
 
 /* Writes every setting, in a form that loads again. */
 void settings_print(const struct settings *settings, FILE *out);
@@ -187,15 +188,18 @@ struct qp_scope {
 void settings_qp(const struct settings *settings, struct qp_scope scope, struct qp_settings *out);
 
 /* The override that has the last word on a key of [qp], or NULL if none has. */
-const struct qp_override *settings_qp_source(const struct settings *settings, struct qp_scope scope, const char *key);
+const struct qp_override *settings_qp_source(const struct settings *settings, struct qp_scope scope,
+					     const char *key);
 
 /* The narrowest [qp service] section for this service, or NULL. */
-const struct qp_override *settings_service_section(const struct settings *settings, const char *service);
+const struct qp_override *settings_service_section(const struct settings *settings,
+						   const char *service);
 
 /* An empty list has every device. */
 bool device_list_has(const struct device_list *list, const char *name);
 
-/* What one of the overrides comes to, with what it inherits from [qp] and from wider ones of its kind. */
+/* What one of the overrides comes to, with what it inherits from [qp] and from wider ones of its
+ * kind. */
 void settings_qp_in_section(const struct settings *settings, const struct qp_override *section,
 			    struct qp_settings *out);
 

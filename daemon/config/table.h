@@ -54,9 +54,11 @@ static inline size_t setting_qp_offset(const struct setting *row)
 }
 
 /* The value that an override gives a row, or NULL if it gives none. */
-static inline const void *override_field(const struct qp_override *override, const struct setting *row)
+static inline const void *override_field(const struct qp_override *override,
+					 const struct setting *row)
 {
-	if (strcmp(row->section, QP_SECTION) != 0 || !((const uint8_t *)&override->mask)[setting_qp_offset(row)])
+	if (strcmp(row->section, QP_SECTION) != 0 ||
+	    !((const uint8_t *)&override->mask)[setting_qp_offset(row)])
 		return NULL;
 	return (const char *)&override->values + setting_qp_offset(row);
 }

@@ -89,7 +89,9 @@ struct value_text override_name(const struct qp_override *override)
 {
 	if (override->kind == OVERRIDE_SUBNET)
 		return value_printf(QP_SECTION " subnet %s", subnet_text(&override->subnet).text);
-	return value_printf(QP_SECTION " %s %s", override->kind == OVERRIDE_DEVICE ? "device" : "service", override->name);
+	return value_printf(QP_SECTION " %s %s",
+			    override->kind == OVERRIDE_DEVICE ? "device" : "service",
+			    override->name);
 }
 
 struct value_text value_join(const struct setting *row, const void *field)

@@ -29,7 +29,8 @@ struct value_type {
 	struct value_text (*describe)(const struct setting *row);
 	const struct unit *units;
 	bool is_list;
-	bool later_option_replaces; /* a second -o replaces the list, as it did the single value of 1.0.0 */
+	bool later_option_replaces; /* a second -o replaces the list, as it did the single value
+				       of 1.0.0 */
 };
 
 /* Stored as integers of the field's size. */

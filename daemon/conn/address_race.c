@@ -104,8 +104,8 @@ static void call_next(struct address_race *race)
 	struct fault ignored;
 
 	candidate->race = race;
-	if (!resolve_address(race_viewpoint(race), &race->question, race->started++,
-			     &resolution, &ignored))
+	if (!resolve_address(race_viewpoint(race), &race->question, race->started++, &resolution,
+			     &ignored))
 		conn = empty_request_send(race->client, resolution.transport, &resolution,
 					  &ignored);
 	if (conn)
@@ -117,8 +117,8 @@ static void call_next(struct address_race *race)
 	loop_timer_start(race->manager->loop, &race->next_step, conn ? STAGGER : 0);
 }
 
-static bool is_in_touch(struct conn_manager *manager, const struct client *client, const struct ipc_resolve *question,
-			uint8_t index)
+static bool is_in_touch(struct conn_manager *manager, const struct client *client,
+			const struct ipc_resolve *question, uint8_t index)
 {
 	struct resolution resolution;
 	const struct peer *peer;
@@ -176,8 +176,8 @@ static bool choose_port(struct address_race *race, struct peer *peer)
 	struct path_list list;
 
 	if (!list_ports(race_viewpoint(race), &race->question, &resolution, &list) ||
-	    !pair_as_caller(race_viewpoint(race), peer, &resolution.peer, &list, race->trial_began_at,
-			    &pairing))
+	    !pair_as_caller(race_viewpoint(race), peer, &resolution.peer, &list,
+			    race->trial_began_at, &pairing))
 		return true;
 	memcpy(race->device, pairing.path.port->device->name, sizeof(race->device));
 	race->port_num = pairing.path.port->number;
@@ -197,7 +197,8 @@ static bool survey_rails(struct address_race *race, struct peer *peer)
 	if (resolve_address(race_viewpoint(race), &race->question, 0, &resolution, &ignored))
 		return true;
 	route.peer = resolution.peer;
-	are_decided = rails_survey(race_viewpoint(race), peer, &route, race->trial_began_at, &rails);
+	are_decided =
+		rails_survey(race_viewpoint(race), peer, &route, race->trial_began_at, &rails);
 	race->rail_count = 0;
 	for (const struct rail *rail = rails.rails; rail < rails.rails + rails.count; rail++) {
 		const struct peer_path *path =
@@ -260,7 +261,8 @@ static void finish(struct address_race *race)
 
 	/* An answer would put the whole group on one rail, unnoticed. The library asks again. */
 	if (race->question.wants_rails && reason_is_worth_waiting_out(race->trial_end)) {
-		fault_set(&fault, race->trial_end, "the rails to %s cannot be tried: %s", address_text(race->question.peers).text, reason_advice(race->trial_end));
+		fault_set(&fault, race->trial_end, "the rails to %s cannot be tried: %s",
+			  address_text(race->question.peers).text, reason_advice(race->trial_end));
 		client_send_fault(race->client, race->handle, &fault);
 		race_free(race);
 		return;
@@ -358,7 +360,8 @@ static void on_step(struct loop_timer *timer)
  * Gives the addresses that are worth a call; none for a uDAPL peer, which cannot be asked. One that
  * has a channel comes first, but races too, since a channel outlasts its address's death.
  */
-static struct ipc_resolve choose_candidates(struct conn_manager *manager, const struct client *client,
+static struct ipc_resolve choose_candidates(struct conn_manager *manager,
+					    const struct client *client,
 					    const struct ipc_resolve *question)
 {
 	struct ipc_resolve usable = { .route = question->route,
@@ -368,7 +371,8 @@ static struct ipc_resolve choose_candidates(struct conn_manager *manager, const 
 		struct resolution resolution;
 		struct fault ignored;
 
-		if (resolve_address(viewpoint_of(manager, client), question, i, &resolution, &ignored) ||
+		if (resolve_address(viewpoint_of(manager, client), question, i, &resolution,
+				    &ignored) ||
 		    !is_native(&resolution))
 			continue;
 		usable.peers[usable.count++] = question->peers[i];
@@ -393,9 +397,10 @@ void address_race_start(struct conn_manager *manager, struct client *client,
 	struct path_list list;
 	struct fault fault;
 
-	if (!must_call && !list_ports(viewpoint_of(manager, client), question, &resolution, &list)) {
-		answer(manager, client, msg->handle, question, !manager->settings->network.fallback && !client->netns,
-		       (struct bytes){ 0 });
+	if (!must_call &&
+	    !list_ports(viewpoint_of(manager, client), question, &resolution, &list)) {
+		answer(manager, client, msg->handle, question,
+		       !manager->settings->network.fallback && !client->netns, (struct bytes){ 0 });
 		return;
 	}
 	race = malloc(sizeof(*race));

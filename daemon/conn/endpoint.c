@@ -47,7 +47,8 @@ struct endpoint *endpoint_new(struct conn_manager *manager, struct client *clien
 void endpoint_hold_rd_in(struct endpoint *endpoint, uint8_t depth)
 {
 	if (endpoint->port)
-		depth_pool_hold(&endpoint->port->device->rd_in_pool, endpoint->client->uid, &endpoint->rd_in_held, depth);
+		depth_pool_hold(&endpoint->port->device->rd_in_pool, endpoint->client->uid,
+				&endpoint->rd_in_held, depth);
 }
 
 void endpoint_free(struct endpoint *endpoint)
@@ -117,12 +118,14 @@ static void limit_rd_in(const struct endpoint *endpoint)
 
 	read_qp_settings(endpoint, &qp);
 	total = device_total_rd_in(device, qp.total_rd_in);
-	left = depth_pool_limit(&device->rd_in_pool, total, endpoint->client->uid, endpoint->rd_in_held);
+	left = depth_pool_limit(&device->rd_in_pool, total, endpoint->client->uid,
+				endpoint->rd_in_held);
 	most = (uint8_t)MIN(device->max_rd_in, qp.max_rd_in);
 	if (left < MIN(most, terms->defaults.rd_in))
-		log_warn("%s has an rd_in of only %u left for a connection of uid %u, out of %u for all; "
-			 "lower qp.max_rd_in to share it",
-			 device->name, left, endpoint->client->uid, total);
+		log_warn(
+			"%s has an rd_in of only %u left for a connection of uid %u, out of %u for all; "
+			"lower qp.max_rd_in to share it",
+			device->name, left, endpoint->client->uid, total);
 	terms->path.max_rd_in = MIN(most, left);
 	endpoint->attempt->rd_in_is_scarce = left < most;
 }
@@ -300,7 +303,8 @@ void endpoint_connect(struct conn_manager *manager, struct client *client,
 
 	if (!start->service[0])
 		fault_set(&cause, QPLINK_REASON_INVALID, "no service was named");
-	else if ((label_joins_group(&start->label) || !manager_check_open(manager, &cause)) && !resolve_route(viewpoint_of(manager, client), &start->route, &resolution, &cause))
+	else if ((label_joins_group(&start->label) || !manager_check_open(manager, &cause)) &&
+		 !resolve_route(viewpoint_of(manager, client), &start->route, &resolution, &cause))
 		endpoint = endpoint_new_with_attempt(manager, client, msg->handle, start->service,
 						     &resolution, &cause);
 	if (endpoint && !send_request(endpoint, msg, &resolution, &cause))
@@ -309,7 +313,8 @@ void endpoint_connect(struct conn_manager *manager, struct client *client,
 	if (!start->waits || !reason_is_worth_waiting_out(fault.reason))
 		manager->observer->refused(
 			manager->observer,
-			&(struct refusal){ "connect", client, start->service, &start->route.peer, start->route.transport, start->route.device },
+			&(struct refusal){ "connect", client, start->service, &start->route.peer,
+					   start->route.transport, start->route.device },
 			&fault);
 	client_send_fault(client, msg->handle, &fault);
 	if (!endpoint || !endpoint->attempt->file)
@@ -611,7 +616,8 @@ static void on_advanced(struct conn_holder *holder, enum hs_state before)
 
 	observer->stage_done(observer, before, now - endpoint->attempt->stage_at);
 	if (before < HS_READY) {
-		endpoint->history.stage_us[before] = (uint32_t)MIN(now - endpoint->attempt->stage_at, UINT32_MAX);
+		endpoint->history.stage_us[before] =
+			(uint32_t)MIN(now - endpoint->attempt->stage_at, UINT32_MAX);
 		endpoint->history.stages |= (uint8_t)(1U << before);
 	}
 	if (before == HS_ACCEPTING)
@@ -637,7 +643,10 @@ static void on_ready(struct conn_holder *holder)
 	};
 
 	client_send(endpoint->client, &msg);
-	negotiate_deciders(&(struct outcome){ &attempt->terms, &attempt->options, &conn->peer_offer, &conn->plan, endpoint->is_caller, attempt->rd_in_is_scarce }, endpoint->history.deciders);
+	negotiate_deciders(&(struct outcome){ &attempt->terms, &attempt->options, &conn->peer_offer,
+					      &conn->plan, endpoint->is_caller,
+					      attempt->rd_in_is_scarce },
+			   endpoint->history.deciders);
 	attempt_end(attempt, true);
 	observer->ready(observer, endpoint);
 	log_debug("QP %u is ready, to QP %u at %s", conn->offer.qpn, conn->peer_offer.qpn,

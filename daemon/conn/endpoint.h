@@ -50,7 +50,7 @@ struct attempt {
 struct history {
 	const char *gid_why; /* as in struct path */
 	uint32_t stage_us[HS_READY];
-	uint8_t stages; /* a bit for each that has been passed */
+	uint8_t stages;			   /* a bit for each that has been passed */
 	uint8_t deciders[ATTRIBUTE_COUNT]; /* enum decider, once it is ready */
 };
 
@@ -89,7 +89,8 @@ bool endpoint_change_client(struct endpoint *endpoint, struct client *client);
 /* Which sections of the settings apply to it. */
 static inline struct qp_scope endpoint_scope(const struct endpoint *endpoint)
 {
-	return (struct qp_scope){ endpoint->port ? endpoint->port->device->name : NULL, &endpoint->peer, endpoint->service };
+	return (struct qp_scope){ endpoint->port ? endpoint->port->device->name : NULL,
+				  &endpoint->peer, endpoint->service };
 }
 
 /* Makes the endpoint the holder of @conn. */
@@ -126,9 +127,9 @@ void endpoints_close(struct client *client, const struct device *device, enum qp
 void endpoint_choose_gid(struct endpoint *endpoint);
 
 /* The local GIDs that could answer a caller, best first. @dialled may be ADDRESS_NONE. */
-int endpoint_list_ports(const struct client *client, const struct peer_link *link, const struct port_address *caller,
-			const struct address *dialled, const char *device, struct path_list *list,
-			struct fault *fault);
+int endpoint_list_ports(const struct client *client, const struct peer_link *link,
+			const struct port_address *caller, const struct address *dialled,
+			const char *device, struct path_list *list, struct fault *fault);
 
 /*
  * Moves a request's endpoint to the best of @list that works. Returns false if it has to go on

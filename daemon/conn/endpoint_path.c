@@ -54,10 +54,9 @@ void endpoint_choose_gid(struct endpoint *endpoint)
 	memcpy(route.device, endpoint->port->device->name, sizeof(route.device));
 	if (attempt->local_is_named)
 		route.source = attempt->local;
-	if (!conn->link->peer->port_count ||
-	    resolve_alternatives(from, &route, &list, &fault) ||
-	    !pair_as_caller(from, conn->link->peer, &endpoint->peer, &list,
-			    endpoint->started_at, &pairing)) {
+	if (!conn->link->peer->port_count || resolve_alternatives(from, &route, &list, &fault) ||
+	    !pair_as_caller(from, conn->link->peer, &endpoint->peer, &list, endpoint->started_at,
+			    &pairing)) {
 		engine_use_path(conn, NULL);
 		return;
 	}
@@ -69,9 +68,9 @@ void endpoint_choose_gid(struct endpoint *endpoint)
 	endpoint_path_changed(endpoint, endpoint_path_state(endpoint));
 }
 
-int endpoint_list_ports(const struct client *client, const struct peer_link *link, const struct port_address *caller,
-			const struct address *dialled, const char *device, struct path_list *list,
-			struct fault *fault)
+int endpoint_list_ports(const struct client *client, const struct peer_link *link,
+			const struct port_address *caller, const struct address *dialled,
+			const char *device, struct path_list *list, struct fault *fault)
 {
 	struct transport *transport = transport_of(link);
 	const struct path_view view = transports_view_of(transport->shared, client->netns);

@@ -204,6 +204,8 @@ int manager_check_open(const struct conn_manager *manager, struct fault *fault)
 {
 	if (!manager->is_draining)
 		return 0;
-	return fault_set(fault, QPLINK_REASON_DRAINING, "%s is being drained, and makes no new connections%s%s", manager->engine.self.name,
-			 manager->drain_reason[0] ? ": " : "", manager->drain_reason);
+	return fault_set(fault, QPLINK_REASON_DRAINING,
+			 "%s is being drained, and makes no new connections%s%s",
+			 manager->engine.self.name, manager->drain_reason[0] ? ": " : "",
+			 manager->drain_reason);
 }

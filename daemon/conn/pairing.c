@@ -60,9 +60,9 @@ static void pick(struct peer *peer, const struct candidates *all, usec_t since,
 }
 
 /* With a @port, only its GIDs are candidates. */
-static bool pair_port(struct viewpoint from, struct peer *peer,
-		      const struct address *dialled, const struct path_list *list,
-		      const struct port *port, usec_t since, struct pairing *pairing)
+static bool pair_port(struct viewpoint from, struct peer *peer, const struct address *dialled,
+		      const struct path_list *list, const struct port *port, usec_t since,
+		      struct pairing *pairing)
 {
 	const struct path_view view = transports_view_of(from.transports, from.netns);
 	struct candidates all;
@@ -91,9 +91,8 @@ static bool pair_port(struct viewpoint from, struct peer *peer,
 	return all.count;
 }
 
-bool pair_as_caller(struct viewpoint from, struct peer *peer,
-		    const struct address *dialled, const struct path_list *list, usec_t since,
-		    struct pairing *pairing)
+bool pair_as_caller(struct viewpoint from, struct peer *peer, const struct address *dialled,
+		    const struct path_list *list, usec_t since, struct pairing *pairing)
 {
 	return pair_port(from, peer, dialled, list, NULL, since, pairing);
 }
@@ -119,8 +118,8 @@ static bool has_rail(const struct rails *rails, uint32_t port)
 	return false;
 }
 
-bool rails_survey(struct viewpoint from, struct peer *peer,
-		  const struct ipc_route *route, usec_t since, struct rails *rails)
+bool rails_survey(struct viewpoint from, struct peer *peer, const struct ipc_route *route,
+		  usec_t since, struct rails *rails)
 {
 	struct path_list list;
 	struct fault ignored;

@@ -19,9 +19,8 @@ struct pairing {
 };
 
 /* @since is as in engine_choose_path(). Returns false if no port of the peer fits any in @list. */
-bool pair_as_caller(struct viewpoint from, struct peer *peer,
-		    const struct address *dialled, const struct path_list *list, usec_t since,
-		    struct pairing *pairing);
+bool pair_as_caller(struct viewpoint from, struct peer *peer, const struct address *dialled,
+		    const struct path_list *list, usec_t since, struct pairing *pairing);
 
 /* @list must not be empty. */
 void pair_as_acceptor(struct peer *peer, const struct port_address *caller,
@@ -43,8 +42,8 @@ struct rails {
 };
 
 /* Has every port that @route allows tried, the usual one first. True once all are decided. */
-bool rails_survey(struct viewpoint from, struct peer *peer,
-		  const struct ipc_route *route, usec_t since, struct rails *rails);
+bool rails_survey(struct viewpoint from, struct peer *peer, const struct ipc_route *route,
+		  usec_t since, struct rails *rails);
 
 /* Says that packets do not cross a path, and what to check. Returns what fault_set() does. */
 int explain_dead_path(const struct transports *transports, const struct peer_path *path,

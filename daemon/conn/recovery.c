@@ -59,7 +59,9 @@ static void end_orphans(struct absent_owner *owner, enum qplink_reason reason)
 	struct orphan *orphan, *next;
 
 	DL_FOREACH_SAFE(owner->orphans, orphan, next)
-		engine_close(orphan->holder.conn, reason, reason == QPLINK_REASON_CLOSED ? UNCLAIMED : NULL, (struct bytes){ 0 });
+		engine_close(orphan->holder.conn, reason,
+			     reason == QPLINK_REASON_CLOSED ? UNCLAIMED : NULL,
+			     (struct bytes){ 0 });
 }
 
 static void schedule_owner_check(struct conn_manager *manager)

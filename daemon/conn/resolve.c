@@ -28,7 +28,9 @@ int resolve_route(struct viewpoint from, const struct ipc_route *route,
 		return fault_set(fault, QPLINK_REASON_INVALID,
 				 "this qplinkd has no transport number %u", route->transport);
 	if (view.is_container && transport_is_foreign(resolution->transport->id))
-		return fault_set(fault, QPLINK_REASON_INVALID, "%s needs a qplinkd in the container's own network namespace", transport_name(resolution->transport->id));
+		return fault_set(fault, QPLINK_REASON_INVALID,
+				 "%s needs a qplinkd in the container's own network namespace",
+				 transport_name(resolution->transport->id));
 	*peer = route->peer;
 	if (peer->kind == ADDRESS_NONE)
 		return fault_set(fault, QPLINK_REASON_INVALID, "no host was named");
@@ -59,7 +61,8 @@ void resolve_describe(const struct transports *transports, const struct resoluti
 	struct device *device = path->port->device;
 	struct qp_settings qp;
 
-	settings_qp(transports->settings, (struct qp_scope){ device->name, &resolution->peer }, &qp);
+	settings_qp(transports->settings, (struct qp_scope){ device->name, &resolution->peer },
+		    &qp);
 	*resolved = (struct ipc_resolved){
 		.route = { .transport = resolution->transport->id,
 			   .peer = resolution->peer,
@@ -79,8 +82,8 @@ void resolve_describe(const struct transports *transports, const struct resoluti
 	}
 }
 
-int resolve_address(struct viewpoint from, const struct ipc_resolve *question,
-		    uint8_t index, struct resolution *resolution, struct fault *fault)
+int resolve_address(struct viewpoint from, const struct ipc_resolve *question, uint8_t index,
+		    struct resolution *resolution, struct fault *fault)
 {
 	struct ipc_route route = question->route;
 

@@ -11,7 +11,8 @@ struct viewpoint {
 	struct netns *netns;
 };
 
-static inline struct viewpoint viewpoint_of(const struct conn_manager *manager, const struct client *client)
+static inline struct viewpoint viewpoint_of(const struct conn_manager *manager,
+					    const struct client *client)
 {
 	return (struct viewpoint){ manager->transports, client->netns };
 }
@@ -31,8 +32,8 @@ int resolve_alternatives(struct viewpoint from, const struct ipc_route *route,
 			 struct path_list *list, struct fault *fault);
 
 /* The same as resolve_route(), for one of a host's addresses. */
-int resolve_address(struct viewpoint from, const struct ipc_resolve *question,
-		    uint8_t index, struct resolution *resolution, struct fault *fault);
+int resolve_address(struct viewpoint from, const struct ipc_resolve *question, uint8_t index,
+		    struct resolution *resolution, struct fault *fault);
 
 /* Tries a host's addresses in order. If none can be used, the fault is that of the first. */
 int resolve_first_usable(struct viewpoint from, const struct ipc_resolve *question,

@@ -68,7 +68,8 @@ static int listener_new(struct conn_manager *manager, struct client *client, uin
 	listener->handle = handle;
 	listener->options = *options;
 	listener->started_at = loop_now(manager->loop);
-	if (!service_add_listener(listener) || !table_add(client->listeners, by_handle, handle, listener))
+	if (!service_add_listener(listener) ||
+	    !table_add(client->listeners, by_handle, handle, listener))
 		error = fault_no_memory(fault);
 	else
 		error = transports_listen(manager->transports, &listener->options, fault);
@@ -267,12 +268,15 @@ static bool skips_queue(const struct label *label)
 	return label->group && (label->qp_index || label_joins_group(label));
 }
 
-/* Requests that skip the queue would otherwise pile up in the output of a client that has stopped. */
+/* Requests that skip the queue would otherwise pile up in the output of a client that has stopped.
+ */
 static int check_reads(const struct client *client, struct fault *fault)
 {
 	if (!client_is_over_output_limit(client))
 		return 0;
-	return fault_set(fault, QPLINK_REASON_BUSY, "the listening process is not reading its requests (limits.output); try again later");
+	return fault_set(
+		fault, QPLINK_REASON_BUSY,
+		"the listening process is not reading its requests (limits.output); try again later");
 }
 
 /*
@@ -359,7 +363,8 @@ static int check_request(struct listener *listener, struct peer_link *link, cons
 		error = check_peer_limits(listener, link->peer, req, fault);
 	if (error)
 		return error;
-	return skips_queue(&req->label) ? check_reads(listener->client, fault) : make_room(listener, &caller, fault);
+	return skips_queue(&req->label) ? check_reads(listener->client, fault) :
+					  make_room(listener, &caller, fault);
 }
 
 /* A QP that is added to a ready group needs no listener, which may have closed long ago. */
@@ -372,7 +377,8 @@ static int admit_to_group(struct peer_link *link, const struct msg *req, uint32_
 
 	if (!holder && recovery_defer_request(manager))
 		return -EAGAIN;
-	error = holder ? check_reads(holder, fault) ?: check_peer_limits(NULL, link->peer, req, fault) :
+	error = holder ? check_reads(holder, fault) ?:
+			 check_peer_limits(NULL, link->peer, req, fault) :
 			 fault_set(fault, QPLINK_REASON_REJECTED,
 				   "the group that it is to join has ended here");
 	if (error)
@@ -481,11 +487,15 @@ bool service_pass_on(struct attempt *attempt)
 {
 	static const uint8_t unnamed[GID_SIZE];
 	struct endpoint *endpoint = attempt->endpoint;
-	const struct target target = target_find(endpoint->manager, endpoint->service, attempt->local_is_named ? attempt->local.bytes : unnamed);
-	struct listener *listener = choose_listener(&target, endpoint->member ? endpoint->member->group : NULL);
+	const struct target target =
+		target_find(endpoint->manager, endpoint->service,
+			    attempt->local_is_named ? attempt->local.bytes : unnamed);
+	struct listener *listener =
+		choose_listener(&target, endpoint->member ? endpoint->member->group : NULL);
 
 	if (!attempt->is_shared || !listener || !listener->options.is_shared ||
-	    listener->client->uid != attempt->client->uid || listener->client->netns != attempt->client->netns ||
+	    listener->client->uid != attempt->client->uid ||
+	    listener->client->netns != attempt->client->netns ||
 	    attempt->label.qps > listener->options.max_qps)
 		return false;
 	if (listener->options.own_uid_only &&
@@ -530,7 +540,8 @@ void service_request(struct conn *conn, const struct msg *req)
 	struct client *client = listener ? listener->client : group_holder(group);
 	struct resolution resolution = { transport_of(conn->link), conn->link->peer->address };
 	struct endpoint *endpoint = NULL;
-	const struct address dialled = listener ? target_address(&target, listener) : target.address;
+	const struct address dialled =
+		listener ? target_address(&target, listener) : target.address;
 	struct path_list list;
 	struct fault fault;
 

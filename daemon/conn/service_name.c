@@ -10,7 +10,8 @@
 #define FREE_PORT_FIRST 32768U
 #define FREE_PORT_COUNT 28232U
 
-/* For so long no container gets a name that the host has had, since its server may be restarting. */
+/* For so long no container gets a name that the host has had, since its server may be restarting.
+ */
 #define HOST_KEEPS_NAME (60 * SECOND)
 
 static struct service *service_find(struct conn_manager *manager, const char *name, size_t length)
@@ -44,7 +45,8 @@ bool service_add_listener(struct listener *listener)
 {
 	const char *name = listener->options.service;
 
-	listener->service = service_named(listener->manager, name) ?: service_new(listener->manager, name);
+	listener->service =
+		service_named(listener->manager, name) ?: service_new(listener->manager, name);
 	if (listener->service)
 		DL_APPEND(listener->service->listeners, listener);
 	return listener->service != NULL;
@@ -61,7 +63,8 @@ void service_remove_listener(struct listener *listener)
 	if (service->listeners)
 		return;
 	if (!listener->client->netns_cookie) {
-		struct kept_name *kept = &manager->kept_names[manager->names_kept++ % KEPT_NAMES_MAX];
+		struct kept_name *kept =
+			&manager->kept_names[manager->names_kept++ % KEPT_NAMES_MAX];
 
 		memcpy(kept->name, service->name, sizeof(kept->name));
 		kept->until = loop_now(manager->loop) + HOST_KEEPS_NAME;
@@ -80,7 +83,8 @@ static bool has_address(const struct service *service, const uint8_t ip[GID_SIZE
 	return service && netns_has_address(service->listeners->client->netns, ip);
 }
 
-struct target target_find(struct conn_manager *manager, const char *name, const uint8_t called[GID_SIZE])
+struct target target_find(struct conn_manager *manager, const char *name,
+			  const uint8_t called[GID_SIZE])
 {
 	struct target target = { service_named(manager, name), { .kind = ADDRESS_IP } };
 	const size_t stem = service_stem(name, target.address.bytes);
@@ -118,14 +122,17 @@ static bool names_address_of(const struct target *target, const struct listener 
 
 bool target_suits(const struct target *target, const struct listener *listener)
 {
-	return !names_address_of(target, listener) || takes(&listener->options.address, target->address.bytes);
+	return !names_address_of(target, listener) ||
+	       takes(&listener->options.address, target->address.bytes);
 }
 
 struct address target_address(const struct target *target, const struct listener *listener)
 {
 	if (names_address_of(target, listener))
 		return target->address;
-	return netns_has_address(listener->client->netns, listener->options.address.bytes) ? listener->options.address : (struct address){ 0 };
+	return netns_has_address(listener->client->netns, listener->options.address.bytes) ?
+		       listener->options.address :
+		       (struct address){ 0 };
 }
 
 /* A request may pass from one such listener to the other, so they must choose the same paths. */
@@ -172,14 +179,17 @@ static bool is_in_other_namespace(const struct service *service, const struct cl
 
 static bool is_kept_for_host(const struct conn_manager *manager, const char *name)
 {
-	for (const struct kept_name *kept = manager->kept_names; kept < manager->kept_names + KEPT_NAMES_MAX; kept++)
+	for (const struct kept_name *kept = manager->kept_names;
+	     kept < manager->kept_names + KEPT_NAMES_MAX; kept++)
 		if (kept->until > loop_now(manager->loop) && !strcmp(kept->name, name))
 			return true;
 	return false;
 }
 
-/* Gives a container's listener the name NAME@ADDRESS, if NAME is not to be had or it has that already. */
-static void qualify_name(struct conn_manager *manager, const struct client *client, struct ipc_listen *options)
+/* Gives a container's listener the name NAME@ADDRESS, if NAME is not to be had or it has that
+ * already. */
+static void qualify_name(struct conn_manager *manager, const struct client *client,
+			 struct ipc_listen *options)
 {
 	const struct service *plain = service_named(manager, options->service);
 	const struct gid_entry *gid = own_gid(client);
@@ -188,42 +198,57 @@ static void qualify_name(struct conn_manager *manager, const struct client *clie
 
 	if (!gid || (plain && !is_in_other_namespace(plain, client)))
 		return;
-	ip = netns_has_address(client->netns, options->address.bytes) ? options->address.bytes : gid->gid;
-	if (snprintf(qualified, sizeof(qualified), "%s@%s", options->service, ip_text(ip).text) >= (int)sizeof(qualified))
+	ip = netns_has_address(client->netns, options->address.bytes) ? options->address.bytes :
+									gid->gid;
+	if (snprintf(qualified, sizeof(qualified), "%s@%s", options->service, ip_text(ip).text) >=
+	    (int)sizeof(qualified))
 		return;
-	if (plain || service_named(manager, qualified) || is_kept_for_host(manager, options->service))
+	if (plain || service_named(manager, qualified) ||
+	    is_kept_for_host(manager, options->service))
 		memcpy(options->service, qualified, sizeof(qualified));
 }
 
-static int check_holder(struct service *service, const struct client *client, const struct ipc_listen *options, struct fault *fault)
+static int check_holder(struct service *service, const struct client *client,
+			const struct ipc_listen *options, struct fault *fault)
 {
 	const struct listener *other = listener_overlapping(service, &options->address);
 
 	if (is_in_other_namespace(service, client))
-		return fault_set(fault, QPLINK_REASON_SERVICE_TAKEN, "a process in another network namespace has it; pick another name");
+		return fault_set(
+			fault, QPLINK_REASON_SERVICE_TAKEN,
+			"a process in another network namespace has it; pick another name");
 	if (!other || can_share(other, client, options))
 		return 0;
 	if (other->client->uid != client->uid)
-		return fault_set(fault, QPLINK_REASON_SERVICE_TAKEN, "another user has it; pick another name");
-	if (options->is_shared)
 		return fault_set(fault, QPLINK_REASON_SERVICE_TAKEN,
+				 "another user has it; pick another name");
+	if (options->is_shared)
+		return fault_set(
+			fault, QPLINK_REASON_SERVICE_TAKEN,
 			"process %u has it, and does not share it with the same device, address, flags and max_qps",
 			other->client->process.pid);
-	return fault_set(fault, QPLINK_REASON_SERVICE_TAKEN, "process %u has it; stop that, or pick another name", other->client->process.pid);
+	return fault_set(fault, QPLINK_REASON_SERVICE_TAKEN,
+			 "process %u has it; stop that, or pick another name",
+			 other->client->process.pid);
 }
 
-int service_choose_name(struct conn_manager *manager, const struct client *client, struct ipc_listen *options, struct fault *fault)
+int service_choose_name(struct conn_manager *manager, const struct client *client,
+			struct ipc_listen *options, struct fault *fault)
 {
 	const bool takes_foreign = options->udapl || options->takes_cm;
 
 	if (takes_foreign && options->is_shared)
-		return fault_set(fault, QPLINK_REASON_INVALID, "a listener for uDAPL or cm cannot be shared");
+		return fault_set(fault, QPLINK_REASON_INVALID,
+				 "a listener for uDAPL or cm cannot be shared");
 	if (takes_foreign && own_gid(client))
-		return fault_set(fault, QPLINK_REASON_INVALID, "a listener for uDAPL or cm needs a qplinkd in the container's own network namespace");
+		return fault_set(
+			fault, QPLINK_REASON_INVALID,
+			"a listener for uDAPL or cm needs a qplinkd in the container's own network namespace");
 	if (!options->service[0])
 		return pick_port(manager, client, options->service, fault);
 	if (!settings_allow_service(manager->settings, options->service, client->uid))
-		return fault_set(fault, QPLINK_REASON_DENIED, "security.reserve keeps that name for another user");
+		return fault_set(fault, QPLINK_REASON_DENIED,
+				 "security.reserve keeps that name for another user");
 	qualify_name(manager, client, options);
 	return check_holder(service_named(manager, options->service), client, options, fault);
 }

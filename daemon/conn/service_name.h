@@ -22,7 +22,8 @@ struct target {
 	bool is_in_name;	       /* @address is from NAME@ADDRESS, and was not dialled */
 };
 
-struct target target_find(struct conn_manager *manager, const char *name, const uint8_t called[GID_SIZE]);
+struct target target_find(struct conn_manager *manager, const char *name,
+			  const uint8_t called[GID_SIZE]);
 
 /* Whether the listener's address lets it take such a request. */
 bool target_suits(const struct target *target, const struct listener *listener);
@@ -31,7 +32,8 @@ bool target_suits(const struct target *target, const struct listener *listener);
 struct address target_address(const struct target *target, const struct listener *listener);
 
 /* Checks that the client may listen so, and fills in or completes options->service. */
-int service_choose_name(struct conn_manager *manager, const struct client *client, struct ipc_listen *options, struct fault *fault);
+int service_choose_name(struct conn_manager *manager, const struct client *client,
+			struct ipc_listen *options, struct fault *fault);
 
 /* Returns false if memory is short. */
 bool service_add_listener(struct listener *listener);

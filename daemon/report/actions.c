@@ -10,24 +10,31 @@ static int check_operator(struct client *client, struct fault *fault)
 {
 	if (client_may_operate(client))
 		return 0;
-	return fault_set(fault, QPLINK_REASON_DENIED, "only root, qplinkd's user and security.operator_group may do that, and only in qplinkd's network namespace");
+	return fault_set(
+		fault, QPLINK_REASON_DENIED,
+		"only root, qplinkd's user and security.operator_group may do that, and only in qplinkd's network namespace");
 }
 
 int answer_end(struct row *row, const struct ipc_query *query, struct fault *fault)
 {
 	struct client *client = row->client;
 	struct selection selection;
-	struct endpoint *endpoint = selection_read(&selection, row, query, fault) ? NULL : selection_find(&selection, row, fault);
+	struct endpoint *endpoint = selection_read(&selection, row, query, fault) ?
+					    NULL :
+					    selection_find(&selection, row, fault);
 	struct fault cause;
 
 	if (!endpoint)
 		return -reason_errno(fault->reason);
-	if ((endpoint->client->uid != client->uid || endpoint->client->netns_cookie != client->netns_cookie) && check_operator(client, fault))
+	if ((endpoint->client->uid != client->uid ||
+	     endpoint->client->netns_cookie != client->netns_cookie) &&
+	    check_operator(client, fault))
 		return -reason_errno(fault->reason);
 	describe_holder(row, endpoint->client, endpoint->service);
 	describe_connection(row, endpoint);
 	row_send(row);
-	fault_set(&cause, QPLINK_REASON_ADMIN_CLOSED, "uid %u ended it with `qplink end`", client->uid);
+	fault_set(&cause, QPLINK_REASON_ADMIN_CLOSED, "uid %u ended it with `qplink end`",
+		  client->uid);
 	engine_close(endpoint->holder.conn, cause.reason, cause.text, (struct bytes){ 0 });
 	return 0;
 }
@@ -40,8 +47,11 @@ static int set_draining(struct row *row, bool is_draining, struct fault *fault)
 	if (error)
 		return error;
 	manager->is_draining = is_draining;
-	snprintf(manager->drain_reason, sizeof(manager->drain_reason), "%s", is_draining ? row->argument : "");
-	log_info("uid %u has %s this host to new connections%s%s", row->client->uid, is_draining ? "closed" : "opened", manager->drain_reason[0] ? ": " : "", manager->drain_reason);
+	snprintf(manager->drain_reason, sizeof(manager->drain_reason), "%s",
+		 is_draining ? row->argument : "");
+	log_info("uid %u has %s this host to new connections%s%s", row->client->uid,
+		 is_draining ? "closed" : "opened", manager->drain_reason[0] ? ": " : "",
+		 manager->drain_reason);
 	row_flag(row, "draining", is_draining);
 	row_number(row, "connections", manager->engine.states[HS_READY]);
 	row_number(row, "handshakes", count_handshakes(manager->engine.states));

@@ -25,13 +25,16 @@ static const struct attribute_words {
 
 static struct value_text name_section(const struct endpoint *endpoint, const char *key)
 {
-	const struct qp_override *section = settings_qp_source(endpoint->manager->settings, endpoint_scope(endpoint), key);
+	const struct qp_override *section =
+		settings_qp_source(endpoint->manager->settings, endpoint_scope(endpoint), key);
 
 	return value_printf("%s in [%s]", key, section ? override_name(section).text : QP_SECTION);
 }
 
-/* Old settings are not kept, so a section is named only if it still gives the connection's value. */
-static struct value_text name_setting(const struct endpoint *endpoint, const char *key, uint32_t value)
+/* Old settings are not kept, so a section is named only if it still gives the connection's value.
+ */
+static struct value_text name_setting(const struct endpoint *endpoint, const char *key,
+				      uint32_t value)
 {
 	const struct setting *row = setting_find(QP_SECTION, key);
 	struct qp_settings qp;
@@ -42,7 +45,8 @@ static struct value_text name_setting(const struct endpoint *endpoint, const cha
 	return name_section(endpoint, key);
 }
 
-static struct value_text name_limit(const struct endpoint *endpoint, enum attribute attribute, uint32_t value)
+static struct value_text name_limit(const struct endpoint *endpoint, enum attribute attribute,
+				    uint32_t value)
 {
 	const struct device *device = endpoint->port->device;
 
@@ -62,7 +66,8 @@ static struct value_text name_peer(const struct endpoint *endpoint, enum attribu
 	return value_printf("the peer");
 }
 
-static struct value_text name_decider(const struct endpoint *endpoint, enum attribute attribute, uint32_t value)
+static struct value_text name_decider(const struct endpoint *endpoint, enum attribute attribute,
+				      uint32_t value)
 {
 	switch ((enum decider)endpoint->history.deciders[attribute]) {
 	case DECIDER_APPLICATION:
@@ -72,11 +77,13 @@ static struct value_text name_decider(const struct endpoint *endpoint, enum attr
 	case DECIDER_LIMIT:
 		return name_limit(endpoint, attribute, value);
 	case DECIDER_TOTAL:
-		return value_printf("what this user had left of %s", name_section(endpoint, "total_rd_in").text);
+		return value_printf("what this user had left of %s",
+				    name_section(endpoint, "total_rd_in").text);
 	case DECIDER_PEER:
 		return name_peer(endpoint, attribute);
 	case DECIDER_PORT:
-		return value_printf("%s port %u", endpoint->port->device->name, endpoint->port->number);
+		return value_printf("%s port %u", endpoint->port->device->name,
+				    endpoint->port->number);
 	case DECIDER_PATH_RECORD:
 		return value_printf("the path record");
 	case DECIDER_QP_TYPE:
@@ -87,12 +94,15 @@ static struct value_text name_decider(const struct endpoint *endpoint, enum attr
 	return value_printf("not known, since qplinkd has restarted");
 }
 
-static void add_decider(struct row *row, const struct endpoint *endpoint, enum attribute attribute, uint32_t value)
+static void add_decider(struct row *row, const struct endpoint *endpoint, enum attribute attribute,
+			uint32_t value)
 {
-	row_text(row, value_printf("%s_by", words[attribute].key).text, name_decider(endpoint, attribute, value).text);
+	row_text(row, value_printf("%s_by", words[attribute].key).text,
+		 name_decider(endpoint, attribute, value).text);
 }
 
-static void add_attribute(struct row *row, const struct endpoint *endpoint, enum attribute attribute, uint32_t value)
+static void add_attribute(struct row *row, const struct endpoint *endpoint,
+			  enum attribute attribute, uint32_t value)
 {
 	row_number(row, words[attribute].key, value);
 	add_decider(row, endpoint, attribute, value);
@@ -144,5 +154,6 @@ void describe_in_detail(struct row *row, const struct endpoint *endpoint)
 	}
 	for (enum hs_state stage = HS_REQUESTING; stage < HS_READY; stage++)
 		if (history->stages & 1U << stage)
-			row_number(row, value_printf("%s_us", hs_state_name(stage)).text, history->stage_us[stage]);
+			row_number(row, value_printf("%s_us", hs_state_name(stage)).text,
+				   history->stage_us[stage]);
 }

@@ -44,7 +44,8 @@ static void show_reject_data(char *shown, size_t room, struct bytes data)
 		kept = MIN(MIN(data.size, roundup(size, sizeof(uint32_t))), REJECT_DATA_KEPT);
 		length = (size_t)snprintf(shown, room, "0x");
 		for (size_t i = 0; i < kept; i++)
-			length += (size_t)snprintf(shown + length, room - length, "%02x", data.data[i]);
+			length += (size_t)snprintf(shown + length, room - length, "%02x",
+						   data.data[i]);
 		snprintf(shown + length, room - length, "%s", kept < size ? "..." : "");
 	}
 }

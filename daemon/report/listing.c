@@ -107,7 +107,8 @@ static void answer(struct qp_states_wait *wait, const struct qp_states *states)
 }
 
 /* The answer waits for the QPs' states, which a worker reads. */
-static int answer_later(const struct row *row, const struct selection *selection, struct fault *fault)
+static int answer_later(const struct row *row, const struct selection *selection,
+			struct fault *fault)
 {
 	struct report *report = row->report;
 	struct list_asker *asker;
@@ -135,7 +136,8 @@ int answer_show(struct row *row, const struct ipc_query *query, struct fault *fa
 {
 	struct selection selection;
 
-	return selection_read(&selection, row, query, fault) ?: answer_later(row, &selection, fault);
+	return selection_read(&selection, row, query, fault) ?:
+							       answer_later(row, &selection, fault);
 }
 
 void listing_close(struct report *report, const struct client *client, const uint64_t *handle)

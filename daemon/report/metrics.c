@@ -64,7 +64,9 @@ static void begin_sample(const struct family *family, const char *suffix, const 
 	add_name(family, suffix);
 	if (family->series) {
 		row_text(family->row, "device", family->series->device);
-		row_text(family->row, "transport", family->series->transport ? transport_name(family->series->transport) : "");
+		row_text(family->row, "transport",
+			 family->series->transport ? transport_name(family->series->transport) :
+						     "");
 		row_text(family->row, "service", family->series->service);
 	}
 	if (family->label)
@@ -156,18 +158,21 @@ static void send_failure_counts(struct row *row, const struct metrics *metrics)
 static void send_series(struct row *row)
 {
 	struct series *all = series_snapshot(row->report, row->client), *series, *next;
-	struct family family = open_family(row, "gauge", "service_connections", NULL, "Connections that are ready.");
+	struct family family = open_family(row, "gauge", "service_connections", NULL,
+					   "Connections that are ready.");
 
 	HASH_ITER(by_key, all, series, next) {
 		family.series = &series->key;
 		send_sample(&family, NULL, series->connections);
 	}
-	family = open_family(row, "histogram", "service_handshake_seconds", NULL, "Time from the request until the connection is ready.");
+	family = open_family(row, "histogram", "service_handshake_seconds", NULL,
+			     "Time from the request until the connection is ready.");
 	HASH_ITER(by_key, all, series, next) {
 		family.series = &series->key;
 		send_histogram(&family, NULL, &series->handshakes);
 	}
-	family = open_family(row, "counter", "service_failures", "reason", "Refusals, failed handshakes and connections that were lost.");
+	family = open_family(row, "counter", "service_failures", "reason",
+			     "Refusals, failed handshakes and connections that were lost.");
 	HASH_ITER(by_key, all, series, next) {
 		family.series = &series->key;
 		for (unsigned int reason = 0; reason <= REASON_COUNT; reason++)
@@ -195,19 +200,24 @@ static uint64_t count_dead_paths(const struct report *report, const struct devic
 
 	DL_FOREACH(report->manager->engine.peers, peer) {
 		DL_FOREACH(peer->paths, path) {
-			const struct port *port = devices_port(report->manager->transports->devices, path->ends.local_port);
+			const struct port *port = devices_port(report->manager->transports->devices,
+							       path->ends.local_port);
 
-			count += path->users && path->trial.state == QPLINK_PATH_DEAD && port && port->device == device;
+			count += path->users && path->trial.state == QPLINK_PATH_DEAD && port &&
+				 port->device == device;
 		}
 	}
 	return count;
 }
 
-static void send_per_device(struct row *row, const char *name, const char *help, uint64_t (*count)(const struct report *report, const struct device *device))
+static void send_per_device(struct row *row, const char *name, const char *help,
+			    uint64_t (*count)(const struct report *report,
+					      const struct device *device))
 {
 	const struct family family = open_family(row, "gauge", name, "device", help);
 
-	for (const struct device *device = devices_first(row->report->manager->transports->devices); device; device = device->next)
+	for (const struct device *device = devices_first(row->report->manager->transports->devices);
+	     device; device = device->next)
 		send_sample(&family, device->name, count(row->report, device));
 }
 
@@ -220,6 +230,7 @@ int answer_metrics(struct row *row, const struct ipc_query *query, struct fault 
 	send_failure_counts(row, &report->metrics);
 	send_series(row);
 	send_per_device(row, "device_active_ports", "Ports that are active.", count_active_ports);
-	send_per_device(row, "device_dead_paths", "Paths that have connections, and do not carry packets.", count_dead_paths);
+	send_per_device(row, "device_dead_paths",
+			"Paths that have connections, and do not carry packets.", count_dead_paths);
 	return 0;
 }

@@ -117,7 +117,8 @@ static void send_port(struct row *row, const struct port *port)
 					  .kind = ADDRESS_IP };
 	const struct path_constraints constraints = { .device = port->device->name,
 						      .port_num = port->number };
-	const struct path_view view = transports_view_of(row->report->manager->transports, row->client->netns);
+	const struct path_view view =
+		transports_view_of(row->report->manager->transports, row->client->netns);
 	struct fault fault;
 	struct path path;
 
@@ -137,8 +138,8 @@ static int answer_devices(struct row *row, const struct ipc_query *query, struct
 	struct resolution resolution;
 
 	if (query->host.count) {
-		const int error = resolve_first_usable(viewpoint_of(report->manager, row->client), &query->host,
-						       &resolution, fault);
+		const int error = resolve_first_usable(viewpoint_of(report->manager, row->client),
+						       &query->host, &resolution, fault);
 
 		if (error)
 			return error;
@@ -183,7 +184,8 @@ static const struct topic {
 	{ "status", answer_status },   { "list", answer_list },		{ "peers", answer_peers },
 	{ "devices", answer_devices }, { "failures", answer_failures }, { "watch", answer_watch },
 	{ "metrics", answer_metrics }, { "doctor", answer_doctor },	{ "paths", answer_paths },
-	{ "show", answer_show }, { "config", answer_config }, { "end", answer_end }, { "drain", answer_drain }, { "resume", answer_resume },
+	{ "show", answer_show },       { "config", answer_config },	{ "end", answer_end },
+	{ "drain", answer_drain },     { "resume", answer_resume },
 };
 
 static int answer_topic(struct row *row, const struct ipc_query *query, struct fault *fault)

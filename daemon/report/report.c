@@ -20,7 +20,8 @@ static struct report *report_of(struct conn_observer *observer)
 static void keep_failure(struct report *report, const struct refusal *refusal,
 			 const struct fault *fault, enum log_level level, const char *event)
 {
-	struct series *series = series_get(report, refusal->device, refusal->transport, refusal->service);
+	struct series *series =
+		series_get(report, refusal->device, refusal->transport, refusal->service);
 	struct failure_facts facts;
 	struct row row;
 
@@ -136,8 +137,13 @@ static void on_ended(struct conn_observer *observer, const struct endpoint *endp
 		     const struct ending *ending, const struct fault *fault)
 {
 	struct report *report = report_of(observer);
-	const struct refusal refusal = { hs_state_name(ending->stage), endpoint->client,
-					 endpoint->service, &endpoint->peer, endpoint->transport->id, endpoint_scope(endpoint).device, ending->data };
+	const struct refusal refusal = { hs_state_name(ending->stage),
+					 endpoint->client,
+					 endpoint->service,
+					 &endpoint->peer,
+					 endpoint->transport->id,
+					 endpoint_scope(endpoint).device,
+					 ending->data };
 	const bool in_order = ending->reason == QPLINK_REASON_CLOSED ||
 			      ending->reason == QPLINK_REASON_PEER_CLOSED ||
 			      ending->reason == QPLINK_REASON_CROSSED;

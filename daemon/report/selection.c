@@ -5,12 +5,15 @@
 #include "daemon/report/visibility.h"
 #include "proto/text/quantity.h"
 
-int selection_read(struct selection *selection, const struct row *row, const struct ipc_query *query, struct fault *fault)
+int selection_read(struct selection *selection, const struct row *row,
+		   const struct ipc_query *query, struct fault *fault)
 {
 	uint64_t qpn;
 
 	if (!number_parse(row->argument, &qpn) || !qpn || qpn > QPN_MAX)
-		return fault_set(fault, QPLINK_REASON_INVALID, "name a connection by the number of its local QP, as `qplink list` shows it");
+		return fault_set(
+			fault, QPLINK_REASON_INVALID,
+			"name a connection by the number of its local QP, as `qplink list` shows it");
 	selection->qpn = (uint32_t)qpn;
 	memcpy(selection->device, query->host.route.device, sizeof(selection->device));
 	return 0;
@@ -21,7 +24,8 @@ static const char *device_of(const struct endpoint *endpoint)
 	return endpoint->port ? endpoint->port->device->name : "";
 }
 
-struct endpoint *selection_find(const struct selection *selection, const struct row *row, struct fault *fault)
+struct endpoint *selection_find(const struct selection *selection, const struct row *row,
+				struct fault *fault)
 {
 	struct endpoint *found = NULL, *endpoint, *next;
 	const struct client *client;
@@ -31,18 +35,24 @@ struct endpoint *selection_find(const struct selection *selection, const struct 
 			continue;
 		HASH_ITER(by_handle, client->endpoints, endpoint, next) {
 			if (endpoint->holder.conn->offer.qpn != selection->qpn ||
-			    (selection->device[0] && strcmp(selection->device, device_of(endpoint)) != 0))
+			    (selection->device[0] &&
+			     strcmp(selection->device, device_of(endpoint)) != 0))
 				continue;
 			if (found && strcmp(device_of(found), device_of(endpoint)) != 0) {
-				fault_set(fault, QPLINK_REASON_INVALID, "both %s and %s have a QP %u; name the device", device_of(found), device_of(endpoint), selection->qpn);
+				fault_set(fault, QPLINK_REASON_INVALID,
+					  "both %s and %s have a QP %u; name the device",
+					  device_of(found), device_of(endpoint), selection->qpn);
 				return NULL;
 			}
-			/* A number is reused at once, so an older connection may have lost its QP. */
+			/* A number is reused at once, so an older connection may have lost its QP.
+			 */
 			if (!found || endpoint->started_at > found->started_at)
 				found = endpoint;
 		}
 	}
 	if (!found)
-		fault_set(fault, QPLINK_REASON_INVALID, "no connection that uid %u may see has the QP %u", row->client->uid, selection->qpn);
+		fault_set(fault, QPLINK_REASON_INVALID,
+			  "no connection that uid %u may see has the QP %u", row->client->uid,
+			  selection->qpn);
 	return found;
 }

@@ -20,7 +20,8 @@ struct service_label {
 	UT_hash_handle by_name;
 };
 
-static struct service_label *find_label(const struct metrics *metrics, const char *name, size_t length)
+static struct service_label *find_label(const struct metrics *metrics, const char *name,
+					size_t length)
 {
 	struct service_label *label;
 
@@ -40,8 +41,9 @@ void series_note_use(struct report *report, const char *service, uint32_t uid)
 	const size_t length = stem_of(service);
 	struct service_label *label;
 
-	if (HASH_CNT(by_name, metrics->labels) >= settings->limits.metric_services || find_label(metrics, service, length) ||
-	    service_as_port(service) >= FIRST_PICKED_PORT || settings_service_section(settings, service))
+	if (HASH_CNT(by_name, metrics->labels) >= settings->limits.metric_services ||
+	    find_label(metrics, service, length) || service_as_port(service) >= FIRST_PICKED_PORT ||
+	    settings_service_section(settings, service))
 		return;
 	label = calloc(1, sizeof(*label));
 	if (!label)
@@ -76,16 +78,20 @@ static struct series *find_or_add(struct series **table, const struct series_key
 
 static void set_service(struct series_key *key, const struct report *report, const char *service)
 {
-	const struct qp_override *section = settings_service_section(report->manager->settings, service);
+	const struct qp_override *section =
+		settings_service_section(report->manager->settings, service);
 	const struct service_label *label = find_label(&report->metrics, service, stem_of(service));
 
 	if (section || label)
-		memccpy(key->service, section ? section->name : label->name, '\0', sizeof(key->service) - 1);
+		memccpy(key->service, section ? section->name : label->name, '\0',
+			sizeof(key->service) - 1);
 }
 
-struct series *series_get(struct report *report, const char *device, enum qplink_transport transport, const char *service)
+struct series *series_get(struct report *report, const char *device,
+			  enum qplink_transport transport, const char *service)
 {
-	struct series_key key = { .transport = transport < TRANSPORT_COUNT ? (uint8_t)transport : 0 };
+	struct series_key key = { .transport =
+					  transport < TRANSPORT_COUNT ? (uint8_t)transport : 0 };
 
 	/* A client may name any device. */
 	if (device && devices_find(report->manager->transports->devices, device))
@@ -99,7 +105,8 @@ struct series *series_get(struct report *report, const char *device, enum qplink
 
 struct series *series_of_endpoint(struct report *report, const struct endpoint *endpoint)
 {
-	return series_get(report, endpoint_scope(endpoint).device, endpoint->transport->id, endpoint->service);
+	return series_get(report, endpoint_scope(endpoint).device, endpoint->transport->id,
+			  endpoint->service);
 }
 
 static void count_connections(struct report *report)
@@ -109,7 +116,9 @@ static void count_connections(struct report *report)
 
 	DL_FOREACH(report->manager->clients->all, client) {
 		HASH_ITER(by_handle, client->endpoints, endpoint, next) {
-			struct series *series = endpoint->holder.conn->hs.state == HS_READY ? series_of_endpoint(report, endpoint) : NULL;
+			struct series *series = endpoint->holder.conn->hs.state == HS_READY ?
+							series_of_endpoint(report, endpoint) :
+							NULL;
 
 			if (series)
 				series->connections++;
@@ -121,9 +130,11 @@ static void count_connections(struct report *report)
 static bool may_see_name(const struct report *report, struct client *reader, const char *name)
 {
 	const struct service_label *label = find_label(&report->metrics, name, strlen(name));
-	const struct qp_override *section = settings_service_section(report->manager->settings, name);
+	const struct qp_override *section =
+		settings_service_section(report->manager->settings, name);
 
-	return (section && !strcmp(section->name, name)) || client_may_see(reader, label ? label->uid : UID_UNKNOWN);
+	return (section && !strcmp(section->name, name)) ||
+	       client_may_see(reader, label ? label->uid : UID_UNKNOWN);
 }
 
 static void add_up(struct series *sum, const struct series *part)

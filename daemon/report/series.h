@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * What is counted for each device, transport and service. The set of services is bounded: those with
- * a [qp service] section, and the first limits.metric_services that are used here. The rest count as
- * one, and so do those that the reader may not see.
+ * What is counted for each device, transport and service. The set of services is bounded: those
+ * with a [qp service] section, and the first limits.metric_services that are used here. The rest
+ * count as one, and so do those that the reader may not see.
  */
 #ifndef DAEMON_REPORT_SERIES_H
 #define DAEMON_REPORT_SERIES_H
@@ -26,11 +26,13 @@ struct series {
 
 struct endpoint;
 
-/* Gives the service a label if there is room. Only a local process's use does, not a peer's word. */
+/* Gives the service a label if there is room. Only a local process's use does, not a peer's word.
+ */
 void series_note_use(struct report *report, const char *service, uint32_t uid);
 
 /* Returns NULL if memory is short. @device and @service may be NULL. */
-struct series *series_get(struct report *report, const char *device, enum qplink_transport transport, const char *service);
+struct series *series_get(struct report *report, const char *device,
+			  enum qplink_transport transport, const char *service);
 struct series *series_of_endpoint(struct report *report, const struct endpoint *endpoint);
 
 /* A table of the figures as @reader may see them, to be freed with series_free(). */

@@ -37,10 +37,15 @@ static bool is_in(const struct client *client, const struct account *group, stru
 /* Root in a container is not the host's administrator. */
 bool client_may_operate(struct client *client)
 {
-	return !client->netns_cookie && (!client->uid || client->uid == geteuid() || is_in(client, &client->clients->settings->security.operator_group, &client->operators));
+	return !client->netns_cookie &&
+	       (!client->uid || client->uid == geteuid() ||
+		is_in(client, &client->clients->settings->security.operator_group,
+		      &client->operators));
 }
 
 bool client_may_see(struct client *client, uint32_t uid)
 {
-	return !client->uid || client->uid == uid || is_in(client, &client->clients->settings->security.admin_group, &client->admins) || client_may_operate(client);
+	return !client->uid || client->uid == uid ||
+	       is_in(client, &client->clients->settings->security.admin_group, &client->admins) ||
+	       client_may_operate(client);
 }

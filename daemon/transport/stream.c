@@ -339,7 +339,9 @@ struct stream *stream_adopt(struct streams *streams, int fd, const struct stream
 }
 
 /* The peer calls back at the address that we call from, so that must be one that we listen on. */
-static const struct address *choose_source(const struct address_list *listen, const struct dial_origin *origin, const struct address *to)
+static const struct address *choose_source(const struct address_list *listen,
+					   const struct dial_origin *origin,
+					   const struct address *to)
 {
 	const struct address *first = &origin->source;
 

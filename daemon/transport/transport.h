@@ -120,7 +120,8 @@ static inline struct path_view transports_path_view(const struct transports *tra
 }
 
 /* The same for the clients of a network namespace; NULL stands for the daemon's own. */
-static inline struct path_view transports_view_of(const struct transports *transports, struct netns *netns)
+static inline struct path_view transports_view_of(const struct transports *transports,
+						  struct netns *netns)
 {
 	return netns_view(netns, transports_path_view(transports));
 }

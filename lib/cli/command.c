@@ -97,7 +97,8 @@ static bool parse_bytes(const char *text, int64_t *value)
 	return true;
 }
 
-/* A number without a unit is in seconds. It is rounded up, so that a short time does not become none. */
+/* A number without a unit is in seconds. It is rounded up, so that a short time does not become
+ * none. */
 static bool parse_seconds(const char *text, int64_t *ms)
 {
 	char *end;
@@ -157,7 +158,8 @@ static int set_option(const struct command *command, const struct command_option
 	case OPTION_SECONDS:
 		if (parse_seconds(text, option->value) && in_range(option))
 			return 0;
-		snprintf(wanted, sizeof(wanted), "%.10g to %.10g seconds, such as 2.5, 250ms or 1min",
+		snprintf(wanted, sizeof(wanted),
+			 "%.10g to %.10g seconds, such as 2.5, 250ms or 1min",
 			 (double)option->min / 1000, (double)option->max / 1000);
 		break;
 	case OPTION_NAME:

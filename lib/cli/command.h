@@ -26,7 +26,8 @@ enum option_type {
 	OPTION_FLAG, /* takes no value, and stores 1 */
 	OPTION_NUMBER,
 	OPTION_BYTES,	  /* a size, as in the settings */
-	OPTION_SECONDS,	  /* seconds, or a duration as in the settings; stored, and bounded, in milliseconds */
+	OPTION_SECONDS,	  /* seconds, or a duration as in the settings; stored, and bounded, in
+			     milliseconds */
 	OPTION_TRANSPORT, /* stores an enum qplink_transport */
 	OPTION_QP_TYPE,	  /* stores an enum ibv_qp_type */
 	OPTION_NAME,

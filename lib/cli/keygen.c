@@ -102,7 +102,8 @@ static const char *load(int fd, struct draft *file)
 	size = S_ISREG(file->status.st_mode) ? read(fd, file->text, KEY_FILE_MAX + 1) : 0;
 	if (size < 0)
 		return strerror(errno);
-	return key_file_parse(&file->parsed, file->text, (size_t)size) ? NULL : file->parsed.problem;
+	return key_file_parse(&file->parsed, file->text, (size_t)size) ? NULL :
+									 file->parsed.problem;
 }
 
 static const char *edit(struct draft *file)

@@ -16,14 +16,17 @@
 static const char *device;
 static int64_t only_changed;
 
-static int ask(const struct command *command, const char *argument, void (*take_row)(const struct field *fields, void *user), void *user)
+static int ask(const struct command *command, const char *argument,
+	       void (*take_row)(const struct field *fields, void *user), void *user)
 {
 	char *topic;
 	int status;
 
-	if (asprintf(&topic, "%s%s%s", command->name, argument && *argument ? " " : "", argument ?: "") < 0)
+	if (asprintf(&topic, "%s%s%s", command->name, argument && *argument ? " " : "",
+		     argument ?: "") < 0)
 		allocated(NULL);
-	status = query_run(&(struct query){ .topic = topic, .device = device, .take_row = take_row, .user = user });
+	status = query_run(&(struct query){
+		.topic = topic, .device = device, .take_row = take_row, .user = user });
 	free(topic);
 	return status;
 }
@@ -49,7 +52,8 @@ static bool names_decider(const struct field *fields, const char *key)
 	return is_there;
 }
 
-/* Returns the value followed by what decided it, to be freed; or NULL if nothing is said to have. */
+/* Returns the value followed by what decided it, to be freed; or NULL if nothing is said to have.
+ */
 static char *with_decider(const struct field *fields, const struct field *field)
 {
 	char key[64], number[24], *text;
@@ -58,7 +62,9 @@ static char *with_decider(const struct field *fields, const struct field *field)
 	if (!fields_find(fields, key))
 		return NULL;
 	snprintf(number, sizeof(number), "%" PRIu64, field->number);
-	if (asprintf(&text, "%-*s (%s)", VALUE_WIDTH, field->type == FIELD_TEXT ? field->text : number, fields_text(fields, key)) < 0)
+	if (asprintf(&text, "%-*s (%s)", VALUE_WIDTH,
+		     field->type == FIELD_TEXT ? field->text : number,
+		     fields_text(fields, key)) < 0)
 		allocated(NULL);
 	return text;
 }
@@ -105,7 +111,10 @@ static int show(const struct command *command, char **operands)
 
 static void print_ended(const struct field *fields, void *user)
 {
-	output_event("ended", fields, "Ended the connection of process %" PRIu64 " for \"%s\" with %s.", number_of(fields, "pid"), fields_text(fields, "service"), fields_text(fields, "peer"));
+	output_event("ended", fields,
+		     "Ended the connection of process %" PRIu64 " for \"%s\" with %s.",
+		     number_of(fields, "pid"), fields_text(fields, "service"),
+		     fields_text(fields, "peer"));
 }
 
 static int end(const struct command *command, char **operands)
@@ -127,7 +136,8 @@ static void print_setting(const struct field *fields, void *user)
 		free(*current);
 		*current = allocated(strdup(section));
 	}
-	output_event("setting", fields, "%s = %s", fields_text(fields, "key"), fields_text(fields, "value"));
+	output_event("setting", fields, "%s = %s", fields_text(fields, "key"),
+		     fields_text(fields, "value"));
 }
 
 static int config(const struct command *command, char **operands)
@@ -141,7 +151,9 @@ static int config(const struct command *command, char **operands)
 
 static void print_drain(const struct field *fields, void *user)
 {
-	output_event("drain", fields, "This host makes %s. It has %" PRIu64 " now.", number_of(fields, "draining") ? "no new connections" : "new connections again", number_of(fields, "connections"));
+	output_event("drain", fields, "This host makes %s. It has %" PRIu64 " now.",
+		     number_of(fields, "draining") ? "no new connections" : "new connections again",
+		     number_of(fields, "connections"));
 }
 
 static int drain(const struct command *command, char **operands)
@@ -150,7 +162,8 @@ static int drain(const struct command *command, char **operands)
 }
 
 static const struct command_option selection_options[] = {
-	{ "device", OPTION_NAME, .text = &device, .help = "the QP's device, if two have that number" },
+	{ "device", OPTION_NAME, .text = &device,
+	  .help = "the QP's device, if two have that number" },
 	{ NULL },
 };
 
@@ -177,7 +190,8 @@ const struct command end_command = {
 	.operands_min = 1,
 	.operands_max = 1,
 	.summary = "End one connection",
-	.details = "Both applications are told, with the reason admin_closed, and their QPs are flushed.",
+	.details =
+		"Both applications are told, with the reason admin_closed, and their QPs are flushed.",
 	.options = selection_options,
 	.json = true,
 	.run = end,
@@ -196,7 +210,8 @@ const struct command drain_command = {
 	.operands = "[REASON]",
 	.operands_max = 1,
 	.summary = "Refuse new connections, and tell the callers why",
-	.details = "Existing connections go on. It lasts until `qplink resume`, or the daemon's restart.",
+	.details =
+		"Existing connections go on. It lasts until `qplink resume`, or the daemon's restart.",
 	.json = true,
 	.run = drain,
 };

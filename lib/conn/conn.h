@@ -45,7 +45,7 @@ struct qplink_conn {
 	enum conn_state state; /* only conn_apply() sets it */
 	bool incoming;
 	bool has_ended_alone; /* whatever its reason, the rest of its group may be alive */
-	bool is_shared; /* it came to a shared listener */
+	bool is_shared;	      /* it came to a shared listener */
 
 	struct conn_driver *driver;
 	struct group *group;	   /* if it is one */

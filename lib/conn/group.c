@@ -160,7 +160,8 @@ static void turn_away(struct qplink_conn *request, enum qplink_reason reason, co
 
 static bool is_from_caller(const struct group *group, const struct qplink_conn *request)
 {
-	return request->peer_uid == group->conn->peer_uid && request->authenticated == group->conn->authenticated &&
+	return request->peer_uid == group->conn->peer_uid &&
+	       request->authenticated == group->conn->authenticated &&
 	       request->label.caller == group->conn->label.caller;
 }
 
@@ -380,7 +381,9 @@ void group_review(struct qplink_conn *conn, const struct qplink_conn *changed)
 	for_each_part(conn, member)
 		if ((is_first_member(member) ||
 		     (tally.was_ready && conn_state_was_ready(member->state))) &&
-		    group_count(&tally, stage_of(member), member->has_ended_alone ? QPLINK_REASON_PEER_QP_FAILED : member->handle.reason))
+		    group_count(&tally, stage_of(member),
+				member->has_ended_alone ? QPLINK_REASON_PEER_QP_FAILED :
+							  member->handle.reason))
 			cause = member;
 	if (group_stage(&tally) == MEMBER_ENDED) {
 		end_with(conn, cause);

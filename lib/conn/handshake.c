@@ -17,13 +17,15 @@ static bool needs_native_peer(const struct qplink_conn *conn,
 	       !qp_type_find(conn->qp_kind)->is_in_first_release;
 }
 
-/* A connect that cm cannot carry gains nothing from the fallback, and one that waits is waiting for a daemon.
+/* A connect that cm cannot carry gains nothing from the fallback, and one that waits is waiting for
+ * a daemon.
  */
 static enum qplink_transport transport_for(const struct qplink_conn *conn, const char *service,
 					   const struct qplink_conn_options *options)
 {
 	if (service && conn->path.in_place_of &&
-	    (needs_native_peer(conn, options) || (options->flags & QPLINK_CONN_WAIT && !options->wait_ms) || conn->qp_kind != QP_RC ||
+	    (needs_native_peer(conn, options) ||
+	     (options->flags & QPLINK_CONN_WAIT && !options->wait_ms) || conn->qp_kind != QP_RC ||
 	     !service_as_port(service)))
 		return (enum qplink_transport)conn->path.in_place_of;
 	return conn->path.route.transport;

@@ -256,7 +256,8 @@ static void listener_receive(struct handle *handle, const struct ipc_msg *msg)
 	} else if (msg->op == IPC_LISTENING && !listener->listening) {
 		listener->listening = true;
 		listener->backlog = msg->listen.backlog;
-		/* The daemon picks a number if there was no name, and may add a container's address. */
+		/* The daemon picks a number if there was no name, and may add a container's
+		 * address. */
 		if (msg->listen.service[0])
 			memcpy(listener->options.service, msg->listen.service,
 			       sizeof(listener->options.service));

@@ -205,14 +205,16 @@ static void query_free(struct handle *handle)
 }
 
 /* A topic's argument follows its name and a space. */
-static int read_topic(const char *topic, struct ipc_query *question, char argument[IPC_ARGUMENT_MAX + 1])
+static int read_topic(const char *topic, struct ipc_query *question,
+		      char argument[IPC_ARGUMENT_MAX + 1])
 {
 	const size_t length = strcspn(topic, " ");
 
 	if (!length || length >= sizeof(question->topic))
 		return name_read(question->topic, sizeof(question->topic), topic, "a topic");
 	memcpy(question->topic, topic, length);
-	return name_read(argument, IPC_ARGUMENT_MAX + 1, topic[length] ? topic + length + 1 : NULL, "a topic's argument");
+	return name_read(argument, IPC_ARGUMENT_MAX + 1, topic[length] ? topic + length + 1 : NULL,
+			 "a topic's argument");
 }
 
 int qplink_query(struct qplink_context *context, const char *topic, const char *host_text,

@@ -780,7 +780,8 @@ struct qplink_field {
 };
 
 /*
- * Asks about a topic, such as "status", "watch" or "show 17"; doc/library.md lists them. @host, with
+ * Asks about a topic, such as "status", "watch" or "show 17"; doc/library.md lists them. @host,
+ * with
  * @options as in qplink_resolve(), is for topics that concern a peer, else NULL. Never blocks.
  * options->timeout_ms bounds the wait for the name and for an absent daemon, not for the rows.
  */

@@ -164,8 +164,8 @@ static void hang_up(struct session *session)
 }
 
 /*
- * A socket keeps its network namespace, so through it the daemon can ask for our routes. If none can
- * be made, the daemon goes by its own.
+ * A socket keeps its network namespace, so through it the daemon can ask for our routes. If none
+ * can be made, the daemon goes by its own.
  */
 static void lend_routes(struct session *session)
 {

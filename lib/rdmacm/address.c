@@ -10,7 +10,8 @@
 #define EPHEMERAL_FIRST 32768U
 #define EPHEMERAL_COUNT 28232U
 
-/* A refusal may be security.reserve's, of that port alone, or one that no other port would escape. */
+/* A refusal may be security.reserve's, of that port alone, or one that no other port would escape.
+ */
 #define RESERVED_TRIES 32
 
 /* An address of the program's, with its IP as libqplink takes it. */
@@ -155,7 +156,8 @@ static int take_port(const struct id *id, struct address *address, const char *d
 		name_service(id, *port, service);
 		error = qplink_listen(process_context(), service, &options, listener);
 		tries += error == -EACCES ? EPHEMERAL_COUNT / RESERVED_TRIES : 1;
-	} while ((error == -EADDRINUSE || error == -EACCES) && is_any_port && tries < EPHEMERAL_COUNT);
+	} while ((error == -EADDRINUSE || error == -EACCES) && is_any_port &&
+		 tries < EPHEMERAL_COUNT);
 	return warn_if_failed(error);
 }
 

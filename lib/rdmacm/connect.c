@@ -86,7 +86,8 @@ static int propose(struct proposal *proposal, struct id *id, const struct rdma_c
 		memcpy(proposal->data, param->private_data, param->private_data_len);
 	/* The other end of cm is the kernel's manager, which knows no trailer. */
 	if (info_of(id->conn).transport == QPLINK_TRANSPORT_CM)
-		proposal->options.rnr_retry = QPLINK_EXACTLY(param->rnr_retry_count > 7 ? 7 : param->rnr_retry_count);
+		proposal->options.rnr_retry =
+			QPLINK_EXACTLY(param->rnr_retry_count > 7 ? 7 : param->rnr_retry_count);
 	else if (!accepting || id->peer.present)
 		append_trailer(proposal, id, param, accepting);
 	return 0;

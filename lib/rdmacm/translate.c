@@ -114,7 +114,8 @@ static void say_not_listening(struct qplink_conn *conn)
 	uint8_t bytes[TRAILER_SIZE];
 
 	trailer_write(&(struct trailer){ 0 }, bytes);
-	qplink_reject(conn, bytes, info_of(conn).transport == QPLINK_TRANSPORT_CM ? 0 : sizeof(bytes));
+	qplink_reject(conn, bytes,
+		      info_of(conn).transport == QPLINK_TRANSPORT_CM ? 0 : sizeof(bytes));
 }
 
 static bool found_no_listener(const struct id *id)

@@ -169,5 +169,6 @@ bool ip_covers(const uint8_t pattern[GID_SIZE], const uint8_t ip[GID_SIZE])
 {
 	static const uint8_t any_ipv4[GID_SIZE] = { [10] = 0xff, 0xff }, any_ipv6[GID_SIZE];
 
-	return !memcmp(pattern, ip, GID_SIZE) || !memcmp(pattern, gid_is_ipv4(ip) ? any_ipv4 : any_ipv6, GID_SIZE);
+	return !memcmp(pattern, ip, GID_SIZE) ||
+	       !memcmp(pattern, gid_is_ipv4(ip) ? any_ipv4 : any_ipv6, GID_SIZE);
 }

@@ -65,7 +65,8 @@ static const struct reason reasons[REASON_COUNT] = {
 	       "the other side sent something that qplink does not understand"),
 	REASON(CROSSED, "crossed", EALREADY,
 	       "another connection with the same key stands in its place; use that one"),
-	REASON(DRAINING, "draining", ECONNREFUSED, "the host is being drained, and makes no new connections; use another"),
+	REASON(DRAINING, "draining", ECONNREFUSED,
+	       "the host is being drained, and makes no new connections; use another"),
 	REASON(ADMIN_CLOSED, "admin_closed", ECONNABORTED, "an administrator ended it"),
 };
 

@@ -15,7 +15,6 @@
 #define REFUSAL_OP 15
 #define REFUSAL_MAX 256
 
-
 /* The public names of a host's keys; 0 where it has none. */
 struct key_ids {
 	uint32_t ids[KEYS_MAX];

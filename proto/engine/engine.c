@@ -405,8 +405,8 @@ static void ask_quiet_stream(struct peer *peer, usec_t now)
 {
 	struct peer_link *stream = &peer->links[LINK_STREAM];
 
-	if ((link_has_queued(stream) || (peer->awaiting_path && stream->users)) && !stream->asked_at &&
-	    peer_has_several_addresses(peer) &&
+	if ((link_has_queued(stream) || (peer->awaiting_path && stream->users)) &&
+	    !stream->asked_at && peer_has_several_addresses(peer) &&
 	    now > stream->heard_at + peer->engine->config.timing.retry_initial)
 		link_send_signal(stream, MSG_PING);
 }

@@ -55,7 +55,8 @@ bool pacing_applies(struct conn *conn)
 	struct peer *peer = conn->link->peer;
 
 	if (!conn->caller && conn->hs.state != HS_READY && is_crowded(peer))
-		conn->caller = caller_get(peer, conn->by_caller.tbl ? conn->peer_process.context : conn->process.context);
+		conn->caller = caller_get(peer, conn->by_caller.tbl ? conn->peer_process.context :
+								      conn->process.context);
 	return conn->caller && conn->caller->count > FLOOD;
 }
 
@@ -76,7 +77,8 @@ bool pacing_has_room(const struct peer_link *link, uint32_t share)
 
 	if (link->kind == LINK_STREAM)
 		return !pacing->asked_at;
-	return !pacing->in_flight || pacing->in_flight + share <= link->peer->engine->config.window / WINDOW_PARTS;
+	return !pacing->in_flight ||
+	       pacing->in_flight + share <= link->peer->engine->config.window / WINDOW_PARTS;
 }
 
 void pacing_sent(struct peer_link *link)
@@ -103,7 +105,9 @@ void pacing_answered(struct peer_link *link)
 		return;
 	round_trip = engine_now(link->peer->engine) - pacing->asked_at;
 	pacing->best_round_trip = MIN(pacing->best_round_trip ?: NEVER, round_trip);
-	pacing->batch = round_trip <= pacing->best_round_trip + pacing->best_round_trip / 4 ? MIN(2 * batch, BATCH_MAX) : batch / 2;
+	pacing->batch = round_trip <= pacing->best_round_trip + pacing->best_round_trip / 4 ?
+				MIN(2 * batch, BATCH_MAX) :
+				batch / 2;
 	pacing->asked_at = 0;
 	pacing->in_flight = 0;
 	peer_schedule(link->peer);

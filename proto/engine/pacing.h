@@ -2,9 +2,9 @@
 /*
  * Keeps one process's flood of calls from delaying the other processes' calls to the same peer.
  *
- * While a peer has a great many handshakes, the messages of the processes that make most of them wait
- * in a queue of their own, of which only a little is on the way at a time. Others' messages pass
- * that queue, and find little ahead of them in the network or at the peer.
+ * While a peer has a great many handshakes, the messages of the processes that make most of them
+ * wait in a queue of their own, of which only a little is on the way at a time. Others' messages
+ * pass that queue, and find little ahead of them in the network or at the peer.
  */
 #ifndef PROTO_ENGINE_PACING_H
 #define PROTO_ENGINE_PACING_H

@@ -4,8 +4,8 @@
  * bytes point into the packet that it came from, and the codec keeps no state.
  *
  * The socket is SOCK_SEQPACKET. A packet holds one or more whole frames, and at most one
- * descriptor, which belongs to the packet's one IPC_VERBS_ADD or IPC_ROUTES. The client speaks first,
- * with IPC_HELLO, and need not wait for the answer before it sends more.
+ * descriptor, which belongs to the packet's one IPC_VERBS_ADD or IPC_ROUTES. The client speaks
+ * first, with IPC_HELLO, and need not wait for the answer before it sends more.
  *
  * A handle names a listener, connection, resolve or query within one client. The client picks
  * handles below IPC_HANDLE_DAEMON and never reuses one; the daemon picks those of incoming
@@ -131,8 +131,8 @@ enum ipc_extension {
 	IPC_EXTENSION_MAX_QPS = 17,	   /* LISTEN, LISTENING */
 	IPC_EXTENSION_TAKES_CM = 18,	   /* LISTEN, LISTENING */
 	IPC_EXTENSION_IN_PLACE_OF = 19,	   /* RESOLVED */
-	IPC_EXTENSION_WANTS_ROUTES = 20, /* HELLO */
-	IPC_EXTENSION_IS_INFERRED = 21, /* ENDED */
+	IPC_EXTENSION_WANTS_ROUTES = 20,   /* HELLO */
+	IPC_EXTENSION_IS_INFERRED = 21,	   /* ENDED */
 };
 
 /* These bits of a context are the id of a thread that lasts as long as it does, or 0. */
@@ -141,9 +141,9 @@ enum ipc_extension {
 struct ipc_hello {
 	uint8_t version_min;
 	uint8_t version_max;
-	uint64_t context;    /* from the client: random, not 0, and the same after a restart */
-	uint32_t timeout_ms; /* from the daemon: the default deadline of a handshake */
-	uint32_t features;   /* enum ipc_feature: what the sender understands */
+	uint64_t context;      /* from the client: random, not 0, and the same after a restart */
+	uint32_t timeout_ms;   /* from the daemon: the default deadline of a handshake */
+	uint32_t features;     /* enum ipc_feature: what the sender understands */
 	uint32_t wants_routes; /* from the daemon: the client is in another network namespace */
 };
 
@@ -239,8 +239,9 @@ struct ipc_ready {
  */
 struct ipc_end {
 	enum qplink_reason reason;
-	struct bytes text; /* no NUL. From the daemon, a sentence; from the client, a cause */
-	uint32_t is_inferred; /* ENDED only: PEER_CLOSED, but a daemon found it gone, and saw no close */
+	struct bytes text;    /* no NUL. From the daemon, a sentence; from the client, a cause */
+	uint32_t is_inferred; /* ENDED only: PEER_CLOSED, but a daemon found it gone, and saw no
+				 close */
 };
 
 struct ipc_device {

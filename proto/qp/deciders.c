@@ -11,7 +11,8 @@ struct wish {
 };
 
 /* An acceptor follows the caller's value, unless that is OPTION_UNSET. */
-static struct wish wish_of(const struct outcome *outcome, int32_t option, int32_t callers, int32_t setting)
+static struct wish wish_of(const struct outcome *outcome, int32_t option, int32_t callers,
+			   int32_t setting)
 {
 	if (option != OPTION_UNSET)
 		return (struct wish){ option, DECIDER_APPLICATION };
@@ -37,7 +38,8 @@ static enum decider decider_of_rd_in(const struct outcome *outcome)
 		return DECIDER_QP_TYPE;
 	if (outcome->plan->rd_in > wish.value)
 		return DECIDER_PEER;
-	return unless_overruled(wish, outcome->plan->rd_in, outcome->rd_in_is_scarce ? DECIDER_TOTAL : DECIDER_LIMIT);
+	return unless_overruled(wish, outcome->plan->rd_in,
+				outcome->rd_in_is_scarce ? DECIDER_TOTAL : DECIDER_LIMIT);
 }
 
 static enum decider decider_of_rd_out(const struct outcome *outcome)
@@ -61,7 +63,8 @@ static enum decider decider_of_mtu(const struct outcome *outcome)
 
 	if (mtu == path->address.mtu)
 		return DECIDER_PORT;
-	return unless_overruled(wish, (int32_t)mtu_bytes(mtu), mtu == path->record.mtu ? DECIDER_PATH_RECORD : DECIDER_PEER);
+	return unless_overruled(wish, (int32_t)mtu_bytes(mtu),
+				mtu == path->record.mtu ? DECIDER_PATH_RECORD : DECIDER_PEER);
 }
 
 static enum decider decider_of_pkey(const struct outcome *outcome)
@@ -80,13 +83,23 @@ void negotiate_deciders(const struct outcome *outcome, uint8_t deciders[ATTRIBUT
 	deciders[ATTRIBUTE_RD_IN] = decider_of_rd_in(outcome);
 	deciders[ATTRIBUTE_RD_OUT] = decider_of_rd_out(outcome);
 	deciders[ATTRIBUTE_MTU] = decider_of_mtu(outcome);
-	deciders[ATTRIBUTE_TIMEOUT] = unless_overruled(WISH(outcome, timeout, OPTION_UNSET), plan->timeout, record);
-	deciders[ATTRIBUTE_RETRY_CNT] = unless_overruled(WISH(outcome, retry_cnt, OPTION_UNSET), plan->retry_cnt, DECIDER_PEER);
-	deciders[ATTRIBUTE_RNR_RETRY] = unless_overruled(WISH(outcome, rnr_retry, OPTION_UNSET), plan->rnr_retry, DECIDER_PEER);
+	deciders[ATTRIBUTE_TIMEOUT] =
+		unless_overruled(WISH(outcome, timeout, OPTION_UNSET), plan->timeout, record);
+	deciders[ATTRIBUTE_RETRY_CNT] = unless_overruled(WISH(outcome, retry_cnt, OPTION_UNSET),
+							 plan->retry_cnt, DECIDER_PEER);
+	deciders[ATTRIBUTE_RNR_RETRY] = unless_overruled(WISH(outcome, rnr_retry, OPTION_UNSET),
+							 plan->rnr_retry, DECIDER_PEER);
 	deciders[ATTRIBUTE_MIN_RNR_TIMER] = WISH(outcome, min_rnr_timer, OPTION_UNSET).decider;
-	deciders[ATTRIBUTE_TRAFFIC_CLASS] = unless_overruled(WISH(outcome, traffic_class, theirs->traffic_class ?: OPTION_UNSET), plan->traffic_class, record);
-	deciders[ATTRIBUTE_SL] = unless_overruled(WISH(outcome, sl, theirs->sl ?: OPTION_UNSET), plan->sl, record);
-	deciders[ATTRIBUTE_HOP_LIMIT] = unless_overruled(WISH(outcome, hop_limit, OPTION_UNSET), plan->hop_limit, record);
+	deciders[ATTRIBUTE_TRAFFIC_CLASS] = unless_overruled(
+		WISH(outcome, traffic_class, theirs->traffic_class ?: OPTION_UNSET),
+		plan->traffic_class, record);
+	deciders[ATTRIBUTE_SL] =
+		unless_overruled(WISH(outcome, sl, theirs->sl ?: OPTION_UNSET), plan->sl, record);
+	deciders[ATTRIBUTE_HOP_LIMIT] =
+		unless_overruled(WISH(outcome, hop_limit, OPTION_UNSET), plan->hop_limit, record);
 	deciders[ATTRIBUTE_PKEY] = decider_of_pkey(outcome);
-	deciders[ATTRIBUTE_FLOW_LABEL] = !outcome->is_caller && plan->flow_label == theirs->extras.flow_label ? DECIDER_PEER : DECIDER_APPLICATION;
+	deciders[ATTRIBUTE_FLOW_LABEL] =
+		!outcome->is_caller && plan->flow_label == theirs->extras.flow_label ?
+			DECIDER_PEER :
+			DECIDER_APPLICATION;
 }

@@ -21,7 +21,8 @@ struct line {
 	char *words[WORDS_MAX + 1];
 };
 
-__attribute__((format(printf, 2, 3))) static bool refuse(struct key_file *file, const char *format, ...)
+__attribute__((format(printf, 2, 3))) static bool refuse(struct key_file *file, const char *format,
+							 ...)
 {
 	va_list arguments;
 
@@ -52,7 +53,8 @@ static bool next_line(char *text, const char *line_end, struct line *line)
 		start[length] = '\0';
 		start[strcspn(start, "#")] = '\0';
 		while (line->count <= WORDS_MAX &&
-		       (line->words[line->count] = strtok_r(line->count ? NULL : start, BLANKS, &rest)))
+		       (line->words[line->count] =
+				strtok_r(line->count ? NULL : start, BLANKS, &rest)))
 			line->count++;
 	}
 	return line->count;
@@ -63,7 +65,8 @@ static bool read_hex(void *bytes, size_t size, const char *text)
 	if (strlen(text) != 2 * size || text[strspn(text, "0123456789abcdefABCDEF")])
 		return false;
 	for (size_t i = 0; i < size; i++)
-		((uint8_t *)bytes)[i] = (uint8_t)strtoul((char[]){ text[2 * i], text[2 * i + 1], 0 }, NULL, 16);
+		((uint8_t *)bytes)[i] =
+			(uint8_t)strtoul((char[]){ text[2 * i], text[2 * i + 1], 0 }, NULL, 16);
 	return true;
 }
 
@@ -86,15 +89,22 @@ static bool read_lines(struct key_file *file, char *text)
 
 	if (!next_line(text, file->line_end, &line) || line.count != 2 ||
 	    strcasecmp(line.words[0], KEY_FILE_FORMAT) != 0)
-		return refuse(file, "it is not a key file, which starts with the line \"" KEY_FILE_FORMAT
-				    " " KEY_FILE_VERSION "\"; copy the whole of the cluster's file again");
+		return refuse(file,
+			      "it is not a key file, which starts with the line \"" KEY_FILE_FORMAT
+			      " " KEY_FILE_VERSION
+			      "\"; copy the whole of the cluster's file again");
 	if (strcmp(line.words[1], KEY_FILE_VERSION) != 0)
-		return refuse(file, "its format is not version " KEY_FILE_VERSION ", the one that this release reads");
+		return refuse(file, "its format is not version " KEY_FILE_VERSION
+				    ", the one that this release reads");
 	for (; next_line(text, file->line_end, &line); count++) {
 		if (count == KEYS_MAX)
-			return refuse(file, "line %u follows %d keys, the most that it may hold", line.number, KEYS_MAX);
+			return refuse(file, "line %u follows %d keys, the most that it may hold",
+				      line.number, KEYS_MAX);
 		if (!read_key(&keys[count], &line))
-			return refuse(file, "line %u is not \"key\", an id of 8 hex digits other than 0, and a secret of 64", line.number);
+			return refuse(
+				file,
+				"line %u is not \"key\", an id of 8 hex digits other than 0, and a secret of 64",
+				line.number);
 		if (count && keys[count].id == keys[0].id)
 			return refuse(file, "line %u repeats a key's id", line.number);
 		if (!count) {
@@ -119,9 +129,12 @@ bool key_file_parse(struct key_file *file, const char *text, size_t size)
 
 	*file = (struct key_file){ 0 };
 	if (size > KEY_FILE_MAX)
-		return refuse(file, "it is not a key file, which is text of at most %d bytes", KEY_FILE_MAX);
+		return refuse(file, "it is not a key file, which is text of at most %d bytes",
+			      KEY_FILE_MAX);
 	if (memchr(text, '\0', size))
-		return refuse(file, "it is not a key file, since it has NUL bytes; if it is UTF-16, save it as UTF-8");
+		return refuse(
+			file,
+			"it is not a key file, since it has NUL bytes; if it is UTF-16, save it as UTF-8");
 	memcpy(copy, text, size);
 	copy[size] = '\0';
 	blank_out(copy, BYTE_ORDER_MARK);

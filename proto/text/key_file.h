@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The text of a key file, as the daemon and `qplink keygen` read it. doc/security.md has the format. */
+/* The text of a key file, as the daemon and `qplink keygen` read it. doc/security.md has the
+ * format. */
 #ifndef PROTO_TEXT_KEY_FILE_H
 #define PROTO_TEXT_KEY_FILE_H
 
@@ -27,9 +28,9 @@ struct keyring {
 
 struct key_file {
 	struct keyring keyring;
-	const char *line_end;		   /* the kind that the file has */
+	const char *line_end;	       /* the kind that the file has */
 	size_t older_start, older_end; /* where the first key's line lies in the text */
-	char problem[160];		   /* it quotes nothing from the file */
+	char problem[160];	       /* it quotes nothing from the file */
 };
 
 /* Returns false, with a problem and no keys, unless all of the text is in order. */

@@ -54,7 +54,8 @@ static void answer(const char *service, bool accepts)
 		if (event.type == QPLINK_EVENT_REQUEST && accepts) {
 			qplink_set_manual(event.conn, IBV_QPT_RC, NO_SUCH_QPN);
 			qplink_accept_start(event.conn, NULL);
-		} else if (event.type == QPLINK_EVENT_FAILED || event.type == QPLINK_EVENT_DISCONNECTED) {
+		} else if (event.type == QPLINK_EVENT_FAILED ||
+			   event.type == QPLINK_EVENT_DISCONNECTED) {
 			qplink_conn_close(event.conn);
 		}
 	}

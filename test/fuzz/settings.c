@@ -60,7 +60,8 @@ static void check_overrides(const struct settings *settings)
 		struct fault fault;
 
 		memcpy(peer.bytes, override->subnet.bytes, GID_SIZE);
-		settings_qp(settings, (struct qp_scope){ override->name, &peer, override->name }, &qp);
+		settings_qp(settings, (struct qp_scope){ override->name, &peer, override->name },
+			    &qp);
 		assert(!qp_options_check(&qp.defaults, &fault));
 	}
 }

@@ -19,7 +19,9 @@ class Container:
         holder.expect_line("made")
         self.within = ["nsenter", f"--net=/proc/{holder.pid}/ns/net"]
         host.run(f"ip link add name net1 mtu {mtu} netns {holder.pid} {kind}")
-        self.run("ip -batch -", stdin=f"link set lo up\nlink set net1 up\naddr add {ip}/24 dev net1\n")
+        self.run(
+            "ip -batch -", stdin=f"link set lo up\nlink set net1 up\naddr add {ip}/24 dev net1\n"
+        )
         host.defer(lambda: self.run("ip link del net1"))
         if "macvlan" in kind and hasattr(host, "devices"):
             (link,) = json.loads(self.run("ip -json link show net1").stdout)
@@ -42,7 +44,6 @@ def start(a, b, settings=None):
 @pytest.mark.soft_roce
 def test_a_container_gets_its_own_gid_and_the_host_keeps_its(a, b):
     one, two = Container(a, "192.0.2.51"), Container(a, "192.0.2.52")
-    two.run("ip address add 198.51.100.52/24 dev net1")
     bridged = Container(a, "10.1.0.2", "type veth peer name outside")
     a.daemon()
 
@@ -50,7 +51,9 @@ def test_a_container_gets_its_own_gid_and_the_host_keeps_its(a, b):
         (row,) = place.run(f"qplink devices {b.ip} --json").events
         return row["gid"]
 
-    assert [choice(place) for place in (one, two, a, bridged)] == [one.ip, two.ip, a.ip, a.ip]
+    assert [choice(place) for place in (one, two, a, bridged)] == [one.gid, two.gid] + [
+        f"::ffff:{a.ip}"
+    ] * 2
     assert one.puppet().resolve(b.ip).info.gid == one.gid
     assert status(a)["namespaces"] == 1
 
@@ -79,15 +82,33 @@ def test_an_address_on_another_interface_does_not_win_a_gid(a, b):
 
 @pytest.mark.parametrize("drive", ["daemon", "client"])
 def test_two_containers_carry_data_between_their_own_gids(a, b, transport, drive):
-    near, far = Container(a, "192.0.2.51", mtu=700), Container(b, "192.0.2.62")
+    near, far = Container(a, "192.0.2.51"), Container(b, "192.0.2.62")
     start(a, b, {"qp.drive": drive})
 
     caller, acceptor = connect(near.puppet(transport=transport), far.puppet().listen("blocks"))
 
     assert (caller.info.gid, acceptor.info.gid) == (near.gid, far.gid)
-    assert caller.qp.mtu == acceptor.qp.mtu == 512
     caller.check_write(acceptor), acceptor.check_read(caller)
     assert rows(b, "list")[-1]["path_state"] == "working"
+
+
+def test_a_containers_interface_bounds_the_mtu(a, b):
+    inside = Container(a, "192.0.2.51", mtu=700)
+    start(a, b)
+
+    caller, acceptor = connect(inside.puppet(), Puppet(b).listen())
+
+    assert caller.qp.mtu == acceptor.qp.mtu == 512
+    caller.check_write(acceptor)
+
+
+def test_the_hosts_datagrams_outlast_a_container_whose_path_they_took(a, b):
+    start(a, b)
+    listener = Puppet(b).serve()
+    with a.scope():
+        Container(a, "192.0.2.51").puppet(transport="ud").dial(listener).ready()
+
+    assert Puppet(a, transport="ud").dial(listener).ready().info.gid == f"::ffff:{a.ip}"
 
 
 def test_a_name_stays_with_its_namespace_also_across_a_restart(a, b):

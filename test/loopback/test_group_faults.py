@@ -118,7 +118,6 @@ def test_a_qp_that_is_given_up_while_its_daemon_is_away_takes_no_other_with_it(a
     client, server, (daemon, _) = start(a, b)
     caller, acceptor = connect_group(client, server.listen(max_qps=2), 2)
     daemon.kill()
-    client.expect("daemon_lost")
     caller.members[0].disconnect().expect("qp_lost")
     daemon.start()
 

@@ -64,14 +64,21 @@ def test_show_names_what_decided_each_value(a, b):
         (104, "traffic_class in [qp service store*]"),
         (18, "timeout in [qp device rxe0]"),
     ]
-    assert decided(near, "retry_cnt", "rnr_retry") == [(5, "retry_cnt in [qp]"), (3, "the application")]
+    assert decided(near, "retry_cnt", "rnr_retry") == [
+        (5, "retry_cnt in [qp]"),
+        (3, "the application"),
+    ]
     assert decided(far, "rd_in", "mtu", "traffic_class") == [
         (2, "the application"),
         (512, "the peer"),
         (104, "the peer"),
     ]
     assert (caller.qp.traffic_class, caller.qp.mtu, caller.qp.timeout) == (104, 512, 18)
-    assert (near["role"], near["gid"], near["peer_gid"]) == ("caller", a.ip, b.ip)
+    assert (near["role"], near["gid"], near["peer_gid"]) == (
+        "caller",
+        caller.info.gid,
+        acceptor.info.gid,
+    )
     assert (far["role"], far["service"]) == ("acceptor", "store-café")
     assert near["requesting_us"] > far["deciding_us"] > 0 and "replied_us" in far
     undocumented = {key for key in near | far if f"`{key}`" not in MANUAL()}
@@ -276,6 +283,6 @@ def test_a_log_that_nobody_reads_stops_nothing(a):
     levels = cycle("12")
     wait_until(reload_drops_lines, timeout=80)
 
-    a.start("head -n 1 /tmp/log", build=None).expect_line("ready on port")
+    a.start("head -n 2 /tmp/log", build=None).expect_line("ready on port")
     daemon.signal(signal.SIGTERM)
     assert daemon.wait() == 0

@@ -29,7 +29,8 @@ static void check_link(const struct peer_link *link)
 	CHECK("the window holds", in_flight <= world.config.window || messages == 1);
 	CHECK("nothing waits for an open window",
 	      !link->up || !link->queue || in_flight || link->full);
-	CHECK("no paced message waits without a cause", !link->up || !link->pacing.queue || in_flight || link->full || link->pacing.asked_at);
+	CHECK("no paced message waits without a cause",
+	      !link->up || !link->pacing.queue || in_flight || link->full || link->pacing.asked_at);
 	CHECK("a link counts its users", users == link->users);
 }
 

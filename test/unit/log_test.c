@@ -105,7 +105,8 @@ static void a_flood_is_counted_and_silences_no_other_site(void **state)
 	log_report_suppressed();
 	text = captured();
 	assert_int_equal(count_lines(text), LOG_BURST + 2);
-	assert_non_null(strstr(text, "other\n<4>suppressed 5 similar lines, of which the first was: flood 20\n"));
+	assert_non_null(strstr(
+		text, "other\n<4>suppressed 5 similar lines, of which the first was: flood 20\n"));
 }
 
 static void a_site_speaks_again_in_its_next_window(void **state)

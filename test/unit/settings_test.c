@@ -158,14 +158,16 @@ static void mistakes_are_named(void **state)
 		{ "[security]\nreserve = a*b:0", "SERVICE:USER" },
 		{ "[network]\nlisten = 192.0.2.1:7620", "without a port" },
 		{ "[network]\ndevice = mlx5_0, mlx5/1", "devices' names" },
-		{ "[network]\nport = 07711", "07711 has a leading zero, which could mean octal; for decimal, write 7711" },
+		{ "[network]\nport = 07711",
+		  "07711 has a leading zero, which could mean octal; for decimal, write 7711" },
 		{ "[qp]\nmtu = 01024", "write 1024" },
 		{ "[network]\nlisten = 192.000.002.010", "write 192.0.2.10" },
 		{ "[qp subnet 192.0.02.0/024]", "write 192.0.2.0/24" },
 		{ "[qp service 'x']", "without quotes" },
 		{ "[qp service a*b]", "service NAME" },
 		{ "[qp service x]\ndrive = client", "cannot be set for a service" },
-		{ "[qp service a*]\nmax_rd_out = 1\n[qp service ab]\nmin_rd_out = 2", "(inherited) in [qp service ab]" },
+		{ "[qp service a*]\nmax_rd_out = 1\n[qp service ab]\nmin_rd_out = 2",
+		  "(inherited) in [qp service ab]" },
 		{ "[qp]\nsl = 1\n[ud]\n[qp]\nSL = 2", "text:5: qp.sl is also set on line 2" },
 		{ "[qp]\nrd-in = 1", "unknown key 'rd-in' in [qp]; did you mean rd_in in [qp]?" },
 		{ "[peers]\ntimout = 1s", "did you mean timeout in [peers]?" },
@@ -216,9 +218,11 @@ static void a_service_section_beats_the_others_and_a_name_beats_a_pattern(void *
 	static const struct {
 		const char *service;
 		int sl;
-	} cases[] = { { "db", 1 }, { "db@192.0.2.9", 1 }, { "db2", 2 }, { "db@home", 2 }, { "disk", 3 }, { "bulk", 4 } };
-	struct settings *settings = parse("[qp service db]\nsl = 1\n[qp service db*]\nsl = 2\n"
-					  "[qp service d*]\nsl = 3\n[qp subnet 10.0.0.1]\nsl = 4\n");
+	} cases[] = { { "db", 1 },	{ "db@192.0.2.9", 1 }, { "db2", 2 },
+		      { "db@home", 2 }, { "disk", 3 },	       { "bulk", 4 } };
+	struct settings *settings =
+		parse("[qp service db]\nsl = 1\n[qp service db*]\nsl = 2\n"
+		      "[qp service d*]\nsl = 3\n[qp subnet 10.0.0.1]\nsl = 4\n");
 	const struct address peer = ip("10.0.0.1");
 	struct qp_settings qp;
 
@@ -232,8 +236,8 @@ static void a_service_section_beats_the_others_and_a_name_beats_a_pattern(void *
 static void a_second_option_replaces_the_devices_as_it_did_the_device(void **state)
 {
 	static const char *const options[] = { "network.device=a", "network.device=b,c" };
-	struct settings_error error;
-	struct settings *settings = settings_load(&(struct settings_sources){ .options = options, .option_count = 2 }, &error);
+	struct settings *settings = settings_load(
+		&(struct settings_sources){ .options = options, .option_count = 2 }, &error);
 
 	assert_int_equal(settings->network.device.count, 2);
 	assert_string_equal(settings->network.device.items[0], "b");

@@ -197,7 +197,8 @@ static void each_user_leaves_a_quarter_to_the_next(void **state)
 		uint32_t taken = 0;
 
 		for (int qp = 0; qp < 8; qp++) {
-			depth_pool_hold(&pool, uid, &held[uid][qp], depth_pool_limit(&pool, 64, uid, 0));
+			depth_pool_hold(&pool, uid, &held[uid][qp],
+					depth_pool_limit(&pool, 64, uid, 0));
 			taken += held[uid][qp];
 		}
 		assert_int_equal(taken, expected[uid]);

@@ -15,7 +15,8 @@ uint64_t netns_cookie(int socket)
 {
 	uint64_t cookie = 0;
 
-	(void)getsockopt(socket, SOL_SOCKET, SO_NETNS_COOKIE, &cookie, &(socklen_t){ sizeof(cookie) });
+	(void)getsockopt(socket, SOL_SOCKET, SO_NETNS_COOKIE, &cookie,
+			 &(socklen_t){ sizeof(cookie) });
 	return cookie;
 }
 
@@ -23,7 +24,8 @@ static bool has_option(int fd, int option, int expected)
 {
 	int value;
 
-	return !getsockopt(fd, SOL_SOCKET, option, &value, &(socklen_t){ sizeof(value) }) && value == expected;
+	return !getsockopt(fd, SOL_SOCKET, option, &value, &(socklen_t){ sizeof(value) }) &&
+	       value == expected;
 }
 
 bool is_route_socket(int fd)
@@ -103,7 +105,8 @@ const struct gid_entry *netns_first_gid(struct netns *netns, const struct device
 		return NULL;
 	view = own_view(netns, (struct path_view){ 0 });
 	for (const struct device *device = devices; device; device = device->next)
-		for (const struct port *port = device->ports; port < device->ports + device->port_count; port++)
+		for (const struct port *port = device->ports;
+		     port < device->ports + device->port_count; port++)
 			for (size_t i = 0; port->is_ethernet && i < port->gid_count; i++)
 				if (path_view_has_gid(&view, &port->gids[i]))
 					return &port->gids[i];

@@ -15,7 +15,8 @@ struct netns {
 	uint64_t cookie;
 	uint32_t uid;
 	uint32_t clients;
-	bool is_announced; /* a client has connected or listened, so the peers are told of its GIDs */
+	bool is_announced; /* a client has connected or listened, so the peers are told of its GIDs
+			    */
 	struct routes *routes;
 	struct loop *loop;
 	usec_t read_at;

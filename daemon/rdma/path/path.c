@@ -30,7 +30,8 @@ static const struct device_list *devices_or_null(const struct device_list *named
 
 static bool may_use(const struct search *search, const struct device *device)
 {
-	return (!search->device || !strcmp(search->device, device->name)) && (!search->named || device_list_has(search->named, device->name));
+	return (!search->device || !strcmp(search->device, device->name)) &&
+	       (!search->named || device_list_has(search->named, device->name));
 }
 
 static const struct subnet_list *subnets_or_null(const struct subnet_list *subnets)
@@ -116,10 +117,12 @@ bool path_view_has_gid(const struct path_view *view, const struct gid_entry *gid
 	struct route route;
 	int error;
 
-	/* Addresses and interface indexes may each repeat between namespaces, so both must match. */
+	/* Addresses and interface indexes may each repeat between namespaces, so both must match.
+	 */
 	if (view->is_container)
 		return gid->fabric != FABRIC_INFINIBAND && !gid_is_link_local(gid->gid) &&
-		       !search_find_entry(view, gid->gid, NULL, 0, &route) && route.is_local && route.ifindex == gid->ifindex;
+		       !search_find_entry(view, gid->gid, NULL, 0, &route) && route.is_local &&
+		       route.ifindex == gid->ifindex;
 
 	if (gid->fabric == FABRIC_INFINIBAND || gid_is_link_local(gid->gid))
 		return true;
@@ -255,13 +258,15 @@ static void keep_suitable(struct search *search, const struct suitable_gid *foun
 }
 
 /* The daemon cannot see a container's interface, so its MTU comes with the address. */
-static uint8_t gid_mtu(const struct path_view *view, const struct port *port, const struct gid_entry *gid)
+static uint8_t gid_mtu(const struct path_view *view, const struct port *port,
+		       const struct gid_entry *gid)
 {
 	struct route route;
 
 	if (port->flags & PORT_FIXED_MTU)
 		return port->mtu;
-	if (view->is_container && !search_find_entry(view, gid->gid, NULL, 0, &route) && route.interface_mtu)
+	if (view->is_container && !search_find_entry(view, gid->gid, NULL, 0, &route) &&
+	    route.interface_mtu)
 		return MIN(port->mtu, roce_mtu_within(route.interface_mtu));
 	return port_gid_mtu(port, gid->gid);
 }
@@ -286,7 +291,8 @@ static enum search_stage try_gid(struct search *search, struct port *port,
 	    !(merits & MERIT_REACHES))
 		return CHECK_ROUTE;
 
-	keep_suitable(search, &(struct suitable_gid){ port, gid, merits, gid_mtu(search->view, port, gid) });
+	keep_suitable(search, &(struct suitable_gid){ port, gid, merits,
+						      gid_mtu(search->view, port, gid) });
 	return CHECK_PASSED;
 }
 
@@ -402,8 +408,7 @@ static bool suits_as_source(const struct search *search, const struct gid_entry 
 }
 
 /* A peer in a VRF has a route only through an interface of that VRF, as the kernel's RTR asks. */
-static bool route_through_interface(struct search *search, const uint8_t *peer,
-				    bool on_any_device)
+static bool route_through_interface(struct search *search, const uint8_t *peer, bool on_any_device)
 {
 	for (const struct device *device = search->view->devices; device; device = device->next) {
 		if (!on_any_device && !may_use(search, device))

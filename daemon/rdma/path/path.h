@@ -19,12 +19,13 @@ struct path_view {
 	struct device *devices;
 	route_fn *route;
 	struct routes *routes;
-	const struct device_list *named; /* network.device; NULL or empty: any */
+	const struct device_list *named;   /* network.device; NULL or empty: any */
 	const struct subnet_list *subnets; /* network.subnet; NULL or empty: any */
 	bool is_container; /* the routes are those of a client's network namespace; see netns.h */
 };
 
-static inline struct path_view path_view(const struct devices *devices, const struct device_list *named,
+static inline struct path_view path_view(const struct devices *devices,
+					 const struct device_list *named,
 					 const struct subnet_list *subnets)
 {
 	return (struct path_view){ devices_first(devices), routes_lookup, devices_routes(devices),
@@ -42,7 +43,8 @@ struct path_constraints {
 struct dial_origin {
 	struct address source; /* for a rule that goes by the source; or none */
 	uint32_t ifindex;      /* for a VRF; or 0 */
-	struct address usual; /* the source that is named or routed, for choosing among network.listen */
+	struct address
+		usual; /* the source that is named or routed, for choosing among network.listen */
 };
 
 struct path {

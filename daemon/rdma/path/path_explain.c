@@ -37,14 +37,17 @@ int search_explain(const struct search *search, struct fault *fault)
 	const struct device *device = search->nearest;
 
 	if (!device && search->named)
-		return fault_set(fault, no_device, "there is no RDMA device called %s, which network.device names%s", search->named->items[0], search->named->count > 1 ? ", nor any of its others" : "");
+		return fault_set(fault, no_device,
+				 "there is no RDMA device called %s, which network.device names%s",
+				 search->named->items[0],
+				 search->named->count > 1 ? ", nor any of its others" : "");
 	if (!device && !search->device)
 		return fault_set(fault, no_device,
 				 "there is no RDMA device; load its driver, or add Soft-RoCE with "
 				 "'rdma link add rxe0 type rxe netdev INTERFACE'");
 	if (!device)
-		return fault_set(
-			fault, no_device, "there is no RDMA device called %s", search->device);
+		return fault_set(fault, no_device, "there is no RDMA device called %s",
+				 search->device);
 	switch (search->check) {
 	case CHECK_OPEN:
 		return fault_set(fault, no_device,

@@ -98,7 +98,8 @@ static int read_reply(struct nlmsghdr *reply, const struct route_query *query, s
  * The kernel replies before the send returns. A client may hold the socket too, so nothing here
  * relies on its flags, or on what is in its queue.
  */
-static int await_reply(const struct routes *routes, const struct route_query *query, struct route *route)
+static int await_reply(const struct routes *routes, const struct route_query *query,
+		       struct route *route)
 {
 	union {
 		struct nlmsghdr header;
@@ -110,7 +111,8 @@ static int await_reply(const struct routes *routes, const struct route_query *qu
 
 		if (size < 0)
 			break;
-		if (nlmsg_ok(&reply.header, (int)size) && nlmsg_valid_hdr(&reply.header, sizeof(struct rtmsg)) &&
+		if (nlmsg_ok(&reply.header, (int)size) &&
+		    nlmsg_valid_hdr(&reply.header, sizeof(struct rtmsg)) &&
 		    reply.header.nlmsg_seq == routes->sequence)
 			return read_reply(&reply.header, query, route);
 	}
@@ -127,7 +129,8 @@ static int ask_kernel(struct routes *routes, const struct route_query *query, st
 		struct nlmsghdr *header = nlmsg_hdr(request);
 
 		header->nlmsg_seq = ++routes->sequence;
-		if (sendto(routes->socket, header, header->nlmsg_len, MSG_DONTWAIT, (const struct sockaddr *)&kernel, sizeof(kernel)) > 0)
+		if (sendto(routes->socket, header, header->nlmsg_len, MSG_DONTWAIT,
+			   (const struct sockaddr *)&kernel, sizeof(kernel)) > 0)
 			error = await_reply(routes, query, route);
 	}
 	nlmsg_free(request);
@@ -141,7 +144,8 @@ static void describe_interface(const struct routes *routes, struct route *route)
 
 	if (ioctl(routes->socket, SIOCGIFNAME, &request))
 		return;
-	route->is_down = !ioctl(routes->socket, SIOCGIFFLAGS, &request) && !(request.ifr_flags & IFF_UP);
+	route->is_down =
+		!ioctl(routes->socket, SIOCGIFFLAGS, &request) && !(request.ifr_flags & IFF_UP);
 	if (!ioctl(routes->socket, SIOCGIFMTU, &request))
 		route->interface_mtu = (uint32_t)request.ifr_mtu;
 }

@@ -25,7 +25,7 @@ struct route {
 	bool has_gateway;	   /* the destination is not on the link */
 	bool is_local;		   /* the destination is an address of this network namespace */
 	bool is_down;		   /* a local address's interface, if the query wanted the entry */
-	uint32_t interface_mtu; /* likewise; 0 if unknown */
+	uint32_t interface_mtu;	   /* likewise; 0 if unknown */
 };
 
 /* Returns 0, or a negative errno if there is no route. */

@@ -86,8 +86,8 @@ static void survey(struct checkup *checkup)
 	const usec_t took = report_now(report) - checkup->began_at;
 
 	if (!peer ||
-	    rails_survey(viewpoint_of(report->manager, checkup->row.client), peer, &checkup->route, checkup->began_at,
-			 &checkup->rails) ||
+	    rails_survey(viewpoint_of(report->manager, checkup->row.client), peer, &checkup->route,
+			 checkup->began_at, &checkup->rails) ||
 	    took > SURVEY_TIMEOUT) {
 		checkup->after_survey(checkup);
 		return;
@@ -116,7 +116,8 @@ int checkup_resolve(const struct row *row, const struct ipc_resolve *host,
 
 	native.route.transport =
 		address_is_fabric(&host->peers[0]) ? QPLINK_TRANSPORT_UD : QPLINK_TRANSPORT_TCP;
-	return resolve_first_usable(viewpoint_of(row->report->manager, row->client), &native, resolution, fault);
+	return resolve_first_usable(viewpoint_of(row->report->manager, row->client), &native,
+				    resolution, fault);
 }
 
 int checkup_begin(const struct row *row, const struct ipc_route *route,

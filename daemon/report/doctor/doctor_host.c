@@ -26,7 +26,8 @@ static const char *failed_check(const struct report *report, const struct ipc_ro
 	for (const struct device *device = devices_first(report->manager->transports->devices);
 	     device; device = device->next) {
 		if (!device_is_supported(device) ||
-		    (route->device[0] ? strcmp(route->device, device->name) != 0 : !device_list_has(named, device->name)))
+		    (route->device[0] ? strcmp(route->device, device->name) != 0 :
+					!device_list_has(named, device->name)))
 			continue;
 		for (uint8_t i = 0; i < device->port_count; i++) {
 			if (port_is_usable(&device->ports[i]))
@@ -59,7 +60,8 @@ static int find_path(const struct row *row, const struct ipc_resolve *host,
 	const struct ipc_route *route = &host->route;
 	const struct path_constraints constraints = { route->device, route->port_num,
 						      route->source };
-	const struct path_view view = transports_view_of(row->report->manager->transports, row->client->netns);
+	const struct path_view view =
+		transports_view_of(row->report->manager->transports, row->client->netns);
 	const struct address nobody = { .kind = ADDRESS_NONE };
 
 	if (!host->count)
@@ -114,7 +116,10 @@ static void check_traffic_class(struct row *row, const struct resolution *resolu
 	char message[160], remedy[160];
 	struct qp_settings qp;
 
-	settings_qp(row->report->manager->settings, (struct qp_scope){ port->device->name, resolution->peer.kind ? &resolution->peer : NULL }, &qp);
+	settings_qp(row->report->manager->settings,
+		    (struct qp_scope){ port->device->name,
+				       resolution->peer.kind ? &resolution->peer : NULL },
+		    &qp);
 	if (!tos || tos == (unsigned long)qp.defaults.traffic_class)
 		return;
 	snprintf(message, sizeof(message),

@@ -84,7 +84,8 @@ static uint32_t configured_mtu(const struct port *port, const struct peer *peer)
 {
 	struct qp_settings qp;
 
-	settings_qp(manager_of(peer)->settings, (struct qp_scope){ port->device->name, &peer->address }, &qp);
+	settings_qp(manager_of(peer)->settings,
+		    (struct qp_scope){ port->device->name, &peer->address }, &qp);
 	return qp.defaults.mtu > 0 ? (uint32_t)qp.defaults.mtu : PROBE_SIZE_MAX;
 }
 

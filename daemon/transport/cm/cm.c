@@ -274,8 +274,9 @@ static struct peer_link *cm_reach(struct transport *transport,
 }
 
 /*
- * Soft-RoCE's removal waits until the device is closed, but librdmacm never closes a host's last one.
- * So its descriptors are made to stand for another file, on which librdmacm's later calls just fail.
+ * Soft-RoCE's removal waits until the device is closed, but librdmacm never closes a host's last
+ * one. So its descriptors are made to stand for another file, on which librdmacm's later calls just
+ * fail.
  */
 static void cut_off(const struct ibv_context *verbs)
 {
@@ -302,7 +303,8 @@ static bool is_listed(const struct ibv_device *device)
 	return is_found;
 }
 
-static void cm_device_changed(struct transport *transport, struct device *device, enum device_change change)
+static void cm_device_changed(struct transport *transport, struct device *device,
+			      enum device_change change)
 {
 	struct cm *cm = cm_of(transport);
 	struct ibv_context **before = cm->devices;
@@ -316,7 +318,8 @@ static void cm_device_changed(struct transport *transport, struct device *device
 			open_listening_id(cm, listener);
 	if (change == DEVICE_CHANGED)
 		return;
-	for (struct ibv_context **verbs = before; change == DEVICE_REMOVED && verbs && *verbs; verbs++)
+	for (struct ibv_context **verbs = before; change == DEVICE_REMOVED && verbs && *verbs;
+	     verbs++)
 		if (!is_listed((*verbs)->device))
 			cut_off(*verbs);
 	cm->devices = rdma_get_devices(NULL);

@@ -22,8 +22,8 @@ struct cm {
 	struct rdma_event_channel *channel;
 	struct event *readable;
 	struct ibv_context **devices; /* librdmacm's, which it frees only after this list */
-	unsigned int channel_users; /* the transport while it runs, and each id that a worker is
-				       destroying */
+	unsigned int channel_users;   /* the transport while it runs, and each id that a worker is
+					 destroying */
 	struct cm_listener *listeners;
 };
 

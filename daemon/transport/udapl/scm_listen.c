@@ -30,12 +30,13 @@ int scm_check_port(uint16_t qualifier, struct fault *fault)
 }
 
 static int listen_addresses(const struct settings *settings, const struct ipc_listen *options,
-			  struct address_list *ipv4, struct fault *fault)
+			    struct address_list *ipv4, struct fault *fault)
 {
 	const struct address_list own = { 1, { options->address } };
 	const struct address_list *named = options->address.kind ? &own : &settings->network.listen;
 
-	*ipv4 = (struct address_list){ !named->count, { { .bytes = { [10] = 0xff, 0xff }, .kind = ADDRESS_IP } } };
+	*ipv4 = (struct address_list){ !named->count,
+				       { { .bytes = { [10] = 0xff, 0xff }, .kind = ADDRESS_IP } } };
 	for (uint32_t i = 0; i < named->count; i++)
 		if (gid_is_ipv4(named->items[i].bytes))
 			ipv4->items[ipv4->count++] = named->items[i];
@@ -69,7 +70,8 @@ int scm_listen(struct transport *transport, const struct ipc_listen *options, st
 		return 0;
 	qualifier = udapl_qualifier(options->service, fault);
 	if (!qualifier || udapl_check_policy(settings, NULL, fault) ||
-	    scm_check_port(qualifier, fault) || listen_addresses(settings, options, &addresses, fault))
+	    scm_check_port(qualifier, fault) ||
+	    listen_addresses(settings, options, &addresses, fault))
 		return -reason_errno(fault->reason);
 	listener = calloc(1, sizeof(*listener));
 	if (!listener)

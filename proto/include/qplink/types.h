@@ -90,7 +90,7 @@ enum qplink_reason {
 	QPLINK_REASON_INVALID = 28,	 /* a bad argument */
 	QPLINK_REASON_NO_RESOURCES = 29, /* memory or descriptors ran out */
 	QPLINK_REASON_PROTOCOL_ERROR = 30,
-	QPLINK_REASON_CROSSED = 31, /* another connection with the same key stands in its place */
+	QPLINK_REASON_CROSSED = 31,  /* another connection with the same key stands in its place */
 	QPLINK_REASON_DRAINING = 32, /* an administrator has closed a host to new connections */
 	QPLINK_REASON_ADMIN_CLOSED = 33, /* someone has ended it with `qplink end` */
 };

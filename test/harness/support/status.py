@@ -25,7 +25,9 @@ def status(host: Asker, **options: Any) -> Event:
 
 def connections_made(host: Host) -> int:
     """How many have become ready since the daemon's start."""
-    counts = re.findall(r"^qplink_handshake_seconds_count\S* (\d+)", host.run("qplink metrics").stdout, re.M)
+    counts = re.findall(
+        r"^qplink_handshake_seconds_count\S* (\d+)", host.run("qplink metrics").stdout, re.M
+    )
     return sum(map(int, counts))
 
 

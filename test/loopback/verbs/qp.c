@@ -17,7 +17,8 @@ static void read_capacity(const char *row, struct ibv_qp_cap *cap)
 struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
 {
 	/* create_qp in core/uverbs_cmd.c takes no receive CQ for an XRC sender. */
-	const struct ibv_cq *recv_cq = attr->qp_type == IBV_QPT_XRC_SEND ? attr->send_cq : attr->recv_cq;
+	const struct ibv_cq *recv_cq =
+		attr->qp_type == IBV_QPT_XRC_SEND ? attr->send_cq : attr->recv_cq;
 	struct ibv_qp *qp = calloc(1, sizeof(*qp));
 	const struct ibv_qp_cap *cap = &attr->cap;
 	struct text reply;
@@ -30,9 +31,9 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
 			" signal_all=%d max_send_wr=%u max_recv_wr=%u max_send_sge=%u"
 			" max_recv_sge=%u max_inline_data=%u",
 			pd->handle, attr->qp_type, (uintmax_t)(uintptr_t)qp, attr->send_cq->handle,
-			recv_cq->handle, attr->srq ? (int)attr->srq->handle : -1,
-			attr->sq_sig_all, cap->max_send_wr, cap->max_recv_wr, cap->max_send_sge,
-			cap->max_recv_sge, cap->max_inline_data);
+			recv_cq->handle, attr->srq ? (int)attr->srq->handle : -1, attr->sq_sig_all,
+			cap->max_send_wr, cap->max_recv_wr, cap->max_send_sge, cap->max_recv_sge,
+			cap->max_inline_data);
 	if (error)
 		return creation_failed(qp, error);
 	*qp = (struct ibv_qp){

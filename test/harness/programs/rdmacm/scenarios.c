@@ -167,7 +167,8 @@ static void exchange(struct end *end)
 	if (!speaks_last)
 		complete(end->recv_cq);
 	/* Over cm, the caller's port is not the one that the other end sees. */
-	must(getenv("MIXED_MANAGERS") || (end->ports[1] && end->ports[1] == rdma_get_dst_port(end->id)));
+	must(getenv("MIXED_MANAGERS") ||
+	     (end->ports[1] && end->ports[1] == rdma_get_dst_port(end->id)));
 }
 
 static void use_and_end(struct end *end)
