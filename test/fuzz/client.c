@@ -100,7 +100,9 @@ static void check_frame(const struct ipc_msg *msg, const uint8_t *frame)
 
 	assert(ipc_encode(&copy, msg));
 	if (msg->op == IPC_HELLO) {
-		bare.hello.features = 0;
+		bare.hello.features = bare.hello.wants_routes = 0;
+	} else if (msg->op == IPC_CLOSE || msg->op == IPC_ENDED) {
+		bare.end.is_inferred = 0;
 	} else if (msg->op == IPC_REQUEST) {
 		bare.request.has_terms = false;
 		bare.request.label = (struct label){ 0 };

@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "proto/text/printable.h"
 #include "proto/qp/negotiate.h"
 #include "proto/base/wire.h"
 
@@ -93,8 +94,11 @@ static inline struct bytes tail_of_frame(const struct wire *written, const uint8
 /* Whether the text says something, and is safe in a log. */
 static inline bool is_sentence(const char *text)
 {
-	for (const char *at = text; *at; at++)
-		if (!isprint((unsigned char)*at))
+	uint32_t code;
+	size_t length;
+
+	for (const char *at = text; *at; at += length)
+		if (!(length = utf8_decode(at, &code)) || steers_terminal(code))
 			return false;
 	return *text;
 }

@@ -5,7 +5,8 @@
 
 static struct conn_manager manager;
 static struct transports transports;
-static struct transport_peer remote;
+static struct transport tcp = { .id = QPLINK_TRANSPORT_TCP };
+static struct transport_peer remote = { { &tcp, &tcp } };
 static struct peer_link *link_to_peer;
 static struct msg last_sent;
 static unsigned int refusals, listeners;

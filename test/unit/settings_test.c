@@ -125,7 +125,7 @@ static void mistakes_are_named(void **state)
 	static const char *const cases[][2] = {
 		{ "\r\n[qp]\r\n\r\nsl = 16",
 		  "text:4: qp.sl cannot be '16'; it must be a whole number from 0 to 15" },
-		{ "[qp]\nrd_in = 010", "cannot be '010'" },
+		{ "[qp]\nrd_in = 010", "010 has a leading zero" },
 		{ "[qp]\nrd_in = 12abc", "cannot be '12abc'" },
 		{ "[qp]\nrd_in = -1", "cannot be '-1'" },
 		{ "[qp]\nrd_in = 4294967297", "cannot be '4294967297'" },

@@ -105,6 +105,13 @@ class WithDaemon(WithFolder):
         self.told_until("RELOADING=1")
         return self.told_until("READY=1")
 
+    def await_log(self, words):
+        """A thread of its own writes the log, so a line may follow what it tells of."""
+        deadline = time.monotonic() + DEADLINE
+        while words not in self.log.read_text():
+            self.assertLess(time.monotonic(), deadline, self.log.read_text())
+            os.sched_yield()
+
     def stop(self, number=signal.SIGTERM):
         self.daemon.send_signal(number)
         self.told_until("STOPPING=1")
@@ -114,8 +121,8 @@ class WithDaemon(WithFolder):
 class Running(WithDaemon):
     def test_ready_is_logged_once_at_any_level(self):
         self.start("[daemon]\nlog_level = error\n")
-        self.assertEqual(len(re.findall(r"\bready\b", self.log.read_text())), 1)
         self.stop(signal.SIGINT)
+        self.assertEqual(len(re.findall(r"\bready\b", self.log.read_text())), 1)
 
     def test_the_watchdog_is_fed(self):
         self.start("", WATCHDOG_USEC="100000")
@@ -222,7 +229,7 @@ class Clients(WithDaemon):
         self.start("[limits]\noutput = 2MiB\nuser_output = 3MiB\n")
         first, second = (self.ask_without_reading(1000) for _ in range(2))
         self.assertLess(len(self.endings(second, 1000)), 1000)
-        self.assertIn("limits.user_output", self.log.read_text())
+        self.await_log("limits.user_output")
         self.assertEqual(len(self.endings(first, 1000)), 1000)
         self.assertEqual(len(self.endings(self.ask_without_reading(1000), 1000)), 1000)
         self.stop()
@@ -246,7 +253,7 @@ class Clients(WithDaemon):
             self.daemon.send_signal(signal.SIGCONT)
             self.assert_serves()
             self.assert_serves()
-            self.assertIn("malformed", self.log.read_text())
+            self.await_log("malformed")
         self.stop()
 
 
