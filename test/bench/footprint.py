@@ -92,7 +92,7 @@ def _holds_nothing(machine: Machine, of: Daemon) -> bool:
 
 
 def flood(caller: Machine, listener: Machine, transport: str) -> dict[str, float]:
-    """A lone call beside another process's flood, in percent of one beside a busy loop on each host."""
+    """A lone call beside a flood, in percent of one beside a busy loop on each host."""
     figures: dict[str, float] = {"failed": 0}
     with daemon(caller, FIRST_NUMBER) as near, daemon(listener, FIRST_NUMBER) as far:
         sides = (caller, near), (listener, far)

@@ -122,7 +122,7 @@ def test_only_the_chosen_process_moves_the_qp(ends, client, listener, pair):
 
 @pytest.fixture
 def scarce(a, b):
-    """A client, and a listener and its daemon on a device where one user's QPs share an rd_in of 20."""
+    """A client, and a server and its daemon, where one user's QPs share an rd_in of 20."""
     port, socket = {"network.port": 7621}, "/run/qplink/two.sock"
     near = a.daemon(port, socket=socket)
     far = b.daemon(port | {"qp.total_rd_in": 26}, socket=socket)

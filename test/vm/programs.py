@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-2-Clause
-"""The larger librdmacm programs over the preload. They are too slow for CI: see `./run programs`."""
+"""The larger librdmacm programs over the preload. Too slow for CI: see `./run programs`."""
 
 import os
 import re
@@ -98,7 +98,8 @@ def test_open_mpi_over_libfabric(a):
 MPI_PROGRAM = """
 from ctypes import CDLL, RTLD_GLOBAL, byref, c_int
 mpi = CDLL("libmpi.so.40", RTLD_GLOBAL)
-world, integer, add = (byref(c_int.in_dll(mpi, f"ompi_mpi_{n}")) for n in ("comm_world", "int", "op_sum"))
+names = "comm_world", "int", "op_sum"
+world, integer, add = (byref(c_int.in_dll(mpi, f"ompi_mpi_{name}")) for name in names)
 rank, total = c_int(), c_int()
 mpi.MPI_Init(None, None)
 mpi.MPI_Comm_rank(world, byref(rank))
