@@ -17,7 +17,9 @@ groups:
           summary: "qplinkd keeps restarting on {{ $labels.instance }}. See its journal."
 
       - alert: QplinkRailDown
-        expr: qplink_device_active_ports < max_over_time(qplink_device_active_ports[1d])
+        expr: >
+          qplink_device_active_ports < max_over_time(qplink_device_active_ports[1d])
+          or (max_over_time(qplink_device_active_ports[1d]) > 0 unless qplink_device_active_ports)
         for: 2m
         labels: {severity: critical}
         annotations:

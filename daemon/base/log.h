@@ -63,8 +63,10 @@ void log_set_level(enum log_level level);
 void log_write(struct log_site *site, enum log_level level, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 
-/* Writes, for each call site, how many lines it has suppressed since the last report, and the
- * first. */
+/*
+ * Writes, for each call site, how many lines it has suppressed since the last report, and the
+ * first.
+ */
 void log_report_suppressed(void);
 bool log_has_suppressed(void);
 

@@ -198,8 +198,10 @@ const struct qp_override *settings_service_section(const struct settings *settin
 /* An empty list has every device. */
 bool device_list_has(const struct device_list *list, const char *name);
 
-/* What one of the overrides comes to, with what it inherits from [qp] and from wider ones of its
- * kind. */
+/*
+ * What one of the overrides comes to, with what it inherits from [qp] and from wider ones of its
+ * kind.
+ */
 void settings_qp_in_section(const struct settings *settings, const struct qp_override *section,
 			    struct qp_settings *out);
 

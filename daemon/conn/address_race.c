@@ -307,8 +307,10 @@ static bool may_fall_back(const struct conn_manager *manager, const struct clien
 	       question->peers[0].kind == ADDRESS_IP && !question->peers[0].port;
 }
 
-/* Whether cm may be used is settled at the connect, since a caller that needs a qplinkd still asks
- * for one. */
+/*
+ * Whether cm may be used is settled at the connect, since a caller that needs a qplinkd still asks
+ * for one.
+ */
 static void fall_back(struct address_race *race)
 {
 	struct ipc_msg msg = { .op = IPC_RESOLVED, .handle = race->handle };

@@ -519,8 +519,10 @@ static void take_moved(const struct endpoint *endpoint, const struct ece *agreed
 	engine_moved(conn);
 }
 
-/* The sender's library keeps each message until it is confirmed, so one that is dropped is only
- * late. */
+/*
+ * The sender's library keeps each message until it is confirmed, so one that is dropped is only
+ * late.
+ */
 static void send_control(const struct endpoint *endpoint, struct bytes data)
 {
 	const struct conn_manager *manager = endpoint->manager;

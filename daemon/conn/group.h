@@ -32,8 +32,10 @@ struct group_member {
 	struct group_member *prev, *next;
 };
 
-/* The endpoint must have its connection. Does nothing for a place in no group. False if memory is
- * short. */
+/*
+ * The endpoint must have its connection. Does nothing for a place in no group. False if memory is
+ * short.
+ */
 bool group_enter(struct endpoint *endpoint, struct group_place place);
 void group_leave(struct endpoint *endpoint);
 

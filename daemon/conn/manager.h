@@ -100,7 +100,6 @@ struct conn_manager {
 	struct engine engine;
 	struct service *services; /* by name */
 	struct kept_name kept_names[KEPT_NAMES_MAX];
-	uint32_t names_kept; /* so far; each takes the place of the oldest */
 	bool is_draining;
 	char drain_reason[IPC_ARGUMENT_MAX + 1];
 	struct group *groups;

@@ -268,7 +268,8 @@ static bool skips_queue(const struct label *label)
 	return label->group && (label->qp_index || label_joins_group(label));
 }
 
-/* Requests that skip the queue would otherwise pile up in the output of a client that has stopped.
+/*
+ * Requests that skip the queue would otherwise pile up in the output of a client that has stopped.
  */
 static int check_reads(const struct client *client, struct fault *fault)
 {
@@ -436,8 +437,10 @@ static void find_record_once_chosen(struct endpoint *endpoint, const struct path
 				    show_or_queue);
 }
 
-/* The name of the device that a request must keep to, which may be empty; NULL if its listener has
- * closed. */
+/*
+ * The name of the device that a request must keep to, which may be empty; NULL if its listener has
+ * closed.
+ */
 static const char *device_for(const struct attempt *attempt)
 {
 	const struct listener *listener =

@@ -5,12 +5,14 @@
 #include <stdlib.h>
 
 #include "daemon/base/identity.h"
+#include "proto/base/transport.h"
 
 /* A listener that names no service gets a number from here, as a socket would. */
 #define FREE_PORT_FIRST 32768U
 #define FREE_PORT_COUNT 28232U
 
-/* For so long no container gets a name that the host has had, since its server may be restarting.
+/*
+ * For so long no container gets a name that the host has had, since its server may be restarting.
  */
 #define HOST_KEEPS_NAME (60 * SECOND)
 
@@ -52,6 +54,19 @@ bool service_add_listener(struct listener *listener)
 	return listener->service != NULL;
 }
 
+/* It takes the place of the same name, or else of the oldest. */
+static void keep_for_host(struct conn_manager *manager, const char name[QPLINK_SERVICE_MAX + 1])
+{
+	struct kept_name *place = manager->kept_names;
+
+	for (struct kept_name *kept = place;
+	     kept < manager->kept_names + KEPT_NAMES_MAX && strcmp(place->name, name) != 0; kept++)
+		if (kept->until < place->until || !strcmp(kept->name, name))
+			place = kept;
+	memcpy(place->name, name, sizeof(place->name));
+	place->until = loop_now(manager->loop) + HOST_KEEPS_NAME;
+}
+
 void service_remove_listener(struct listener *listener)
 {
 	struct conn_manager *manager = listener->manager;
@@ -62,13 +77,8 @@ void service_remove_listener(struct listener *listener)
 	DL_DELETE(service->listeners, listener);
 	if (service->listeners)
 		return;
-	if (!listener->client->netns_cookie) {
-		struct kept_name *kept =
-			&manager->kept_names[manager->names_kept++ % KEPT_NAMES_MAX];
-
-		memcpy(kept->name, service->name, sizeof(kept->name));
-		kept->until = loop_now(manager->loop) + HOST_KEEPS_NAME;
-	}
+	if (!listener->client->netns_cookie && service_as_port(service->name) < FREE_PORT_FIRST)
+		keep_for_host(manager, service->name);
 	table_remove(manager->services, by_name, service);
 	free(service);
 }
@@ -92,7 +102,8 @@ struct target target_find(struct conn_manager *manager, const char *name,
 	if (name[stem]) {
 		const struct service *plain = service_find(manager, name, stem);
 
-		if (has_address(plain, target.address.bytes))
+		if (!target.service && has_address(plain, target.address.bytes) &&
+		    settings_allow_service(manager->settings, name, plain->listeners->client->uid))
 			target.service = plain;
 		target.is_in_name = has_address(target.service, target.address.bytes);
 	}
@@ -186,8 +197,10 @@ static bool is_kept_for_host(const struct conn_manager *manager, const char *nam
 	return false;
 }
 
-/* Gives a container's listener the name NAME@ADDRESS, if NAME is not to be had or it has that
- * already. */
+/*
+ * Gives a container's listener the name NAME@ADDRESS, if NAME is not to be had or it has that
+ * already.
+ */
 static void qualify_name(struct conn_manager *manager, const struct client *client,
 			 struct ipc_listen *options)
 {
@@ -213,10 +226,6 @@ static int check_holder(struct service *service, const struct client *client,
 {
 	const struct listener *other = listener_overlapping(service, &options->address);
 
-	if (is_in_other_namespace(service, client))
-		return fault_set(
-			fault, QPLINK_REASON_SERVICE_TAKEN,
-			"a process in another network namespace has it; pick another name");
 	if (!other || can_share(other, client, options))
 		return 0;
 	if (other->client->uid != client->uid)
@@ -246,9 +255,19 @@ int service_choose_name(struct conn_manager *manager, const struct client *clien
 			"a listener for uDAPL or cm needs a qplinkd in the container's own network namespace");
 	if (!options->service[0])
 		return pick_port(manager, client, options->service, fault);
+	if (settings_allow_service(manager->settings, options->service, client->uid))
+		qualify_name(manager, client, options);
 	if (!settings_allow_service(manager->settings, options->service, client->uid))
 		return fault_set(fault, QPLINK_REASON_DENIED,
 				 "security.reserve keeps that name for another user");
-	qualify_name(manager, client, options);
+	if (client->netns_cookie && is_kept_for_host(manager, options->service))
+		return fault_set(
+			fault, QPLINK_REASON_SERVICE_TAKEN,
+			"a process of the host has had it within the last minute; pick another name");
+	if (is_in_other_namespace(
+		    target_find(manager, options->service, in6addr_any.s6_addr).service, client))
+		return fault_set(
+			fault, QPLINK_REASON_SERVICE_TAKEN,
+			"a process in another network namespace has it; pick another name");
 	return check_holder(service_named(manager, options->service), client, options, fault);
 }

@@ -31,7 +31,8 @@ static struct value_text name_section(const struct endpoint *endpoint, const cha
 	return value_printf("%s in [%s]", key, section ? override_name(section).text : QP_SECTION);
 }
 
-/* Old settings are not kept, so a section is named only if it still gives the connection's value.
+/*
+ * Old settings are not kept, so a section is named only if it still gives the connection's value.
  */
 static struct value_text name_setting(const struct endpoint *endpoint, const char *key,
 				      uint32_t value)

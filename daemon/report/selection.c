@@ -44,7 +44,8 @@ struct endpoint *selection_find(const struct selection *selection, const struct 
 					  device_of(found), device_of(endpoint), selection->qpn);
 				return NULL;
 			}
-			/* A number is reused at once, so an older connection may have lost its QP.
+			/*
+			 * A number is reused at once, so an older connection may have lost its QP.
 			 */
 			if (!found || endpoint->started_at > found->started_at)
 				found = endpoint;

@@ -13,8 +13,10 @@ struct selection {
 int selection_read(struct selection *selection, const struct row *row,
 		   const struct ipc_query *query, struct fault *fault);
 
-/* Looks among those that the client may see. Returns NULL, with a fault, if none or two devices'
- * fit. */
+/*
+ * Looks among those that the client may see. Returns NULL, with a fault, if none or two devices'
+ * fit.
+ */
 struct endpoint *selection_find(const struct selection *selection, const struct row *row,
 				struct fault *fault);
 

@@ -26,7 +26,8 @@ struct series {
 
 struct endpoint;
 
-/* Gives the service a label if there is room. Only a local process's use does, not a peer's word.
+/*
+ * Gives the service a label if there is room. Only a local process's use does, not a peer's word.
  */
 void series_note_use(struct report *report, const char *service, uint32_t uid);
 

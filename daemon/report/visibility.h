@@ -5,8 +5,10 @@
 
 #include "daemon/client/client.h"
 
-/* True for the client's own user, and for any if it is root, in security.admin_group, or may
- * operate. */
+/*
+ * True for the client's own user, and for any if it is root, in security.admin_group, or may
+ * operate.
+ */
 bool client_may_see(struct client *client, uint32_t uid);
 
 /* Whether it may drain the host, and end anyone's connections. */

@@ -306,8 +306,10 @@ int checker_reserve(struct checker *checker, uint32_t size)
 	return 0;
 }
 
-/* In pieces, because the server's receive buffers are shared and small, and a datagram is one
- * packet. */
+/*
+ * In pieces, because the server's receive buffers are shared and small, and a datagram is one
+ * packet.
+ */
 static int check_send(struct checker *checker)
 {
 	const uint32_t piece = is_ud(checker->current) ?

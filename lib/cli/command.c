@@ -97,8 +97,10 @@ static bool parse_bytes(const char *text, int64_t *value)
 	return true;
 }
 
-/* A number without a unit is in seconds. It is rounded up, so that a short time does not become
- * none. */
+/*
+ * A number without a unit is in seconds. It is rounded up, so that a short time does not become
+ * none.
+ */
 static bool parse_seconds(const char *text, int64_t *ms)
 {
 	char *end;

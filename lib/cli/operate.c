@@ -52,7 +52,8 @@ static bool names_decider(const struct field *fields, const char *key)
 	return is_there;
 }
 
-/* Returns the value followed by what decided it, to be freed; or NULL if nothing is said to have.
+/*
+ * Returns the value followed by what decided it, to be freed; or NULL if nothing is said to have.
  */
 static char *with_decider(const struct field *fields, const struct field *field)
 {

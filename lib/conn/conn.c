@@ -346,8 +346,10 @@ void conn_fail(struct qplink_conn *conn, enum qplink_reason reason, const char *
 
 void conn_close(struct qplink_conn *conn)
 {
-	/* The daemon gives a request that the application will never decide to another listener, if
-	 * there is one. */
+	/*
+	 * The daemon gives a request that the application will never decide to another listener, if
+	 * there is one.
+	 */
 	const bool hands_back = conn->state == CONN_REQUESTED && conn->is_shared &&
 				(conn->listener || conn->handle.context->closing);
 	const struct fault closed = { .reason = hands_back ? QPLINK_REASON_NO_SERVICE :

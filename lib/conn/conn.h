@@ -190,8 +190,10 @@ int conn_start(struct qplink_conn *conn, const char *service,
 	       const struct qplink_conn_options *options);
 void conn_notify(struct qplink_conn *conn);
 
-/* This is in ending.c. It closes a connection that the caller holds a reference to, and waits until
- * its QP has gone; or returns false if that is in transition. */
+/*
+ * This is in ending.c. It closes a connection that the caller holds a reference to, and waits until
+ * its QP has gone; or returns false if that is in transition.
+ */
 bool conn_close_and_release(struct qplink_conn *conn);
 
 #endif

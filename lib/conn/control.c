@@ -17,8 +17,10 @@ static bool is_ready(const struct qplink_conn *conn)
 	return conn_public_state(conn->state) == QPLINK_STATE_READY;
 }
 
-/* The daemon knows only a group's members. Any will do, since the mailbox allows for loss and
- * disorder. */
+/*
+ * The daemon knows only a group's members. Any will do, since the mailbox allows for loss and
+ * disorder.
+ */
 static const struct qplink_conn *find_carrier(const struct qplink_conn *conn)
 {
 	const struct qplink_conn *part;

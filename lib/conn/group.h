@@ -30,8 +30,10 @@ struct group {
 	UT_hash_handle by_id;
 };
 
-/* The connections that have @conn's QPs: a group's members, else @conn itself. The body may close
- * them. */
+/*
+ * The connections that have @conn's QPs: a group's members, else @conn itself. The body may close
+ * them.
+ */
 #define for_each_part(conn, part) \
 	for (uint32_t place_ = 0; ((part) = conn_next_part(conn, &place_));)
 

@@ -17,7 +17,8 @@ static bool needs_native_peer(const struct qplink_conn *conn,
 	       !qp_type_find(conn->qp_kind)->is_in_first_release;
 }
 
-/* A connect that cm cannot carry gains nothing from the fallback, and one that waits is waiting for
+/*
+ * A connect that cm cannot carry gains nothing from the fallback, and one that waits is waiting for
  * a daemon.
  */
 static enum qplink_transport transport_for(const struct qplink_conn *conn, const char *service,
@@ -458,8 +459,10 @@ int qplink_reject(struct qplink_conn *conn, const void *data, size_t data_size)
 	if (!error)
 		error = check_data(conn->path.route.transport, DATA_OF_REJECT, data, data_size);
 	if (!error) {
-		/* Each member gets the data, since the caller reports whichever refusal comes
-		 * first. */
+		/*
+		 * Each member gets the data, since the caller reports whichever refusal comes
+		 * first.
+		 */
 		for_each_part(conn, part) {
 			msg.handle = part->handle.id;
 			session_send(conn->handle.context, &msg);

@@ -256,13 +256,22 @@ static void listener_receive(struct handle *handle, const struct ipc_msg *msg)
 	} else if (msg->op == IPC_LISTENING && !listener->listening) {
 		listener->listening = true;
 		listener->backlog = msg->listen.backlog;
-		/* The daemon picks a number if there was no name, and may add a container's
-		 * address. */
+		/*
+		 * The daemon picks a number if there was no name, and may add a container's
+		 * address.
+		 */
 		if (msg->listen.service[0])
 			memcpy(listener->options.service, msg->listen.service,
 			       sizeof(listener->options.service));
 		handle_set_deadline(handle, NEVER);
 		event_post(handle, QPLINK_EVENT_LISTENING);
+	} else if (msg->op == IPC_LISTENING &&
+		   strcmp(msg->listen.service, listener->options.service) != 0) {
+		fault_set(&fault, QPLINK_REASON_SERVICE_TAKEN,
+			  "another network namespace took the name \"%s\" while qplinkd was away",
+			  listener->options.service);
+		listener_withdraw(handle);
+		listener_fail(handle, &fault);
 	} else if (msg->op == IPC_ENDED) {
 		fault_from_end(&fault, &msg->end);
 		listener_fail(handle, &fault);

@@ -18,8 +18,10 @@ int listener_open(struct qplink_context *context, const char *service,
 		  const struct qplink_listen_options *options, struct listener_owner *owner,
 		  enum call_style style, struct qplink_listener **result);
 
-/* Returns the connection that a REQUEST stands for, which nobody holds yet; or refuses it and
- * returns NULL. */
+/*
+ * Returns the connection that a REQUEST stands for, which nobody holds yet; or refuses it and
+ * returns NULL.
+ */
 struct qplink_conn *request_new(struct qplink_context *context, const struct ipc_msg *msg);
 
 /* The application takes the connection, and owns it from now on. */

@@ -12,7 +12,8 @@ void lookups_forget(struct qplink_context *context);
 void lookup_leave(struct qplink_conn *conn);
 void lookup_explain_timeout(const struct qplink_conn *conn, struct fault *fault);
 
-/* Does the work of qplink_resolve_start() for a new connection, which the caller closes on failure.
+/*
+ * Does the work of qplink_resolve_start() for a new connection, which the caller closes on failure.
  */
 int resolve_begin(struct qplink_conn *conn, const char *host,
 		  const struct qplink_resolve_options *options);

@@ -148,10 +148,9 @@ enum qplink_event_type {
 	QPLINK_EVENT_PATH_DOWN = 15, /* a ready connection's packets no longer cross; it goes on */
 	QPLINK_EVENT_PATH_UP = 16,   /* they cross again */
 	QPLINK_EVENT_CONTROL = 17,   /* qplink_get_control() has messages to return */
-	QPLINK_EVENT_CONTROL_ROOM = 18,	 /* qplink_send_control() was refused, and now has room */
-	QPLINK_EVENT_PEER_FINISHED = 19, /* the peer has called qplink_finish() */
-	QPLINK_EVENT_QP_LOST =
-		20, /* `conn` is a group's member, and has ended; the group goes on */
+	QPLINK_EVENT_CONTROL_ROOM = 18,	   /* qplink_send_control() was refused, and now has room */
+	QPLINK_EVENT_PEER_FINISHED = 19,   /* the peer has called qplink_finish() */
+	QPLINK_EVENT_QP_LOST = 20,	   /* the member `conn` has ended; its group goes on */
 	QPLINK_EVENT_DEVICE_FAILOVER = 21, /* a bond over the device has changed its active link */
 };
 
@@ -195,12 +194,9 @@ enum qplink_listen_flags {
 	QPLINK_LISTEN_UDAPL = 1 << 0,	/* also over scm and ucm; the service must be a number */
 	QPLINK_LISTEN_OWN_UID = 1 << 1, /* refuse callers with another uid */
 	QPLINK_LISTEN_NO_REQUEST_EVENTS = 1 << 2, /* requests go to qplink_get_request() alone */
-	/*
-	 * Split the requests with this user's other such listeners for the same device and address.
-	 */
+	/* Split the requests with this user's other such listeners on the same terms. */
 	QPLINK_LISTEN_SHARED = 1 << 3,
-	/* Take callers that use the kernel's connection manager too; the service must be a port
-	   number. */
+	/* Take callers of the kernel's connection manager too; the service must be a port. */
 	QPLINK_LISTEN_CM = 1 << 4,
 };
 
@@ -232,8 +228,10 @@ int qplink_listen_start(struct qplink_context *context, const char *service,
 			const struct qplink_listen_options *options,
 			struct qplink_listener **listener);
 
-/* The service's name. One that the daemon picks is known once the listener is listening, and so is
- * the @ADDRESS that it adds in a container if another network namespace has the name. */
+/*
+ * The service's name. One that the daemon picks is known once the listener is listening, and so is
+ * the @ADDRESS that it adds in a container if another network namespace has the name.
+ */
 const char *qplink_listener_service(struct qplink_listener *listener);
 
 /* The pointer that its events carry, and that its requests start with. */
@@ -272,7 +270,7 @@ void qplink_listener_close(struct qplink_listener *listener);
  */
 
 enum qplink_resolve_flags {
-	/* Deal a group's QPs in turn to all the ports that reach the host. */
+	/* Deal a group's QPs to all the ports that reach the host. This waits for its daemon. */
 	QPLINK_RESOLVE_ALL_RAILS = 1 << 0,
 };
 
@@ -691,8 +689,7 @@ struct qplink_mesh_options {
 	void *user; /* that of its connections */
 	/* Makes the QPs, and may be of size 0. By default they are as from qplink_create_qp(). */
 	struct qplink_pool *pool;
-	/* The device defaults to that of the pool's objects. With `qps`, each connection is a
-	 * group. */
+	/* The device defaults to that of the pool's objects. `qps` makes groups. */
 	const struct qplink_resolve_options *path;
 	const struct qplink_conn_options *conn; /* for both roles; the timeout defaults to 60 s */
 	uint64_t flags;				/* enum qplink_mesh_flags */
@@ -780,10 +777,10 @@ struct qplink_field {
 };
 
 /*
- * Asks about a topic, such as "status", "watch" or "show 17"; doc/library.md lists them. @host,
- * with
- * @options as in qplink_resolve(), is for topics that concern a peer, else NULL. Never blocks.
- * options->timeout_ms bounds the wait for the name and for an absent daemon, not for the rows.
+ * Asks about a topic, such as "status", "watch" or "show 17"; doc/library.md lists them. A few,
+ * such as "drain", also act. @host, with @options as in qplink_resolve(), is for topics that
+ * concern a peer, else NULL. Never blocks. options->timeout_ms bounds the wait for the name and for
+ * an absent daemon, not for the rows.
  */
 int qplink_query(struct qplink_context *context, const char *topic, const char *host,
 		 const struct qplink_resolve_options *options, struct qplink_query **query);

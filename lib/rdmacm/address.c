@@ -10,7 +10,8 @@
 #define EPHEMERAL_FIRST 32768U
 #define EPHEMERAL_COUNT 28232U
 
-/* A refusal may be security.reserve's, of that port alone, or one that no other port would escape.
+/*
+ * A refusal may be security.reserve's, of that port alone, or one that no other port would escape.
  */
 #define RESERVED_TRIES 32
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The system's librdmacm, which gets what only the kernel's manager can do: rsockets and multicast.
+/*
+ * The system's librdmacm, which gets what only the kernel's manager can do: rsockets and multicast.
  */
 #ifndef LIB_RDMACM_REAL_H
 #define LIB_RDMACM_REAL_H

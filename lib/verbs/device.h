@@ -22,8 +22,10 @@ struct verbs_device {
 	 */
 	struct ibv_context *_Atomic verbs;
 	struct ibv_pd *_Atomic pd; /* only if it is ours */
-	/* It guards the opening, and the adoption of UD QPs. Never take it under the context's
-	 * lock. */
+	/*
+	 * It guards the opening, and the adoption of UD QPs. Never take it under the context's
+	 * lock.
+	 */
 	pthread_mutex_t open_lock;
 
 	struct work close_work; /* run by whichever thread puts the last reference, or a worker */

@@ -96,7 +96,8 @@ struct qp *qp_create(struct qplink_context *context, struct qp_owner *owner,
 struct qp *qp_adopt(struct qplink_context *context, struct qp_owner *owner, const char *device_name,
 		    uint8_t port_num, struct ibv_qp *given);
 
-/* Fails, with the last error set, unless the library can make a QP of this type. 0 stands for RC.
+/*
+ * Fails, with the last error set, unless the library can make a QP of this type. 0 stands for RC.
  */
 int qp_check_creatable(enum ibv_qp_type type);
 

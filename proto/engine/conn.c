@@ -455,8 +455,7 @@ static void pump_queue(struct peer_link *link, struct conn *const *queue)
 			conn->window_share = share;
 		}
 		conn_signal(conn, HS_TRANSMIT);
-		if (is_paced && link->kind == LINK_STREAM)
-			pacing_sent(link);
+		pacing_sent(link, is_paced);
 	}
 }
 
@@ -466,7 +465,7 @@ static void pump_queue(struct peer_link *link, struct conn *const *queue)
  */
 void link_pump(struct peer_link *link)
 {
-	const bool batch_is_due = link->kind == LINK_STREAM || !link->pacing.in_flight;
+	const bool batch_is_due = pacing_batch_is_due(link);
 
 	if (batch_is_due && link->window.in_flight)
 		pump_queue(link, &link->pacing.queue);

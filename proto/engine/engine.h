@@ -278,8 +278,10 @@ struct peer *engine_address_owner(struct engine *engine, const struct address *a
 /* Whether the peer has been met at this address, and nobody else has answered there since. */
 bool engine_peer_has_address(const struct peer *peer, const struct address *address);
 
-/* The same as engine_address_owner(), but makes one if need be, which is unidentified until a HELLO
- * comes from it. */
+/*
+ * The same as engine_address_owner(), but makes one if need be, which is unidentified until a HELLO
+ * comes from it.
+ */
 struct peer *engine_peer_at(struct engine *engine, const struct address *address,
 			    struct fault *fault);
 

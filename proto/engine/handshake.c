@@ -403,8 +403,10 @@ static void on_moved(struct step *step)
 
 		enter(step, HS_REPLIED, MSG_REP);
 		hs->peer_may_be_ready = true;
-		/* An OFFER that is still due is of no use now, but the caller has yet to hear
-		 * anything. */
+		/*
+		 * An OFFER that is still due is of no use now, but the caller has yet to hear
+		 * anything.
+		 */
 		if (!hs->offers)
 			hs->wait_at = wait_at;
 		else if (wait_at != NEVER)

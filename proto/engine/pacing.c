@@ -13,7 +13,13 @@
 
 #define BATCH_MIN 16
 #define BATCH_MAX 16384
+
+/* A batch of datagrams has from a sixteenth to a half of the window. */
 #define WINDOW_PARTS 16
+#define DOUBLINGS_MAX 3
+
+/* One that takes this long has waited for a lost datagram, a slow listener or a long link. */
+#define SLOW_BATCH (20 * MILLISECOND)
 
 struct caller {
 	uint64_t context;
@@ -78,13 +84,40 @@ bool pacing_has_room(const struct peer_link *link, uint32_t share)
 	if (link->kind == LINK_STREAM)
 		return !pacing->asked_at;
 	return !pacing->in_flight ||
-	       pacing->in_flight + share <= link->peer->engine->config.window / WINDOW_PARTS;
+	       pacing->in_flight + share <= link->peer->engine->config.window / WINDOW_PARTS
+						    << pacing->doublings;
 }
 
-void pacing_sent(struct peer_link *link)
+bool pacing_batch_is_due(struct peer_link *link)
 {
 	struct pacing *pacing = &link->pacing;
 
+	if (link->kind == LINK_STREAM)
+		return true;
+	if (!pacing->in_flight && pacing->asked_at) {
+		const usec_t took = engine_now(link->peer->engine) - pacing->asked_at;
+
+		if (took >= SLOW_BATCH && pacing->doublings < DOUBLINGS_MAX)
+			pacing->doublings++;
+		else if (took < SLOW_BATCH / 4 && pacing->doublings)
+			pacing->doublings--;
+		pacing->asked_at = 0;
+	}
+	return !pacing->in_flight;
+}
+
+void pacing_sent(struct peer_link *link, bool is_paced)
+{
+	struct pacing *pacing = &link->pacing;
+
+	if (!is_paced) {
+		pacing->doublings = 0;
+		return;
+	}
+	if (link->kind == LINK_DATAGRAM) {
+		pacing->asked_at = pacing->asked_at ?: engine_now(link->peer->engine);
+		return;
+	}
 	if (++pacing->in_flight < MAX(pacing->batch, BATCH_MIN))
 		return;
 	pacing->asked_at = engine_now(link->peer->engine);
@@ -101,7 +134,7 @@ void pacing_answered(struct peer_link *link)
 	const uint32_t batch = MAX(pacing->batch, BATCH_MIN);
 	usec_t round_trip;
 
-	if (!pacing->asked_at)
+	if (!pacing->asked_at || link->kind != LINK_STREAM)
 		return;
 	round_trip = engine_now(link->peer->engine) - pacing->asked_at;
 	pacing->best_round_trip = MIN(pacing->best_round_trip ?: NEVER, round_trip);

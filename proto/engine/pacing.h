@@ -20,10 +20,11 @@ struct peer_link;
 struct pacing {
 	struct conn *queue;
 	uint32_t in_flight; /* bytes of the window on a datagram link; messages on a stream */
+	usec_t asked_at;    /* when the batch that is unanswered left; or 0 */
+	uint8_t doublings;  /* of a batch of datagrams, since another process last sent one */
 
 	/* A stream has no window, so each batch ends with a PING, and the next follows the PONG. */
 	uint32_t batch;
-	usec_t asked_at; /* 0 unless that PING is unanswered */
 	usec_t best_round_trip;
 };
 
@@ -36,8 +37,11 @@ void pacing_forget(struct conn *conn);
 /* Whether the first of the paced messages may leave, with @share bytes if it is a datagram. */
 bool pacing_has_room(const struct peer_link *link, uint32_t share);
 
-/* A paced message has left on a stream. */
-void pacing_sent(struct peer_link *link);
+/* Whether paced messages may leave in this pass. On a datagram link, that begins a batch. */
+bool pacing_batch_is_due(struct peer_link *link);
+
+/* A message has left one of the link's two queues. */
+void pacing_sent(struct peer_link *link, bool is_paced);
 
 /* A PONG has come. */
 void pacing_answered(struct peer_link *link);

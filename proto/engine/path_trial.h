@@ -49,8 +49,10 @@ void trial_fail(struct path_trial *trial, const struct timing *timing, usec_t no
 /* Puts the next CHECK off for a heartbeat. */
 void trial_postpone(struct path_trial *trial, const struct timing *timing, usec_t now);
 
-/* Has a new round begin at the next step. Until that ends, the path keeps its state but is not
- * usable. */
+/*
+ * Has a new round begin at the next step. Until that ends, the path keeps its state but is not
+ * usable.
+ */
 void trial_restart(struct path_trial *trial);
 
 /* Whether the path works, and no answer is overdue. */

@@ -75,8 +75,10 @@ struct peer_path *engine_find_path(const struct peer *peer, const struct path_en
 const struct announced_port *engine_find_port(const struct peer *peer,
 					      const struct port_address *address);
 
-/* Replaces what the peer has announced. Only if the list @is_whole does a missing port count as
- * down. */
+/*
+ * Replaces what the peer has announced. Only if the list @is_whole does a missing port count as
+ * down.
+ */
 void engine_set_ports(struct peer *peer, const struct announced_port *ports, uint8_t count,
 		      bool is_whole);
 

@@ -65,9 +65,8 @@ enum ipc_op {
 	IPC_REGISTERED = 13, /* every claim has been sent; also when there were none */
 	IPC_BYE = 14,	     /* what is still open ends in order, not as by a dead process */
 	IPC_QUERY = 15,	     /* query; data: the topic's argument */
-	IPC_CONTROL =
-		16, /* both ways; data: a frame of mailbox.h, for the other end of a connection */
-	IPC_ROUTES = 17, /* if HELLO asks for it; it comes with a NETLINK_ROUTE socket */
+	IPC_CONTROL = 16,    /* both ways; data: a frame of mailbox.h, for the other end */
+	IPC_ROUTES = 17,     /* if HELLO asks for it; it comes with a NETLINK_ROUTE socket */
 
 	/* From the daemon. */
 	IPC_RESOLVED = 32,  /* resolved; data: the rails, if they were asked for, see ipc_rail() */
@@ -250,9 +249,8 @@ struct ipc_device {
 		IPC_DEVICE_ADDED = 1,
 		IPC_DEVICE_CHANGED = 2, /* a port's state or addresses */
 		IPC_DEVICE_REMOVED = 3,
-		IPC_DEVICE_ROUTES = 4, /* no device's: the routes or the settings have changed */
-		IPC_DEVICE_FAILOVER =
-			5, /* a bond that has one of its GIDs has changed its active link */
+		IPC_DEVICE_ROUTES = 4,	 /* no device's: the routes or the settings have changed */
+		IPC_DEVICE_FAILOVER = 5, /* a bond over it has changed its active link */
 	} change;
 };
 

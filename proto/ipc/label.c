@@ -6,15 +6,18 @@ enum key_verdict key_contest(const struct label *request, struct key_holder hold
 {
 	if (holder.was_ready)
 		return KEY_STAYS;
-	/* A context makes one call with a key at a time, so its second says that its first has
-	 * ended. */
+	/*
+	 * A context makes one call with a key at a time, so its second says that its first has
+	 * ended.
+	 */
 	if (holder.incoming)
 		return holder.caller == request->caller ? KEY_GIVEN_UP : KEY_STAYS;
 	/* Both ends compare the same two numbers, so exactly one refuses. */
 	return request->caller <= holder.caller ? KEY_PASSES : KEY_STAYS;
 }
 
-/* A library that gives up a single QP reports it as failed, so PEER_CLOSED means the whole group.
+/*
+ * A library that gives up a single QP reports it as failed, so PEER_CLOSED means the whole group.
  */
 static bool concerns_every_qp(enum qplink_reason reason)
 {

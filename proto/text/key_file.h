@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The text of a key file, as the daemon and `qplink keygen` read it. doc/security.md has the
- * format. */
+/*
+ * The text of a key file, as the daemon and `qplink keygen` read it. doc/security.md has the
+ * format.
+ */
 #ifndef PROTO_TEXT_KEY_FILE_H
 #define PROTO_TEXT_KEY_FILE_H
 

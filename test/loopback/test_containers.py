@@ -2,6 +2,7 @@
 """One daemon for a host's containers: clients in network namespaces of their own."""
 
 import json
+import signal
 
 import pytest
 
@@ -142,7 +143,40 @@ def test_a_container_does_not_get_the_name_of_a_hosts_server_that_is_restarting(
     serving = b.start([*inside.within, "qplink", "serve", "blocks", "--json"])
 
     serving.expect("listening", service=f"blocks@{inside.ip}")
+    with pytest.raises(Failure, match="service_taken.*last minute"):
+        Container(b, "10.1.0.2", "type veth peer name outside").puppet().listen("blocks")
     assert server.listen("blocks").service == "blocks"
+
+
+def test_an_invented_address_wins_no_containers_calls(a, b):
+    one, two = Container(b, "192.0.2.61"), Container(b, "192.0.2.62")
+    other = Container(b, two.ip, "index 77 type veth peer name outside")
+    start(a, b)
+    first = one.puppet().listen("blocks")
+    second = two.puppet().serve("blocks")
+    with pytest.raises(Failure, match="service_taken"):
+        other.puppet().listen(f"blocks@{one.ip}")
+    first.close()
+    wait_for_status(b, listeners=1)
+
+    other.puppet().serve("blocks")
+
+    assert Puppet(a).dial(second).ready().info.peer_gid == two.gid
+
+
+def test_a_listener_that_loses_its_name_in_a_restart_is_told(b):
+    inside = Container(b, "192.0.2.61")
+    daemon = b.daemon()
+    app = inside.puppet()
+    app.listen("blocks")
+    app.process.signal(signal.SIGSTOP)
+    daemon.restart()
+    Puppet(b).listen("blocks")
+
+    app.process.signal(signal.SIGCONT)
+
+    app.expect("listen_failed", reason="service_taken")
+    wait_for_status(b, listeners=1)
 
 
 def test_what_a_container_cannot_do_is_refused_by_name(a, b):

@@ -2,7 +2,7 @@
 """One process's flood of calls. `./run bench --work flood` times what is counted here."""
 
 from lab import together, wait_until
-from support import Puppet, status, wait_for_status
+from support import Puppet, rows, wait_for_status
 
 CALLS = 8000
 MIB = 1 << 20
@@ -17,17 +17,17 @@ def test_a_call_passes_the_calls_of_a_flood(a, b, transport):
     lone = client.resolve(b.ip).create_qp()
 
     with far.paused():
-        before = status(client)["messages_sent"]
         a.start(f"bench-flood {transport} {CALLS} {b.ip} slow", build="plain")
         wait_for_status(client, handshakes=CALLS)
         lone.connect(listener.service)
-        seen = wait_for_status(client, handshakes=CALLS + 1)
-        assert seen["messages_sent"] - seen["messages_resent"] - before < CALLS / 4
+        wait_for_status(client, handshakes=CALLS + 1)
 
     listener.request().accept()
     lone.ready()
-    if transport == "tcp":
-        wait_for_status(server, handshakes=CALLS)
+    wait_for_status(server, handshakes=CALLS)
+    listed = [row for row in rows(b, "list") if row["state"] != "listening"]
+    (age,) = (row["age_ms"] for row in listed if row["service"] == listener.service)
+    assert sum(row["age_ms"] > age for row in listed) < CALLS / 4
 
 
 def test_memory_goes_back_after_a_flood(a, b):

@@ -84,8 +84,10 @@ void check_data(const struct end *sender, struct bytes data)
 	      data.size == sent.size && (!data.size || !memcmp(data.data, sent.data, data.size)));
 }
 
-/* A daemon that has restarted, or has given the caller's host up, cannot know a duplicate. Nor can
- * one whose address has been away. */
+/*
+ * A daemon that has restarted, or has given the caller's host up, cannot know a duplicate. Nor can
+ * one whose address has been away.
+ */
 void check_request(const struct host *host, struct attempt *attempt)
 {
 	CHECK("no call reaches the wrong host", host == host_at(&attempt->address));

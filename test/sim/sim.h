@@ -274,8 +274,10 @@ event_fn app_reconnect, app_request, app_move, app_ready, app_ended;
 void control_start(struct end *end);
 event_fn control_receive;
 
-/* jobs.c: groups, and calls with a key. A labelled request goes to the process that its label
- * picks. */
+/*
+ * jobs.c: groups, and calls with a key. A labelled request goes to the process that its label
+ * picks.
+ */
 void jobs_connect_group(struct process *process, struct attempt attempt);
 void jobs_call_with_key(struct process *process, struct attempt attempt);
 void jobs_request(struct end *request);

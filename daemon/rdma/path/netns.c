@@ -2,6 +2,7 @@
 /* Keeps the other network namespaces, and finds their addresses among the GIDs. */
 #include "daemon/rdma/path/netns.h"
 
+#include <fcntl.h>
 #include <linux/netlink.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -10,6 +11,9 @@
 
 /* The daemon does not follow these namespaces' changes, so answers last only through a burst. */
 #define ANSWER_LIFETIME (10 * MILLISECOND)
+
+/* An address comes and goes with its GID, so this only guards against a change that was missed. */
+#define ADDRESS_LIFETIME (60 * SECOND)
 
 uint64_t netns_cookie(int socket)
 {
@@ -36,24 +40,28 @@ bool is_route_socket(int fd)
 struct netns *netns_get(struct netns **list, struct loop *loop, uint32_t uid, int socket)
 {
 	const uint64_t cookie = netns_cookie(socket);
-	struct routes *routes = routes_new(socket);
 	struct netns *netns;
 
 	DL_FOREACH(*list, netns) {
 		if (netns->cookie == cookie && netns->uid == uid) {
-			routes_free(routes);
+			close(socket);
 			netns->clients++;
 			return netns;
 		}
 	}
-	netns = routes ? malloc(sizeof(*netns)) : NULL;
+	netns = malloc(sizeof(*netns));
 	if (!netns) {
-		routes_free(routes);
+		close(socket);
 		return NULL;
 	}
-	*netns = (struct netns){ cookie, uid, 1, .routes = routes, .loop = loop };
+	*netns = (struct netns){ cookie, uid, 1, .loop = loop };
+	netns->addresses = routes_new(fcntl(socket, F_DUPFD_CLOEXEC, 0));
+	netns->routes = routes_new(socket);
 	DL_APPEND(*list, netns);
-	return netns;
+	if (netns->addresses && netns->routes)
+		return netns;
+	netns_put(list, netns);
+	return NULL;
 }
 
 bool netns_put(struct netns **list, struct netns *netns)
@@ -64,6 +72,7 @@ bool netns_put(struct netns **list, struct netns *netns)
 		return false;
 	DL_DELETE(*list, netns);
 	routes_free(netns->routes);
+	routes_free(netns->addresses);
 	free(netns);
 	return was_announced;
 }
@@ -86,10 +95,27 @@ bool netns_has_address(struct netns *netns, const uint8_t ip[GID_SIZE])
 	return netns && !routes_lookup(fresh_routes(netns), &query, &route) && route.is_local;
 }
 
+static struct routes *fresh_addresses(struct netns *netns, const struct device *devices)
+{
+	uint32_t generations = 0;
+
+	for (const struct device *device = devices; device; device = device->next)
+		for (uint8_t i = 0; i < device->port_count; i++)
+			generations += port_id(&device->ports[i]) + device->ports[i].gid_generation;
+	if (generations != netns->gid_generations ||
+	    loop_now(netns->loop) - netns->addresses_read_at > ADDRESS_LIFETIME) {
+		routes_forget(netns->addresses);
+		netns->addresses_read_at = loop_now(netns->loop);
+		netns->gid_generations = generations;
+	}
+	return netns->addresses;
+}
+
 static struct path_view own_view(struct netns *netns, struct path_view view)
 {
 	view.route = routes_lookup;
 	view.routes = fresh_routes(netns);
+	view.addresses = fresh_addresses(netns, view.devices);
 	view.is_container = true;
 	/* The settings speak of the host's networks, on which a container need have no address. */
 	view.named = NULL;
@@ -97,13 +123,13 @@ static struct path_view own_view(struct netns *netns, struct path_view view)
 	return view;
 }
 
-const struct gid_entry *netns_first_gid(struct netns *netns, const struct device *devices)
+const struct gid_entry *netns_first_gid(struct netns *netns, struct device *devices)
 {
 	struct path_view view;
 
 	if (!netns)
 		return NULL;
-	view = own_view(netns, (struct path_view){ 0 });
+	view = own_view(netns, (struct path_view){ .devices = devices });
 	for (const struct device *device = devices; device; device = device->next)
 		for (const struct port *port = device->ports;
 		     port < device->ports + device->port_count; port++)

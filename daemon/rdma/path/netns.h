@@ -18,8 +18,10 @@ struct netns {
 	bool is_announced; /* a client has connected or listened, so the peers are told of its GIDs
 			    */
 	struct routes *routes;
+	struct routes *addresses; /* only for which GIDs are its own, which is kept for longer */
 	struct loop *loop;
-	usec_t read_at;
+	usec_t read_at, addresses_read_at;
+	uint32_t gid_generations;
 	struct netns *prev, *next;
 };
 
@@ -39,7 +41,7 @@ bool netns_put(struct netns **list, struct netns *netns);
 bool netns_has_address(struct netns *netns, const uint8_t ip[GID_SIZE]);
 
 /* The first RoCE GID that is an address of the namespace, or NULL. */
-const struct gid_entry *netns_first_gid(struct netns *netns, const struct device *devices);
+const struct gid_entry *netns_first_gid(struct netns *netns, struct device *devices);
 
 /*
  * The view for the namespace's clients. One with no GID of its own, as with only a veth or on

@@ -114,15 +114,17 @@ int search_find_entry(const struct path_view *view, const uint8_t *destination,
  */
 bool path_view_has_gid(const struct path_view *view, const struct gid_entry *gid)
 {
+	const struct path_view addresses = { .route = view->route, .routes = view->addresses };
 	struct route route;
 	int error;
 
-	/* Addresses and interface indexes may each repeat between namespaces, so both must match.
+	/*
+	 * Addresses and interface indexes may each repeat between namespaces, so both must match.
 	 */
 	if (view->is_container)
 		return gid->fabric != FABRIC_INFINIBAND && !gid_is_link_local(gid->gid) &&
-		       !search_find_entry(view, gid->gid, NULL, 0, &route) && route.is_local &&
-		       route.ifindex == gid->ifindex;
+		       !search_find_entry(&addresses, gid->gid, NULL, 0, &route) &&
+		       route.is_local && route.ifindex == gid->ifindex;
 
 	if (gid->fabric == FABRIC_INFINIBAND || gid_is_link_local(gid->gid))
 		return true;

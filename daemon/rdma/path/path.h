@@ -22,6 +22,7 @@ struct path_view {
 	const struct device_list *named;   /* network.device; NULL or empty: any */
 	const struct subnet_list *subnets; /* network.subnet; NULL or empty: any */
 	bool is_container; /* the routes are those of a client's network namespace; see netns.h */
+	struct routes *addresses; /* a container's, for asking whether a GID is its own */
 };
 
 static inline struct path_view path_view(const struct devices *devices,
@@ -108,8 +109,10 @@ enum path_fit {
 	FIT_NONE,   /* they are of different kinds, or there is no route */
 	FIT_ROUTED, /* a router may or may not pass RDMA traffic between them */
 	FIT_DIRECT, /* they share a subnet */
-	/* Routing picks the local GID for the dialled address, and that is on the remote port's
-	   link. */
+	/*
+	 * Routing picks the local GID for the dialled address, and that is on the remote port's
+	 * link.
+	 */
 	FIT_DIALLED,
 };
 

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A search for a path: path.c carries it out, path_list.c lists what it found, and path_explain.c
- * tells how it went. */
+/*
+ * A search for a path: path.c carries it out, path_list.c lists what it found, and path_explain.c
+ * tells how it went.
+ */
 #ifndef DAEMON_RDMA_PATH_PATH_SEARCH_H
 #define DAEMON_RDMA_PATH_PATH_SEARCH_H
 

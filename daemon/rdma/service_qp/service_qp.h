@@ -46,8 +46,10 @@ struct service_qp_counters {
 	uint64_t recoveries;	  /* times that the QP was brought back from an error */
 };
 
-/* The port need not be active yet. Returns NULL, with @fault filled in, on failure; the reason is
- * NO_DEVICE if the adapter has no UD. */
+/*
+ * The port need not be active yet. Returns NULL, with @fault filled in, on failure; the reason is
+ * NO_DEVICE if the adapter has no UD.
+ */
 struct service_qp *service_qp_open(struct loop *loop, struct port *port,
 				   const struct service_qp_options *options, struct fault *fault);
 

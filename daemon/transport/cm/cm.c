@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The cm transport: its channel to the kernel's manager, its listeners, and what it lets through.
+/*
+ * The cm transport: its channel to the kernel's manager, its listeners, and what it lets through.
  */
 #include <fcntl.h>
 #include <stdlib.h>

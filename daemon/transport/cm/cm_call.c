@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* One connection over cm: turns the engine's messages into librdmacm's calls, and its events back.
+/*
+ * One connection over cm: turns the engine's messages into librdmacm's calls, and its events back.
  */
 #include <stdlib.h>
 
@@ -191,7 +192,8 @@ static int read_proposal(struct cm *cm, const struct cm_event *event, struct msg
 	return 0;
 }
 
-/* The caller names its own IP address. On RoCE its packets come from the GID, so that counts too.
+/*
+ * The caller names its own IP address. On RoCE its packets come from the GID, so that counts too.
  */
 static int check_caller(const struct settings *settings, const struct address *named,
 			const struct offer *offer, struct fault *fault)

@@ -25,7 +25,8 @@ static inline struct cm *cm_of(struct transport *transport)
 int cm_check_policy(const struct settings *settings, const struct address *peer,
 		    struct fault *fault);
 
-/* Has a worker destroy the id, since the kernel waits for its messages in flight. No event follows.
+/*
+ * Has a worker destroy the id, since the kernel waits for its messages in flight. No event follows.
  */
 void cm_discard_id(struct cm *cm, struct rdma_cm_id *id);
 

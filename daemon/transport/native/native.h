@@ -74,8 +74,10 @@ struct native_peer {
 /* Adds both transports to @shared, which stops them too. Returns false after logging why. */
 bool native_start(struct native *native, struct transports *shared);
 
-/* Closes the links that the keys, the settings or the host's addresses no longer allow, and tells
- * the peers if the ports have changed. */
+/*
+ * Closes the links that the keys, the settings or the host's addresses no longer allow, and tells
+ * the peers if the ports have changed.
+ */
 void native_recheck_peers(struct native *native);
 
 /* These two serve greet() and hang_up() of struct engine_ops. */

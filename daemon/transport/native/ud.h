@@ -33,8 +33,10 @@ void ud_announce_change(struct native *native);
 /* Takes the peer's datagram link down. */
 void ud_unbind_link(struct native_peer *remote);
 
-/* Returns the service QP from which @peer would be called, with our address there; or NULL. If only
- * a rule for @source leads to the peer, that is used. It may be NULL. */
+/*
+ * Returns the service QP from which @peer would be called, with our address there; or NULL. If only
+ * a rule for @source leads to the peer, that is used. It may be NULL.
+ */
 struct ud_port *ud_port_towards(const struct native *native, const struct address *peer,
 				const struct address *source, struct port_address *local);
 

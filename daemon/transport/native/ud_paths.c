@@ -22,8 +22,9 @@ struct bytes ud_write_ports(const struct native *native,
 	list.count = 0;
 	path_list_append_all(&view, &list);
 	DL_FOREACH(native->shared->namespaces, netns) {
-		const struct path_view theirs =
-			netns->is_announced ? netns_view(netns, view) : view;
+		const struct path_view theirs = netns->is_announced && list.count < PATH_LIST_MAX ?
+							netns_view(netns, view) :
+							view;
 
 		if (theirs.is_container)
 			path_list_append_all(&theirs, &list);

@@ -303,8 +303,10 @@ static const struct stream_ops stream_ops = {
 	.ended = on_ended,
 };
 
-/* What the timer means depends on the phase: no request came, the wait after a disconnect has
- * ended, or it is time to dial again. */
+/*
+ * What the timer means depends on the phase: no request came, the wait after a disconnect has
+ * ended, or it is time to dial again.
+ */
 static void on_timer(struct foreign_call *base)
 {
 	struct scm_call *call = call_of(base);

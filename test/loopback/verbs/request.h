@@ -48,7 +48,8 @@ void wait_for_acks(pthread_mutex_t *mutex, pthread_cond_t *cond, const uint32_t 
 		   uint64_t reported);
 void add_acks(pthread_mutex_t *mutex, pthread_cond_t *cond, uint32_t *acknowledged, uint32_t count);
 
-/* A CQ is armed before its event comes. TSan cannot see that through the model, so both call this.
+/*
+ * A CQ is armed before its event comes. TSan cannot see that through the model, so both call this.
  */
 void order_with_events(void);
 

@@ -15,8 +15,10 @@ struct qplink_listener *listener_with_pool(void)
 	return with_pool ? with_pool->handle : NULL;
 }
 
-/* With "serve", the listener accepts every request, and takes the arguments of a script too.
- * With "pool", the library does so, and it takes the options of an accept. */
+/*
+ * With "serve", the listener accepts every request, and takes the arguments of a script too. With
+ * "pool", the library does so, and it takes the options of an accept.
+ */
 COMMAND(listen)
 {
 	struct listener *listener = &listeners[listener_count];
