@@ -56,7 +56,9 @@ static void return_memory(struct daemon *daemon)
 	if (count >= TRIM_ABOVE)
 		daemon->peak = MAX(daemon->peak, count);
 	if (daemon->peak && count <= daemon->peak / 4) {
+#ifdef __GLIBC__ /* musl needs no asking */
 		malloc_trim(0);
+#endif
 		daemon->peak = count;
 	}
 }

@@ -48,7 +48,7 @@ static void write_line(const char *line, size_t size)
 static void write_batch(struct batch *batch)
 {
 	for (const char *line = batch->text, *end = line + batch->size; line < end;) {
-		const char *next = (const char *)rawmemchr(line, '\n') + 1;
+		const char *next = (const char *)memchr(line, '\n', (size_t)(end - line)) + 1;
 
 		write_line(line, (size_t)(next - line));
 		line = next;

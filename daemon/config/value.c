@@ -109,10 +109,12 @@ struct value_text value_join(const struct setting *row, const void *field)
 struct value_text without_leading_zeros(const char *text)
 {
 	struct value_text plain = value_printf("%s", text);
+	const bool has_fraction = strchr(text, '.') && strchr(text, '.') == strrchr(text, '.');
 	char *end = plain.text;
 
 	for (const char *at = plain.text; *at; at++) {
-		const bool starts_number = end == plain.text || !isalnum((unsigned char)end[-1]);
+		const bool starts_number = end == plain.text || (!isalnum((unsigned char)end[-1]) &&
+								 !(has_fraction && end[-1] == '.'));
 
 		if (!starts_number || *at != '0' || !isdigit((unsigned char)at[1]))
 			*end++ = *at;

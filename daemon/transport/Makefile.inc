@@ -34,8 +34,13 @@ daemon_libtransport_la_SOURCES += daemon/transport/cm/cm.c daemon/transport/cm/c
 	daemon/transport/cm/cm_private.h
 daemon_libtransport_la_LIBADD = $(RDMACM_LIBS)
 else
-daemon_libtransport_la_SOURCES += daemon/transport/cm/cm_absent.c
+daemon_libtransport_la_LIBADD = daemon/libcm_absent.la
 endif
+
+# Every build compiles it, so that it cannot go stale.
+noinst_LTLIBRARIES += daemon/libcm_absent.la
+daemon_libcm_absent_la_SOURCES = daemon/transport/cm/cm_absent.c
+
 DAEMON_TRANSPORT_LIBS = daemon/libtransport.la daemon/libsecurity.la $(DAEMON_RDMA_LIBS)
 
 check_PROGRAMS += test/unit/stream_test

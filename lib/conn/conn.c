@@ -196,7 +196,8 @@ static void record_end(struct qplink_conn *conn, const struct fault *fault)
 /* Returns whether the end's event should wait for the flush. */
 static bool flush_qp(struct qplink_conn *conn, const struct conn_input *input)
 {
-	const struct qplink_conn *shown_as = is_first_member(conn) ? conn->whole : conn;
+	const struct qplink_conn *shown_as =
+		conn->whole && is_first_member(conn) ? conn->whole : conn;
 
 	if (conn->group)
 		return group_end(conn, input);

@@ -215,6 +215,7 @@ static struct qplink_conn *gather(struct qplink_listener *listener, struct qplin
 	}
 	if (!group_has_all_requests(conn))
 		return NULL;
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is in the list */
 	DL_DELETE(conn->listener->gathering, conn);
 	conn->group->is_gathering = false;
 	return conn;

@@ -41,6 +41,7 @@ def test_ids_and_channels_end_safely(a):
     assert "own.abandoned.read" not in seen
 
 
+@pytest.mark.not_under_tsan("its runtime cannot be preloaded into a program built without it")
 def test_an_xrc_program_runs_on_the_model_of_mlx5(a, b):
     with a.adapter(MLX5_ROCE), b.adapter(MLX5_ROCE):
         a.daemon(), b.daemon()

@@ -3,11 +3,12 @@
 
 import os
 import re
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import pytest
 
-from lab import wait_until
+from lab import Host, Process, wait_until
 from support.status import connections_made, status
 
 pytestmark = pytest.mark.time_limit(600)
@@ -31,27 +32,28 @@ OVER_THE_KERNEL = {
     "rstream": ("rstream -C 4 -I 2 -S 1024", "{server} -s {ip}", "custom"),
     "riostream": ("riostream -C 4 -I 2 -S 1024", "{server} -s {ip}", "custom"),
 }
+PAIRS = {**OVER_QPLINK, **OVER_THE_KERNEL}
 
 
 @pytest.fixture(scope="module", autouse=True)
-def daemons(a, b):
+def daemons(a: Host, b: Host) -> Iterator[None]:
     with a.daemon(), b.daemon():
         yield
 
 
 @contextmanager
-def carried(host, by_qplink):
+def carried(host: Host, by_qplink: bool) -> Iterator[None]:
     before = connections_made(host)
     yield
     assert (connections_made(host) > before) == by_qplink
 
 
-def start(host, command, **env):
+def start(host: Host, command: str, **env: object) -> Process:
     """Returns once it listens, by whichever means it meets its caller."""
 
-    def listening():
+    def listening() -> int:
         sockets = host.run("ss -Htln").stdout + host.run("rdma resource show cm_id").stdout
-        return len(sockets.splitlines()) + status(host)["listeners"]
+        return len(sockets.splitlines()) + int(status(host)["listeners"])
 
     before = listening()
     server = host.start(f"qplink run {command}", env=env)
@@ -59,9 +61,9 @@ def start(host, command, **env):
     return server
 
 
-@pytest.mark.parametrize("name", OVER_QPLINK | OVER_THE_KERNEL)
-def test_a_pair_of_programs(a, b, name):
-    serve, call, success = (OVER_QPLINK | OVER_THE_KERNEL)[name]
+@pytest.mark.parametrize("name", PAIRS)
+def test_a_pair_of_programs(a: Host, b: Host, name: str) -> None:
+    serve, call, success = PAIRS[name]
     for host in (a, b):
         env = {**FABRIC, "DAT_OVERRIDE": host.write("/tmp/dat.conf", DAT_CONF)}
     with carried(a, by_qplink=name in OVER_QPLINK):
@@ -70,14 +72,14 @@ def test_a_pair_of_programs(a, b, name):
         assert re.search(success, client.stdout, re.MULTILINE) and server.wait() == 0
 
 
-def test_qperf(a, b):
+def test_qperf(a: Host, b: Host) -> None:
     start(b, "qperf")
     with carried(a, by_qplink=True):
         client = a.run(f"qplink run qperf {b.ip} -cm1 -t 1 rc_lat rc_bw", timeout=120)
     assert "latency" in client.stdout and "bw" in client.stdout
 
 
-def test_rcopy(a, b):
+def test_rcopy(a: Host, b: Host) -> None:
     a.write("/tmp/original", "text " * 1000)
     with carried(a, by_qplink=False):
         start(b, "rcopy")
@@ -85,7 +87,7 @@ def test_rcopy(a, b):
     assert b.read("/tmp/copy") == "text " * 1000
 
 
-def test_open_mpi_over_libfabric(a):
+def test_open_mpi_over_libfabric(a: Host) -> None:
     """Both ranks are on one guest, since the guests have no ssh."""
     program = a.write("/tmp/ranks.py", MPI_PROGRAM)
     options = "--allow-run-as-root --oversubscribe -np 2 --mca pml cm --mca mtl ofi"
@@ -109,7 +111,7 @@ mpi.MPI_Finalize()
 """
 
 
-def test_rdma_cores_own_tests(a):
+def test_rdma_cores_own_tests(a: Host) -> None:
     a.sh(f"cp -r {PYVERBS} /tmp/tests; gunzip /tmp/tests/*.gz")
     command = "qplink run /usr/bin/python3 /tmp/tests/run_tests.py -v test_rdmacm"
     with carried(a, by_qplink=True):
@@ -119,7 +121,7 @@ def test_rdma_cores_own_tests(a):
 
 
 @pytest.mark.skipif(not VALKEY, reason="QPLINK_VALKEY names no build of Valkey")
-def test_valkey(a, b):
+def test_valkey(a: Host, b: Host) -> None:
     folder = f"/host{VALKEY}"
     module = f"--loadmodule {folder}/src/valkey-rdma.so bind={b.ip} port=6379"
     server = b.start(f"qplink run {folder}/src/valkey-server {module} --protected-mode no")

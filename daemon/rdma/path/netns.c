@@ -9,6 +9,11 @@
 
 #include "proto/base/table.h"
 
+/* Headers from before Linux 5.14 lack it, but the program may run on a later kernel. */
+#ifndef SO_NETNS_COOKIE
+#define SO_NETNS_COOKIE 71
+#endif
+
 /* The daemon does not follow these namespaces' changes, so answers last only through a burst. */
 #define ANSWER_LIFETIME (10 * MILLISECOND)
 

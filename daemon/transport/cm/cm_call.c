@@ -209,7 +209,7 @@ static int check_caller(const struct settings *settings, const struct address *n
 void cm_call_take_request(struct cm *cm, const struct cm_event *event)
 {
 	const struct foreign_host_key from = { address_of(rdma_get_peer_addr(event->id)) };
-	struct port_address own;
+	struct port_address own = { 0 };
 	struct msg req = { .op = MSG_REQ, .came_to = &own };
 	struct foreign_host *host = NULL;
 	struct cm_call *call = call_new(cm);
@@ -364,7 +364,7 @@ void cm_call_send(struct peer_link *link, const struct msg *msg)
 static void on_reply(struct cm_call *call, const struct cm_event *event)
 {
 	struct msg rep = { .op = MSG_REP };
-	struct port_address own;
+	struct port_address own = { 0 };
 
 	if (read_proposal(cm_of_call(call), event, &rep, &own, &call->failure))
 		give_up(call);
