@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: BSD-2-Clause
 AC_PREREQ([2.69])
-AC_INIT([qplink], [1.0.0])
+AC_INIT([qplink], [1.1.0])
 AC_CONFIG_SRCDIR([proto/base/wire.h])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIRS([build-aux/m4])

@@ -64,7 +64,7 @@ struct qplink_conn_options;
 
 /* The release of this header. qplink_version() gives that of the library. */
 #define QPLINK_VERSION_MAJOR 1
-#define QPLINK_VERSION_MINOR 0
+#define QPLINK_VERSION_MINOR 1
 #define QPLINK_VERSION_PATCH 0
 
 /* As the timeout of a wait. With 0, a call does not wait at all. */

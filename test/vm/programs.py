@@ -16,7 +16,7 @@ pytestmark = pytest.mark.time_limit(600)
 VALKEY = os.environ.get("QPLINK_VALKEY")
 PYVERBS = "/usr/share/doc/rdma-core/tests"
 PERFTEST_ROW = r"^ *\d+ +20 +[\d.]+ "
-FABRIC = {"FI_UNIVERSE_SIZE": 4, "FI_VERBS_IFACE": "eth0"}
+FABRIC = {"FI_UNIVERSE_SIZE": "4", "FI_VERBS_IFACE": "eth0"}
 DAT_CONF = 'cma u2.0 nonthreadsafe default libdaplofa.so.2 dapl.2.0 "eth0 0" ""\n'
 
 # name: the server's command, the client's, and what the client prints on success
@@ -64,8 +64,9 @@ def start(host: Host, command: str, **env: object) -> Process:
 @pytest.mark.parametrize("name", PAIRS)
 def test_a_pair_of_programs(a: Host, b: Host, name: str) -> None:
     serve, call, success = PAIRS[name]
+    env = {**FABRIC, "DAT_OVERRIDE": "/tmp/dat.conf"}
     for host in (a, b):
-        env = {**FABRIC, "DAT_OVERRIDE": host.write("/tmp/dat.conf", DAT_CONF)}
+        host.write(env["DAT_OVERRIDE"], DAT_CONF)
     with carried(a, by_qplink=name in OVER_QPLINK):
         server = start(b, serve, **env)
         client = a.run("qplink run " + call.format(server=serve, ip=b.ip), env=env, timeout=300)
