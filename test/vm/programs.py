@@ -114,10 +114,13 @@ mpi.MPI_Finalize()
 
 def test_rdma_cores_own_tests(a: Host) -> None:
     a.sh(f"cp -r {PYVERBS} /tmp/tests; gunzip /tmp/tests/*.gz")
+    # They look for the device's interface at a place in sysfs that Soft-RoCE no longer has.
+    a.sh("mkdir -p /tmp/rxe0/eth0")
+    a.sh("sed -i 's|/sys/class/infiniband/{}/device/net/|/tmp/{}/|' /tmp/tests/base.py")
     command = "qplink run /usr/bin/python3 /tmp/tests/run_tests.py -v test_rdmacm"
     with carried(a, by_qplink=True):
         result = a.run(command, timeout=500).stderr
-    assert result.count("... ok") == 10, result
+    assert "Ran 10 tests" in result and result.endswith("\nOK\n"), result
     assert "qplink: leaving multicast to librdmacm" in result
 
 
