@@ -10,8 +10,8 @@
 #include <time.h>
 #include <unistd.h>
 
-/* Only the pages that lines have reached are resident. */
-#define BATCH_SIZE ((size_t)1 << 20)
+/* Only the pages that lines have reached are resident. With more, they would be a huge page. */
+#define BATCH_SIZE ((size_t)512 << 10)
 #define STOP_WAIT_SECONDS 1
 
 /* One batch fills while the thread writes the other. */

@@ -11,7 +11,7 @@
 /* A process is paced once it has added this many to such a crowd. The largest group passes. */
 #define FLOOD 128
 
-#define BATCH_MIN 16
+#define BATCH_MIN 8
 #define BATCH_MAX 16384
 
 /* A batch of datagrams has from a sixteenth to a half of the window. */
@@ -20,6 +20,8 @@
 
 /* One that takes this long has waited for a lost datagram, a slow listener or a long link. */
 #define SLOW_BATCH (20 * MILLISECOND)
+
+#define GIVE_WAY_FOR (100 * MILLISECOND)
 
 struct caller {
 	uint64_t context;
@@ -106,12 +108,24 @@ bool pacing_batch_is_due(struct peer_link *link)
 	return !pacing->in_flight;
 }
 
+/* On a short link even the smallest batches are fast enough, so they stay so while others call. */
+static bool gives_way(const struct peer_link *link)
+{
+	const struct pacing *pacing = &link->pacing;
+
+	return pacing->best_round_trip < SLOW_BATCH / 2 && pacing->others_at &&
+	       engine_now(link->peer->engine) < pacing->others_at + GIVE_WAY_FOR;
+}
+
 void pacing_sent(struct peer_link *link, bool is_paced)
 {
 	struct pacing *pacing = &link->pacing;
 
 	if (!is_paced) {
 		pacing->doublings = 0;
+		pacing->others_at = pacing->queue ? engine_now(link->peer->engine) : 0;
+		if (pacing->queue && gives_way(link))
+			pacing->batch = 0;
 		return;
 	}
 	if (link->kind == LINK_DATAGRAM) {
@@ -141,6 +155,8 @@ void pacing_answered(struct peer_link *link)
 	pacing->batch = round_trip <= pacing->best_round_trip + pacing->best_round_trip / 4 ?
 				MIN(2 * batch, BATCH_MAX) :
 				batch / 2;
+	if (gives_way(link))
+		pacing->batch = 0;
 	pacing->asked_at = 0;
 	pacing->in_flight = 0;
 	peer_schedule(link->peer);

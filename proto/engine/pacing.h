@@ -26,6 +26,7 @@ struct pacing {
 	/* A stream has no window, so each batch ends with a PING, and the next follows the PONG. */
 	uint32_t batch;
 	usec_t best_round_trip;
+	usec_t others_at; /* when another process's message last passed the queue; or 0 */
 };
 
 /* Counts the connection against its caller's process if need be, and says whether that floods. */
