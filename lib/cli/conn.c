@@ -32,7 +32,8 @@ struct qplink_info conn_info(struct qplink_conn *conn)
 struct qplink_conn *conn_next_member(struct qplink_conn *conn, uint32_t *index)
 {
 	struct qplink_conn *member = qplink_member(conn, (*index)++);
-	const uint32_t count = member ? 0 : conn_info(conn).qps;
+	/* The info takes a while to fill in, and a connection that is no group needs none. */
+	const uint32_t count = member || qplink_member(conn, 0) == conn ? 0 : conn_info(conn).qps;
 
 	while (!member && *index < count)
 		member = qplink_member(conn, (*index)++);

@@ -155,8 +155,11 @@ void conn_ask_other_host(struct conn *conn, struct peer *peer)
 	if (!conn->hs.peer_may_know)
 		return;
 	table_remove(engine->by_local, by_local, conn);
-	if (!conn_index(engine, conn, 0))
-		conn_abandon(conn, QPLINK_REASON_NO_RESOURCES, NULL);
+	if (conn_index(engine, conn, 0))
+		return;
+	/* No message can find it now, so there is nothing to remember it for. */
+	conn->hs.peer_may_know = false;
+	conn_abandon(conn, QPLINK_REASON_NO_RESOURCES, NULL);
 }
 
 void conn_switch_link(struct conn *conn, struct peer_link *link)
