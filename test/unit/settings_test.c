@@ -177,7 +177,7 @@ static void mistakes_are_named(void **state)
 		{ "[netwrok]", "did you mean [network]?" },
 		{ "[]", "unknown section []" },
 		{ "[ud device rxe0]", "unknown section" },
-		{ "[qp rxe0]", "must be 'device NAME' or 'subnet" },
+		{ "[qp rxe0]", "must be 'device NAME', 'service NAME'" },
 		{ "[qp] sl = 1", "alone on the line" },
 		{ "[qp]\nsl: 1", "text:2: expected KEY = VALUE" },
 	};
