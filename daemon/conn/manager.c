@@ -191,15 +191,6 @@ void manager_destroy(struct conn_manager *manager)
 	engine_destroy(&manager->engine);
 }
 
-uint32_t count_handshakes(const uint32_t states[HS_GONE + 1])
-{
-	uint32_t count = 0;
-
-	for (enum hs_state state = HS_REQUESTING; state < HS_READY; state++)
-		count += states[state];
-	return count;
-}
-
 int manager_check_open(const struct conn_manager *manager, struct fault *fault)
 {
 	if (!manager->is_draining)

@@ -151,7 +151,4 @@ void manager_reload(struct conn_manager *manager);
 /* Call it once the clients have left. The peers are told nothing. */
 void manager_destroy(struct conn_manager *manager);
 
-/* How many connections are between their request and being ready. */
-uint32_t count_handshakes(const uint32_t states[HS_GONE + 1]);
-
 #endif

@@ -7,10 +7,6 @@
 #include "daemon/base/identity.h"
 #include "proto/base/transport.h"
 
-/* A listener that names no service gets a number from here, as a socket would. */
-#define FREE_PORT_FIRST 32768U
-#define FREE_PORT_COUNT 28232U
-
 /*
  * For so long no container gets a name that the host has had, since its server may be restarting.
  */
@@ -18,10 +14,7 @@
 
 static struct service *service_find(struct conn_manager *manager, const char *name, size_t length)
 {
-	struct service *service;
-
-	HASH_FIND(by_name, manager->services, name, length, service);
-	return service;
+	return table_find_sized(manager->services, by_name, name, length);
 }
 
 static struct service *service_named(struct conn_manager *manager, const char *name)
@@ -36,8 +29,7 @@ static struct service *service_new(struct conn_manager *manager, const char *nam
 	if (!service)
 		return NULL;
 	memcpy(service->name, name, sizeof(service->name));
-	HASH_ADD(by_name, manager->services, name, strlen(name), service);
-	if (service->by_name.tbl)
+	if (table_add_string(manager->services, by_name, name, service))
 		return service;
 	free(service);
 	return NULL;

@@ -9,6 +9,10 @@
 
 #include "daemon/conn/service.h"
 
+/* A listener that names no service gets a number from here, as a socket would. */
+#define FREE_PORT_FIRST 32768U
+#define FREE_PORT_COUNT 28232U
+
 struct service {
 	char name[QPLINK_SERVICE_MAX + 1];
 	struct listener *listeners;

@@ -4,15 +4,13 @@
 
 #include <stdlib.h>
 
+#include "daemon/conn/service_name.h"
 #include "daemon/report/report.h"
 #include "daemon/report/visibility.h"
 #include "proto/base/transport.h"
 
 /* Devices come and go under new names, so the table needs a bound of its own. */
 #define SERIES_MAX 4096
-
-/* From here on the daemon picks port numbers, which name no service for long. */
-#define FIRST_PICKED_PORT 32768
 
 struct service_label {
 	char name[QPLINK_SERVICE_MAX + 1];
@@ -23,10 +21,7 @@ struct service_label {
 static struct service_label *find_label(const struct metrics *metrics, const char *name,
 					size_t length)
 {
-	struct service_label *label;
-
-	HASH_FIND(by_name, metrics->labels, name, length, label);
-	return label;
+	return table_find_sized(metrics->labels, by_name, name, length);
 }
 
 static size_t stem_of(const char *service)
@@ -41,8 +36,9 @@ void series_note_use(struct report *report, const char *service, uint32_t uid)
 	const size_t length = stem_of(service);
 	struct service_label *label;
 
+	/* A port number that the daemon has picked names no service for long. */
 	if (HASH_CNT(by_name, metrics->labels) >= settings->limits.metric_services ||
-	    find_label(metrics, service, length) || service_as_port(service) >= FIRST_PICKED_PORT ||
+	    find_label(metrics, service, length) || service_as_port(service) >= FREE_PORT_FIRST ||
 	    settings_service_section(settings, service))
 		return;
 	label = calloc(1, sizeof(*label));
@@ -50,8 +46,7 @@ void series_note_use(struct report *report, const char *service, uint32_t uid)
 		return;
 	memcpy(label->name, service, length);
 	label->uid = uid;
-	HASH_ADD(by_name, metrics->labels, name, length, label);
-	if (!label->by_name.tbl)
+	if (!table_add_string(metrics->labels, by_name, name, label))
 		free(label);
 }
 

@@ -131,4 +131,14 @@ static inline bool hs_is_live(enum hs_state state)
 	return state > HS_IDLE && state <= HS_READY;
 }
 
+/* How many connections are between their request and being ready. */
+static inline uint32_t count_handshakes(const uint32_t states[HS_GONE + 1])
+{
+	uint32_t count = 0;
+
+	for (enum hs_state state = HS_REQUESTING; state < HS_READY; state++)
+		count += states[state];
+	return count;
+}
+
 #endif

@@ -31,11 +31,7 @@ struct caller {
 
 static bool is_crowded(const struct peer *peer)
 {
-	uint32_t count = peer->states[HS_CLOSING];
-
-	for (enum hs_state state = HS_REQUESTING; state < HS_READY; state++)
-		count += peer->states[state];
-	return count > CROWD && !peer->foreign;
+	return count_handshakes(peer->states) + peer->states[HS_CLOSING] > CROWD && !peer->foreign;
 }
 
 /* Returns NULL if memory is short. */
