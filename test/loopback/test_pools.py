@@ -107,7 +107,7 @@ def test_rule_5_data_may_overtake_a_connection_that_is_accepted_unasked(daemons,
             wait_until(lambda: "accepting" in str(rows(server, "list")), "the accept")
             until_the_end.enter_context(b.drop({"tcp": TCP, "ud": UD_PACKETS}[transport]))
         caller.ready().ping()
-        Conn(server, server.expect("overtaken")["conn"]).ready()
+        assert server.expect("overtaken")["conn"] == listener.accepted().id
 
 
 def test_the_backlog_bounds_the_connections_that_nobody_takes(plain_daemons, a, b):

@@ -40,6 +40,9 @@ static void print_event(const struct qplink_event *event, const struct conn *con
 	const struct listener *listener =
 		event->listener ? qplink_listener_user(event->listener) : NULL;
 
+	/* A test must see the same line whether or not data has overtaken the event. */
+	if (conn && conn->taken_from && event->type == QPLINK_EVENT_READY)
+		listener = conn->taken_from;
 	if (listener)
 		put_number(line, "listener", listener->id);
 	if (event->reason)

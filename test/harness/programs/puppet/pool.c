@@ -69,6 +69,7 @@ struct conn *pool_cq_conn(void *cq_context)
 	if (qplink_listener_notify(listener_with_pool(), (uint32_t)(word >> 1), &handle))
 		return NULL;
 	conn = conn_adopt(handle);
+	conn->taken_from = qplink_listener_user(listener_with_pool());
 	pool_adopt_qp(conn);
 	line_print(conn_line(conn, "overtaken"));
 	return conn;

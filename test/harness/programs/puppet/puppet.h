@@ -94,6 +94,8 @@ struct conn {
 	struct qplink_conn *handle; /* NULL once closed */
 	struct conn *group;	    /* that it is a member of, and is closed with */
 	struct script *script;	    /* counted in the totals, but prints no events */
+	/* The listener that it was taken from out of turn, if any. */
+	const struct listener *taken_from;
 	bool ready;
 	bool has_members;
 
