@@ -132,7 +132,8 @@ loopback_tests() {
 	choose_tests test/loopback "$@"
 	need_unpacked promtool
 	build plain loopback-tools
-	build_for_hosts "$kind"
+	build_for_hosts plain # a few tests need its allocator or its speed
+	[[ $kind == plain ]] || build_for_hosts "$kind"
 	step "Running the loopback tests on the $kind build"
 	run_pytest "loopback-$kind" "${pytest[@]}" "${chosen[@]}"
 }
