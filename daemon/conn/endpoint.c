@@ -533,6 +533,8 @@ static void send_control(const struct endpoint *endpoint, struct bytes data)
 	    rate_admit(&remote->controls, manager->settings->limits.control_rate,
 		       endpoint->client->uid, loop_now(manager->loop)))
 		engine_send_control(conn, data);
+	else
+		manager->transports->security->counters[INCIDENT_CONTROL_DROPPED]++;
 }
 
 void endpoint_command(struct client *client, const struct ipc_msg *msg)
@@ -659,7 +661,9 @@ static void on_control(struct conn_holder *holder, struct bytes data)
 {
 	const struct endpoint *endpoint = container_of(holder, struct endpoint, holder);
 
-	if (!client_is_congested(endpoint->client))
+	if (client_is_congested(endpoint->client))
+		endpoint->manager->transports->security->counters[INCIDENT_CONTROL_DROPPED]++;
+	else
 		client_send(endpoint->client, &(struct ipc_msg){ .op = IPC_CONTROL,
 								 .handle = endpoint->handle,
 								 .data = data });

@@ -102,6 +102,8 @@ void figures_each(struct row *row, void (*use)(struct row *row, const struct fig
 		  "Greetings by fabric address refused under a cluster key, here or there." },
 		{ "refused_request_rate", COUNTER, incidents[INCIDENT_REQUEST_RATE],
 		  "Requests past limits.request_rate." },
+		{ "controls_dropped", COUNTER, incidents[INCIDENT_CONTROL_DROPPED],
+		  "Control messages and receipts dropped for want of room. Their senders repeat them." },
 		{ "channels_altered", COUNTER, incidents[INCIDENT_RECORD_ALTERED],
 		  "TCP channels closed for a bad TLS record." },
 		{ "datagrams_altered", COUNTER, incidents[INCIDENT_DATAGRAM_ALTERED],

@@ -99,6 +99,11 @@ bool stream_is_full(struct stream *stream)
 	return stream->full;
 }
 
+bool stream_is_congested(const struct stream *stream)
+{
+	return event_pending(stream->writable, EV_WRITE, NULL);
+}
+
 void stream_write(struct stream *stream, const void *data, size_t size)
 {
 	if (!has_room(stream, size))

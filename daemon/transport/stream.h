@@ -52,6 +52,9 @@ void stream_write(struct stream *stream, const void *data, size_t size);
 /* Whether so much is unsent that whatever can wait should do so, until drained(). */
 bool stream_is_full(struct stream *stream);
 
+/* Whether the socket has refused some of what earlier passes wrote. */
+bool stream_is_congested(const struct stream *stream);
+
 /* Sends what has been written to any stream. Call it at the end of each pass. */
 void streams_flush(struct streams *streams);
 

@@ -390,7 +390,7 @@ void engine_send_control(struct conn *conn, struct bytes data)
 	struct peer_link *link = control_link(peer);
 
 	if (conn->hs.state == HS_READY &&
-	    conn->features & peer->contact.features & PEER_FEATURE_CONTROL && !link->full)
+	    conn->features & peer->contact.features & PEER_FEATURE_CONTROL)
 		link_send(link, &(struct msg){ .op = MSG_CONTROL,
 					       .src = conn->local,
 					       .dst = conn->remote,

@@ -75,10 +75,18 @@ void tcp_greet(struct native_peer *remote, const struct address *address)
 	}
 }
 
+/*
+ * A CONTROL never waits in the output, where it would count against no user and stand in front of
+ * others' handshakes. Its sender's library keeps it, and sends it again.
+ */
 static void tcp_send(struct peer_link *link, const struct msg *msg)
 {
 	struct channel *channel = native_peer_of(link->peer)->channel;
 
+	if (msg->op == MSG_CONTROL && stream_is_congested(channel->stream)) {
+		transport_of(link)->shared->security->counters[INCIDENT_CONTROL_DROPPED]++;
+		return;
+	}
 	channel_send(channel, msg);
 	link->full |= stream_is_full(channel->stream);
 }
