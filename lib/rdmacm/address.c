@@ -10,6 +10,9 @@
 #define EPHEMERAL_FIRST 32768U
 #define EPHEMERAL_COUNT 28232U
 
+/* This shares no factor with the count, so all ports come up, and a few in a row lie far apart. */
+#define EPHEMERAL_STEP 17449U
+
 /*
  * A refusal may be security.reserve's, of that port alone, or one that no other port would escape.
  */
@@ -103,8 +106,10 @@ static in_port_t ephemeral_port(void)
 {
 	static _Atomic unsigned int count;
 	const unsigned int start = (unsigned int)getpid() * 2654435761U >> 16;
+	const unsigned int turn = count++ % EPHEMERAL_COUNT;
 
-	return htons((uint16_t)(EPHEMERAL_FIRST + (start + count++) % EPHEMERAL_COUNT));
+	return htons(
+		(uint16_t)(EPHEMERAL_FIRST + (start + turn * EPHEMERAL_STEP) % EPHEMERAL_COUNT));
 }
 
 void name_service(const struct id *id, in_port_t port, char service[QPLINK_SERVICE_MAX + 1])

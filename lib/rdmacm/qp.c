@@ -4,6 +4,8 @@
 
 #include "lib/rdmacm/id.h"
 
+#define RNR_RETRY_FOREVER 7
+
 int our_init_qp_attr(struct rdma_cm_id *cm, struct ibv_qp_attr *qp_attr, int *qp_attr_mask)
 {
 	const enum ibv_qp_state state = qp_attr->qp_state;
@@ -23,6 +25,10 @@ int our_init_qp_attr(struct rdma_cm_id *cm, struct ibv_qp_attr *qp_attr, int *qp
 	/* Each end chooses how often the other tries again, and a caller hears of it last. */
 	if (!error && state == IBV_QPS_RTS && id->peer.present)
 		qp_attr->rnr_retry = id->peer.rnr_retry_count;
+	/* Over cm the peer's choice is not known, and this program's was meant for the peer. */
+	else if (!error && state == IBV_QPS_RTS &&
+		 info_of(id->conn).transport == QPLINK_TRANSPORT_CM)
+		qp_attr->rnr_retry = RNR_RETRY_FOREVER;
 	process_unlock();
 	return to_errno(error);
 }

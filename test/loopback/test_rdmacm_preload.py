@@ -52,6 +52,21 @@ def test_an_xrc_program_runs_on_the_model_of_mlx5(a, b):
         assert server.wait() == 0
 
 
+def test_the_cq_of_an_xrc_srq_goes_with_it(a):
+    with a.adapter(MLX5_ROCE):
+        a.daemon()
+        program = a.run(f"qplink run cm-transcript xrc {a.ip}")
+        assert read("own", program) == {"own.xrc.has_cq": "1, 0"}
+
+
+def test_any_port_means_one_that_is_not_reserved(a):
+    """Three fifths of the ephemeral ports are another user's."""
+    a.daemon({"security.reserve": "3*:4242, 4*:4242"})
+    for _ in range(4):
+        program = a.run(f"qplink run cm-transcript calls {a.ip}", user="alice")
+        assert read("calls", program)["calls.bind.freed"] == "ok"
+
+
 def test_cm_without_the_kernels_module_is_refused_by_name(a, b):
     a.daemon()
     failure = a.run(f"qplink ping {b.ip} 7174 --transport cm --json", status=1).expect("failed")

@@ -30,9 +30,13 @@ def daemon(a):
     return a.daemon({"network.fallback": "cm"}, keep=True)
 
 
+def await_kernel_listener(host):
+    wait_until(lambda: "LISTEN" in host.run("rdma resource show cm_id").stdout, "a listening id")
+
+
 def kernel_rping(host):
     server = host.start("rping -s -V -C 3")
-    wait_until(lambda: "LISTEN" in host.run("rdma resource show cm_id").stdout, "rping")
+    await_kernel_listener(host)
     return server
 
 
@@ -73,13 +77,18 @@ def test_the_kernels_nvme_target_accepts_and_rejects(daemon, a, b):
     fails(app.resolve(b.ip).create_qp().connect("4420", mtu=512), "no_path", "path's MTU, 1024")
 
 
-def test_the_clamp_holds_in_both_roles(daemon, a, b):
+def test_the_clamp_and_the_retry_counts_hold_in_both_roles(daemon, a, b):
     """The transcript has a listener that serves 3 of 16, and one that wants 16 of 2."""
     ours, mixed = "qplink run --transport cm", {"MIXED_MANAGERS": 1}
     calling, accepting = converse(a, b, ours, "", env=mixed), converse(b, a, "", ours, env=mixed)
 
     assert calling["caller.shallow_listener.rd_out"] == "2"
     assert accepting["listener.greedy_listener.rd_out"] == "2"
+    assert (calling["listener.accept.rnr_retry"], calling["caller.accept.rnr_retry"]) == ("3", "7")
+    assert (accepting["caller.accept.rnr_retry"], accepting["listener.accept.rnr_retry"]) == (
+        "6",
+        "7",
+    )
     assert (
         accepting["caller.reject.data"] == calling["caller.reject.data"] == "REJECTED 148 'go away'"
     )
@@ -99,6 +108,26 @@ def test_one_listener_serves_both_kinds_and_one_client_reaches_both(daemon, a, b
     kernel_rping(b)
     assert client.resolve(b.ip).create_qp().connect("7174").ready().info.transport == "cm"
     fails(client.resolve(b.ip).create_qp().connect("named"), "no_peer_daemon")
+
+
+def test_a_connect_that_waits_does_not_fall_back(daemon, a, b):
+    kernel_rping(b)
+    caller = Puppet(a).resolve(b.ip).create_qp().connect("7174", wait=True, timeout_ms=60000)
+
+    b.daemon(), Puppet(b).serve("7174")
+
+    assert caller.ready().info.transport == "tcp"
+
+
+def test_a_listener_on_an_address_returns_with_its_device(daemon, a, b):
+    listener = Puppet(a).listen("7174", cm=True, address=a.ip)
+
+    with a.without_device():
+        daemon.expect_line("takes no callers over cm")
+
+    await_kernel_listener(a)
+    b.start(f"rping -c -C 1 -a {a.ip}")
+    assert listener.request().info.transport == "cm"
 
 
 def test_a_key_and_the_allowed_subnets_hold_for_cm(a, b):

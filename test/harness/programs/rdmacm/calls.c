@@ -115,3 +115,21 @@ void try_calls(const char *host)
 	try_misuse();
 	try_unsupported();
 }
+
+/* The CQ that is made for an XRC SRQ must outlast the QP, and go with the SRQ. */
+void try_xrc(const char *host)
+{
+	struct ibv_qp_init_attr qp = { .qp_type = IBV_QPT_XRC_RECV };
+	struct ibv_srq_init_attr srq = { .attr = { 2, 1 } };
+	struct rdma_cm_id *id;
+
+	scene = "xrc";
+	must(!rdma_create_id(NULL, &id, NULL, RDMA_PS_IB) && !bind_to(id, host, 0));
+	id->qp_type = qp.qp_type;
+	must(!rdma_create_srq(id, NULL, &srq) && !rdma_create_qp(id, NULL, &qp));
+	rdma_destroy_qp(id);
+	note("has_cq", "%d", id->recv_cq != NULL);
+	rdma_destroy_srq(id);
+	note("has_cq", "%d", id->recv_cq != NULL);
+	must(!rdma_destroy_id(id));
+}

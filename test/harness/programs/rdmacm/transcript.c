@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* cm-transcript listener|caller|calls|lifetimes IP: the choice of part, and what all parts use. */
+/* cm-transcript listener|caller|calls|lifetimes|xrc IP: the choice of part, and what all parts use.
+ */
 #include "transcript.h"
 
 #include <netdb.h>
@@ -122,10 +123,8 @@ int main(int argc, char **argv)
 		const char *name;
 		void (*play)(const char *host);
 	} parts[] = {
-		{ "listener", play_listener },
-		{ "caller", play_caller },
-		{ "calls", try_calls },
-		{ "lifetimes", try_lifetimes },
+		{ "listener", play_listener },	{ "caller", play_caller }, { "calls", try_calls },
+		{ "lifetimes", try_lifetimes }, { "xrc", try_xrc },
 	};
 
 	setlinebuf(stdout);
@@ -135,5 +134,5 @@ int main(int argc, char **argv)
 			return 0;
 		}
 	}
-	errx(2, "usage: cm-transcript listener|caller|calls|lifetimes IP");
+	errx(2, "usage: cm-transcript listener|caller|calls|lifetimes|xrc IP");
 }
