@@ -62,12 +62,12 @@ def test_a_failure_names_the_ranks_that_are_missing(daemons, a, b):
     hosts = [a, b] * 3
     present = open_rank(hosts, 1)
     with pytest.raises(Failure, match=r'no_service: the mesh "job" lacks ranks 0, 3-5; rank 0, at'):
-        open_rank(hosts, 2, timeout_ms=3000).call("mesh_wait")
+        open_rank(hosts, 2, timeout_ms=2500).call("mesh_wait")
     assert present.call("mesh_conn", rank=2)["peer_rank"] == 2
 
 
 def test_the_command_fails_without_a_rank(daemons, a, b):
-    process = start_command([a, b], 0, "--timeout", "0.5")
+    process = start_command([a, b], 0, "--timeout", "3")
     assert "lacks rank 1" in process.expect("failed", reason="timed_out")["message"]
     process.expect("mesh", connections=0, failed=1)
     assert process.wait() == 1

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from lab import ROCE, wait_until
-from support import Puppet, connect, rows
+from support import Puppet, connect, rows, wait_for_status
 from support.lanes import SETTINGS, outlast_peer_timeout
 from support.rails import RAIL_B, listed, start, start_on_rails
 
@@ -65,6 +65,7 @@ def test_an_absent_daemon_is_no_dead_path(a, b, how):
         (far.kill if how == signal.SIGKILL else far.stop)()
         outlast_peer_timeout(2.5)
         far.start()
+    wait_for_status(listener.puppet, listeners=1)
 
     for caller in callers:
         connect(caller.puppet, listener)

@@ -43,6 +43,7 @@ def test_each_connection_has_its_own_rails_peer_and_settings(rails, a, b, transp
         for address in (RAIL_B, b.ip):
             connect(client, listener, address=address)
         daemon.stop(), daemon.start()
+        wait_for_status(listener.puppet, listeners=1)
 
     for address, ours, timeout in ((b.ip, a.ip, 17), (RAIL_B, RAIL_A, 14), (b.ip, a.ip, 17)):
         caller, acceptor = connect(client, listener, address=address)

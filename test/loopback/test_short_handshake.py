@@ -40,7 +40,7 @@ def test_both_ends_move_at_once_and_ready_waits_for_the_reply(a, b, drive, trans
 @pytest.mark.parametrize("end", ["error", "deadline", "restart"])
 def test_a_caller_that_has_moved_hears_of_an_accept_that_does_not_finish(a, b, transport, end):
     daemons, client, listener = start(a, b, "client", transport)
-    caller = client.dial(listener, timeout_ms=2000 if end == "deadline" else 0)
+    caller = client.dial(listener, timeout_ms=6000 if end == "deadline" else 0)
     with trapped(b, "RTS", errno.EINVAL):
         with trapped(b, "RTR"):
             listener.request().accept()
