@@ -504,6 +504,8 @@ static void on_path_state(struct qplink_conn *conn, uint32_t state)
 	if (conn->state != CONN_READY || state > QPLINK_PATH_DEAD)
 		return;
 	conn->path_state = (enum qplink_path_state)state;
+	if (conn->whole && !conn->label.qp_index)
+		conn->whole->path_state = conn->path_state;
 	if (!was_dead && state == QPLINK_PATH_DEAD)
 		conn_post(conn, QPLINK_EVENT_PATH_DOWN);
 	else if (was_dead && state == QPLINK_PATH_WORKING)

@@ -87,6 +87,9 @@ static int give_one_qp(struct qplink_conn *conn, struct qp_source source, enum c
 	const struct ipc_route *route = &conn->path.route;
 	struct qp_recipe recipe;
 
+	/* A mesh connects each rank only once, so a second QP for it would never be used. */
+	if (source.pool && (conn->whole ?: conn)->peer_rank != UINT32_MAX)
+		pool_shrink(source.pool);
 	if (source.pool)
 		return take_qp(conn,
 			       pool_draw(source.pool, &conn->qp_owner, route->device,
@@ -99,25 +102,42 @@ static int give_one_qp(struct qplink_conn *conn, struct qp_source source, enum c
 		       style);
 }
 
-/* A group's QPs are made at the same time, on the workers. */
-static int give_qps(struct qplink_conn *conn, struct qp_source source, enum call_style style)
+/*
+ * A group's QPs are made at the same time, on the workers. If the first is refused, nothing has
+ * changed. A later refusal ends the group.
+ */
+static int give_members_qps(struct qplink_conn *conn, struct qp_source source)
 {
 	struct qplink_conn *member;
+	bool has_begun = false;
+	struct fault fault;
+
+	for_each_part(conn, member) {
+		if (member->qp || conn_state_has_ended(conn->state))
+			continue;
+		if (!give_one_qp(member, source, NON_BLOCKING)) {
+			has_begun = true;
+		} else if (has_begun) {
+			fault = *last_fault();
+			conn_end(conn, &fault);
+		} else {
+			return last_error();
+		}
+	}
+	return 0;
+}
+
+static int give_qps(struct qplink_conn *conn, struct qp_source source, enum call_style style)
+{
 	int error = check_can_take_qp(conn, IBV_QPT_RC);
 
 	if (error || !conn->group)
 		return error ?: give_one_qp(conn, source, style);
 	if (source.pool)
 		group_use_pool(conn, source.pool);
-	for_each_part(conn, member) {
-		if (member->qp || conn_state_has_ended(conn->state))
-			continue;
-		error = give_one_qp(member, source, NON_BLOCKING);
-		if (error)
-			return error;
-	}
-	if (style == NON_BLOCKING)
-		return 0;
+	error = give_members_qps(conn, source);
+	if (error || style == NON_BLOCKING)
+		return error;
 	error = handle_wait(&conn->handle, has_qps_or_has_ended,
 			    EVENT_BIT(QP_CREATED) | EVENT_BIT(FAILED), UNTIL_OUTCOME);
 	return !error && conn_state_has_ended(conn->state) ? handle_failure(&conn->handle) : error;

@@ -235,6 +235,30 @@ static bool is_shown(const struct qplink_conn *conn)
 	return !conn->driver && conn_public_state(conn->state) == QPLINK_STATE_READY;
 }
 
+static void show_joiner(struct qplink_conn *member)
+{
+	member->driver = NULL;
+	conn_leave_pool(member);
+}
+
+struct qplink_conn *group_show_joiner(struct qplink_pool *pool, uint32_t qpn)
+{
+	struct qplink_conn *member;
+	struct group *group, *next;
+
+	HASH_ITER(by_id, handle_of(pool)->context->incoming_groups, group, next) {
+		if (group->pool != pool || !is_shown(group->conn))
+			continue;
+		for_each_part(group->conn, member) {
+			if (member->qpn == qpn && member->driver && !member->handle.closed) {
+				show_joiner(member);
+				return member;
+			}
+		}
+	}
+	return NULL;
+}
+
 /* The application hears of a member that is accepted from the pool only once it is ready. */
 static void on_joiner_event(struct conn_driver *driver, struct qplink_conn *member,
 			    enum qplink_event_type type)
@@ -246,8 +270,7 @@ static void on_joiner_event(struct conn_driver *driver, struct qplink_conn *memb
 	} else if (type == QPLINK_EVENT_FAILED) {
 		conn_close(member);
 	} else if (type == QPLINK_EVENT_READY) {
-		member->driver = NULL;
-		conn_leave_pool(member);
+		show_joiner(member);
 		if (is_shown(group->conn))
 			event_post(&member->handle, type);
 	}
@@ -327,13 +350,14 @@ void group_member_has_qp(struct qplink_conn *member, enum call_style style)
 
 	if (conn_state_has_ended(conn->state))
 		return;
+	conn->group->owes_qp_event |= style == NON_BLOCKING;
 	for_each_part(conn, member)
 		if (!member->qpn)
 			return;
 	conn->qpn = conn->group->members[0]->qpn;
 	conn->qp_kind = conn->group->members[0]->qp_kind;
 	conn->handle.context->loop.changed = true;
-	if (style == NON_BLOCKING)
+	if (conn->group->owes_qp_event)
 		conn_post(conn, QPLINK_EVENT_QP_CREATED);
 }
 
@@ -366,7 +390,7 @@ static bool is_being_flushed(const struct qplink_conn *conn)
 	return false;
 }
 
-void group_review(struct qplink_conn *conn, const struct qplink_conn *changed)
+void group_review(struct qplink_conn *conn, struct qplink_conn *changed)
 {
 	struct group_tally tally = { conn->group->first_qps, conn_state_was_ready(conn->state) };
 	const struct qplink_conn *member, *cause = changed;
@@ -386,6 +410,8 @@ void group_review(struct qplink_conn *conn, const struct qplink_conn *changed)
 							  member->handle.reason))
 			cause = member;
 	if (group_stage(&tally) == MEMBER_ENDED) {
+		/* With no flush to wait for, it has posted this already. */
+		event_withdraw(&changed->handle, QPLINK_EVENT_QP_LOST);
 		end_with(conn, cause);
 	} else if (group_stage(&tally) == MEMBER_READY && !tally.was_ready) {
 		follow_first_member(conn);

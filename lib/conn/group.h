@@ -21,6 +21,7 @@ struct group {
 	uint32_t qps;	    /* the highest index so far, plus one */
 	bool is_gathering;  /* some of its first requests have yet to come */
 	bool is_ending_members;
+	bool owes_qp_event; /* a call that does not block has given a member its QP */
 
 	/* What an acceptor needs for the members that join. */
 	uint32_t max_qps;
@@ -62,6 +63,12 @@ void group_join(struct qplink_conn *whole, struct qplink_conn *conn);
 /* Serves join() of struct session_ops. */
 void group_take_join(struct qplink_context *context, const struct ipc_msg *request);
 
+/*
+ * Shows the application the member with this QP, which is joining one of its groups from @pool and
+ * is not ready yet. Returns NULL if there is none.
+ */
+struct qplink_conn *group_show_joiner(struct qplink_pool *pool, uint32_t qpn);
+
 /* Whether it is a member whose handshake is its group's. */
 static inline bool is_first_member(const struct qplink_conn *conn)
 {
@@ -71,11 +78,11 @@ static inline bool is_first_member(const struct qplink_conn *conn)
 /* Posts what has happened to the members of a ready group while nobody could be told. */
 void group_post_missed(struct qplink_conn *conn);
 
-/* These are for conn.c, which calls the first three for members and the others for groups. */
+/* A connection calls the first three if it is a member, and the others if it is a group. */
 void group_member_event(struct qplink_conn *member, enum qplink_event_type type);
 void group_member_has_qp(struct qplink_conn *member, enum call_style style);
 void group_let_go(struct qplink_conn *member);
-void group_review(struct qplink_conn *conn, const struct qplink_conn *changed);
+void group_review(struct qplink_conn *conn, struct qplink_conn *changed);
 /* Passes its end on to the members. Returns whether one is still being flushed. */
 bool group_end(struct qplink_conn *conn, const struct conn_input *input);
 void group_close(struct qplink_conn *conn);

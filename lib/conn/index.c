@@ -59,9 +59,12 @@ int index_claim_key(struct qplink_conn *conn, struct fault *fault)
 				 conn->label.key);
 	if (holder)
 		index_release_key(holder);
+	if (!table_add(context->by_key, by_key, label.key, conn))
+		return fault_no_memory(fault);
+	/* This comes last, since it may give @conn its turn with a listener, and so end it. */
 	if (holder && verdict == KEY_GIVEN_UP)
 		conn_fail(holder, QPLINK_REASON_CROSSED, "its caller has called again");
-	return table_add(context->by_key, by_key, label.key, conn) ? 0 : fault_no_memory(fault);
+	return 0;
 }
 
 void index_release_key(struct qplink_conn *conn)

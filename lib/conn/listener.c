@@ -506,23 +506,20 @@ static struct qplink_conn *find_by_qpn(struct qplink_conn *list, uint32_t qpn)
 	return NULL;
 }
 
-static int take_out_of_turn(struct qplink_listener *listener, uint32_t qpn,
-			    struct qplink_conn **result)
+/* Returns NULL if the listener holds none with that QP. */
+static struct qplink_conn *take_out_of_turn(struct qplink_listener *listener, uint32_t qpn)
 {
 	struct qplink_conn *conn =
-		qpn ? find_by_qpn(listener->offered, qpn) ?: find_by_qpn(listener->accepting, qpn) :
-		      NULL;
+		find_by_qpn(listener->offered, qpn) ?: find_by_qpn(listener->accepting, qpn);
 
-	*result = conn;
 	if (!conn)
-		return fail(INVALID, "the listener holds no connection with the QP number %u", qpn);
+		return listener->pool ? group_show_joiner(listener->pool, qpn) : NULL;
 	listener_hand_over(conn);
 	if (conn_state_was_ready(conn->state)) {
 		event_post(&conn->handle, QPLINK_EVENT_READY);
 		post_missed_events(conn); /* they belong behind it */
 	}
-	conn_notify(conn);
-	return 0;
+	return conn;
 }
 
 int qplink_listener_notify(struct qplink_listener *listener, uint32_t qpn,
@@ -535,7 +532,14 @@ int qplink_listener_notify(struct qplink_listener *listener, uint32_t qpn,
 	if (error)
 		return error;
 	context = listener->handle.context;
-	return context_leave(context, take_out_of_turn(listener, qpn, conn));
+	*conn = qpn ? take_out_of_turn(listener, qpn) : NULL;
+	if (!*conn)
+		return context_leave(context,
+				     fail(INVALID,
+					  "the listener holds no connection with the QP number %u",
+					  qpn));
+	conn_notify(*conn);
+	return context_leave(context, 0);
 }
 
 static void stop(struct qplink_listener *listener)

@@ -33,6 +33,7 @@ struct qplink_mesh {
 	char job[QPLINK_SERVICE_MAX + 1];
 	uint32_t rank, ranks;
 	struct member *members; /* by rank */
+	uint32_t wanted;	/* qplink_mesh_wait() has asked for the ranks below this */
 	uint32_t missing;	/* members without a connection */
 	uint32_t failed;	/* those of them that have been given up */
 
@@ -313,8 +314,8 @@ int qplink_mesh_wait(struct qplink_mesh *mesh, int timeout_ms)
 	if (error)
 		return error;
 	context = mesh->handle.context;
-	for (uint32_t rank = 0; rank < mesh->ranks; rank++)
-		want(mesh, rank, true);
+	while (mesh->wanted < mesh->ranks)
+		want(mesh, mesh->wanted++, true);
 	error = handle_wait(&mesh->handle, is_settled, 0, caller_timeout(timeout_ms));
 	if (!error && mesh->missing)
 		error = explain_missing(mesh);

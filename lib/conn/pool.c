@@ -30,7 +30,7 @@ struct qplink_pool {
 	struct qp_recipe recipe;
 	uint32_t size;
 	struct slot *idle; /* in INIT, oldest first */
-	struct slot *busy; /* being made or checked */
+	struct slot *busy; /* those that are being made, then those that are being checked */
 	uint32_t idle_count, busy_count;
 	uint32_t holds;	  /* a close waits for these: see pool_hold(), and discard() */
 	uint32_t awaited; /* slots with an heir */
@@ -60,7 +60,10 @@ static void stop_filling(struct qplink_pool *pool, const struct fault *fault)
 
 static void add_busy(struct slot *slot)
 {
-	DL_APPEND(slot->pool->busy, slot);
+	if (slot->qp->job == QP_CREATING)
+		DL_PREPEND(slot->pool->busy, slot);
+	else
+		DL_APPEND(slot->pool->busy, slot);
 	slot->pool->busy_count++;
 }
 
@@ -120,7 +123,7 @@ static void go_on_filling(struct qplink_pool *pool)
 	while (pool->is_filling && pool->idle_count + pool->busy_count < pool->size &&
 	       pool->busy_count < pool->width && !pool->awaited)
 		start_creation(pool);
-	if (pool->idle_count == pool->size)
+	if (pool->idle_count >= pool->size)
 		pool->is_filling = false;
 	work_submit_all(pool->handle.context);
 }
@@ -197,6 +200,12 @@ const char *pool_only_device(const struct qplink_pool *pool)
 	return has_verbs_objects(&pool->recipe) ? pool->recipe.device : NULL;
 }
 
+void pool_shrink(struct qplink_pool *pool)
+{
+	if (pool->size)
+		pool->size--;
+}
+
 void pool_hold(struct qplink_pool *pool)
 {
 	handle_get(&pool->handle);
@@ -213,10 +222,9 @@ void pool_let_go(struct qplink_pool *pool)
 /* Gives the QP that a refill is making, or else a new one. The refill goes on after that. */
 static struct qp *draw_unfinished(struct qplink_pool *pool, struct qp_owner *owner)
 {
-	struct slot *slot;
+	struct slot *slot = pool->busy;
 
-	DL_SEARCH_SCALAR(pool->busy, slot, qp->job, QP_CREATING);
-	if (slot)
+	if (slot && slot->qp->job == QP_CREATING)
 		remove_busy(slot);
 	else
 		slot = slot_new(pool, LANE_CREATE);

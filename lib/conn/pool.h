@@ -18,6 +18,9 @@
 struct qp *pool_draw(struct qplink_pool *pool, struct qp_owner *owner, const char *device,
 		     uint8_t port_num, enum ibv_qp_type type);
 
+/* From now on the pool keeps one QP fewer. */
+void pool_shrink(struct qplink_pool *pool);
+
 /* Returns a pool that makes each QP when it is drawn, with default options; or NULL. */
 struct qplink_pool *pool_new_empty(struct qplink_context *context);
 

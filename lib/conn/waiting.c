@@ -18,6 +18,18 @@
 /* An attempt with less time than this would fail for the wrong reason. */
 #define ATTEMPT_MIN (20 * MILLISECOND)
 
+/*
+ * If the deadline cut off an attempt that no news had prompted, a timeout would hide the reason
+ * that was being outwaited. So the last such attempt leaves time for its answer.
+ */
+static usec_t end_of_pause(const struct qplink_conn *conn)
+{
+	const usec_t end = clock_now() + conn->pause;
+
+	return end + MIN(conn->pause, PAUSE_WITHOUT_DAEMON_MAX) < conn->deadline ? end :
+										   conn->deadline;
+}
+
 bool waiting_pause(struct qplink_conn *conn, const struct fault *fault)
 {
 	const bool has_daemon =
@@ -33,8 +45,7 @@ bool waiting_pause(struct qplink_conn *conn, const struct fault *fault)
 	conn->pause_reason = fault->reason;
 	conn->pause = MIN(MAX(2 * conn->pause, PAUSE_MIN),
 			  has_daemon ? PAUSE_MAX : PAUSE_WITHOUT_DAEMON_MAX);
-	handle_set_deadline(&conn->handle,
-			    MIN(clock_now() + conn->pause, MIN(conn->deadline, conn->waits_until)));
+	handle_set_deadline(&conn->handle, MIN(end_of_pause(conn), conn->waits_until));
 	return true;
 }
 

@@ -249,8 +249,8 @@ int qplink_get_request(struct qplink_listener *listener, struct qplink_conn **co
  * A completion may come for a QP whose connection a listener with a pool has not shown you yet. Use
  * only its QP number, since the library may destroy that QP and release its buffers at any time.
  * This takes that connection out of turn, and calls qplink_notify() on it. Its READY event still
- * comes, without `listener`. If this fails the QP is gone or idle, and the completion means
- * nothing.
+ * comes, without `listener`. It may also be a member that is joining one of your groups from that
+ * pool. If this fails the QP is gone or idle, and the completion means nothing.
  */
 int qplink_listener_notify(struct qplink_listener *listener, uint32_t qpn,
 			   struct qplink_conn **conn);
@@ -402,7 +402,8 @@ struct qplink_conn *qplink_member(struct qplink_conn *conn, uint32_t index);
  * Pools of QPs that are made ahead
  *
  * Making a QP takes longer than connecting it. A pool's QPs wait in INIT, and are replaced on
- * another thread once none has been taken for 20 ms, or as soon as the pool runs out.
+ * another thread once none has been taken for 20 ms, or as soon as the pool runs out. Those that a
+ * mesh takes are not replaced.
  */
 
 struct qplink_pool_options {
@@ -754,7 +755,8 @@ int qplink_wait_end(struct qplink_conn *conn, int timeout_ms);
  * in use. Like ibv_destroy_qp(), it waits until the QP's asynchronous events have been
  * acknowledged. It does not wait for a transition in flight, but returns -EINPROGRESS: the handle
  * is gone all the same, and QPLINK_EVENT_RELEASED brings its user pointer once the QP is too. That
- * cannot happen once the connection has been ready, or after qplink_wait_end() has returned 0.
+ * cannot happen after qplink_wait_end() has returned 0. Nor can it once the connection has been
+ * ready, unless it is a group that another QP is joining.
  */
 int qplink_conn_close(struct qplink_conn *conn);
 

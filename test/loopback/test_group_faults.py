@@ -2,13 +2,16 @@
 """Groups over several rails, across restarts, and with pools, quotas and shared listeners."""
 
 import hashlib
+import signal
+from contextlib import ExitStack
 
 import pytest
 
-from lab import ROCE, together
-from support import Conn, Failure, Puppet, wait_for_status, wait_until_empty
+from lab import ROCE, TCP, together, wait_until
+from support import Conn, Failure, Puppet, rows, wait_for_status, wait_until_empty
 from support.groups import connect_group, dial, join
 from support.rails import await_rail
+from support.trap import trap_env, trapped
 
 BLOCK = 1 << 18
 
@@ -38,6 +41,23 @@ def test_a_group_spreads_over_the_rails_that_work(rails, a, b, transport):
         assert devices(other) == ["rxe0"] * 2
 
     assert client.totals()["path_down"] == 2
+
+
+@pytest.mark.parametrize("blocking", [True, False])
+def test_a_group_ends_if_only_some_members_can_have_the_qp(rails, a, b, blocking):
+    client, server, _ = start(a, b)
+    await_rail(client, server)
+    group = client.resolve(b.ip, qps=2, all_rails=True)
+
+    if blocking:
+        with pytest.raises(Failure, match="invalid.*rxe1"):
+            group.call("create_bare_qp", pd=True)
+    else:
+        group.call("create_bare_qp", pd=True, blocking=False)
+        assert "rxe1" in group.expect("failed", reason="invalid")["message"]
+
+    assert group.info.state == "ended"
+    assert client.totals()["failed"] == (not blocking)
 
 
 def test_a_lost_address_takes_only_its_own_qps(rails, a, b):
@@ -131,7 +151,7 @@ def test_all_rails_waits_for_the_other_daemon_to_show_them(rails, a, b):
     a.daemon()
     client = Puppet(a)
     with pytest.raises(Failure, match="no_peer_daemon.*rails"):
-        client.resolve(b.ip, qps=2, all_rails=True, timeout_ms=300)
+        client.resolve(b.ip, qps=2, all_rails=True, timeout_ms=3000)
     pinging = a.start(f"qplink ping {b.ip} late --qps 2 --all-rails --wait --json")
     b.daemon(), b.start("qplink serve late")
 
@@ -147,6 +167,35 @@ def test_the_quota_counts_each_qp(a, b):
     connect_group(client, listener, 4)
 
 
+def test_a_listener_that_does_not_read_is_busy_for_a_group(a, b):
+    client, server, _ = start(a, b, {"limits.output": "16KiB"})
+    listener = server.listen(max_qps=128)
+    server.process.signal(signal.SIGSTOP)
+    client.start_many(b.ip, listener.service, 200, receives=1, data=bytes(4096))
+    wait_for_status(b, handshakes=200)
+
+    failure = dial(client, listener, 128).expect("failed", reason="busy")
+
+    assert "not reading its requests" in failure["message"]
+    server.process.signal(signal.SIGCONT)
+
+
+def test_a_group_made_under_the_key_takes_no_qp_without_it(a, b):
+    for host in (a, b):
+        host.write("/tmp/key", f"qplink-keys 1\nkey 0000aaaa {'5a' * 32}\n", 0o600, "qplink")
+    client, server, daemons = start(a, b, {"security.key_file": "/tmp/key"})
+    caller, acceptor = connect_group(client, server.listen(max_qps=3), 2)
+    for daemon in daemons:
+        daemon.kill()
+    for daemon in daemons:
+        daemon.start({"security.key_file": "none"})
+
+    member = client.resolve(b.ip).create_qp().connect("x", join=caller.id)
+
+    member.expect("failed", reason="rejected")
+    caller.members[0].check_write(acceptor.members[0])
+
+
 def test_a_pool_accepts_a_group_and_the_qps_that_join_it(a, b):
     client, server, _ = start(a, b)
     server.call("pool_open", count=2)
@@ -159,6 +208,23 @@ def test_a_pool_accepts_a_group_and_the_qps_that_join_it(a, b):
     assert Conn(server, server.expect("ready")["conn"]).info.qp_index == 3
     assert acceptor.member(2).info.peer_qpn == caller.members[2].info.qpn
     member.ping(), caller.members[2].ping()
+
+
+def test_rule_5_data_may_overtake_a_qp_that_joins_unasked(a, b):
+    a.daemon(), b.daemon(env=trap_env(b))
+    client, server = Puppet(a, transport="tcp"), Puppet(b)
+    server.call("pool_open", count=2)
+    listener = server.listen(pool=True, max_qps=2)
+    caller = dial(client, listener, 1).ready()
+    listener.accepted()
+
+    with ExitStack() as until_the_end:
+        with trapped(b, "RTS"):
+            member = client.resolve(b.ip).create_qp().connect("x", join=caller.id)
+            wait_until(lambda: "accepting" in str(rows(server, "list")), "the accept")
+            until_the_end.enter_context(b.drop(TCP))
+        member.ready().ping()
+        assert Conn(server, server.expect("overtaken")["conn"]).ready().info.qp_index == 1
 
 
 def test_shared_listeners_get_whole_groups_and_pass_them_on(a, b):

@@ -3,6 +3,7 @@
 
 import pytest
 
+from lab import wait_until
 from support import Failure, trapped
 from support.groups import connect_group, dial, join
 from support.rails import listed
@@ -58,8 +59,34 @@ def test_one_qp_that_cannot_connect_fails_them_all(client, listener):
 
     for group in (caller, acceptor):
         assert "an RC QP" in group.expect("failed", reason="no_path")["message"]
+        for member in group.members:
+            member.expect("flushed")
         assert {member.qp.state for member in group.members} == {"ERR"}
         assert not group.puppet.totals()["ready"]
+
+
+def test_a_group_that_is_not_flushed_ends_as_one(client, listener):
+    caller, acceptor = connect_group(client, listener, 3, no_flush=True)
+    acceptor.close()
+
+    caller.expect("disconnected", reason="peer_closed")
+    assert not client.totals()["qp_lost"]
+
+
+def test_a_group_of_one_has_its_members_path_state(client, listener):
+    caller, _ = connect_group(client, listener, 1)
+    assert caller.info.path_state == caller.members[0].info.path_state == "working"
+
+
+def test_one_call_that_does_not_block_is_owed_the_event(client, b):
+    group = client.resolve(b.ip, qps=2)
+    first, last = group.member(0), group.member(1)
+    first.call("create_bare_qp", blocking=False)
+    wait_until(lambda: first.info.qpn, "the first QP")
+
+    last.call("create_bare_qp")
+
+    group.expect("qp_created")
 
 
 @pytest.mark.parametrize("most, words", [(0, "takes no groups"), (2, "up to 2 QPs, not 3")])

@@ -143,6 +143,42 @@ def test_a_caller_hears_why_the_listener_has_no_qp(plain_daemons, a, b):
     fails(Puppet(a).dial(listener), "peer_qp_failed", "the pool has been closed")
 
 
+def test_a_key_is_free_after_a_second_call_that_is_refused_at_once(a, b):
+    """The second call ends the first, and so gets its turn while it is still taking the key."""
+    a.daemon(), b.daemon(env=trap_env(b))
+    server, client = with_pool(b, 2), Puppet(a)
+    listener = server.listen(pool=True, data=bytes(600))
+
+    def call(transport):
+        caller = client.resolve(b.ip, transport=transport).create_qp()
+        return caller.connect(listener.service, key=7)
+
+    fails(call("ud"), "peer_qp_failed", "512")
+    with trapped(b, "RTS"):
+        first = call("tcp")
+        wait_until(lambda: "accepting" in str(rows(server, "list")), "the accept")
+        await_count(server, 2)
+        with b.drop(TCP):
+            first.close()
+            fails(call("ud"), "peer_qp_failed", "512")
+
+    call("tcp").ready().ping()
+
+
+def test_the_qps_that_a_mesh_takes_are_not_replaced(plain_daemons, a, b):
+    apps = with_pool(a, 3), with_pool(b, 3)
+    for rank, app in enumerate(apps):
+        app.call("mesh_open", rank=rank, hosts=f"{a.ip} {b.ip}")
+
+    for app, other in zip(apps, (b, a)):
+        app.call("mesh_wait")
+        app.resolve(other.ip).create_qp(pool=True)
+        wait_until(lambda: state(app)[1] > 3, "the refill")
+        await_count(app, 2)
+        app.process.wait_until_asleep()
+        assert state(app) == (2, 4, 0)
+
+
 def test_a_uc_caller_gets_a_uc_qp_from_a_pool_that_names_no_type(plain_daemons, a, b):
     listener = with_pool(b, 1).listen(pool=True)
     Puppet(a).resolve(b.ip).create_qp(type="uc").connect(listener.service).ready().ping()
@@ -156,7 +192,7 @@ def test_a_pool_outlives_its_daemon_and_a_change_of_address(plain_daemons, a, b)
 
     for daemon in plain_daemons:
         daemon.kill(), daemon.start()
-    wait_for_status(server, listeners=1)
+    wait_for_status(server, listeners=1), wait_for_status(client, listeners=0)
     with a.address("192.0.2.11/24"), b.address("192.0.2.12/24"):
         for app in (client, server):
             app.expect("device_changed")

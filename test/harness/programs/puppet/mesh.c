@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The puppet's one mesh. Its connections have the library's own objects, and carry no data. */
+/* The puppet's one mesh. It draws from the puppet's pool, if there is one, and carries no data. */
 #include "puppet.h"
 
 #include <stdlib.h>
@@ -17,6 +17,7 @@ COMMAND(mesh_open)
 	struct qplink_conn_options conn;
 	const struct qplink_mesh_options options = {
 		.size = sizeof(options),
+		.pool = pool,
 		.path = &path,
 		.conn = &conn,
 		.flags = arg_flag(call, "on_first_use", QPLINK_MESH_ON_FIRST_USE),

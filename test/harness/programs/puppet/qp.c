@@ -256,6 +256,19 @@ COMMAND(create_qp)
 	return result;
 }
 
+/* Creates a QP, or a group's QPs, to carry no data. With "pd" they share the first member's. */
+COMMAND(create_bare_qp)
+{
+	struct qplink_conn *handle = arg_conn(call)->handle;
+	const struct qplink_qp_options options = {
+		.size = sizeof(options),
+		.pd = arg_number(call, "pd", 0) ? qplink_pd(qplink_member(handle, 0)) : NULL,
+	};
+
+	return (arg_number(call, "blocking", 1) ? qplink_create_qp :
+						  qplink_create_qp_start)(handle, &options);
+}
+
 /* Applies RTR and RTS to a manual connection's QP. */
 COMMAND(move)
 {
