@@ -15,6 +15,7 @@ lib_libqplink_la_SOURCES = \
 	lib/base/loop.h \
 	lib/base/work.c \
 	lib/base/work.h \
+	lib/conn/actions.c \
 	lib/conn/conn.c \
 	lib/conn/conn.h \
 	lib/conn/conn_qp.c \
@@ -36,6 +37,8 @@ lib_libqplink_la_SOURCES = \
 	lib/conn/loan.c \
 	lib/conn/loan.h \
 	lib/conn/mesh.c \
+	lib/conn/messages.c \
+	lib/conn/messages.h \
 	lib/conn/pool.c \
 	lib/conn/pool.h \
 	lib/conn/query.c \

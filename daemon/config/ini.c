@@ -22,12 +22,12 @@
 #include <iniparser.h>
 #endif
 
+#include "proto/text/printable.h"
+
 #define HEADER_KEY "["
 #define STATEMENT_MAX 1000 /* iniparser's lines hold 1022 bytes */
 #define STATEMENTS_MAX 8192
 #define BLANKS " \t"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-#define NO_BREAK_SPACE "\xc2\xa0"
 
 static bool is_ascii(const char *text)
 {

@@ -9,6 +9,7 @@ daemon_libconn_la_SOURCES = \
 	daemon/conn/endpoint.c \
 	daemon/conn/endpoint.h \
 	daemon/conn/endpoint_path.c \
+	daemon/conn/endpoint_start.c \
 	daemon/conn/explain.c \
 	daemon/conn/explain.h \
 	daemon/conn/fair_queue.c \

@@ -99,6 +99,14 @@ void endpoint_attach(struct endpoint *endpoint, struct conn *conn);
 /* Counts the endpoint's rd_in against its device, in place of any that it had before. */
 void endpoint_hold_rd_in(struct endpoint *endpoint, uint8_t depth);
 
+/* Returns NULL for a request that still waits in its listener's queue, as for no endpoint. */
+struct endpoint *endpoint_find(struct client *client, uint64_t handle);
+
+/* Ends a client's connections, on one device or on all. With reason NONE nobody is told. */
+void endpoints_close(struct client *client, const struct device *device, enum qplink_reason reason);
+
+/* endpoint_start.c */
+
 /* Returns an endpoint for a request that its client has not seen yet, or NULL with a fault. */
 struct endpoint *endpoint_for_request(struct client *client, struct conn *conn,
 				      const struct msg *req, const struct resolution *resolution,
@@ -114,12 +122,6 @@ void endpoint_send_request(struct endpoint *endpoint, uint64_t listener);
 void endpoint_connect(struct conn_manager *manager, struct client *client,
 		      const struct ipc_msg *msg);
 void endpoint_accept(struct client *client, const struct ipc_msg *msg);
-
-/* Acts on a CLOSE, REJECT, MOVED, NOTIFY or CONTROL. One for an unknown handle is ignored. */
-void endpoint_command(struct client *client, const struct ipc_msg *msg);
-
-/* Ends a client's connections, on one device or on all. With reason NONE nobody is told. */
-void endpoints_close(struct client *client, const struct device *device, enum qplink_reason reason);
 
 /* endpoint_path.c */
 

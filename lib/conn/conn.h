@@ -3,7 +3,9 @@
  * A connection as the application holds it.
  *
  *   state.c      the state machine, as a pure function
- *   conn.c       carries out its actions, and takes the daemon's messages
+ *   actions.c    steps it, and carries out its actions
+ *   messages.c   takes the daemon's messages
+ *   conn.c       the handle, its events and its deadline
  *   resolve.c    makes an outgoing connection, and listener.c an incoming one
  *   conn_qp.c    the calls that give it a QP, which may come from pool.c
  *   handshake.c  the calls that connect, accept or reject

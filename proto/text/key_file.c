@@ -9,8 +9,8 @@
 #include <string.h>
 #include <strings.h>
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-#define NO_BREAK_SPACE "\xc2\xa0"
+#include "proto/text/printable.h"
+
 #define BLANKS " \t\r\f"
 #define WORDS_MAX 3
 

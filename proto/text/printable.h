@@ -7,6 +7,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* Editors and web pages put these into files, where nobody can see them. */
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define NO_BREAK_SPACE "\xc2\xa0"
+
 /* Returns the length of the first character, or 0 if it is not UTF-8. */
 size_t utf8_decode(const char *text, uint32_t *code);
 
