@@ -77,8 +77,8 @@ const struct setting setting_table[] = {
 	{ KEY(network, device), OPTIONAL(type_devices, "any"),
 	  .help = "The RDMA devices for connections whose application names none." },
 	{ KEY(network, subnet), OPTIONAL(type_subnets, "none"),
-	  .help = "The subnets preferred for RDMA traffic, for hosts that reach each other's "
-		  "daemons over another network." },
+	  .help = "The subnets for RDMA traffic, for hosts that reach each other's daemons over "
+		  "another network. This host calls only from them, and prefers them when it accepts." },
 	{ KEY(network, check_paths), CHOICE("yes", switches), RESTART,
 	  .help = "Whether to try each path with datagrams before it is used, and to watch it. "
 		  "Turn it off only on a fabric that carries connections but drops UD." },

@@ -2,6 +2,7 @@
 /* Passes rsockets to the real library. All are here, since this one may be loaded in its place. */
 #include <rdma/rsocket.h>
 #include <stdarg.h>
+#include <sys/epoll.h>
 
 #include "lib/rdmacm/process.h"
 #include "lib/rdmacm/real.h"
@@ -24,6 +25,11 @@ int rfcntl(int socket, int cmd, ...)
 	va_end(rest);
 	return REAL(rfcntl)(socket, cmd, argument);
 }
+
+/* These three came after rdma-core 44, so its headers do not declare them. */
+int repoll_create(int flags);
+int repoll_ctl(int set, int op, int fd, struct epoll_event *event);
+int repoll_wait(int set, struct epoll_event *events, int count, int timeout_ms);
 
 #define PASS(type, name, parameters, arguments) \
 	type name parameters                    \
@@ -67,4 +73,8 @@ PASS(ssize_t, rwritev, (int fd, const struct iovec *pieces, int count), (fd, pie
 PASS(int, rpoll, (struct pollfd * fds, nfds_t count, int timeout_ms), (fds, count, timeout_ms))
 PASS(int, rselect, (int count, fd_set *in, fd_set *out, fd_set *odd, struct timeval *timeout),
      (count, in, out, odd, timeout))
+PASS(int, repoll_create, (int flags), (flags))
+PASS(int, repoll_ctl, (int set, int op, int fd, struct epoll_event *event), (set, op, fd, event))
+PASS(int, repoll_wait, (int set, struct epoll_event *events, int count, int timeout_ms),
+     (set, events, count, timeout_ms))
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

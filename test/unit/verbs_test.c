@@ -237,6 +237,21 @@ static void the_total_depth_is_the_setting_or_what_the_device_enforces(void **st
 	assert_int_equal(device_total_rd_in(&qedr, 0), 0);
 }
 
+static void the_daemon_never_moves_a_qp_whose_provider_must_see_it(void **state)
+{
+	static const uint32_t mlx5_bnxt_ocrdma_qedr_hns_mana_ionic[] = { 1, 6, 7, 11, 12, 20, 21 };
+	const struct device irdma = { .driver_id = 9 };
+
+	for (size_t i = 0; i < 7; i++) {
+		const struct device device = { .driver_id =
+						       mlx5_bnxt_ocrdma_qedr_hns_mana_ionic[i] };
+
+		assert_int_equal(device_drive(&device, QPLINK_DRIVE_DAEMON), QPLINK_DRIVE_CLIENT);
+	}
+	assert_int_equal(device_drive(&irdma, QPLINK_DRIVE_AUTO), QPLINK_DRIVE_CLIENT);
+	assert_int_equal(device_drive(&irdma, QPLINK_DRIVE_DAEMON), QPLINK_DRIVE_DAEMON);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -246,6 +261,7 @@ int main(void)
 		cmocka_unit_test(each_user_leaves_a_quarter_to_the_next),
 		cmocka_unit_test(a_pool_may_be_unlimited_ample_or_overdrawn),
 		cmocka_unit_test(the_total_depth_is_the_setting_or_what_the_device_enforces),
+		cmocka_unit_test(the_daemon_never_moves_a_qp_whose_provider_must_see_it),
 		cmocka_unit_test(uc_gets_no_reliable_attributes),
 		cmocka_unit_test(rtr_is_tried_twice_and_its_failure_is_explained),
 		cmocka_unit_test(a_failed_rtr_on_roce_names_both_gids),
