@@ -64,7 +64,9 @@ lib_libqplink_la_LIBADD = lib/common/libcommon.la proto/libformats.la $(IBVERBS_
 lib_libqplink_la_LDFLAGS = $(AM_LDFLAGS) -version-info 2:0:1 -Wl,-z,nodelete -Wl,--gc-sections \
 	-Wl,--version-script=$(srcdir)/lib/qplink.map
 EXTRA_lib_libqplink_la_DEPENDENCIES = lib/qplink.map
-EXTRA_DIST += lib/qplink.map lib/qplink.pc.in
+EXTRA_DIST += lib/qplink.map lib/qplink.pc.in test/unit/symbol_versions.sh
+TESTS += test/unit/symbol_versions.sh
+AM_TESTS_ENVIRONMENT = export COMPILE='$(CC) $(DEFS) $(DEFAULT_INCLUDES) $(AM_CPPFLAGS)';
 
 pkgconfig_DATA += lib/qplink.pc
 CLEANFILES += lib/qplink.pc
@@ -74,14 +76,18 @@ lib/qplink.pc: lib/qplink.pc.in Makefile
 		-e 's|@version[@]|$(VERSION)|' $(srcdir)/lib/qplink.pc.in >$@
 
 # The installed archive is one object in which only qplink_* is global, so that the library's
-# inner names cannot clash with a program's.
+# inner names cannot clash with a program's. Names cannot be hidden in the compiler's form for
+# link-time optimisation, so only the machine code is kept.
 OBJCOPY ?= objcopy
 install-exec-hook: hide-archive-symbols
 .PHONY: hide-archive-symbols
 hide-archive-symbols:
 	archive='$(DESTDIR)$(libdir)/libqplink.a'; test ! -f "$$archive" || { \
-		$(CC) -r -nostdlib -Wl,--whole-archive "$$archive" -o "$$archive.o" && \
-		$(OBJCOPY) --wildcard --keep-global-symbol='qplink_*' "$$archive.o" && \
+		$(CC) -r -nostdlib -fno-lto -Wl,--whole-archive "$$archive" -o "$$archive.o" && \
+		$(OBJCOPY) --wildcard --keep-global-symbol='qplink_*' -R '.gnu.lto_*' \
+			-R '.gnu.debuglto_*' "$$archive.o" && \
+		{ $(NM) "$$archive.o" | grep -q ' T qplink_open$$' || \
+		  ! echo 'with -flto, add -ffat-lto-objects or --disable-static' >&2; } && \
 		rm "$$archive" && $(AR) rcs "$$archive" "$$archive.o" && \
 		chmod 644 "$$archive" && rm "$$archive.o"; }
 

@@ -116,21 +116,31 @@ static int close_call(struct qplink_conn *conn, enum close_reports reports)
 	return context_leave(context, error);
 }
 
+/* Link-time optimisation keeps a version that an attribute gives, but only GCC has one. */
+#if __has_attribute(symver)
+#define VERSIONED(function, symbol) \
+	__attribute__((symver(symbol))) int function(struct qplink_conn *conn)
+#else
+#define VERSIONED(function, symbol)                \
+	__asm__(".symver " #function ", " symbol); \
+	int function(struct qplink_conn *conn)
+#endif
+
 /* Only the shared library has symbol versions. */
 #ifdef PIC
-__asm__(".symver qplink_conn_close, qplink_conn_close@@QPLINK_1.1, remove");
-
 /* Programs that were linked against 1.0.0 expect no RELEASED for a QP with default objects. */
-int conn_close_of_release_1_0(struct qplink_conn *conn);
-__asm__(".symver conn_close_of_release_1_0, qplink_conn_close@QPLINK_1.0");
+VERSIONED(conn_close_of_release_1_0, "qplink_conn_close@QPLINK_1.0");
+VERSIONED(conn_close_of_release_1_1, "qplink_conn_close@@QPLINK_1.1");
 
 int conn_close_of_release_1_0(struct qplink_conn *conn)
 {
 	return close_call(conn, QP_WITH_APPLICATION_OBJECTS);
 }
-#endif
 
+int conn_close_of_release_1_1(struct qplink_conn *conn)
+#else
 int qplink_conn_close(struct qplink_conn *conn)
+#endif
 {
 	return close_call(conn, ANY_QP);
 }

@@ -123,15 +123,15 @@ struct conn {
 	struct handshake hs;
 	struct peer_link *link;
 	struct conn_id local, remote;
-	struct host_id host;	/* for a claim: whom we expect at the peer's address */
-	bool awaits_path;	/* see engine_await_path() */
+	struct host_id host; /* for a claim: whom we expect at the peer's address */
+	bool awaits_path;    /* see engine_await_path() */
+	/* enum peer_feature: those that the REQ named, and from its answer on those agreed. */
+	uint32_t features;
 	uint64_t hardware;	/* for a claim: that host's */
 	struct peer_path *path; /* NULL if none is known */
 	struct process_id process, peer_process;
 	struct offer offer, peer_offer;
 	struct qp_plan plan;
-	/* enum peer_feature: those that the REQ named, and from its answer on those agreed. */
-	uint32_t features;
 	void *user;
 
 	/* The rest is private to the engine. */
