@@ -34,15 +34,17 @@ def test_the_doctor_names_the_rail_that_is_dropped(rails, a, b, transport):
         return [(c["host"], c["rail"], c["result"]) for c in checks if c["check"] == "data_path"]
 
     assert doctor(b.ip, 0) == [(b.ip, "rxe0", "ok"), (b.ip, "rxe1", "ok")]
-    with b.drop(ROCE, "lab1"):
-        for address in (RAIL_B, b.ip):
-            connect(client, listener, address=address)
+    for address in (RAIL_B, b.ip):
+        connect(client, listener, address=address)
 
+    with b.drop(ROCE, "lab1"):
         assert doctor(f"{RAIL_B} {b.ip}", 1) == [
             (RAIL_B, "rxe1", "failed"),
             (RAIL_B, "rxe0", "ok"),
             (b.ip, "rxe0", "ok"),
             (b.ip, "rxe1", "failed"),
         ]
+        for address in (RAIL_B, b.ip):
+            connect(client, listener, address=address)[0].ping()
         assert doctor(f"{b.ip} --device rxe0", 0) == [(b.ip, "rxe0", "ok")]
         assert "rxe1 port 1" in a.run(f"qplink doctor {b.ip} --device rxe1", status=1).stdout

@@ -119,7 +119,9 @@ def test_a_connect_that_waits_does_not_fall_back(daemon, a, b):
     assert caller.ready().info.transport == "tcp"
 
 
-def test_a_listener_on_an_address_returns_with_its_device(daemon, a, b):
+def test_a_listener_on_an_address_returns_with_its_device(a, b):
+    a.stop_kept_daemons()
+    daemon = a.daemon()
     listener = Puppet(a).listen("7174", cm=True, address=a.ip)
 
     with a.without_device():
