@@ -306,8 +306,12 @@ static int measure(struct race *race)
 	race->started = clock_now();
 	if (qplink_open(NULL, &bench->context))
 		return output_last_failure();
-	if (!loop_start() || (asked.warm && warm_up(race)))
+	if (!loop_start())
 		return EXIT_FAILURE;
+	loop_let_signals_kill(true);
+	if (asked.warm && warm_up(race))
+		return EXIT_FAILURE;
+	loop_let_signals_kill(false);
 	finished = run_race(race);
 	if (!loop_watch_library(bench->context))
 		return EXIT_FAILURE;

@@ -13,6 +13,7 @@
 
 #include "lib/cli/command.h"
 #include "lib/cli/conn.h"
+#include "lib/cli/loop.h"
 #include "lib/cli/query.h"
 #include "lib/cli/table.h"
 #include "lib/cli/text.h"
@@ -174,6 +175,8 @@ static int run(const struct command *command, char **operands)
 		if (operands[0] && operands[1] && !output_is_json())
 			output_line("== %s", operands[i]);
 		failed |= query_ask(context, &query) != EXIT_SUCCESS || examination.failed;
+		if (loop_was_interrupted())
+			break;
 	}
 	qplink_close(context);
 	if (!failed && !operands[0] && !output_is_json())

@@ -20,6 +20,8 @@ static int epoll_fd = -1;
 static int signal_fd = -1;
 static struct epoll_event ready[EVENTS_MAX];
 static int ready_count;
+static sigset_t stops;
+static bool was_interrupted;
 
 int64_t clock_now(void)
 {
@@ -43,8 +45,6 @@ void loop_unwatch(int fd)
 
 static int watch_signals(void)
 {
-	sigset_t stops;
-
 	sigemptyset(&stops);
 	sigaddset(&stops, SIGINT);
 	sigaddset(&stops, SIGTERM);
@@ -68,6 +68,16 @@ static bool can_wait(int error)
 bool loop_start(void)
 {
 	return can_wait(watch_signals());
+}
+
+void loop_let_signals_kill(bool allowed)
+{
+	sigprocmask(allowed ? SIG_UNBLOCK : SIG_BLOCK, &stops, NULL);
+}
+
+bool loop_was_interrupted(void)
+{
+	return was_interrupted;
 }
 
 bool loop_watch_library(struct qplink_context *context)
@@ -119,8 +129,10 @@ enum wake loop_wait(int64_t deadline)
 	}
 	output_flush();
 	ready_count = epoll_wait(epoll_fd, ready, EVENTS_MAX, (int)timeout_ms);
-	if (loop_take_ready(signal_fd) && read(signal_fd, &stop, sizeof(stop)) > 0)
+	if (loop_take_ready(signal_fd) && read(signal_fd, &stop, sizeof(stop)) > 0) {
+		was_interrupted = true;
 		return WAKE_SIGNAL;
+	}
 	/* Not after a sleep, however long: the caller first looks at what came meanwhile. */
 	return late ? WAKE_DEADLINE : WAKE_READY;
 }

@@ -39,6 +39,12 @@ bool loop_start(void);
 bool loop_watch_library(struct qplink_context *context);
 struct qplink_context *loop_open(uint32_t timeout_ms, uint32_t flags);
 
+/* For a long step that never waits in the loop, such as filling a pool. */
+void loop_let_signals_kill(bool allowed);
+
+/* Whether a wait has ever ended with WAKE_SIGNAL. */
+bool loop_was_interrupted(void);
+
 /* Watches a further descriptor until it is closed. Returns 0 or a negative errno. */
 int loop_watch(int fd);
 void loop_unwatch(int fd);

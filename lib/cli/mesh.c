@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* qplink mesh: connects one rank of a job to all the others, and checks a message from each. */
 #include <arpa/inet.h>
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,6 +11,7 @@
 #include "lib/cli/text.h"
 
 #define DEFAULT_TIMEOUT_MS 60000
+#define BLANKS " \t\r\n"
 
 static struct {
 	int64_t rank, transport, warm, timeout_ms;
@@ -29,31 +29,23 @@ struct job {
 	struct qplink_conn **conns; /* by rank; NULL for our own, and for each that has failed */
 };
 
-static const char *trim(char *text)
-{
-	size_t length;
-
-	while (isspace((unsigned char)*text))
-		text++;
-	for (length = strlen(text); length && isspace((unsigned char)text[length - 1]);)
-		text[--length] = '\0';
-	return text;
-}
-
-/* A last comma, as a script's loop leaves behind, adds no rank. */
+/*
+ * Blanks part hosts too, as in the lines of a file. A last comma, as a script's loop leaves behind,
+ * adds no rank.
+ */
 static int read_hosts(const struct command *command, struct job *job)
 {
 	char *rest = job->host_list = allocated(strdup(asked.hosts));
 
 	job->hosts = allocated(calloc(strlen(rest) + 1, sizeof(*job->hosts)));
 	while (rest) {
-		const char *host = trim(strsep(&rest, ","));
+		char *words = strsep(&rest, ",");
+		const char *host = strtok_r(words, BLANKS, &words);
 
-		if (!host[0] && !rest && job->ranks)
-			break;
-		if (!host[0])
+		if (!host && (rest || !job->ranks))
 			return usage_error(command, "--hosts has no host for rank %u", job->ranks);
-		job->hosts[job->ranks++] = host;
+		for (; host; host = strtok_r(NULL, BLANKS, &words))
+			job->hosts[job->ranks++] = host;
 	}
 	if (job->rank < job->ranks)
 		return 0;
@@ -205,6 +197,10 @@ static int run_mesh(const struct command *command, char **operands)
 
 	if (asked.rank == OPTION_UNSET || !asked.hosts)
 		return usage_error(command, "mesh needs --rank and --hosts");
+	if (asked.transport > QPLINK_TRANSPORT_UD)
+		return usage_error(command, "only tcp and ud carry a mesh");
+	if (check_service(command, job.name))
+		return EXIT_USAGE;
 	status = read_hosts(command, &job);
 	if (!status)
 		status = open_mesh(&job, &started);

@@ -16,6 +16,7 @@ struct session {
 	struct session *prev, *next;
 	struct session *next_in_group; /* once their group has been closed */
 	bool ready;
+	bool has_own_events; /* it is no group's first member, whose READY is the group's */
 
 	/* Once there is a QP. */
 	struct ibv_qp *qp;

@@ -180,9 +180,11 @@ static void take_request(struct server *server, struct qplink_conn *conn)
 	const bool is_alone = !server->handshakes++ && qplink_member(conn, 0) == conn;
 	struct qplink_conn *member;
 
-	for_each_member(conn, member)
+	for_each_member(conn, member) {
 		if (!give_qp(server, member, is_alone))
 			return;
+		((struct session *)qplink_conn_user(member))->has_own_events = member == conn;
+	}
 	if (is_alone)
 		accept_request(server, conn);
 }
@@ -195,7 +197,7 @@ static void take_ready(struct qplink_conn *conn)
 		struct session *session = qplink_conn_user(member);
 
 		/* A QP that is joining has its own events. */
-		if (!session)
+		if (!session || (session->has_own_events && member != conn))
 			continue;
 		session->ready = true;
 		if (!asked.quiet)
@@ -381,7 +383,9 @@ static int serve(const struct command *command, char **operands)
 	server.context = loop_open(0, 0);
 	if (!server.context)
 		return EXIT_FAILURE;
+	loop_let_signals_kill(asked.warm);
 	open_devices(&server);
+	loop_let_signals_kill(false);
 	server.failed = has_only_cold_devices(&server) || start_listening(&server, operands[0]);
 	while (!server.failed && loop_wait(NEVER) != WAKE_SIGNAL)
 		take_turn(&server);

@@ -20,7 +20,9 @@
 /* A buffer is always either in the SRQ or being sent; its index is the work request's id. */
 static char buffers[BUFFERS][256];
 static struct ibv_mr *mr;
-static struct qplink_qp_options shared = { .size = sizeof(shared), .sq_sig_all = 1 };
+static struct qplink_qp_options shared = { .size = sizeof(shared),
+					   .cap.max_send_wr = BUFFERS,
+					   .sq_sig_all = 1 };
 static struct qplink_conn *clients[MAX_CLIENTS];
 
 static void *need(void *object, const char *what)
@@ -77,7 +79,7 @@ static bool echo(const struct ibv_wc *wc)
 	struct ibv_sge sge = { (uintptr_t)buffers[wc->wr_id], wc->byte_len, mr->lkey };
 	struct ibv_send_wr wr = { .wr_id = wc->wr_id,
 				  .sg_list = &sge,
-				  .num_sge = 1,
+				  .num_sge = wc->byte_len > 0,
 				  .opcode = IBV_WR_SEND },
 			   *bad;
 

@@ -77,6 +77,7 @@ int main(int argc, char **argv)
 	check(qplink_pool_open(context, 0, &qp, &hooks, &options.pool));
 	check(qplink_mesh_open(context, argv[1], rank, (const char *const *)argv + 3, ranks,
 			       &options, &mesh));
+	/* Faster ranks may send already. Their completions wait in the CQ until this returns. */
 	check(qplink_mesh_wait(mesh, QPLINK_FOREVER));
 
 	for (uint32_t other = 0; other < ranks; other++)

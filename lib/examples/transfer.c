@@ -90,13 +90,13 @@ static void receive(const char *service)
 /* Giving up a QP whose path is dead flushes it, which is sooner than its retries would end. */
 static int has_succeeded(struct qplink_conn *member)
 {
-	struct qplink_event event = { .size = sizeof(event) };
+	struct qplink_info info = { .size = sizeof(info) };
 	struct ibv_wc wc;
 	int count;
 
 	while (!(count = ibv_poll_cq(qplink_qp(member)->send_cq, 1, &wc))) {
-		if (!qplink_get_event(context, &event, 0) && event.type == QPLINK_EVENT_PATH_DOWN)
-			qplink_disconnect(event.conn);
+		if (!qplink_get_info(member, &info) && info.path_state == QPLINK_PATH_DEAD)
+			qplink_disconnect(member);
 		sched_yield();
 	}
 	return count == 1 && wc.status == IBV_WC_SUCCESS;
@@ -153,13 +153,14 @@ static void transmit(const char *host, const char *service)
 	check(qplink_create_qp(group, NULL));
 	check(qplink_connect(group, service, &options));
 	register_buffer(0);
+	check(qplink_get_control(group, &keys, &size, QPLINK_FOREVER));
 	while ((length = (uint32_t)fread(buffer, 1, sizeof(buffer), stdin))) {
 		const struct block block = { htobe32(length), htobe32(checksum(length)) };
 
-		check(qplink_get_control(group, &keys, &size, QPLINK_FOREVER));
 		while (write_block(length, &keys))
 			warnx("writing the block again");
 		check(qplink_send_control(group, &block, sizeof(block)));
+		check(qplink_get_control(group, &keys, &size, QPLINK_FOREVER));
 	}
 	if (ferror(stdin))
 		err(1, "cannot read");

@@ -230,7 +230,8 @@ static int choose_source(struct id *id, const struct sockaddr *given, const stru
 	in_port_t *port;
 	int error;
 
-	if (id->state == ID_BOUND)
+	/* A group needs an interface, which a wildcard does not name. */
+	if (id->state == ID_BOUND && (id->cm.verbs || !peer->is_multicast))
 		given = rdma_get_local_addr(&id->cm);
 	if (!given || given->sa_family == AF_UNSPEC)
 		given = (const struct sockaddr *)&any;
@@ -239,7 +240,7 @@ static int choose_source(struct id *id, const struct sockaddr *given, const stru
 		return error ?: -EINVAL;
 	port = port_in((struct sockaddr *)&source->socket);
 	/* A caller's port only names it to its peer, so nothing has to reserve it. */
-	*port = *port ?: ephemeral_port();
+	*port = id->state == ID_BOUND ? rdma_get_src_port(&id->cm) : *port ?: ephemeral_port();
 	return 0;
 }
 

@@ -11,6 +11,7 @@
 struct event {
 	struct rdma_cm_event cm;
 	struct id *owner; /* cannot be destroyed before the acknowledgement; a request's listener */
+	const struct membership *membership; /* that a multicast event is about */
 	struct event *prev, *next;
 	uint8_t data[UINT8_MAX];
 };

@@ -89,14 +89,14 @@ int id_migrate(struct id *id, struct cm_channel *channel)
 	return 0;
 }
 
-static void drop_events(struct id *id)
+void id_drop_events(struct id *id, const struct membership *membership)
 {
 	struct cm_channel *channel = channel_of(id);
 	struct event *event, *next;
 
 	for (event = channel ? channel->events : NULL; id->queued && event; event = next) {
 		next = event->next;
-		if (event->cm.id == &id->cm) {
+		if (event->cm.id == &id->cm && (!membership || event->membership == membership)) {
 			channel_remove(channel, event);
 			id->queued--;
 			free(event);
@@ -111,7 +111,7 @@ static void retire(struct id *id)
 		HASH_DELETE(hh, ids, id);
 	id->serial = 0;
 	alarm_cancel(id);
-	drop_events(id);
+	id_drop_events(id, NULL);
 }
 
 void id_free(struct id *id)
@@ -237,7 +237,7 @@ int our_destroy_id(struct rdma_cm_id *cm)
 	/* Closing the connection now could overtake the answer, which is all that a lookup has. */
 	if (id_is_datagram(id) && id->state == ID_ACCEPTING && !id->unacked) {
 		id->is_abandoned = true;
-		drop_events(id);
+		id_drop_events(id, NULL);
 		qplink_flush(process_context());
 	} else {
 		retire(id);

@@ -113,6 +113,9 @@ static inline struct qplink_info info_of(struct qplink_conn *conn)
 /* id.c, all under the process's lock. Without a @channel, an id is synchronous. */
 int id_new(struct cm_channel *channel, void *context, struct id **result);
 void id_free(struct id *id);
+
+/* Withdraws its unread events; with a @membership, only those about that. */
+void id_drop_events(struct id *id, const struct membership *membership);
 int id_migrate(struct id *id, struct cm_channel *channel);
 struct id *id_find(const void *user);
 struct id *id_next(const struct id *previous);

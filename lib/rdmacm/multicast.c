@@ -46,21 +46,20 @@ int multicast_find_source(const struct id *id, struct sockaddr *group,
 	return error;
 }
 
-static void membership_free(const struct id *id, struct membership *membership)
+static void membership_free(struct membership *membership)
 {
-	if (membership->is_attached && id->cm.qp)
-		ibv_detach_mcast(id->cm.qp, &membership->gid, membership->lid);
 	if (membership->real)
 		REAL(rdma_destroy_id)(membership->real);
 	free(membership);
 }
 
+/* The QP is left alone, since the program may have destroyed it through verbs. */
 void multicast_leave_all(struct id *id)
 {
 	struct membership *membership, *next;
 
 	LL_FOREACH_SAFE(id->memberships, membership, next)
-		membership_free(id, membership);
+		membership_free(membership);
 	id->memberships = NULL;
 }
 
@@ -113,7 +112,7 @@ int our_join_multicast_ex(struct rdma_cm_id *cm, struct rdma_cm_join_mc_attr_ex 
 	memcpy(&membership->address, attr->addr, address_size(attr->addr));
 	error = ask_kernel(id, membership, attr);
 	if (error) {
-		membership_free(id, membership);
+		membership_free(membership);
 		return to_errno(error);
 	}
 	status = attach(id, membership, attr->join_flags);
@@ -125,6 +124,7 @@ int our_join_multicast_ex(struct rdma_cm_id *cm, struct rdma_cm_join_mc_attr_ex 
 	if (event) {
 		event->cm.param.ud = membership->real->event->param.ud;
 		event->cm.param.ud.private_data = context;
+		event->membership = membership;
 	}
 	channels_wake();
 	process_unlock();
@@ -153,11 +153,15 @@ int our_leave_multicast(struct rdma_cm_id *cm, struct sockaddr *address)
 	LL_FOREACH(id->memberships, membership)
 		if (!memcmp(&membership->address, address, address_size(address)))
 			break;
-	if (membership)
+	if (membership) {
 		LL_DELETE(id->memberships, membership);
+		id_drop_events(id, membership);
+	}
 	process_unlock();
 	if (!membership)
 		return to_errno(-EADDRNOTAVAIL);
-	membership_free(id, membership);
+	if (membership->is_attached && cm->qp)
+		ibv_detach_mcast(cm->qp, &membership->gid, membership->lid);
+	membership_free(membership);
 	return 0;
 }

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: BSD-2-Clause
 """The doctor names the fault that was staged, with only qplinkd on the other host."""
 
+import signal
+
 import pytest
 
 from lab import ROCE, TCP, together, wait_until
@@ -173,3 +175,14 @@ def test_a_host_that_is_not_allowed(a, b):
     together(lambda: a.daemon(), lambda: b.daemon({"security.allow": "198.51.100.0/24"}))
     check(diagnosis(a, b.ip), "allow", "denied", "security.allow on")
     assert diagnosis(a, fabric_address(b))[0] == "allow"
+
+
+def test_one_signal_stops_it_whatever_hosts_are_left(a, b):
+    a.daemon()
+    with b.drop():
+        process = a.start(f"qplink doctor {b.ip} {a.ip} --json")
+        process.expect("check", check="gid")
+        process.signal(signal.SIGINT)
+        assert process.wait() == 1
+
+    assert a.ip not in {event.get("host") for event in process.events}

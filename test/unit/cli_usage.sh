@@ -51,6 +51,9 @@ expect 1 '{"event":"failed","reason":"no_daemon"' --json status
 expect 2 'mesh needs --rank and --hosts' mesh job --rank 0
 expect 2 'no host for rank 1' mesh job --rank 0 --hosts a,,b
 expect 2 'only the ranks 0 to 1' mesh job --rank 2 --hosts 'a, b,'
+expect 2 'only the ranks 0 to 3' mesh job --rank 4 --hosts $'a b\r\nc, d\n'
+expect 2 'only tcp and ud' mesh job --rank 0 --hosts a,b --transport cm
+expect 2 '1 to 63 bytes, not 0' mesh '' --rank 0 --hosts a,b
 
 expect 2 'run needs PROGRAM' run
 expect 127 'cannot run no-such-program' run no-such-program

@@ -5,6 +5,7 @@ import pytest
 
 from lab import wait_until
 from support.status import connections_made
+from support.transcript import read
 
 PROGRAMS = {
     "rsockets": ("rstream -C 4 -I 2 -S 1024", "rstream -C 4 -I 2 -S 1024 -s {ip}", "custom"),
@@ -29,3 +30,15 @@ def test_the_kernels_manager_carries_it_and_that_is_said_once(a, b, what):
     for process in (client, server):
         assert process.stderr.count(f"qplink: leaving {what} to librdmacm") == 1
     assert connections_made(a) == 0
+
+
+def test_a_membership_begins_and_ends_as_with_the_kernels_manager(a):
+    a.daemon(keep=True)
+    with a.changed("ip route add 239.0.0.0/8 dev eth0", "ip route del 239.0.0.0/8"):
+        theirs, ours = (
+            read("own", a.run(f"{prefix} cm-transcript multicast 239.1.1.1"))
+            for prefix in ("", "qplink run")
+        )
+
+    assert ours == theirs
+    assert (ours["own.multicast.source"], ours["own.multicast.event_stays"]) == (a.ip, "0")

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Single calls and their errors, on one host. */
+#include <arpa/inet.h>
 #include <fcntl.h>
 
 #include "transcript.h"
@@ -132,4 +133,41 @@ void try_xrc(const char *host)
 	rdma_destroy_srq(id);
 	note("has_cq", "%d", id->recv_cq != NULL);
 	must(!rdma_destroy_id(id));
+}
+
+/* Joins from a wildcard, leaves before the event is read, and destroys a joined QP through verbs.
+ */
+void try_multicast(const char *host)
+{
+	struct sockaddr_storage group = address_of(host, 0);
+	struct rdma_event_channel *channel = rdma_create_event_channel();
+	struct ibv_qp_init_attr attr = { .cap = { 1, 1, 1, 1 }, .qp_type = IBV_QPT_UD };
+	struct rdma_cm_event *event;
+	char text[INET_ADDRSTRLEN];
+	struct rdma_cm_id *id;
+
+	scene = "multicast";
+	must(channel && !rdma_create_id(channel, &id, NULL, RDMA_PS_UDP) &&
+	     !bind_to(id, "0.0.0.0", 0));
+	must(!rdma_resolve_addr(id, NULL, (struct sockaddr *)&group, PATIENCE_MS));
+	expect(channel, RDMA_CM_EVENT_ADDR_RESOLVED);
+	note("source", "%s",
+	     inet_ntop(AF_INET, &id->route.addr.src_sin.sin_addr, text, sizeof(text)));
+	must(attr.send_cq = attr.recv_cq = ibv_create_cq(id->verbs, 2, NULL, NULL, 0));
+	must(!rdma_create_qp(id, NULL, &attr));
+
+	must(!rdma_join_multicast(id, (struct sockaddr *)&group, NULL));
+	await_readable(channel);
+	must(!rdma_leave_multicast(id, (struct sockaddr *)&group));
+	note("event_stays", "%d", is_readable(channel));
+
+	must(!rdma_join_multicast(id, (struct sockaddr *)&group, NULL));
+	await_readable(channel);
+	must(!rdma_get_cm_event(channel, &event));
+	must(!ibv_detach_mcast(id->qp, &event->param.ud.ah_attr.grh.dgid,
+			       event->param.ud.ah_attr.dlid));
+	must(!rdma_ack_cm_event(event) && !ibv_destroy_qp(id->qp));
+	/* Whatever touches it from now on will crash. */
+	id->qp = (struct ibv_qp *)1; /* NOLINT(performance-no-int-to-ptr) */
+	note_result("destroy", rdma_destroy_id(id));
 }

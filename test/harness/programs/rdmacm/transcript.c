@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* cm-transcript listener|caller|calls|lifetimes|xrc IP: the choice of part, and what all parts use.
+/* cm-transcript listener|caller|calls|lifetimes|xrc|multicast IP: the choice of part, and what all
+ * parts use.
  */
 #include "transcript.h"
 
@@ -123,8 +124,12 @@ int main(int argc, char **argv)
 		const char *name;
 		void (*play)(const char *host);
 	} parts[] = {
-		{ "listener", play_listener },	{ "caller", play_caller }, { "calls", try_calls },
-		{ "lifetimes", try_lifetimes }, { "xrc", try_xrc },
+		{ "listener", play_listener },
+		{ "caller", play_caller },
+		{ "calls", try_calls },
+		{ "lifetimes", try_lifetimes },
+		{ "xrc", try_xrc },
+		{ "multicast", try_multicast },
 	};
 
 	setlinebuf(stdout);
@@ -134,5 +139,5 @@ int main(int argc, char **argv)
 			return 0;
 		}
 	}
-	errx(2, "usage: cm-transcript listener|caller|calls|lifetimes|xrc IP");
+	errx(2, "usage: cm-transcript listener|caller|calls|lifetimes|xrc|multicast IP");
 }

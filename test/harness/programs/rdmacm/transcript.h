@@ -47,6 +47,7 @@ struct ibv_qp_init_attr small_qp(void);
 void play_listener(const char *host);
 void play_caller(const char *host);
 void try_calls(const char *host);
+void try_multicast(const char *host);
 void try_xrc(const char *host);
 void try_lifetimes(const char *host);
 
