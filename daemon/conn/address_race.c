@@ -303,8 +303,8 @@ static bool may_fall_back(const struct conn_manager *manager, const struct clien
 			  const struct ipc_resolve *question)
 {
 	return manager->settings->network.fallback && client->features & IPC_FEATURE_CM &&
-	       question->route.transport == QPLINK_TRANSPORT_DEFAULT && question->count &&
-	       question->peers[0].kind == ADDRESS_IP && !question->peers[0].port;
+	       question->route.transport == QPLINK_TRANSPORT_DEFAULT && !question->wants_rails &&
+	       question->count && question->peers[0].kind == ADDRESS_IP && !question->peers[0].port;
 }
 
 /*
@@ -329,6 +329,14 @@ static void fall_back(struct address_race *race)
 	race_free(race);
 }
 
+/* The wait for the ports is over, and the host's daemon has said nothing in it. */
+static bool trial_met_silence(const struct address_race *race)
+{
+	return race->trial.conn && !race->rail_count &&
+	       loop_now(race->manager->loop) >= race->trial_began_at + PORT_WAIT &&
+	       race->trial.conn->link->peer->daemon_heard_at < race->trial_began_at;
+}
+
 static void on_step(struct loop_timer *timer)
 {
 	struct address_race *race = container_of(timer, struct address_race, next_step);
@@ -339,6 +347,8 @@ static void on_step(struct loop_timer *timer)
 		race->winner || race->failed == question->count || now >= race->ends_at;
 
 	if (race->trial_began_at) {
+		if (trial_met_silence(race))
+			race->trial_end = QPLINK_REASON_UNREACHABLE;
 		finish(race);
 	} else if (is_over && !race->winner && race->refuser &&
 		   may_fall_back(race->manager, race->client, question)) {

@@ -117,10 +117,18 @@ static bool overlaps(const struct address *one, const struct address *other)
 	return takes(one, other->bytes) || takes(other, one->bytes);
 }
 
-/* A caller dials the host's address, which says nothing of a container's. */
+/*
+ * A caller dials the host's address, which says nothing of a container's own. A listener that is
+ * bound to any other address is held to it.
+ */
 static bool names_address_of(const struct target *target, const struct listener *listener)
 {
-	return target->is_in_name || !own_gid(listener->client);
+	const uint8_t *bound = listener->options.address.bytes;
+
+	if (target->is_in_name || !own_gid(listener->client))
+		return true;
+	return !ip_is_wildcard(bound) &&
+	       (ip_is_loopback(bound) || !netns_has_address(listener->client->netns, bound));
 }
 
 bool target_suits(const struct target *target, const struct listener *listener)
@@ -151,7 +159,8 @@ static bool can_share(const struct listener *listener, const struct client *clie
 }
 
 /* Returns a listener whose address overlaps @address, or NULL. */
-static struct listener *listener_overlapping(struct service *service, const struct address *address)
+static struct listener *listener_overlapping(const struct service *service,
+					     const struct address *address)
 {
 	struct listener *listener = service ? service->listeners : NULL;
 
@@ -213,7 +222,7 @@ static void qualify_name(struct conn_manager *manager, const struct client *clie
 		memcpy(options->service, qualified, sizeof(qualified));
 }
 
-static int check_holder(struct service *service, const struct client *client,
+static int check_holder(const struct service *service, const struct client *client,
 			const struct ipc_listen *options, struct fault *fault)
 {
 	const struct listener *other = listener_overlapping(service, &options->address);
@@ -237,6 +246,7 @@ int service_choose_name(struct conn_manager *manager, const struct client *clien
 			struct ipc_listen *options, struct fault *fault)
 {
 	const bool takes_foreign = options->udapl || options->takes_cm;
+	const struct service *holder;
 
 	if (takes_foreign && options->is_shared)
 		return fault_set(fault, QPLINK_REASON_INVALID,
@@ -256,10 +266,10 @@ int service_choose_name(struct conn_manager *manager, const struct client *clien
 		return fault_set(
 			fault, QPLINK_REASON_SERVICE_TAKEN,
 			"a process of the host has had it within the last minute; pick another name");
-	if (is_in_other_namespace(
-		    target_find(manager, options->service, in6addr_any.s6_addr).service, client))
+	holder = target_find(manager, options->service, in6addr_any.s6_addr).service;
+	if (is_in_other_namespace(holder, client))
 		return fault_set(
 			fault, QPLINK_REASON_SERVICE_TAKEN,
 			"a process in another network namespace has it; pick another name");
-	return check_holder(service_named(manager, options->service), client, options, fault);
+	return check_holder(holder, client, options, fault);
 }

@@ -14,7 +14,7 @@
 
 struct service_label {
 	char name[QPLINK_SERVICE_MAX + 1];
-	uint32_t uid; /* of its first user */
+	uint32_t uid; /* of its only user; UID_UNKNOWN once its figures are those of several */
 	UT_hash_handle by_name;
 };
 
@@ -34,11 +34,13 @@ void series_note_use(struct report *report, const char *service, uint32_t uid)
 	const struct settings *settings = report->manager->settings;
 	struct metrics *metrics = &report->metrics;
 	const size_t length = stem_of(service);
-	struct service_label *label;
+	struct service_label *label = find_label(metrics, service, length);
 
+	if (label && label->uid != uid)
+		label->uid = UID_UNKNOWN;
 	/* A port number that the daemon has picked names no service for long. */
-	if (HASH_CNT(by_name, metrics->labels) >= settings->limits.metric_services ||
-	    find_label(metrics, service, length) || service_as_port(service) >= FREE_PORT_FIRST ||
+	if (label || HASH_CNT(by_name, metrics->labels) >= settings->limits.metric_services ||
+	    service_as_port(service) >= FREE_PORT_FIRST ||
 	    settings_service_section(settings, service))
 		return;
 	label = calloc(1, sizeof(*label));

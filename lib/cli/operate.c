@@ -13,7 +13,7 @@
 #define DECIDER_SUFFIX "_by"
 #define VALUE_WIDTH 12
 
-static const char *device;
+static const char *device, *peer;
 static int64_t only_changed;
 
 static int ask(const struct command *command, const char *argument,
@@ -25,8 +25,11 @@ static int ask(const struct command *command, const char *argument,
 	if (asprintf(&topic, "%s%s%s", command->name, argument && *argument ? " " : "",
 		     argument ?: "") < 0)
 		allocated(NULL);
-	status = query_run(&(struct query){
-		.topic = topic, .device = device, .take_row = take_row, .user = user });
+	status = query_run(&(struct query){ .topic = topic,
+					    .host = peer,
+					    .device = device,
+					    .take_row = take_row,
+					    .user = user });
 	free(topic);
 	return status;
 }
@@ -98,7 +101,7 @@ static void print_connection(const struct field *fields, void *user)
 	free(shown);
 }
 
-/* `qplink list` shows a QP as LOCAL>REMOTE, which may be pasted as it is. */
+/* `qplink list` shows a QP as LOCAL>REMOTE, which may be given as it is, in quotes. */
 static char *local_qp(char *operand)
 {
 	operand[strcspn(operand, ">")] = '\0';
@@ -165,6 +168,7 @@ static int drain(const struct command *command, char **operands)
 static const struct command_option selection_options[] = {
 	{ "device", OPTION_NAME, .text = &device,
 	  .help = "the QP's device, if two have that number" },
+	{ "peer", OPTION_NAME, .text = &peer, .help = "the other host, if the QP serves several" },
 	{ NULL },
 };
 

@@ -165,10 +165,21 @@ socklen_t address_to_socket(const struct address *address, struct sockaddr_stora
 	return sizeof(in6);
 }
 
-bool ip_covers(const uint8_t pattern[GID_SIZE], const uint8_t ip[GID_SIZE])
+bool ip_is_loopback(const uint8_t ip[GID_SIZE])
+{
+	return gid_is_ipv4(ip) ? ip[12] == IN_LOOPBACKNET :
+				 !memcmp(ip, &in6addr_loopback, GID_SIZE);
+}
+
+bool ip_is_wildcard(const uint8_t ip[GID_SIZE])
 {
 	static const uint8_t any_ipv4[GID_SIZE] = { [10] = 0xff, 0xff }, any_ipv6[GID_SIZE];
 
+	return !memcmp(ip, gid_is_ipv4(ip) ? any_ipv4 : any_ipv6, GID_SIZE);
+}
+
+bool ip_covers(const uint8_t pattern[GID_SIZE], const uint8_t ip[GID_SIZE])
+{
 	return !memcmp(pattern, ip, GID_SIZE) ||
-	       !memcmp(pattern, gid_is_ipv4(ip) ? any_ipv4 : any_ipv6, GID_SIZE);
+	       (ip_is_wildcard(pattern) && gid_is_ipv4(pattern) == gid_is_ipv4(ip));
 }

@@ -42,6 +42,9 @@ struct address_list {
 /* Whether @pattern is @ip, or the wildcard of its family: 0.0.0.0 or ::. */
 bool ip_covers(const uint8_t pattern[GID_SIZE], const uint8_t ip[GID_SIZE]);
 
+bool ip_is_loopback(const uint8_t ip[GID_SIZE]);
+bool ip_is_wildcard(const uint8_t ip[GID_SIZE]);
+
 struct address_text {
 	char text[72];
 };

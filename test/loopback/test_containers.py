@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from lab import together
+from lab import together, wait_until
 from model import Interface
 from support import Failure, Puppet, connect, fails, rows, status, wait_for_status
 
@@ -162,6 +162,39 @@ def test_an_invented_address_wins_no_containers_calls(a, b):
     other.puppet().serve("blocks")
 
     assert Puppet(a).dial(second).ready().info.peer_gid == two.gid
+
+
+def test_no_second_listener_takes_the_long_form_of_a_name(b):
+    inside = Container(b, "192.0.2.61")
+    b.daemon()
+    inside.puppet().listen("blocks")
+
+    with pytest.raises(Failure, match="service_taken.*has it"):
+        inside.puppet().listen(f"blocks@{inside.ip}")
+
+
+def test_a_containers_listener_is_held_to_an_address_that_is_not_its_gid(a, b):
+    inside = Container(b, "192.0.2.61")
+    start(a, b, {"daemon.grace": "0s"})
+    client, app = Puppet(a), inside.puppet()
+
+    for address in ("127.0.0.1", "10.9.9.9"):
+        fails(client.dial(app.serve(address=address)), "no_service")
+    for address in (inside.ip, "0.0.0.0"):
+        assert client.dial(app.serve(address=address)).ready().info.peer_gid == inside.gid
+
+
+def test_an_address_that_becomes_local_after_its_gid_has_come_is_found(a, b):
+    """So it is with IPv6, while the address is tentative."""
+    inside = Container(a, "192.0.2.51")
+    inside.run("ip address flush dev net1")
+    a.daemon()
+    app = inside.puppet()
+    assert app.resolve(b.ip).info.gid == f"::ffff:{a.ip}"
+
+    inside.run(f"ip address add {inside.ip}/24 dev net1")
+
+    wait_until(lambda: app.resolve(b.ip).info.gid == inside.gid, "the container's GID")
 
 
 def test_a_listener_that_loses_its_name_in_a_restart_is_told(b):

@@ -182,6 +182,35 @@ def test_only_operators_act_on_others_and_only_they_see_names(a):
 
 
 @pytest.mark.guests_only("needs several users")
+def test_calling_a_service_first_does_not_reveal_its_figures(a):
+    a.daemon({"security.admin_group": "none", "daemon.grace": "0s"})
+    fails(Puppet(a, "alice").resolve(a.ip).create_qp().connect("secret"), "no_service")
+    bob = Puppet(a, "bob")
+
+    connect(bob, bob.listen("secret"))
+
+    assert metric(a, "service_connections", "root", service="secret") == 2
+    assert "secret" not in a.run("qplink metrics", user="alice").stdout
+
+
+def test_end_asks_for_the_peer_if_one_qp_serves_several(a, b):
+    start(a, b)
+    app = Puppet(a)
+    callers = {}
+    for host in (a, b):
+        caller = app.resolve(host.ip)
+        caller.call("set_manual", qpn=4242)
+        callers[host] = caller.connect(Puppet(host).serve().service)
+        caller.expect("move")
+
+    assert "name the peer" in a.run("qplink end 4242", status=1).stderr
+    a.run(f"qplink end 4242 --peer {a.ip}")
+
+    callers[a].expect("failed", reason="admin_closed")
+    assert a.run("qplink show 4242 --json").events[0]["peer"] == f"{b.ip}:7620"
+
+
+@pytest.mark.guests_only("needs several users")
 def test_one_user_cannot_take_all_of_a_devices_depth(a, b):
     a.daemon({"qp.total_rd_in": 64}), b.daemon()
     listener = Puppet(b).serve()

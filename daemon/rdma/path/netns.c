@@ -17,8 +17,9 @@
 /* The daemon does not follow these namespaces' changes, so answers last only through a burst. */
 #define ANSWER_LIFETIME (10 * MILLISECOND)
 
-/* An address comes and goes with its GID, so this only guards against a change that was missed. */
-#define ADDRESS_LIFETIME (60 * SECOND)
+/* An address comes and goes with its GID, but an IPv6 one is local only once it has proved unique.
+ */
+#define ADDRESS_LIFETIME SECOND
 
 uint64_t netns_cookie(int socket)
 {

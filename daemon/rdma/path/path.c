@@ -2,7 +2,6 @@
 /* Ranks every GID of every usable port against what is known of the peer. No I/O of its own. */
 #include "daemon/rdma/path/path_search.h"
 
-#include <netinet/in.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -11,11 +10,6 @@
 static bool same_gid(const uint8_t *a, const uint8_t *b)
 {
 	return a && b && !memcmp(a, b, GID_SIZE);
-}
-
-static bool is_loopback(const uint8_t ip[GID_SIZE])
-{
-	return gid_is_ipv4(ip) ? ip[12] == IN_LOOPBACKNET : same_gid(ip, in6addr_loopback.s6_addr);
 }
 
 static const char *name_or_null(const char *name)
@@ -486,7 +480,7 @@ int search_as_caller(struct search *search, const struct address *peer,
 
 	search->device = name_or_null(constraints->device);
 	search->port_num = constraints->port_num;
-	search->source = source && !is_loopback(source) ? source : NULL;
+	search->source = source && !ip_is_loopback(source) ? source : NULL;
 	if (!search->device && !search->source) {
 		search->named = devices_or_null(view->named);
 		search->subnets = subnets_or_null(view->subnets);

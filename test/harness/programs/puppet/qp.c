@@ -269,6 +269,13 @@ COMMAND(create_bare_qp)
 						  qplink_create_qp_start)(handle, &options);
 }
 
+/* Gives a manual connection a number that belongs to no QP. */
+COMMAND(set_manual)
+{
+	return qplink_set_manual(arg_conn(call)->handle, IBV_QPT_RC,
+				 (uint32_t)arg_number(call, "qpn", 0));
+}
+
 /* Applies RTR and RTS to a manual connection's QP. */
 COMMAND(move)
 {
