@@ -295,10 +295,13 @@ void conn_close(struct qplink_conn *conn)
 {
 	/*
 	 * The daemon gives a request that the application will never decide to another listener, if
-	 * there is one.
+	 * there is one. The rest of a group that is being gathered is still the daemon's, and all
+	 * of it must get the same answer.
 	 */
-	const bool hands_back = conn->state == CONN_REQUESTED && conn->is_shared &&
-				(conn->listener || conn->handle.context->closing);
+	const bool hands_back =
+		conn->state == CONN_REQUESTED &&
+		((conn->is_shared && (conn->listener || conn->handle.context->closing)) ||
+		 (conn->group && conn->group->is_gathering));
 	const struct fault closed = { .reason = hands_back ? QPLINK_REASON_NO_SERVICE :
 							     QPLINK_REASON_CLOSED };
 	struct qplink_conn *part;

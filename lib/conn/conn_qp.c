@@ -108,6 +108,7 @@ static int give_one_qp(struct qplink_conn *conn, struct qp_source source, enum c
  */
 static int give_members_qps(struct qplink_conn *conn, struct qp_source source)
 {
+	const struct fault earlier_error = *last_fault();
 	struct qplink_conn *member;
 	bool has_begun = false;
 	struct fault fault;
@@ -119,6 +120,7 @@ static int give_members_qps(struct qplink_conn *conn, struct qp_source source)
 			has_begun = true;
 		} else if (has_begun) {
 			fault = *last_fault();
+			*last_fault() = earlier_error;
 			conn_end(conn, &fault);
 		} else {
 			return last_error();
@@ -127,19 +129,31 @@ static int give_members_qps(struct qplink_conn *conn, struct qp_source source)
 	return 0;
 }
 
+/* Whether a call that does not block has begun to give one of the members its QP. */
+static bool is_owed_qp_event(const struct qplink_conn *conn)
+{
+	const struct qplink_conn *member;
+
+	for_each_part(conn, member)
+		if (member->qp && !member->qpn && !member->creation_failure)
+			return true;
+	return conn->group->owes_qp_event;
+}
+
 static int give_qps(struct qplink_conn *conn, struct qp_source source, enum call_style style)
 {
 	int error = check_can_take_qp(conn, IBV_QPT_RC);
+	uint32_t replaced; /* the events that a blocking call stands in for */
 
 	if (error || !conn->group)
 		return error ?: give_one_qp(conn, source, style);
-	if (source.pool)
-		group_use_pool(conn, source.pool);
+	replaced = EVENT_BIT(FAILED) | (is_owed_qp_event(conn) ? 0 : EVENT_BIT(QP_CREATED));
 	error = give_members_qps(conn, source);
+	if (!error && source.pool && !conn->handle.closed)
+		group_use_pool(conn, source.pool);
 	if (error || style == NON_BLOCKING)
 		return error;
-	error = handle_wait(&conn->handle, has_qps_or_has_ended,
-			    EVENT_BIT(QP_CREATED) | EVENT_BIT(FAILED), UNTIL_OUTCOME);
+	error = handle_wait(&conn->handle, has_qps_or_has_ended, replaced, UNTIL_OUTCOME);
 	return !error && conn_state_has_ended(conn->state) ? handle_failure(&conn->handle) : error;
 }
 

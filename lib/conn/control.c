@@ -135,6 +135,11 @@ void control_free(struct qplink_conn *conn)
 	free(conn->control);
 }
 
+static int fail_for_member(void)
+{
+	return fail(INVALID, "control messages belong to a group, not to its members");
+}
+
 static int check_can_send(struct qplink_conn *conn, struct bytes data)
 {
 	int error = conn_expect(conn, QPLINK_STATE_READY, "send a control message");
@@ -145,7 +150,7 @@ static int check_can_send(struct qplink_conn *conn, struct bytes data)
 	if (error)
 		return error;
 	if (conn->whole)
-		return fail(INVALID, "control messages belong to a group, not to its members");
+		return fail_for_member();
 	if (!conn->has_control)
 		return fail(
 			VERSION_MISMATCH,
@@ -227,7 +232,8 @@ int qplink_get_control(struct qplink_conn *conn, void *data, size_t *size, int t
 	if (error)
 		return error;
 	context = conn->handle.context;
-	error = handle_wait(&conn->handle, has_news, 0, caller_timeout(timeout_ms));
+	error = conn->whole ? fail_for_member() :
+			      handle_wait(&conn->handle, has_news, 0, caller_timeout(timeout_ms));
 	return context_leave(context, error ? error : take(conn, data, size));
 }
 

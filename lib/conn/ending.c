@@ -69,7 +69,8 @@ int qplink_wait_end(struct qplink_conn *conn, int timeout_ms)
 
 	if (error)
 		return error;
-	error = handle_wait(&conn->handle, is_at_rest, EVENT_BIT(FAILED) | EVENT_BIT(DISCONNECTED),
+	error = handle_wait(&conn->handle, is_at_rest,
+			    EVENT_BIT(FAILED) | EVENT_BIT(DISCONNECTED) | EVENT_BIT(QP_LOST),
 			    caller_timeout(timeout_ms));
 	return context_leave(conn->handle.context, error);
 }

@@ -8,6 +8,9 @@
 #include "lib/conn/listener.h"
 #include "proto/ipc/label.h"
 
+/* An application walks a group by index, so a peer must not make that walk endless. */
+#define GROUP_INDEXES 1000000
+
 struct qplink_conn *conn_next_part(const struct qplink_conn *conn, uint32_t *place)
 {
 	if (!conn->group)
@@ -235,31 +238,13 @@ static bool is_shown(const struct qplink_conn *conn)
 	return !conn->driver && conn_public_state(conn->state) == QPLINK_STATE_READY;
 }
 
-static void show_joiner(struct qplink_conn *member)
+void group_show_joiner(struct qplink_conn *member)
 {
 	member->driver = NULL;
 	conn_leave_pool(member);
 }
 
-struct qplink_conn *group_show_joiner(struct qplink_pool *pool, uint32_t qpn)
-{
-	struct qplink_conn *member;
-	struct group *group, *next;
-
-	HASH_ITER(by_id, handle_of(pool)->context->incoming_groups, group, next) {
-		if (group->pool != pool || !is_shown(group->conn))
-			continue;
-		for_each_part(group->conn, member) {
-			if (member->qpn == qpn && member->driver && !member->handle.closed) {
-				show_joiner(member);
-				return member;
-			}
-		}
-	}
-	return NULL;
-}
-
-/* The application hears of a member that is accepted from the pool only once it is ready. */
+/* A member that is accepted from the pool is hidden until it is ready, or is looked for. */
 static void on_joiner_event(struct conn_driver *driver, struct qplink_conn *member,
 			    enum qplink_event_type type)
 {
@@ -270,7 +255,7 @@ static void on_joiner_event(struct conn_driver *driver, struct qplink_conn *memb
 	} else if (type == QPLINK_EVENT_FAILED) {
 		conn_close(member);
 	} else if (type == QPLINK_EVENT_READY) {
-		show_joiner(member);
+		group_show_joiner(member);
 		if (is_shown(group->conn))
 			event_post(&member->handle, type);
 	}
@@ -300,7 +285,7 @@ void group_take_join(struct qplink_context *context, const struct ipc_msg *msg)
 		return;
 	}
 	if (!has_room(group) || request->label.qp_index < group->first_qps ||
-	    request->label.qp_index == UINT32_MAX) {
+	    request->label.qp_index >= GROUP_INDEXES) {
 		turn_away(request, QPLINK_REASON_REJECTED,
 			  "the group has as many QPs as its listener allows");
 		return;

@@ -63,11 +63,8 @@ void group_join(struct qplink_conn *whole, struct qplink_conn *conn);
 /* Serves join() of struct session_ops. */
 void group_take_join(struct qplink_context *context, const struct ipc_msg *request);
 
-/*
- * Shows the application the member with this QP, which is joining one of its groups from @pool and
- * is not ready yet. Returns NULL if there is none.
- */
-struct qplink_conn *group_show_joiner(struct qplink_pool *pool, uint32_t qpn);
+/* Lets the application see a member that is being accepted unasked. */
+void group_show_joiner(struct qplink_conn *member);
 
 /* Whether it is a member whose handshake is its group's. */
 static inline bool is_first_member(const struct qplink_conn *conn)

@@ -507,9 +507,12 @@ void conn_notify(struct qplink_conn *conn)
 int qplink_notify(struct qplink_conn *conn)
 {
 	const int error = handle_enter(handle_of(conn));
+	struct qplink_context *context;
 
 	if (error)
 		return error;
+	context =
+		conn->handle.context; /* another thread may close @conn while the lock is let go */
 	conn_notify(conn);
-	return context_leave(conn->handle.context, 0);
+	return context_leave(context, 0);
 }

@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 
+#include "lib/conn/group.h"
 #include "proto/ipc/label.h"
 
 static struct qp_place place_of(const char *device, uint32_t qpn)
@@ -33,7 +34,12 @@ struct qplink_conn *qplink_find_conn(struct qplink_context *context, const char 
 		return NULL;
 	place = place_of(device, qpn);
 	conn = table_find(context->by_qp, by_qp, &place);
-	if (conn && (conn_is_hidden(conn) || strcmp(conn->path.route.device, device) != 0))
+	if (conn && strcmp(conn->path.route.device, device) != 0)
+		conn = NULL;
+	/* Data may have overtaken the READY of a QP that joins one of the application's groups. */
+	if (conn && conn->driver && conn->whole && !conn->whole->driver)
+		group_show_joiner(conn);
+	if (conn && conn_is_hidden(conn))
 		conn = NULL;
 	context_leave(context, 0);
 	return conn;

@@ -513,7 +513,7 @@ static struct qplink_conn *take_out_of_turn(struct qplink_listener *listener, ui
 		find_by_qpn(listener->offered, qpn) ?: find_by_qpn(listener->accepting, qpn);
 
 	if (!conn)
-		return listener->pool ? group_show_joiner(listener->pool, qpn) : NULL;
+		return NULL;
 	listener_hand_over(conn);
 	if (conn_state_was_ready(conn->state)) {
 		event_post(&conn->handle, QPLINK_EVENT_READY);

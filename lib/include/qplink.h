@@ -249,8 +249,8 @@ int qplink_get_request(struct qplink_listener *listener, struct qplink_conn **co
  * A completion may come for a QP whose connection a listener with a pool has not shown you yet. Use
  * only its QP number, since the library may destroy that QP and release its buffers at any time.
  * This takes that connection out of turn, and calls qplink_notify() on it. Its READY event still
- * comes, without `listener`. It may also be a member that is joining one of your groups from that
- * pool. If this fails the QP is gone or idle, and the completion means nothing.
+ * comes, without `listener`. If this fails, and so does qplink_find_conn(), the QP is gone or idle,
+ * and the completion means nothing.
  */
 int qplink_listener_notify(struct qplink_listener *listener, uint32_t qpn,
 			   struct qplink_conn **conn);
@@ -368,7 +368,8 @@ struct ibv_ah *qplink_ah(struct qplink_conn *conn);
 
 /*
  * The open connection of yours that has this QP, as for a completion's qp_num; or NULL. Each device
- * numbers its QPs by itself, so @device is its name.
+ * numbers its QPs by itself, so @device is its name. It also finds a member that is joining one of
+ * your groups from a pool, whose READY or FAILED then follows.
  */
 struct qplink_conn *qplink_find_conn(struct qplink_context *context, const char *device,
 				     uint32_t qpn);
@@ -678,6 +679,9 @@ int qplink_get_control(struct qplink_conn *conn, void *data, size_t *size, int t
  * A mesh connects one rank of a job to each of the others, whatever order they start in. It listens
  * for the service JOB/RANK. Its connections are its own to close; each gives a READY event, and its
  * info has the peer's rank and private data.
+ *
+ * A rank may send before that event. So poll only after qplink_mesh_wait(), or put a completion
+ * aside until qplink_find_conn() knows its QP. Drop it if the pool releases that QP first.
  */
 
 enum qplink_mesh_flags {

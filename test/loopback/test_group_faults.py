@@ -147,8 +147,19 @@ def test_a_qp_that_is_given_up_while_its_daemon_is_away_takes_no_other_with_it(a
     assert acceptor.info.state == "ready"
 
 
-def test_all_rails_waits_for_the_other_daemon_to_show_them(rails, a, b):
-    a.daemon()
+def test_all_rails_does_not_take_silence_for_one_rail(rails, a, b):
+    client, server, _ = start(a, b)
+    await_rail(client, server)
+    with b.drop(TCP), pytest.raises(Failure, match="unreachable.*rails"):
+        client.resolve(b.ip, qps=2, all_rails=True, timeout_ms=5000)
+
+    caller, _ = connect_group(client, server.listen(max_qps=2), 2, {"all_rails": True})
+    assert devices(caller) == ["rxe0", "rxe1"]
+
+
+@pytest.mark.parametrize("settings", [{}, {"network.fallback": "cm"}], ids=["plain", "fallback"])
+def test_all_rails_waits_for_the_other_daemon_to_show_them(rails, a, b, settings):
+    a.daemon(settings)
     client = Puppet(a)
     with pytest.raises(Failure, match="no_peer_daemon.*rails"):
         client.resolve(b.ip, qps=2, all_rails=True, timeout_ms=3000)
@@ -196,6 +207,34 @@ def test_a_group_made_under_the_key_takes_no_qp_without_it(a, b):
     caller.members[0].check_write(acceptor.members[0])
 
 
+def test_a_waiting_group_outwaits_a_listener_that_had_only_part_of_it(a, b):
+    client, server, _ = start(a, b)
+    first = server.listen("x", backlog=1, max_qps=2)
+    client.dial(first), first.request()
+    caller = dial(client, first, 2, wait=True)
+    wait_for_status(server, handshakes=3)
+
+    first.close()
+
+    server.listen("x", max_qps=2).request().create_qps().accept()
+    caller.ready()
+
+
+def test_a_refused_pool_is_not_kept_for_the_qps_that_join(rails, a, b):
+    client, server, _ = start(a, b)
+    await_rail(client, server)
+    server.call("pool_open", count=1, device="rxe1")
+    listener = server.listen(max_qps=2)
+    caller = dial(client, listener, 1)
+    acceptor = listener.request()
+    with pytest.raises(Failure, match="invalid"):
+        acceptor.call("take_bare_qp")
+    acceptor.create_qps().accept().ready()
+
+    near, far = join(caller.ready(), acceptor)
+    near.check_write(far)
+
+
 def test_a_pool_accepts_a_group_and_the_qps_that_join_it(a, b):
     client, server, _ = start(a, b)
     server.call("pool_open", count=2)
@@ -216,7 +255,7 @@ def test_rule_5_data_may_overtake_a_qp_that_joins_unasked(a, b):
     server.call("pool_open", count=2)
     listener = server.listen(pool=True, max_qps=2)
     caller = dial(client, listener, 1).ready()
-    listener.accepted()
+    listener.accepted(), listener.close()
 
     with ExitStack() as until_the_end:
         with trapped(b, "RTS"):

@@ -73,18 +73,25 @@ def test_a_group_that_is_not_flushed_ends_as_one(client, listener):
     assert not client.totals()["qp_lost"]
 
 
+def test_a_member_has_no_control_messages_to_wait_for(client, listener):
+    caller, _ = connect_group(client, listener, 2)
+    with pytest.raises(Failure, match="invalid.*belong to a group"):
+        caller.members[0].get_control()
+
+
 def test_a_group_of_one_has_its_members_path_state(client, listener):
     caller, _ = connect_group(client, listener, 1)
     assert caller.info.path_state == caller.members[0].info.path_state == "working"
 
 
-def test_one_call_that_does_not_block_is_owed_the_event(client, b):
+@pytest.mark.parametrize("rest", ["member", "group"])
+def test_one_call_that_does_not_block_is_owed_the_event(client, b, rest):
     group = client.resolve(b.ip, qps=2)
     first, last = group.member(0), group.member(1)
     first.call("create_bare_qp", blocking=False)
     wait_until(lambda: first.info.qpn, "the first QP")
 
-    last.call("create_bare_qp")
+    (last if rest == "member" else group).call("create_bare_qp")
 
     group.expect("qp_created")
 

@@ -3,10 +3,12 @@
 #include "puppet.h"
 
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 struct qplink_pool *pool;
 static struct device *device;
+static char device_name[QPLINK_DEVICE_MAX + 1];
 static struct qp_plan plan;
 static atomic_int prepared, released;
 
@@ -66,11 +68,17 @@ struct conn *pool_cq_conn(void *cq_context)
 
 	if (!(word & 1))
 		return cq_context;
-	if (qplink_listener_notify(listener_with_pool(), (uint32_t)(word >> 1), &handle))
-		return NULL;
-	conn = conn_adopt(handle);
-	conn->taken_from = qplink_listener_user(listener_with_pool());
-	pool_adopt_qp(conn);
+	if (!qplink_listener_notify(listener_with_pool(), (uint32_t)(word >> 1), &handle)) {
+		conn = conn_adopt(handle);
+		conn->taken_from = qplink_listener_user(listener_with_pool());
+		pool_adopt_qp(conn);
+	} else {
+		handle = qplink_find_conn(context, device_name, (uint32_t)(word >> 1));
+		if (!handle)
+			return NULL;
+		conn = member_adopt(handle);
+		qplink_notify(handle);
+	}
 	line_print(conn_line(conn, "overtaken"));
 	return conn;
 }
@@ -87,7 +95,8 @@ COMMAND(pool_open)
 	arg_qp_plan(call, &plan);
 	qp.qp_type = plan.type;
 	if (!arg_number(call, "bare", 0)) {
-		device = device_get(options.device ?: "rxe0", false);
+		snprintf(device_name, sizeof(device_name), "%s", options.device ?: "rxe0");
+		device = device_get(device_name, false);
 		qp.channel = device_channel(device);
 		qp.cap = qp_cap(&plan);
 		options.prepare = prepare;
