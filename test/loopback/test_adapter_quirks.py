@@ -187,7 +187,7 @@ def test_sending_before_rts_is_forbidden(a, profile):
         puppet.begin("send", conn=puppet.resolve(a.ip).create_qp().id)
         puppet.process.expect_line("cannot post a send")
         puppet.kill()
-    assert "Never post a send before" in (CHECKOUT / "doc/library.md").read_text()
+    assert "Post no send until the connection is ready" in (CHECKOUT / "doc/library.md").read_text()
 
 
 def test_a_daemon_can_be_made_to_demand_a_key(a):

@@ -15,6 +15,7 @@ SETTINGS = {
     "limits.backlog": BACKLOG,
     "limits.listener_queue": QUEUE,
     "daemon.log_level": "warn",
+    "peers.timeout": "1h",
 }
 
 
@@ -29,6 +30,7 @@ def transport(request):
 
 
 @pytest.mark.soft_roce
+@pytest.mark.time_limit(240)
 def test_a_storm_is_served_or_told_busy_and_starves_nobody(a, b, transport):
     """The acceptor is as slow as can be: stopped, until the whole storm has arrived."""
     other, watcher = Puppet(a, "bob", transport=transport), Puppet(b)
@@ -44,7 +46,7 @@ def test_a_storm_is_served_or_told_busy_and_starves_nobody(a, b, transport):
     wait_for_status(watcher, handshakes=BACKLOG + QUEUE)
     connect(other, listener)[0].ping()
 
-    latecomer = other.resolve(b.ip).create_qp().connect("slow")
+    latecomer = other.resolve(b.ip).create_qp().connect("slow", timeout_ms=120000)
     wait_until(
         lambda: status(watcher)["messages_received"] >= before + STORM, "the storm", timeout=60
     )

@@ -57,7 +57,7 @@ def test_a_late_reply_never_reaches_the_next_attempt(lanes):
     def check(lane):
         listener = lane.far.app.listen()
         second = lane.near.app.resolve(listener.host.ip).create_qp()
-        first = lane.near.app.dial(listener, timeout_ms=1500)
+        first = lane.near.app.dial(listener, timeout_ms=4000)
         late = listener.request().create_qp()
         lane.near.daemon.signal(signal.SIGSTOP)
         late.accept()

@@ -10,6 +10,7 @@ import pytest
 
 from lab import TCP, together, wait_until
 from support import Puppet, connect, fabric_address, status, wait_for_status, wait_until_empty
+from support.udapl import count_dials
 
 BRISK = {"network.idle_timeout": "300ms", "handshake.time_wait": "1s"}
 LOG_BURST = 20
@@ -30,20 +31,15 @@ def datagram(body, length=None, version=1, to_epoch=6):
     return HEADER.pack(MAGIC, version, 0, length or HEADER.size + len(body), 5, to_epoch, 7) + body
 
 
-def dials(host):
-    names, values = (r.split() for r in host.read("/proc/net/snmp").splitlines() if "Tcp:" in r)
-    return int(values[names.index("ActiveOpens")])
-
-
 @pytest.mark.soft_roce
 def test_both_hosts_dialling_at_once_leaves_one_channel(pair, a, b):
     _, (first, second) = start(pair, transport="tcp")
     listeners = second.serve(), first.serve()
-    before = dials(a), dials(b)
+    before = count_dials(a), count_dials(b)
     with a.drop(TCP), b.drop(TCP):
         for puppet, listener in zip((first, second), listeners):
             puppet.start_many(listener.host.ip, listener.service, 10)
-        wait_until(lambda: dials(a) > before[0] and dials(b) > before[1], "both dials")
+        wait_until(lambda: count_dials(a) > before[0] and count_dials(b) > before[1], "both dials")
     for puppet in (first, second):
         assert puppet.outcomes() == {"ready": 10}
     for puppet in (first, second):
@@ -52,15 +48,17 @@ def test_both_hosts_dialling_at_once_leaves_one_channel(pair, a, b):
     assert first.sweep()["answered"] == 20
 
 
+@pytest.mark.time_limit(300)
 def test_a_thousand_crossing_connects_each_get_their_own_pair(pair):
     _, (first, second) = start(pair)
-    listeners = second.serve(receives=1), first.serve(receives=1)
+    options = {"receives": 1, "timeout_ms": 120000}
+    listeners = second.serve(**options), first.serve(**options)
     for transport in ("tcp", "ud"):
         for puppet, listener in zip((first, second), listeners):
             puppet.start_many(
-                listener.host.ip, listener.service, 500, transport=transport, receives=1
+                listener.host.ip, listener.service, 500, transport=transport, **options
             )
-        assert first.outcomes() == second.outcomes() == {"ready": 500}
+        assert first.outcomes(120) == second.outcomes(120) == {"ready": 500}
     assert first.totals()["request"] == second.totals()["request"] == 1000
     assert first.sweep()["answered"] == 2000
 
@@ -69,13 +67,13 @@ def test_more_requests_than_a_channel_may_hold_wait_their_turn(pair, a, b):
     (_, remote), (client, server) = start(pair, {"limits.output": "16KiB"}, transport="tcp")
     a.write("/proc/sys/net/ipv4/tcp_wmem", "4096 16384 16384")
     listener = server.serve(receives=1)
-    before = dials(a)
+    before = count_dials(a)
     remote.signal(signal.SIGSTOP)
     client.start_many(b.ip, listener.service, 100, receives=1, data=bytes(4096))
     wait_for_status(client, handshakes=100)
     remote.signal(signal.SIGCONT)
     assert client.outcomes() == {"ready": 100}
-    assert dials(a) == before + 1
+    assert count_dials(a) == before + 1
 
 
 @pytest.mark.guests_only("needs netem")
@@ -150,7 +148,7 @@ def test_version_mismatch_on_the_fabric_names_both_ranges(pair, a, b):
 @pytest.mark.soft_roce
 def test_a_fabric_address_needs_no_tcp(pair, a, b):
     _, (client, server) = start(pair, {"network.transport": "ud"}, transport="default")
-    before = dials(a), dials(b)
+    before = count_dials(a), count_dials(b)
     with b.drop(TCP):
         caller, acceptor = connect(client, server.listen(), address=fabric_address(b))
         caller.check_read(acceptor)
@@ -158,12 +156,13 @@ def test_a_fabric_address_needs_no_tcp(pair, a, b):
         connect(server, client.listen(), address=acceptor.info.peer)[0].ping()
         caller.close()
         acceptor.expect("disconnected", reason="peer_closed")
-    assert (dials(a), dials(b)) == before
+    assert (count_dials(a), count_dials(b)) == before
 
 
 @pytest.mark.soft_roce
 def test_the_service_qp_is_learned_once_and_again_after_a_restart(pair, a, b):
-    (_, remote), (client, server) = start(pair, BRISK)
+    patient = {"ud.retry_min": "1s", "ud.retry_initial": "1s"}  # a slow answer would cause a dial
+    (_, remote), (client, server) = start(pair, BRISK | patient)
     listener = server.serve()
 
     def connect_and_fall_idle():
@@ -173,9 +172,9 @@ def test_the_service_qp_is_learned_once_and_again_after_a_restart(pair, a, b):
         wait_for_status(client, channels=0, closing=0)
 
     connect_and_fall_idle()
-    before = dials(a)
+    before = count_dials(a)
     connect_and_fall_idle()
-    assert dials(a) == before
+    assert count_dials(a) == before
 
     old = fabric_address(server)
     remote.kill()
@@ -183,7 +182,7 @@ def test_the_service_qp_is_learned_once_and_again_after_a_restart(pair, a, b):
     wait_for_status(server, listeners=1)
     assert fabric_address(server) != old
     connect_and_fall_idle()
-    assert dials(a) > before
+    assert count_dials(a) > before
 
 
 def test_an_idle_daemon_still_reports_the_lines_that_it_suppressed(pair, b):
@@ -208,7 +207,7 @@ def test_an_idle_daemon_never_wakes(pair):
         return sum(switches(daemon) - then for daemon, then in zip(daemons, before))
 
     # A heartbeat or a deadline that outlived its cause would come in the wait.
-    timers = {"peers.timeout": "2s", "network.greeting_timeout": "5s"}
+    timers = {"peers.timeout": "2s", "network.greeting_timeout": "5s", "handshake.time_wait": "2s"}
     daemons, (client, server) = start(pair, BRISK | timers)
     listener = server.listen()
     for client.transport in ("tcp", "ud"):

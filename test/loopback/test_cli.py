@@ -15,14 +15,14 @@ def daemons(a, b):
         yield
 
 
-def serve(host, *options, service="cli"):
-    server = host.start(["qplink", "serve", service, "--json", *options], user="bob")
+def serve(host, *options, service="cli", **how):
+    server = host.start(["qplink", "serve", service, "--json", *options], user="bob", **how)
     server.expect("listening", service=service)
     return server
 
 
-def ping(host, address, *options, service="cli"):
-    return host.start(["qplink", "ping", address, service, "--json", *options], user="alice")
+def ping(host, address, *options, service="cli", **how):
+    return host.start(["qplink", "ping", address, service, "--json", *options], user="alice", **how)
 
 
 def stop(process):
@@ -114,13 +114,16 @@ def test_signals_end_connections_in_order(a, b):
 
 
 def test_ping_says_what_it_waited_for(a, b):
-    server = serve(b)
+    """Only without checks does a connect succeed where packets do not cross."""
+    settings = {"network.check_paths": "no", "network.port": 7621}
+    near, far = (host.daemon(settings, socket="/run/qplink/two.sock") for host in (a, b))
+    server = serve(b, env=far.env)
     with b.drop(ROCE):
-        client = ping(a, b.ip, "--timeout", 2)
+        client = ping(a, b.ip, "--timeout", 3, env=near.env)
         assert "first SEND" in client.expect("failed")["message"]
         assert client.wait() == 1
     server.signal(signal.SIGSTOP)
-    client = ping(a, b.ip, "--timeout", 0.5)
+    client = ping(a, b.ip, "--timeout", 3, env=near.env)
     client.expect("failed", reason="timed_out")
     assert client.wait() == 1
 

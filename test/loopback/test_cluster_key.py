@@ -136,6 +136,7 @@ def test_both_hosts_say_who_lacks_what(
 ):
     left.configure(*ours)
     right.configure(*theirs)
+    left.daemon.restart()  # or an earlier test's path would still be checked
     before = left.counters(), right.counters()
 
     for transport in ("tcp", "ud"):
@@ -266,6 +267,11 @@ def test_a_daemon_that_is_dropped_before_it_greets_dials_again(left, right):
     caller.ready().ping()
 
 
+def has_unacknowledged_bytes(host):
+    sockets = host.run("ss -tnH state established sport = 7620").stdout.splitlines()
+    return any(int(line.split()[1]) for line in sockets)
+
+
 def test_strays_do_not_push_out_a_caller_that_has_shown_the_key(left, right):
     right.configure(OLD, extra="[limits]\ngreetings = 1")
     left.configure()
@@ -275,6 +281,7 @@ def test_strays_do_not_push_out_a_caller_that_has_shown_the_key(left, right):
     with left.host.drop(CHANNEL_BYTES):
         caller = left.app.dial(listener)
         dropped = wait_for_status(right.app, greetings=1)["channels_dropped"]
+        wait_until(lambda: has_unacknowledged_bytes(right.host), "the answer to the caller's key")
         left.host.run(["bash", "-ec", f"exec 3<>/dev/tcp/{right.ip}/7620"])
         wait_for_status(right.app, channels_dropped=dropped + 1, greetings=1)
     caller.ready().ping()

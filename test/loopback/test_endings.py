@@ -30,7 +30,7 @@ def test_rejected(client, listener, b):
 
 
 def test_deadline_passed(client, server, listener, a, b):
-    caller = client.dial(listener, timeout_ms=300)
+    caller = client.dial(listener, timeout_ms=2000)
     acceptor = listener.request()
     fails(caller, "timed_out", b.ip, "deadline")
     assert a.ip in acceptor.expect("failed", reason="timed_out")["message"]

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from lab import together, wait_until
-from support import connect, wait_for_status, wait_until_empty
+from support import Failure, connect, wait_for_status, wait_until_empty
 from support.lanes import Lanes, outlast_peer_timeout
 
 pytestmark = pytest.mark.soft_roce
@@ -152,6 +152,8 @@ def test_a_connect_waits_for_its_daemon_to_return(lanes, a):
         caller = lane.near.app.resolve(listener.host.ip).create_qp()
         hasty = lane.near.app.resolve(listener.host.ip).create_qp()
         lane.near.daemon.kill()
+        with pytest.raises(Failure):  # by then the library has seen the loss
+            lane.near.app.call("query", topic="status", timeout_ms=100)
         hasty.connect(listener.service, timeout_ms=100).expect("failed", reason="no_daemon")
         caller.connect(listener.service)
         lane.near.daemon.start()

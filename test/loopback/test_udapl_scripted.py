@@ -76,7 +76,7 @@ def app(actors):
     yield actors[1]
     actors[1].reset()
     # Once the daemon has answered this, it has closed the listeners' ports too.
-    actors[1].resolve(actors[1].host.ip).close()
+    rows(actors[1], "status")
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ import pytest
 from lab import USERS, together, wait_until
 from support import Failure, Puppet, connect, rows, status, wait_for_status, wait_until_empty
 from support.bare import DAEMON_DRIVES, MANUAL, BareClient, Op, qp, sized
+from support.udapl import count_dials
 
 MIB = 1 << 20
 GREETINGS = 256
@@ -64,6 +65,7 @@ def server(apps):
 def test_stray_traffic_is_dropped_and_real_connects_go_on(daemons, a, b, client, server):
     daemon, listener = daemons[1], server.serve()
     memory, dropped = daemon.rss(), status(server)["channels_dropped"]
+    dials = count_dials(a)
     dial = f"exec {{fd}}<>/dev/tcp/{b.ip}/7620"
     script = [f"{dial}; printf '{stray}' >&$fd" for stray in STRAYS]
     # The last thousand keep coming while the daemons first meet.
@@ -76,7 +78,10 @@ def test_stray_traffic_is_dropped_and_real_connects_go_on(daemons, a, b, client,
     strays.expect_line("all")
     assert daemon.rss() < memory + 2 * MIB
 
-    dropped += len(STRAYS) + 2000
+    # All but one are dropped, the daemon's own first dial perhaps among them.
+    made = count_dials(a) - dials
+    assert made > len(STRAYS) + 2000
+    dropped += made - 1
     wait_for_status(server, greetings=0, channels=1, channels_dropped=dropped)
     assert strays.running
 
