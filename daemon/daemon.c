@@ -154,6 +154,7 @@ static int on_client_message(struct client *client, const struct ipc_msg *msg, s
 
 static void on_client_drained(struct client *client)
 {
+	endpoints_send_path_states(client);
 	listeners_resume(client);
 	watch_resume(&daemon_of_client(client)->report, client);
 }

@@ -61,8 +61,9 @@ struct client {
 	bool sends_much; /* its last packet held many commands, so one packet makes a whole turn */
 	bool has_waited; /* for a service, so it is told of the peers' new listeners */
 	bool keeps_answers; /* it has had a resolve that lasts, and no notice of a change since */
-	bool gone;	    /* ops->left() has been called */
-	bool output_closed; /* nothing can be sent to it any more */
+	bool is_owed_path_states; /* some of its endpoints' have changed while it was congested */
+	bool gone;		  /* ops->left() has been called */
+	bool output_closed;	  /* nothing can be sent to it any more */
 
 	/* These are looked up by the client's own handles, so it can reach nobody else's. */
 	struct endpoint *endpoints;

@@ -18,6 +18,14 @@ size_t service_stem(const char *service, uint8_t ip[GID_SIZE])
 	return at && ip_parse(ip, at + 1) ? (size_t)(at - service) : strlen(service);
 }
 
+/* A pattern is wider than a longer one, and than the whole name that it begins with. */
+static size_t name_narrowness(const char *pattern)
+{
+	const size_t stem = strcspn(pattern, "*");
+
+	return 2 * stem + (pattern[stem] ? 1 : 2);
+}
+
 /* 0 if the pattern does not match; else the higher, the closer. NAME matches NAME@ADDRESS too. */
 static size_t closeness(const char *pattern, const char *service)
 {
@@ -25,11 +33,10 @@ static size_t closeness(const char *pattern, const char *service)
 
 	if (strncmp(pattern, service, stem) != 0)
 		return 0;
-	if (pattern[stem])
-		return stem + 1;
-	if (!service[stem])
-		return SIZE_MAX;
-	return service_stem(service, (uint8_t[GID_SIZE]){ 0 }) == stem ? SIZE_MAX - 1 : 0;
+	if (pattern[stem] || !service[stem] ||
+	    service_stem(service, (uint8_t[GID_SIZE]){ 0 }) == stem)
+		return name_narrowness(pattern);
+	return 0;
 }
 
 static bool override_applies(const struct qp_override *override, struct qp_scope scope)
@@ -132,13 +139,11 @@ bool settings_allow_service(const struct settings *settings, const char *service
 	return allowed;
 }
 
-/* A pattern is wider than a longer one, and than a whole name. */
 static int narrowness(const struct qp_override *override)
 {
 	if (override->kind == OVERRIDE_SUBNET)
 		return override->subnet.prefix;
-	return strchr(override->name, '*') ? (int)strlen(override->name) :
-					     (int)sizeof(override->name);
+	return override->kind == OVERRIDE_SERVICE ? (int)name_narrowness(override->name) : 0;
 }
 
 int overrides_compare(const void *left, const void *right)

@@ -228,7 +228,7 @@ const struct setting setting_table[] = {
 	  .help = "The group whose members, like root and the daemon's user, may also drain the host and end any connection." },
 	{ KEY(security, reserve), OPTIONAL(type_reservations, "none"),
 	  .help = "Services on which only the named users may listen. A final * stands for any "
-		  "ending, and the closest match decides." },
+		  "ending, and the closest match decides. NAME covers NAME@ADDRESS too." },
 };
 /* clang-format on */
 

@@ -69,6 +69,7 @@ struct endpoint {
 	bool is_caller;
 	bool waits;	      /* its client asks again, for a reason that may pass */
 	bool known_to_client; /* and so gets ENDED; its own CLOSE or REJECT clears this */
+	bool owes_path_state; /* its client was congested when that changed */
 	uint8_t rd_in_held;   /* of its device's pool */
 	int16_t rd_in_asked, rd_out_asked; /* OPTION_UNSET if left to us */
 	usec_t started_at;
@@ -149,7 +150,10 @@ static inline enum qplink_path_state endpoint_path_state(const struct endpoint *
 	return path ? path->trial.state : QPLINK_PATH_UNCHECKED;
 }
 
-void endpoint_send_path_state(const struct endpoint *endpoint);
+/* A client that is not reading gets only the last state, from the second call. */
+void endpoint_send_path_state(struct endpoint *endpoint);
+void endpoints_send_path_states(struct client *client);
+
 void endpoint_path_changed(struct endpoint *endpoint, enum qplink_path_state before);
 
 /* port_change.c */

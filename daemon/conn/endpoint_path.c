@@ -160,12 +160,30 @@ void endpoint_use_agreed_path(const struct endpoint *endpoint)
 						   conn->peer_offer.port });
 }
 
-void endpoint_send_path_state(const struct endpoint *endpoint)
+void endpoint_send_path_state(struct endpoint *endpoint)
 {
-	client_send(endpoint->client,
-		    &(struct ipc_msg){ .op = IPC_PATH,
-				       .handle = endpoint->handle,
-				       .path_state = endpoint_path_state(endpoint) });
+	struct client *client = endpoint->client;
+
+	endpoint->owes_path_state = client_is_congested(client);
+	if (endpoint->owes_path_state)
+		client->is_owed_path_states = true;
+	else
+		client_send(client,
+			    &(struct ipc_msg){ .op = IPC_PATH,
+					       .handle = endpoint->handle,
+					       .path_state = endpoint_path_state(endpoint) });
+}
+
+void endpoints_send_path_states(struct client *client)
+{
+	struct endpoint *endpoint, *next;
+
+	if (!client->is_owed_path_states)
+		return;
+	client->is_owed_path_states = false;
+	HASH_ITER(by_handle, client->endpoints, endpoint, next)
+		if (endpoint->owes_path_state)
+			endpoint_send_path_state(endpoint);
 }
 
 static bool some_path_may_work(const struct peer *peer)

@@ -262,9 +262,15 @@ struct endpoint *endpoint_for_request(struct client *client, struct conn *conn,
 				      const struct msg *req, const struct resolution *resolution,
 				      struct fault *fault)
 {
-	struct endpoint *endpoint = endpoint_new_with_attempt(
-		manager_of(conn->link->peer), client, conn->local.serial | IPC_HANDLE_DAEMON,
-		req->service, resolution, fault);
+	struct conn_manager *manager = manager_of(conn->link->peer);
+	const struct group *group =
+		label_joins_group(&req->label) ? group_of_request(manager, req) : NULL;
+	/* A group's settings and limits hold for a QP that joins it, whatever service that names.
+	 */
+	const char *service = group ? group->members->endpoint->service : req->service;
+	struct endpoint *endpoint =
+		endpoint_new_with_attempt(manager, client, conn->local.serial | IPC_HANDLE_DAEMON,
+					  service, resolution, fault);
 
 	if (!endpoint)
 		return NULL;

@@ -246,7 +246,7 @@ int service_choose_name(struct conn_manager *manager, const struct client *clien
 			struct ipc_listen *options, struct fault *fault)
 {
 	const bool takes_foreign = options->udapl || options->takes_cm;
-	const struct service *holder;
+	struct target target;
 
 	if (takes_foreign && options->is_shared)
 		return fault_set(fault, QPLINK_REASON_INVALID,
@@ -266,10 +266,15 @@ int service_choose_name(struct conn_manager *manager, const struct client *clien
 		return fault_set(
 			fault, QPLINK_REASON_SERVICE_TAKEN,
 			"a process of the host has had it within the last minute; pick another name");
-	holder = target_find(manager, options->service, in6addr_any.s6_addr).service;
-	if (is_in_other_namespace(holder, client))
+	target = target_find(manager, options->service, in6addr_any.s6_addr);
+	if (is_in_other_namespace(target.service, client))
 		return fault_set(
 			fault, QPLINK_REASON_SERVICE_TAKEN,
 			"a process in another network namespace has it; pick another name");
-	return check_holder(holder, client, options, fault);
+	if (target.service && strcmp(target.service->name, options->service) != 0 &&
+	    listener_overlapping(target.service, &target.address))
+		return fault_set(fault, QPLINK_REASON_SERVICE_TAKEN,
+				 "the listener for \"%s\" has it, as its long form",
+				 target.service->name);
+	return check_holder(service_named(manager, options->service), client, options, fault);
 }

@@ -16,7 +16,7 @@ int selection_read(struct selection *selection, const struct row *row,
 			"name a connection by the number of its local QP, as `qplink list` shows it");
 	selection->qpn = (uint32_t)qpn;
 	memcpy(selection->device, query->host.route.device, sizeof(selection->device));
-	selection->peer = &query->host;
+	selection->peer = query->host;
 	return 0;
 }
 
@@ -49,7 +49,7 @@ struct endpoint *selection_find(const struct selection *selection, const struct 
 			continue;
 		HASH_ITER(by_handle, client->endpoints, endpoint, next) {
 			if (endpoint->holder.conn->offer.qpn != selection->qpn ||
-			    !is_at(endpoint, selection->peer) ||
+			    !is_at(endpoint, &selection->peer) ||
 			    (selection->device[0] &&
 			     strcmp(selection->device, device_of(endpoint)) != 0))
 				continue;

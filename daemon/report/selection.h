@@ -8,7 +8,7 @@
 struct selection {
 	uint32_t qpn;
 	char device[QPLINK_DEVICE_MAX + 1]; /* empty: any */
-	const struct ipc_resolve *peer;	    /* its addresses; with none, any */
+	struct ipc_resolve peer;	    /* its addresses; with none, any */
 };
 
 int selection_read(struct selection *selection, const struct row *row,

@@ -230,6 +230,7 @@ void group_join(struct qplink_conn *whole, struct qplink_conn *conn)
 	conn->label.group = whole->group->id;
 	conn->label.qp_index = whole->group->qps;
 	conn->peer_rank = whole->peer_rank;
+	memcpy(conn->service, whole->service, sizeof(conn->service));
 	add_member(whole->group, conn, free_place(whole->group));
 }
 
@@ -305,6 +306,9 @@ void group_member_event(struct qplink_conn *member, enum qplink_event_type type)
 {
 	if (type == QPLINK_EVENT_DISCONNECTED)
 		type = QPLINK_EVENT_QP_LOST;
+	/* group_post_missed() makes up for this. */
+	if (type == QPLINK_EVENT_READY && member->whole->group->pool && !is_shown(member->whole))
+		return;
 	if (conn_state_was_ready(member->state) && type != QPLINK_EVENT_READY ?
 		    is_shown(member->whole) :
 		    !is_first_member(member))

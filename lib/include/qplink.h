@@ -502,7 +502,7 @@ struct qplink_conn_options {
 	 */
 	uint64_t key;
 
-	/* For a connect: become a member of this ready group, which you have called. */
+	/* For a connect: join this ready group, which you have called, and take its service. */
 	struct qplink_conn *join;
 	/*
 	 * 20 bits by which switches may choose a route. A group's members count up from it. An

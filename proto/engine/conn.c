@@ -26,6 +26,8 @@ static void conn_count(const struct conn *conn, enum hs_state state, int change)
 
 	link->peer->engine->states[state] += (uint32_t)change;
 	link->peer->states[state] += (uint32_t)change;
+	if (state == HS_CLOSING && !conn->hs.is_caller && !conn->hs.was_ready)
+		link->peer->refusals += (uint32_t)change;
 	if (uses_link(state))
 		link->users += (uint32_t)change;
 }

@@ -218,9 +218,12 @@ static void verify_claims(struct peer *holder, const struct peer *peer)
 			claim_look_elsewhere(conn, peer);
 }
 
-/* An unidentified peer has turned out to be one that we know. */
-static void peer_merge(struct peer *unidentified, struct peer *peer)
+/* The unidentified peer at @address has turned out to be one that we know. */
+static void peer_merge(struct peer *unidentified, struct peer *peer, const struct address *address)
 {
+	/* A claim that is sought at that address must find the known peer there, and go on. */
+	peer_drop_aliases(unidentified);
+	alias_learn(peer, address);
 	verify_claims(unidentified, peer);
 	while (unidentified->conns)
 		conn_move(unidentified->conns, &peer->links[unidentified->conns->link->kind]);
@@ -459,13 +462,14 @@ static void update_address(struct peer *peer, struct peer *address_owner,
 	struct alias *alias;
 
 	if (address_owner && address_owner != peer) {
-		if (!address_owner->contact.epoch)
-			peer_merge(address_owner, peer);
-		else if (hello->is_answer)
+		if (!address_owner->contact.epoch) {
+			peer_merge(address_owner, peer, from);
+		} else if (hello->is_answer) {
 			peer_yield_address(address_owner, peer, from);
-		else
+		} else {
 			/* Several hosts may call from one address, so ask who answers there. */
 			peer->engine->ops->greet(address_owner, from);
+		}
 	}
 	/* An IP address also tells a stopped daemon from a dead host, so it is the better one. */
 	if (from->kind == ADDRESS_IP || peer->address.kind != ADDRESS_IP || peer->has_no_address)

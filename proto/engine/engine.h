@@ -98,7 +98,8 @@ struct peer {
 	struct peer_link links[LINK_KINDS];
 	struct conn *conns;
 	uint32_t states[HS_GONE + 1]; /* how many of them are in each */
-	bool knows_ports;	      /* those of this epoch have come, or none will */
+	uint32_t refusals; /* its requests that we have ended, and it has not confirmed */
+	bool knows_ports;  /* those of this epoch have come, or none will */
 	struct announced_port *ports;
 	uint8_t port_count;
 	struct peer_path *paths;
@@ -215,6 +216,9 @@ struct engine_ops {
 	/* The last call about a connection, made once however it ends. */
 	void (*ended)(struct conn *conn, const struct ending *ending);
 };
+
+/* A request that we have ended is kept until its peer confirms that, but not without limit. */
+#define REFUSALS_MAX 65536U
 
 struct engine_config {
 	struct timing timing;

@@ -118,6 +118,10 @@ static void on_new_request(struct peer_link *link, const struct msg *req)
 		answer_without_conn(link, req, MSG_NOT_HERE, QPLINK_REASON_NONE, NULL);
 		return;
 	}
+	if (!error && link->peer->refusals >= REFUSALS_MAX)
+		error = fault_set(&fault, QPLINK_REASON_BUSY,
+				  "the caller's host has not confirmed the end of %u requests",
+				  REFUSALS_MAX);
 	if (!error)
 		error = ops->admit(link, req, &uid, &fault);
 	if (error == -EAGAIN) {

@@ -45,6 +45,7 @@ static uint32_t check_peer(struct peer *peer)
 {
 	struct tally tallies[LINK_KINDS] = { 0 };
 	uint32_t states[HS_GONE + 1] = { 0 }, count = 0, awaiting = 0, path_users = 0;
+	uint32_t refusals = 0;
 	const struct peer_path *path;
 	struct conn *conn;
 
@@ -58,13 +59,15 @@ static uint32_t check_peer(struct peer *peer)
 		path_users += conn->path != NULL;
 		tally->in_flight += conn->window_share;
 		states[conn->hs.state]++;
+		refusals +=
+			conn->hs.state == HS_CLOSING && !conn->hs.is_caller && !conn->hs.was_ready;
 		count++;
 	}
 	DL_FOREACH2(peer->awaiting_path, conn, queue_next)
 		awaiting--;
 	DL_FOREACH(peer->paths, path)
 		path_users -= path->users;
-	assert(!awaiting && !path_users);
+	assert(!awaiting && !path_users && refusals == peer->refusals);
 	assert(!memcmp(states, peer->states, sizeof(states)));
 	for (enum link_kind kind = 0; kind < LINK_KINDS; kind++) {
 		check_link(&peer->links[kind], &tallies[kind]);

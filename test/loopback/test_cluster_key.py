@@ -274,8 +274,12 @@ def has_unacknowledged_bytes(host):
 
 def test_strays_do_not_push_out_a_caller_that_has_shown_the_key(left, right):
     right.configure(OLD, extra="[limits]\ngreetings = 1")
-    left.configure()
     left.configure(OLD)
+    # A daemon that had something left to say to the other would dial before the drop.
+    for node in (left, right):
+        wait_for_status(node.app, connections=0, handshakes=0, closing=0)
+    left.daemon.restart()
+    wait_for_status(right.app, channels=0, greetings=0)
     listener = right.app.serve()
 
     with left.host.drop(CHANNEL_BYTES):

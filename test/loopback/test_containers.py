@@ -167,10 +167,12 @@ def test_an_invented_address_wins_no_containers_calls(a, b):
 def test_no_second_listener_takes_the_long_form_of_a_name(b):
     inside = Container(b, "192.0.2.61")
     b.daemon()
-    inside.puppet().listen("blocks")
+    app = inside.puppet()
+    app.listen("blocks", address=inside.ip, shared=True)
 
-    with pytest.raises(Failure, match="service_taken.*has it"):
-        inside.puppet().listen(f"blocks@{inside.ip}")
+    for options in ({}, {"address": "127.0.0.1"}, {"address": inside.ip, "shared": True}):
+        with pytest.raises(Failure, match="service_taken.*has it"):
+            app.listen(f"blocks@{inside.ip}", **options)
 
 
 def test_a_containers_listener_is_held_to_an_address_that_is_not_its_gid(a, b):

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import pytest
 
 from lab import ROCE, wait_until
-from support import Puppet, connect, rows, wait_for_status
+from support import Puppet, connect, rows, status, wait_for_status
 from support.lanes import SETTINGS, outlast_peer_timeout
 from support.rails import start
 
@@ -150,6 +150,29 @@ def test_a_claim_finds_its_host_though_the_address_has_moved(a, b, transport):
 
         wait_for_status(client, connections=1)
         assert_lives(*held)
+
+
+def test_claims_go_on_waiting_when_a_known_host_has_their_ports_address(a, b):
+    near, client = a.daemon(), Puppet(a)
+    with b.address(f"{FLOATING}/24"):
+        far, listener = b.daemon(), Puppet(b).listen()
+        wait_until(lambda: f"ffff:{FLOATING}" in a.run(f"qplink paths {FLOATING}").stdout, "a GID")
+        near.restart()
+        for _ in range(2):
+            assert FLOATING in connect(client, listener, address=FLOATING)[0].info.peer_gid
+        client.process.signal(signal.SIGSTOP)
+        near.stop(), far.signal(signal.SIGSTOP)
+
+    with a.address(f"{FLOATING}/32", "lo"):
+        near.start()
+        local = Puppet(a)
+        reaches(local, local.listen(), a.ip)
+
+        client.process.signal(signal.SIGCONT)
+
+        wait_for_status(local, connections=2)
+        reaches(local, local.listen(), FLOATING)
+        assert status(local)["connections"] >= 2
 
 
 @pytest.mark.soft_roce

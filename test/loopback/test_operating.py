@@ -10,6 +10,7 @@ import pytest
 
 from lab import CHECKOUT, together, wait_until
 from support import Failure, Puppet, connect, fails, rows, status
+from support.groups import connect_group, join
 
 FILE = "/tmp/qplinkd.conf"
 MANUAL = (CHECKOUT / "doc/troubleshooting.md").read_text
@@ -191,6 +192,15 @@ def test_calling_a_service_first_does_not_reveal_its_figures(a):
 
     assert metric(a, "service_connections", "root", service="secret") == 2
     assert "secret" not in a.run("qplink metrics", user="alice").stdout
+
+
+def test_a_qp_that_joins_a_group_has_its_services_settings(a, b):
+    for host in (a, b):
+        host.daemon(args=["-c", host.write(FILE, "[qp service store]\nmax_rd_in = 4\n")])
+    caller, acceptor = connect_group(Puppet(a), Puppet(b).listen("store", max_qps=2), 1)
+
+    for end in join(caller, acceptor):
+        assert (end.qp.max_dest_rd_atomic, show(end)["service"]) == (4, "store")
 
 
 def test_end_asks_for_the_peer_if_one_qp_serves_several(a, b):

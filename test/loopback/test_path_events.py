@@ -112,3 +112,16 @@ def test_list_shows_the_real_state_of_a_qp(a, b):
     assert caller.rdma("write", acceptor) != "success"
 
     wait_until(lambda: listed(client)[0]["qp_state"] == "ERR", "the QP's error")
+
+
+def test_a_client_that_was_not_reading_gets_the_last_state_of_a_path(a, b):
+    client, listener = start(a, b, "tcp")
+    _, acceptor = connect(client, listener)
+    listener.puppet.process.signal(signal.SIGSTOP)
+    client.start_many(b.ip, listener.service, 200, receives=1, data=bytes(4096), timeout_ms=80000)
+    wait_for_status(b, handshakes=200)
+
+    with b.drop(ROCE):
+        wait_until(lambda: rows(b, "peers")[0]["paths_dead"], "the path's death")
+        listener.puppet.process.signal(signal.SIGCONT)
+        acceptor.expect("path_down")

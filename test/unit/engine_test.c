@@ -11,7 +11,7 @@
 #define LATER_QP_KIND 99
 
 static const struct address address = { .kind = ADDRESS_IP, .bytes = { 1 } };
-static const struct conn_id their_id = { .serial = 7 };
+static struct conn_id their_id = { .serial = 7 };
 static const struct port_address port = { .fabric = FABRIC_INFINIBAND, .mtu = MTU_1024 };
 
 static struct engine engine;
@@ -332,6 +332,30 @@ static void a_reply_with_an_unknown_qp_type_fails_that_attempt(void **state)
 	assert_int_equal(seen.last_sent.reason, QPLINK_REASON_NO_PATH);
 }
 
+static void a_peer_that_confirms_no_refusal_is_told_busy_in_the_end(void **state)
+{
+	start_afresh();
+	hear_hello(1, 0);
+	for (uint32_t i = 0; i < REFUSALS_MAX; i++) {
+		their_id.serial++;
+		hear(request(QP_RC, 0));
+		engine_close(seen.request, QPLINK_REASON_REJECTED, NULL, (struct bytes){ 0 });
+	}
+	hear((struct msg){ .op = MSG_DREP, .dst = seen.request->local });
+	for (int i = 0; i < 2; i++) {
+		seen.request = NULL;
+		their_id.serial++;
+		hear(request(QP_RC, 0));
+		assert_true(i ? !seen.request : !!seen.request);
+		if (seen.request)
+			engine_close(seen.request, QPLINK_REASON_REJECTED, NULL,
+				     (struct bytes){ 0 });
+		engine_run(&engine);
+	}
+	assert_int_equal(seen.last_sent.reason, QPLINK_REASON_BUSY);
+	assert_int_equal(engine.states[HS_CLOSING], REFUSALS_MAX);
+}
+
 static void each_change_of_a_connections_state_has_its_cause(void **state)
 {
 	struct conn *conn;
@@ -380,6 +404,7 @@ int main(void)
 		cmocka_unit_test(a_peer_cannot_give_a_reason_that_speaks_of_this_host),
 		cmocka_unit_test(a_request_for_an_unknown_qp_type_is_rejected_unseen),
 		cmocka_unit_test(a_reply_with_an_unknown_qp_type_fails_that_attempt),
+		cmocka_unit_test(a_peer_that_confirms_no_refusal_is_told_busy_in_the_end),
 		cmocka_unit_test(each_change_of_a_connections_state_has_its_cause),
 		cmocka_unit_test(each_change_of_a_peers_state_has_its_cause),
 	};

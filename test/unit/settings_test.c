@@ -213,15 +213,28 @@ static const char with_overrides[] = "[qp subnet 10.1.128.0/17]\nsl = 3\n"
 				     "[QP Device Rxe0]\nsl = 1\nrd_in = 4\ndrive = client\n"
 				     "[qp]\nrd_out = 9\n";
 
+static void a_reserved_name_covers_its_long_forms_unless_they_are_reserved_too(void **state)
+{
+	struct settings *settings =
+		parse("[security]\nreserve = db:1001, db*:1002, db@10.*:1003\n");
+
+	assert_true(settings_allow_service(settings, "db@192.0.2.9", 1001));
+	assert_false(settings_allow_service(settings, "db@192.0.2.9", 1002));
+	assert_true(settings_allow_service(settings, "db@10.0.0.7", 1003));
+	assert_false(settings_allow_service(settings, "db@10.0.0.7", 1001));
+	free(settings);
+}
+
 static void a_service_section_beats_the_others_and_a_name_beats_a_pattern(void **state)
 {
 	static const struct {
 		const char *service;
 		int sl;
-	} cases[] = { { "db", 1 },	{ "db@192.0.2.9", 1 }, { "db2", 2 },
-		      { "db@home", 2 }, { "disk", 3 },	       { "bulk", 4 } };
+	} cases[] = { { "db", 1 },   { "db@192.0.2.9", 1 }, { "db2", 2 },	 { "db@home", 2 },
+		      { "disk", 3 }, { "bulk", 4 },	    { "db@10.0.0.7", 5 } };
 	struct settings *settings =
 		parse("[qp service db]\nsl = 1\n[qp service db*]\nsl = 2\n"
+		      "[qp service db@10.*]\nsl = 5\n"
 		      "[qp service d*]\nsl = 3\n[qp subnet 10.0.0.1]\nsl = 4\n");
 	const struct address peer = ip("10.0.0.1");
 	struct qp_settings qp;
@@ -458,6 +471,8 @@ int main(void)
 		cmocka_unit_test(units_are_exact),
 		cmocka_unit_test(mistakes_are_named),
 		cmocka_unit_test(limits_are_enforced_but_spare_comments),
+		cmocka_unit_test(
+			a_reserved_name_covers_its_long_forms_unless_they_are_reserved_too),
 		cmocka_unit_test(a_service_section_beats_the_others_and_a_name_beats_a_pattern),
 		cmocka_unit_test(a_second_option_replaces_the_devices_as_it_did_the_device),
 		cmocka_unit_test(the_narrowest_override_wins_key_by_key),
