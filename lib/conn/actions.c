@@ -245,7 +245,11 @@ static void close_handle_and_qp(struct qplink_conn *conn)
 void conn_apply(struct qplink_conn *conn, struct conn_input input)
 {
 	const bool delayed = delays_device_events(conn);
+	struct fault crossed;
 
+	if (input.event == CONN_EV_READY && conn->state == CONN_AWAITING_READY &&
+	    index_confirm_key(conn, &crossed))
+		input = (struct conn_input){ CONN_EV_END, .fault = &crossed, .cause = "" };
 	while (input.event != CONN_EVENTS) {
 		const struct conn_transition to = conn_step(conn->state, input.event);
 

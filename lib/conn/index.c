@@ -45,6 +45,27 @@ struct qplink_conn *qplink_find_conn(struct qplink_context *context, const char 
 	return conn;
 }
 
+/* Gives @conn the key of @holder, which may be NULL, if the verdict allows that. */
+static int settle_key(struct qplink_conn *conn, struct qplink_conn *holder,
+		      enum key_verdict verdict, struct fault *fault)
+{
+	struct qplink_context *context = conn->handle.context;
+
+	if (holder && verdict == KEY_STAYS)
+		return fault_set(fault, QPLINK_REASON_CROSSED,
+				 "there is a connection with the key %#" PRIx64
+				 " already; use that one",
+				 conn->label.key);
+	if (holder)
+		index_release_key(holder);
+	if (!table_add(context->by_key, by_key, label.key, conn))
+		return fault_no_memory(fault);
+	/* This comes last, since it may give @conn its turn with a listener, and so end it. */
+	if (holder && verdict == KEY_GIVEN_UP)
+		conn_fail(holder, QPLINK_REASON_CROSSED, "another call has taken its place");
+	return 0;
+}
+
 int index_claim_key(struct qplink_conn *conn, struct fault *fault)
 {
 	struct qplink_context *context = conn->handle.context;
@@ -58,19 +79,18 @@ int index_claim_key(struct qplink_conn *conn, struct fault *fault)
 		verdict = key_contest(&conn->label,
 				      (struct key_holder){ holder->label.caller, holder->incoming,
 							   conn_state_was_ready(holder->state) });
-	if (holder && verdict == KEY_STAYS)
-		return fault_set(fault, QPLINK_REASON_CROSSED,
-				 "there is a connection with the key %#" PRIx64
-				 " already; use that one",
-				 conn->label.key);
-	if (holder)
-		index_release_key(holder);
-	if (!table_add(context->by_key, by_key, label.key, conn))
-		return fault_no_memory(fault);
-	/* This comes last, since it may give @conn its turn with a listener, and so end it. */
-	if (holder && verdict == KEY_GIVEN_UP)
-		conn_fail(holder, QPLINK_REASON_CROSSED, "its caller has called again");
-	return 0;
+	return settle_key(conn, holder, verdict, fault);
+}
+
+int index_confirm_key(struct qplink_conn *conn, struct fault *fault)
+{
+	struct qplink_conn *holder;
+
+	if (!conn->label.key || conn->whole || conn->by_key.tbl)
+		return 0;
+	holder = table_find(conn->handle.context->by_key, by_key, &conn->label.key);
+	return settle_key(conn, holder, key_reclaim(holder && conn_state_was_ready(holder->state)),
+			  fault);
 }
 
 void index_release_key(struct qplink_conn *conn)

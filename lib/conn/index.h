@@ -14,6 +14,10 @@ void index_remove_qp(struct qplink_conn *conn);
  * unless that is a call which this request has crossed and wins against.
  */
 int index_claim_key(struct qplink_conn *conn, struct fault *fault);
+
+/* Call it before a connection becomes ready. One that gave way to a request takes its key back. */
+int index_confirm_key(struct qplink_conn *conn, struct fault *fault);
+
 void index_release_key(struct qplink_conn *conn);
 
 #endif

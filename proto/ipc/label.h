@@ -24,6 +24,15 @@ enum key_verdict {
 
 enum key_verdict key_contest(const struct label *request, struct key_holder holder);
 
+/*
+ * For a call that passed its key on, and has been accepted all the same, since the other end's own
+ * call had ended by then. The news of that end may still be on its way.
+ */
+static inline enum key_verdict key_reclaim(bool holder_was_ready)
+{
+	return holder_was_ready ? KEY_STAYS : KEY_GIVEN_UP;
+}
+
 enum member_stage { MEMBER_PENDING, MEMBER_READY, MEMBER_ENDED };
 
 /* Set the first two fields, zero the rest, and count each QP that the group has or has had. */

@@ -3,7 +3,8 @@
 
 import pytest
 
-from support import Failure, connect, wait_for_status
+from lab import wait_until
+from support import Failure, Puppet, connect, wait_for_status
 
 
 def outcome(call):
@@ -53,3 +54,35 @@ def test_a_call_that_waits_in_vain_ends_or_wins_when_the_other_end_calls(client,
             waiting.expect("failed")
         reasons.append((loser is waiting, loser.info.reason))
     assert sorted(reasons) == [(False, "crossed"), (True, "crossed")]
+
+
+@pytest.mark.parametrize("request_is", ["ready", "undecided", "gone"])
+def test_a_call_that_gave_way_and_is_accepted_all_the_same(client, server, a, request_is):
+    """Which of two contexts gives way is random, so both are tried. A third takes its time."""
+    slow = Puppet(a).listen()
+    for one, other in (client, server), (server, client):
+        listener = one.listen()
+        call = one.dial(slow, key=7)
+        late = slow.request()
+        rival = other.dial(listener, key=7)
+        wait_until(lambda: one.totals()["request"] or rival.info.state == "ended", "the verdict")
+        if one.totals()["request"]:
+            break
+        call.close(), late.close(), rival.close()
+    request = listener.request()
+    if request_is == "ready":
+        request.accept().ready()
+    elif request_is == "gone":
+        request.close()
+
+    late.accept()
+
+    if request_is == "ready":
+        call.expect("failed", reason="crossed")
+    else:
+        call.ready()
+    if request_is == "undecided":
+        request.expect("failed", reason="crossed")
+    with pytest.raises(Failure, match="crossed"):
+        one.dial(slow, key=7)
+    slow.puppet.close()

@@ -159,12 +159,27 @@ static void review(struct group *group)
 			app_close(group->members[i], QPLINK_REASON_CLOSED);
 }
 
+static void reclaim_key(struct end *call)
+{
+	struct end *holder = key_holder(call->process, call->label.key);
+
+	if (key_reclaim(holder && holder->state == END_READY) == KEY_STAYS) {
+		app_close(call, QPLINK_REASON_CROSSED);
+		return;
+	}
+	call->has_key = true;
+	if (holder)
+		app_close(holder, QPLINK_REASON_CROSSED);
+}
+
 void jobs_end_changed(struct end *end)
 {
 	const struct end *other;
 
 	if (end->group)
 		review(end->group);
+	if (end->label.key && end->state == END_READY && !end->has_key)
+		reclaim_key(end);
 	if (!end->label.key || end->state != END_READY)
 		return;
 	LL_FOREACH(end->process->ends, other)
