@@ -360,6 +360,9 @@ static struct peer *peer_for_hello(struct engine *engine, struct peer *address_o
 	if (!peer)
 		return NULL;
 	peer->id = hello->id;
+	/* Since this peer was made, we may have lost the same host under another of its addresses.
+	 */
+	peer->generation = engine->self.generation;
 	if (!table_add(engine->by_id, by_id, id, peer)) {
 		fault_no_memory(fault);
 		return NULL;

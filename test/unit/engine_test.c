@@ -356,6 +356,36 @@ static void a_peer_that_confirms_no_refusal_is_told_busy_in_the_end(void **state
 	assert_int_equal(engine.states[HS_CLOSING], REFUSALS_MAX);
 }
 
+static void a_lost_host_hears_of_it_at_an_address_that_was_being_called_already(void **state)
+{
+	static const struct address other = { .kind = ADDRESS_IP, .bytes = { 2 } };
+	const struct hello hello = { 1, 1, .epoch = 1, .started = 1 };
+	struct fault fault;
+	struct peer *peer;
+
+	start_afresh();
+	engine.config.max_peers = 2;
+	hear_hello(1, 0);
+	hear(reply(connect_on(LINK_STREAM, 0), QP_RC, 0));
+	pass_time(timing.peer_timeout - SECOND);
+	peer = engine_peer_at(&engine, &other, &fault);
+	engine_connect(&peer->links[LINK_STREAM],
+		       &(struct connect_request){ .proposal = proposal(),
+						  .service = "service",
+						  .called = &other,
+						  .timeout = 5 * SECOND },
+		       &fault);
+	pass_time(2 * SECOND);
+	assert_int_equal(seen.reason, QPLINK_REASON_HOST_LOST);
+
+	assert_ptr_equal(engine_hello(&engine, &other, &hello, &fault), peer);
+	engine_link_up(&peer->links[LINK_STREAM]);
+	engine_receive(&peer->links[LINK_STREAM], &(struct msg){ .op = MSG_PING });
+
+	assert_int_equal(seen.last_sent.op, MSG_PONG);
+	assert_int_equal(seen.last_sent.generation, 1);
+}
+
 static void each_change_of_a_connections_state_has_its_cause(void **state)
 {
 	struct conn *conn;
@@ -405,6 +435,8 @@ int main(void)
 		cmocka_unit_test(a_request_for_an_unknown_qp_type_is_rejected_unseen),
 		cmocka_unit_test(a_reply_with_an_unknown_qp_type_fails_that_attempt),
 		cmocka_unit_test(a_peer_that_confirms_no_refusal_is_told_busy_in_the_end),
+		cmocka_unit_test(
+			a_lost_host_hears_of_it_at_an_address_that_was_being_called_already),
 		cmocka_unit_test(each_change_of_a_connections_state_has_its_cause),
 		cmocka_unit_test(each_change_of_a_peers_state_has_its_cause),
 	};
