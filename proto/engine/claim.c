@@ -101,8 +101,10 @@ static struct peer *livelier_peer(const struct conn *conn)
 	if (peer)
 		return peer;
 	peer = engine_address_owner(engine, &far);
-	return peer && !peer->contact.epoch && peer->contact.away && !peer->contact.probes ? peer :
-											     NULL;
+	/* Its kernel has answered, for a daemon that is away or frozen. */
+	return peer && !peer->contact.epoch && peer->contact.heard_at && !peer->contact.probes ?
+		       peer :
+		       NULL;
 }
 
 void claims_join_known_hosts(struct peer *unidentified)

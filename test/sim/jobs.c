@@ -205,8 +205,8 @@ void jobs_check_when_quiet(void)
 		for (uint32_t i = 0; group->stage != MEMBER_READY && i < group->qps; i++)
 			CHECK("all or none: only a ready group keeps a QP",
 			      !group->members[i] || group->members[i]->state == END_OVER);
-	for (uint32_t qpn = 1; !weather->faults && !weather->mischief && weather->loss <= 10 &&
-			       qpn <= world.end_count;
+	for (uint32_t qpn = 1; !weather->faults && !weather->mischief &&
+			       weather->storms_loss <= 10 && qpn <= world.end_count;
 	     qpn++)
 		if (end_by_qpn(qpn)->label.key)
 			CHECK("calls that cross give a connection",

@@ -23,6 +23,9 @@ static const char usage[] =
 static const uint64_t rare_seeds[] = {
 	4430, /* a peer known only by fabric address says goodbye, and then its host reboots */
 	5483, /* a request for the second address of a host that has rebooted */
+	1798692133701, /* a call that gave way is accepted, after the other end's has ended */
+	1798692138454, /* a host is lost while another of its addresses is being called */
+	1798692142894, /* a claim's address has moved, and its host's daemon is frozen */
 };
 
 struct options {

@@ -206,7 +206,7 @@ static void choose_weather(void)
 	static const usec_t delays[] = { 50, MILLISECOND, 40 * MILLISECOND };
 	struct weather *weather = &world.weather;
 
-	weather->loss = PICK(chances);
+	weather->loss = weather->storms_loss = PICK(chances);
 	weather->duplication = PICK(chances);
 	weather->lateness = PICK(chances);
 	weather->delay = PICK(delays);

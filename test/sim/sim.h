@@ -137,6 +137,7 @@ struct attempt {
 /* What a seed decides for a whole world. Chances are in percent. */
 struct weather {
 	uint32_t loss, duplication, lateness;
+	uint32_t storms_loss; /* it stays when @loss ends */
 	usec_t delay, late_delay;
 	uint32_t mischief; /* an application or its driver does something unhelpful */
 	uint32_t faults;   /* how many befall hosts, daemons and networks */
