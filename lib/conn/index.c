@@ -89,6 +89,9 @@ int index_confirm_key(struct qplink_conn *conn, struct fault *fault)
 	if (!conn->label.key || conn->whole || conn->by_key.tbl)
 		return 0;
 	holder = table_find(conn->handle.context->by_key, by_key, &conn->label.key);
+	/* If the context has called itself, the holder is this connection's other end. */
+	if (holder && holder->incoming && holder->label.caller == conn->label.caller)
+		return 0;
 	return settle_key(conn, holder, key_reclaim(holder && conn_state_was_ready(holder->state)),
 			  fault);
 }

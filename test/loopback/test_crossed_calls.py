@@ -28,6 +28,10 @@ def test_calls_that_cross_give_one_connection(client, server, a, b):
         wait_for_status(app, connections=1, handshakes=0)
 
 
+def test_a_context_may_call_itself_with_a_key(client):
+    connect(client, client.listen(), {"key": 7})[0].ping()
+
+
 def test_a_key_is_held_until_its_connection_ends(client, server, listener):
     caller, acceptor = connect(client, listener, {"key": 7})
     assert acceptor.info.key == 7

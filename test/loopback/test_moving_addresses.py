@@ -164,7 +164,7 @@ def test_claims_go_on_waiting_when_a_known_host_has_their_ports_address(a, b):
         near.stop(), far.signal(signal.SIGSTOP)
 
     with a.address(f"{FLOATING}/32", "lo"):
-        near.start()
+        near.start({"peers.timeout": "1h"})
         local = Puppet(a)
         reaches(local, local.listen(), a.ip)
 
