@@ -506,20 +506,23 @@ static struct qplink_conn *find_by_qpn(struct qplink_conn *list, uint32_t qpn)
 	return NULL;
 }
 
-/* Returns NULL if the listener holds none with that QP. */
-static struct qplink_conn *take_out_of_turn(struct qplink_listener *listener, uint32_t qpn)
+static int take_out_of_turn(struct qplink_listener *listener, uint32_t qpn,
+			    struct qplink_conn **result)
 {
 	struct qplink_conn *conn =
-		find_by_qpn(listener->offered, qpn) ?: find_by_qpn(listener->accepting, qpn);
+		qpn ? find_by_qpn(listener->offered, qpn) ?: find_by_qpn(listener->accepting, qpn) :
+		      NULL;
 
+	*result = conn;
 	if (!conn)
-		return NULL;
+		return fail(INVALID, "the listener holds no connection with the QP number %u", qpn);
 	listener_hand_over(conn);
 	if (conn_state_was_ready(conn->state)) {
 		event_post(&conn->handle, QPLINK_EVENT_READY);
 		post_missed_events(conn); /* they belong behind it */
 	}
-	return conn;
+	conn_notify(conn);
+	return 0;
 }
 
 int qplink_listener_notify(struct qplink_listener *listener, uint32_t qpn,
@@ -532,14 +535,7 @@ int qplink_listener_notify(struct qplink_listener *listener, uint32_t qpn,
 	if (error)
 		return error;
 	context = listener->handle.context;
-	*conn = qpn ? take_out_of_turn(listener, qpn) : NULL;
-	if (!*conn)
-		return context_leave(context,
-				     fail(INVALID,
-					  "the listener holds no connection with the QP number %u",
-					  qpn));
-	conn_notify(*conn);
-	return context_leave(context, 0);
+	return context_leave(context, take_out_of_turn(listener, qpn, conn));
 }
 
 static void stop(struct qplink_listener *listener)

@@ -22,13 +22,16 @@ int our_init_qp_attr(struct rdma_cm_id *cm, struct ibv_qp_attr *qp_attr, int *qp
 		*qp_attr_mask = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY;
 		error = 0;
 	}
-	/* Each end chooses how often the other tries again, and a caller hears of it last. */
-	if (!error && state == IBV_QPS_RTS && id->peer.present)
-		qp_attr->rnr_retry = id->peer.rnr_retry_count;
-	/* Over cm the peer's choice is not known, and this program's was meant for the peer. */
-	else if (!error && state == IBV_QPS_RTS &&
-		 info_of(id->conn).transport == QPLINK_TRANSPORT_CM)
-		qp_attr->rnr_retry = RNR_RETRY_FOREVER;
+	if (!error && state == IBV_QPS_RTS) {
+		/*
+		 * Each end chooses how often the other tries again, and a caller hears of it last.
+		 * Over cm the peer's choice is not known, and this program's is meant for the peer.
+		 */
+		if (id->peer.present)
+			qp_attr->rnr_retry = id->peer.rnr_retry_count;
+		else if (info_of(id->conn).transport == QPLINK_TRANSPORT_CM)
+			qp_attr->rnr_retry = RNR_RETRY_FOREVER;
+	}
 	process_unlock();
 	return to_errno(error);
 }
